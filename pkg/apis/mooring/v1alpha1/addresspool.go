@@ -1,0 +1,181 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// AddressPool gives the nodes that it selects static public IPv4 addresses
+// which are already reserved in the cloud.
+//
+// +genclient
+// +genclient:nonNamespaced
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=mooring
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Total,type=integer,JSONPath=`.status.total`
+// +kubebuilder:printcolumn:name=Assigned,type=integer,JSONPath=`.status.assigned`
+// +kubebuilder:printcolumn:name=Free,type=integer,JSONPath=`.status.free`
+// +kubebuilder:printcolumn:name=Foreign,type=integer,JSONPath=`.status.foreign`
+// +kubebuilder:printcolumn:name=Waiting,type=integer,JSONPath=`.status.waitingNodes`
+// +kubebuilder:printcolumn:name=Status,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="a pool's name is at most 63 characters, because it becomes a label value"
+type AddressPool struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec AddressPoolSpec `json:"spec"`
+	// +optional
+	Status AddressPoolStatus `json:"status,omitzero"`
+}
+
+// AddressPoolSpec says which nodes get which addresses.
+type AddressPoolSpec struct {
+	// NodeSelector picks the nodes; {} is every node.
+	NodeSelector NodeSelector `json:"nodeSelector"`
+	// AddressSelector picks the addresses.
+	AddressSelector AddressSelector `json:"addressSelector"`
+
+	// Paused makes Mooring adopt and report, but change nothing in the cloud.
+	Paused bool `json:"paused,omitempty"`
+	// Taints keep pods off nodes that have no address yet.
+	// +optional
+	Taints Taints `json:"taints,omitzero"`
+	// NodeStatus says how to deal with the lag of a Node's status.addresses.
+	// +kubebuilder:default=Wait
+	NodeStatus NodeStatusPolicy `json:"nodeStatus,omitempty"`
+	// Handover says when a leaving holder yields to a Ready waiting node.
+	// +kubebuilder:default=WhenGone
+	Handover HandoverPolicy `json:"handover,omitempty"`
+	// Failover moves addresses off holders that are not Ready. Off unless set.
+	Failover *Failover `json:"failover,omitempty"`
+	// Priority orders overlapping pools for new assignments: the higher, then the name.
+	Priority int32 `json:"priority,omitempty"`
+	// OrderByTag gives out the address with the lowest value of this tag first.
+	// +kubebuilder:validation:MaxLength=128
+	OrderByTag string `json:"orderByTag,omitempty"`
+	// TagAffinity maps a tag to a node label. An address that has the tag goes
+	// only to a node whose label has the same value.
+	// +kubebuilder:validation:MaxProperties=16
+	TagAffinity map[string]QualifiedName `json:"tagAffinity,omitempty"`
+	// TagsAsLabels are copied to the holder as tag.mooring.dev/KEY.
+	// +kubebuilder:validation:MaxItems=50
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
+	// +listType=set
+	TagsAsLabels []string `json:"tagsAsLabels,omitempty"`
+	// DeletionPolicy says what deleting the pool does to its attachments.
+	// +kubebuilder:default=Retain
+	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
+}
+
+// AddressSelector picks reserved addresses. If both fields are given, both must hold.
+//
+// +kubebuilder:validation:XValidation:rule="(has(self.matchTags) && size(self.matchTags) > 0) || (has(self.addresses) && size(self.addresses) > 0)",message="addressSelector must not be empty: give matchTags or addresses"
+type AddressSelector struct {
+	// MatchTags are AWS tags or GCP labels, matched literally.
+	// +kubebuilder:validation:MaxProperties=64
+	MatchTags map[string]string `json:"matchTags,omitempty"`
+	// Addresses are IPv4 addresses.
+	// +kubebuilder:validation:MaxItems=10000
+	Addresses []IPv4 `json:"addresses,omitempty"`
+}
+
+// IPv4 is an address in dotted decimal.
+//
+// +kubebuilder:validation:MaxLength=45
+// +kubebuilder:validation:XValidation:rule="self.contains(':') || isIP(self)",message="must be an IPv4 address such as 203.0.113.7, with no spaces, prefix length or leading zeros"
+// +kubebuilder:validation:XValidation:rule="!self.contains(':')",message="IPv6 is not supported: pools hold IPv4 addresses only"
+type IPv4 string
+
+// Taints names the NoSchedule taints that follow a node's address.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.untilAssigned) || !has(self.untilDecided) || self.untilAssigned != self.untilDecided",message="untilAssigned and untilDecided must differ"
+type Taints struct {
+	// UntilAssigned is kept on each selected node that holds no address.
+	UntilAssigned QualifiedName `json:"untilAssigned,omitempty"`
+	// UntilDecided is a taint that nodes register with. It is lifted once the
+	// node holds an address, or none is left for it.
+	UntilDecided QualifiedName `json:"untilDecided,omitempty"`
+}
+
+// Failover says when a holder that is not Ready yields its address.
+type Failover struct {
+	// After is how long the leader must have seen the holder not Ready.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 60s or 5m"
+	After metav1.Duration `json:"after"`
+}
+
+// NodeStatusPolicy says how to deal with the lag of a Node's status.addresses.
+//
+// +kubebuilder:validation:Enum=Wait;Update;Ignore
+type NodeStatusPolicy string
+
+// The node status policies.
+const (
+	NodeStatusWait   NodeStatusPolicy = "Wait"
+	NodeStatusUpdate NodeStatusPolicy = "Update"
+	NodeStatusIgnore NodeStatusPolicy = "Ignore"
+)
+
+// HandoverPolicy says when a leaving holder yields its address.
+//
+// +kubebuilder:validation:Enum=WhenGone;WhenDrained;WhenLeaving
+type HandoverPolicy string
+
+// The handover policies.
+const (
+	HandoverWhenGone    HandoverPolicy = "WhenGone"
+	HandoverWhenDrained HandoverPolicy = "WhenDrained"
+	HandoverWhenLeaving HandoverPolicy = "WhenLeaving"
+)
+
+// DeletionPolicy says what deleting a pool does to its attachments.
+//
+// +kubebuilder:validation:Enum=Retain;Detach
+type DeletionPolicy string
+
+// The deletion policies.
+const (
+	DeletionRetain DeletionPolicy = "Retain"
+	DeletionDetach DeletionPolicy = "Detach"
+)
+
+// AddressPoolStatus sums up a pool's addresses and nodes.
+type AddressPoolStatus struct {
+	// Total counts the pool's addresses, including those on the move.
+	// +optional
+	Total int32 `json:"total"`
+	// Assigned counts the addresses that are on their nodes.
+	// +optional
+	Assigned int32 `json:"assigned"`
+	// Free counts the addresses that nothing uses.
+	// +optional
+	Free int32 `json:"free"`
+	// Foreign counts the addresses in use by something that Mooring did not record.
+	// +optional
+	Foreign int32 `json:"foreign"`
+	// WaitingNodes counts the selected nodes that lack an address and are not leaving.
+	// +optional
+	WaitingNodes int32 `json:"waitingNodes"`
+	// TaintKeys are the keys that Mooring may take off nodes for this pool:
+	// those in the spec, and earlier ones that some node still carries.
+	// +listType=set
+	TaintKeys []string `json:"taintKeys,omitempty"`
+	// ObservedGeneration is the generation that this status describes.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// Conditions are Ready, NodesWaiting and FailoverPaused.
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// AddressPoolList is a list of pools.
+//
+// +kubebuilder:object:root=true
+type AddressPoolList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []AddressPool `json:"items"`
+}

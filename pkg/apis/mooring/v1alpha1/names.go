@@ -1,0 +1,41 @@
+package v1alpha1
+
+// Labels and annotations on Nodes. A kubelet can write them too, so Mooring
+// never takes them as proof of who holds an address.
+const (
+	// AddressLabel is the address that the node holds.
+	AddressLabel = "mooring.dev/address"
+	// PoolLabel is the pool which that address belongs to.
+	PoolLabel = "mooring.dev/pool"
+	// TagLabelPrefix precedes each key of a pool's tagsAsLabels.
+	TagLabelPrefix = "tag.mooring.dev/"
+	// TaintsAnnotation lists the taint keys that Mooring looks after on the node.
+	TaintsAnnotation = "mooring.dev/taints"
+)
+
+const (
+	// MoveToAnnotation on a PublicAddress asks once for a move to the named node.
+	MoveToAnnotation = "mooring.dev/move-to"
+	// HolderAnnotationAnnotation on an AddressPool names an annotation that its
+	// holders get, with their address as the value.
+	HolderAnnotationAnnotation = "mooring.dev/holder-annotation"
+	// PoolFinalizer keeps a deleted pool until its marks are off the nodes.
+	PoolFinalizer = "mooring.dev/address-pool"
+)
+
+// Condition types.
+const (
+	// ConditionReady says that a pool is valid, could be listed and has addresses.
+	ConditionReady = "Ready"
+	// ConditionNodesWaiting says that selected nodes lack an address, and why.
+	ConditionNodesWaiting = "NodesWaiting"
+	// ConditionFailoverPaused says that too many holders are not Ready to believe it.
+	ConditionFailoverPaused = "FailoverPaused"
+
+	// ConditionAttached says whether an address is on its target, and why.
+	ConditionAttached = "Attached"
+	// ConditionRetiring says that an address no longer matches its pool.
+	ConditionRetiring = "Retiring"
+	// ConditionMoveRefused says why the last requested move was not made.
+	ConditionMoveRefused = "MoveRefused"
+)

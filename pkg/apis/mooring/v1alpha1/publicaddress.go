@@ -1,0 +1,109 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// PublicAddress is Mooring's record of one address of a pool, named by its IP.
+// Mooring creates it, and writes its intent here before it changes the cloud.
+//
+// +genclient
+// +genclient:nonNamespaced
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=mooring
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Pool,type=string,JSONPath=`.spec.pool`
+// +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name=Node,type=string,JSONPath=`.status.nodeName`
+// +kubebuilder:printcolumn:name=Since,type=date,JSONPath=`.status.since`
+// +kubebuilder:printcolumn:name=Target,type=string,priority=1,JSONPath=`.status.target.nodeName`
+// +kubebuilder:printcolumn:name=Retiring,type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Retiring")].status`
+// +kubebuilder:printcolumn:name=Message,type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Attached")].message`
+// +kubebuilder:validation:XValidation:rule="self.metadata.name == self.spec.address",message="a PublicAddress is named by its address"
+type PublicAddress struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec PublicAddressSpec `json:"spec"`
+	// +optional
+	Status PublicAddressStatus `json:"status,omitzero"`
+}
+
+// PublicAddressSpec names an address and its pool.
+type PublicAddressSpec struct {
+	// Address is the IP.
+	Address IPv4 `json:"address"`
+	// Pool is the AddressPool that the address belongs to.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Pool string `json:"pool"`
+}
+
+// AddressPhase says where an address is.
+//
+// +kubebuilder:validation:Enum=Free;Attaching;Attached;Detaching;Foreign
+type AddressPhase string
+
+// The phases of an address.
+const (
+	PhaseFree      AddressPhase = "Free"
+	PhaseAttaching AddressPhase = "Attaching"
+	PhaseAttached  AddressPhase = "Attached"
+	PhaseDetaching AddressPhase = "Detaching"
+	PhaseForeign   AddressPhase = "Foreign"
+)
+
+// PublicAddressStatus says where an address is, and where it is meant to be.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.phase) || !(self.phase in ['Attaching', 'Attached']) || has(self.target)",message="Attaching and Attached need a target"
+// +kubebuilder:validation:XValidation:rule="!has(self.phase) || self.phase != 'Detaching' || has(self.former)",message="Detaching needs a former node"
+type PublicAddressStatus struct {
+	// Phase says where the address is.
+	Phase AddressPhase `json:"phase,omitempty"`
+	// Since is when the phase began.
+	// +optional
+	Since metav1.Time `json:"since,omitzero"`
+	// Reason is why the address got its target, or lost its last one.
+	Reason string `json:"reason,omitempty"`
+	// NodeName is the node on which the cloud has confirmed the address.
+	NodeName string `json:"nodeName,omitempty"`
+	// Target is where Mooring means the address to be.
+	Target *Placement `json:"target,omitempty"`
+	// Former is the previous target. While Detaching, the address is coming off it.
+	Former *Placement `json:"former,omitempty"`
+	// AttachmentID is the AWS association ID, where it is known.
+	AttachmentID string `json:"attachmentID,omitempty"`
+	// OwedEphemeral lists the instances that are still to get an ephemeral IP back.
+	// +listType=atomic
+	OwedEphemeral []Placement `json:"owedEphemeral,omitempty"`
+	// Tags are the address's AWS tags or GCP labels.
+	Tags map[string]string `json:"tags,omitempty"`
+	// Conditions are Attached, Retiring and MoveRefused.
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Placement names a node with enough detail to undo an attachment after the Node is gone.
+type Placement struct {
+	// NodeName is the Node's name.
+	NodeName string `json:"nodeName"`
+	// ProviderID is the Node's spec.providerID.
+	ProviderID string `json:"providerID"`
+	// InstanceID is GCP's numeric ID, which tells a recreated VM from its namesake.
+	InstanceID string `json:"instanceID,omitempty"`
+	// Interface is the instance's primary network interface.
+	Interface string `json:"interface,omitempty"`
+	// HadPublicIP says that the instance is due an ephemeral IP when this address goes.
+	HadPublicIP bool `json:"hadPublicIP,omitempty"`
+	// InDoubt says that a call to attach the address here went unanswered, and may still land.
+	InDoubt bool `json:"inDoubt,omitempty"`
+}
+
+// PublicAddressList is a list of addresses.
+//
+// +kubebuilder:object:root=true
+type PublicAddressList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []PublicAddress `json:"items"`
+}
