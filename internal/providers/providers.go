@@ -1,0 +1,27 @@
+// Package providers picks the implementation of a cloud interface.
+package providers
+
+import (
+	"context"
+	"fmt"
+
+	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/cloud/aws"
+)
+
+// Config names a cloud. Empty fields follow the SDK's usual rules.
+type Config struct {
+	Cloud, Region           string
+	GCPProject, GCPEndpoint string
+	Caller                  *cloud.Caller
+}
+
+// Addresses returns the cloud's reserved addresses.
+func Addresses(ctx context.Context, config Config) (cloud.Addresses, error) {
+	switch config.Cloud {
+	case "aws":
+		return aws.NewAddresses(ctx, config.Region, config.Caller)
+	default:
+		return nil, fmt.Errorf("unknown cloud %q: use aws or gcp", config.Cloud)
+	}
+}

@@ -1,0 +1,119 @@
+// Package cloud is what the controllers know of a cloud: small interfaces,
+// typed errors, and the one path that every call takes.
+package cloud
+
+import (
+	"context"
+	"net/netip"
+)
+
+// Addresses moves reserved public addresses between the instances of one region.
+// It can neither reserve an address nor give one back.
+//
+// A change that returns nil has happened. Reads may lag behind changes.
+type Addresses interface {
+	// ParseProviderID finds the instance in a Node's spec.providerID.
+	ParseProviderID(providerID string) (InstanceID, error)
+	// List returns every reserved public IPv4 address. Pools select from it in
+	// memory, so one call serves them all and users' text reaches no filter.
+	List(ctx context.Context) ([]Address, error)
+	// Instances has an entry for each ID; an unknown one is InstanceMissing.
+	Instances(ctx context.Context, ids []InstanceID) (map[InstanceID]Instance, error)
+
+	// Attach puts the address on the instance's primary interface in place of
+	// an ephemeral IP. It fails with ErrInUse rather than take it from a user.
+	// Where that takes several steps, a repeat resumes from the instance's state.
+	Attach(ctx context.Context, change Change) (Binding, error)
+	// Detach takes the address off the instance, and off nothing else.
+	// It is no error if the address is not there.
+	Detach(ctx context.Context, change Change) error
+	// RestoreEphemeral sees to it that the instance has a public IP again, or
+	// fails with ErrNoEphemeral.
+	RestoreEphemeral(ctx context.Context, change Change) error
+
+	// Traits describes how the cloud differs from others.
+	Traits() Traits
+	// PublicDNSName is the name that the cloud derives from an address, if any.
+	PublicDNSName(ip netip.Addr) string
+}
+
+// Traits are the differences between clouds that the controller must allow for.
+type Traits struct {
+	// SwapCutsOff is true if an instance is offline in the middle of a change.
+	SwapCutsOff bool
+	// LooksInBatches is true if looking at many instances costs as much as at one.
+	LooksInBatches bool
+}
+
+// Address is a reserved public address.
+type Address struct {
+	IP netip.Addr
+	// ID is the AWS allocation ID or the GCP name.
+	ID   string
+	Tags map[string]string
+	// Tier is the GCP network tier.
+	Tier    string
+	Binding Binding
+}
+
+// Binding says what uses an address. The zero value is a free address.
+type Binding struct {
+	// User describes it for people, and is set whenever the address is in use.
+	User string
+	// Instance is empty for a NAT gateway or a load balancer.
+	Instance InstanceID
+	// Interface compares with Instance.Interface.
+	Interface string
+	// ID is the AWS association ID.
+	ID string
+}
+
+// InUse reports whether anything uses the address.
+func (b Binding) InUse() bool { return b.User != "" }
+
+// InstanceID names an instance: "i-…" on AWS, "project/zone/name" on GCP.
+type InstanceID string
+
+// InstanceState is where an instance is in its life.
+type InstanceState string
+
+// The states of an instance. A missing one has ended, or is too new to be listed.
+const (
+	InstanceMissing InstanceState = "missing"
+	InstancePending InstanceState = "pending"
+	InstanceRunning InstanceState = "running"
+	InstanceStopped InstanceState = "stopped"
+	InstanceEnded   InstanceState = "ended"
+)
+
+// Instance is a virtual machine, as far as its public address is concerned.
+type Instance struct {
+	ID InstanceID
+	// UID tells apart instances that had the same ID, on clouds that reuse IDs.
+	UID   string
+	State InstanceState
+	// Interface is the primary network interface.
+	Interface string
+	// PublicIP is the address on that interface, if there is one.
+	PublicIP netip.Addr
+	// Static is true if PublicIP is known to be reserved. GCP does not say.
+	Static bool
+	// AccessConfig is the name under which GCP keeps PublicIP.
+	AccessConfig string
+	// NoEphemeral is true if the cloud would not give it an ephemeral IP again.
+	NoEphemeral bool
+}
+
+// Exists reports whether the instance can hold an address.
+func (i Instance) Exists() bool { return i.State != InstanceMissing && i.State != InstanceEnded }
+
+// Change is one request to change an instance's public address.
+type Change struct {
+	Address  Address
+	Instance Instance
+	// Token is the same for repeats of a request whose outcome is unknown.
+	Token string
+	// Guard, if set, runs after the wait for the rate limit, which can be long.
+	// Its error stops the change before anything is sent.
+	Guard func(context.Context) error
+}

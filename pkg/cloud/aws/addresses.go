@@ -1,0 +1,168 @@
+package aws
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+// EC2 keeps a bucket for each action.
+var (
+	readLimit   = cloud.Limit{QPS: 20, Burst: 100}
+	changeLimit = cloud.Limit{QPS: 5, Burst: 50}
+
+	describeAddresses   = cloud.Action{Name: "ec2:DescribeAddresses", Limit: readLimit}
+	describeInstances   = cloud.Action{Name: "ec2:DescribeInstances", Limit: readLimit}
+	associateAddress    = cloud.Action{Name: "ec2:AssociateAddress", Limit: changeLimit, Mutates: true}
+	disassociateAddress = cloud.Action{Name: "ec2:DisassociateAddress", Limit: changeLimit, Mutates: true}
+)
+
+// elasticIPs holds the client's methods and not the client: a client that is
+// reachable from an interface makes the linker keep all of EC2's operations.
+type elasticIPs struct {
+	session
+	describeAddresses   operation[ec2.DescribeAddressesInput, ec2.DescribeAddressesOutput]
+	describeInstances   operation[ec2.DescribeInstancesInput, ec2.DescribeInstancesOutput]
+	associateAddress    operation[ec2.AssociateAddressInput, ec2.AssociateAddressOutput]
+	disassociateAddress operation[ec2.DisassociateAddressInput, ec2.DisassociateAddressOutput]
+}
+
+type operation[In, Out any] func(context.Context, *In, ...func(*ec2.Options)) (*Out, error)
+
+// NewAddresses returns the Elastic IPs of a region; "" follows the SDK's usual rules.
+func NewAddresses(ctx context.Context, region string, caller *cloud.Caller) (cloud.Addresses, error) {
+	s, err := newSession(ctx, region, caller)
+	if err != nil {
+		return nil, err
+	}
+	if s.config.Region == "" {
+		return nil, errors.New("no AWS region: set --region or AWS_REGION")
+	}
+	client := ec2.NewFromConfig(s.config)
+	return &elasticIPs{
+		session:             s,
+		describeAddresses:   client.DescribeAddresses,
+		describeInstances:   client.DescribeInstances,
+		associateAddress:    client.AssociateAddress,
+		disassociateAddress: client.DisassociateAddress,
+	}, nil
+}
+
+func (e *elasticIPs) List(ctx context.Context) ([]cloud.Address, error) {
+	return e.list(ctx)
+}
+
+func (e *elasticIPs) list(ctx context.Context, filters ...types.Filter) ([]cloud.Address, error) {
+	out, err := call(ctx, e.session, describeAddresses, nil, e.describeAddresses, &ec2.DescribeAddressesInput{Filters: filters})
+	if err != nil {
+		return nil, err
+	}
+	addresses := make([]cloud.Address, 0, len(out.Addresses))
+	for _, a := range out.Addresses {
+		// Carrier addresses have no PublicIp.
+		ip, err := netip.ParseAddr(aws.ToString(a.PublicIp))
+		if err != nil {
+			continue
+		}
+		tags := make(map[string]string, len(a.Tags))
+		for _, tag := range a.Tags {
+			tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+		}
+		addresses = append(addresses, cloud.Address{IP: ip, ID: aws.ToString(a.AllocationId), Tags: tags, Binding: bindingOf(a)})
+	}
+	return addresses, nil
+}
+
+func bindingOf(a types.Address) cloud.Binding {
+	b := cloud.Binding{
+		Instance:  cloud.InstanceID(aws.ToString(a.InstanceId)),
+		Interface: aws.ToString(a.NetworkInterfaceId),
+		ID:        aws.ToString(a.AssociationId),
+	}
+	if b.ID == "" && a.ServiceManaged == "" {
+		return cloud.Binding{}
+	}
+	b.User = cmp.Or(string(b.Instance), string(a.ServiceManaged), b.Interface, b.ID)
+	return b
+}
+
+func (e *elasticIPs) Attach(ctx context.Context, change cloud.Change) (cloud.Binding, error) {
+	// By interface, because an instance ID is refused once the VPC CNI has added a second one.
+	out, err := call(ctx, e.session, associateAddress, change.Guard, e.associateAddress, &ec2.AssociateAddressInput{
+		AllocationId:       &change.Address.ID,
+		NetworkInterfaceId: &change.Instance.Interface,
+		AllowReassociation: new(false),
+	})
+	if hasCode(err, "AuthFailure") && errors.Is(err, cloud.ErrRefused) {
+		// As a 400, this is EC2's answer for the address of a NAT gateway or a load balancer.
+		err = fmt.Errorf("%w: %w", cloud.ErrInUse, err)
+	}
+	if err != nil {
+		return cloud.Binding{}, err
+	}
+	return cloud.Binding{
+		User:      string(change.Instance.ID),
+		Instance:  change.Instance.ID,
+		Interface: change.Instance.Interface,
+		ID:        aws.ToString(out.AssociationId),
+	}, nil
+}
+
+func (e *elasticIPs) Detach(ctx context.Context, change cloud.Change) error {
+	known := change.Address.Binding.ID
+	if known != "" {
+		if found, err := e.disassociate(ctx, known, change.Guard); found || err != nil {
+			return err
+		}
+	}
+	// The address may be on the same interface under an association that we never saw.
+	listed, err := e.list(ctx, types.Filter{Name: new("public-ip"), Values: []string{change.Address.IP.String()}})
+	if err != nil {
+		return err
+	}
+	for _, a := range listed {
+		if b := a.Binding; b.ID != "" && b.ID != known && b.Interface == change.Instance.Interface {
+			_, err = e.disassociate(ctx, b.ID, change.Guard)
+		}
+	}
+	return err
+}
+
+func (e *elasticIPs) disassociate(ctx context.Context, association string, guard func(context.Context) error) (found bool, err error) {
+	_, err = call(ctx, e.session, disassociateAddress, guard, e.disassociateAddress, &ec2.DisassociateAddressInput{AssociationId: &association})
+	if hasCode(err, "InvalidAssociationID.NotFound") {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// RestoreEphemeral makes no call: EC2 assigns an IP by itself, or not at all.
+func (e *elasticIPs) RestoreEphemeral(_ context.Context, change cloud.Change) error {
+	if change.Instance.NoEphemeral {
+		return fmt.Errorf("%w: EC2 gives none to an instance with a second interface, or with an Elastic IP on a secondary address", cloud.ErrNoEphemeral)
+	}
+	return nil
+}
+
+func (e *elasticIPs) Traits() cloud.Traits { return cloud.Traits{LooksInBatches: true} }
+
+func (e *elasticIPs) PublicDNSName(ip netip.Addr) string {
+	host := "ec2-" + strings.ReplaceAll(ip.String(), ".", "-")
+	switch region := e.config.Region; {
+	case region == "us-east-1":
+		return host + ".compute-1.amazonaws.com"
+	case strings.HasPrefix(region, "cn-"):
+		return host + "." + region + ".compute.amazonaws.com.cn"
+	default:
+		return host + "." + region + ".compute.amazonaws.com"
+	}
+}

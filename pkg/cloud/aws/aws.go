@@ -1,0 +1,80 @@
+// Package aws implements the cloud interfaces with aws-sdk-go-v2.
+package aws
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/smithy-go"
+
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+// session is what the clients of all services share.
+type session struct {
+	config aws.Config
+	caller *cloud.Caller
+}
+
+func newSession(ctx context.Context, region string, caller *cloud.Caller) (session, error) {
+	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(region),
+		config.WithRetryer(func() aws.Retryer { return aws.NopRetryer{} }))
+	if err != nil {
+		return session{}, fmt.Errorf("loading the AWS configuration: %w", err)
+	}
+	// AWS_MAX_ATTEMPTS would otherwise bring the SDK's retries back.
+	cfg.RetryMaxAttempts = 0
+	return session{config: cfg, caller: caller}, nil
+}
+
+// call sends one request of an SDK client through the Caller.
+func call[In, Out, Option any](ctx context.Context, s session, action cloud.Action, guard func(context.Context) error,
+	send func(context.Context, *In, ...Option) (*Out, error), in *In,
+) (out *Out, err error) {
+	err = s.caller.Do(ctx, action, guard, func(ctx context.Context) error {
+		// The SDK would report this like a lost reply, though nothing was sent.
+		if _, err := s.config.Credentials.Retrieve(ctx); err != nil {
+			return fmt.Errorf("%w: no AWS credentials: %w", cloud.ErrDenied, err)
+		}
+		out, err = send(ctx, in)
+		return translate(err)
+	})
+	return out, err
+}
+
+// translate gives an SDK error its meaning. It drops the request ID, so that a
+// repeated failure reads the same and rewrites no condition.
+func translate(err error) error {
+	reply, ok := errors.AsType[smithy.APIError](err)
+	if !ok {
+		return err
+	}
+	status := 0
+	if response, ok := errors.AsType[*awshttp.ResponseError](err); ok {
+		status = response.HTTPStatusCode()
+	}
+	_, throttled := retry.DefaultThrottleErrorCodes[reply.ErrorCode()]
+	switch {
+	case throttled:
+		return fmt.Errorf("%w: %w", cloud.ErrThrottled, reply)
+	case reply.ErrorCode() == "Resource.AlreadyAssociated":
+		return fmt.Errorf("%w: %w", cloud.ErrInUse, reply)
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		return fmt.Errorf("%w: %w", cloud.ErrDenied, reply)
+	case status >= http.StatusBadRequest && status < http.StatusInternalServerError:
+		return fmt.Errorf("%w: %w", cloud.ErrRefused, reply)
+	default:
+		return reply
+	}
+}
+
+func hasCode(err error, code string) bool {
+	reply, ok := errors.AsType[smithy.APIError](err)
+	return ok && reply.ErrorCode() == code
+}

@@ -1,0 +1,99 @@
+package aws
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+const maxFilterValues = 200
+
+// A kubelet writes its own provider ID, so nothing but an instance ID may reach a filter.
+var instanceIDPattern = regexp.MustCompile(`^i-[0-9a-z]{1,32}$`)
+
+func (e *elasticIPs) ParseProviderID(providerID string) (cloud.InstanceID, error) {
+	last := providerID[strings.LastIndex(providerID, "/")+1:]
+	switch {
+	case strings.HasPrefix(last, "fargate-"):
+		return "", fmt.Errorf("provider ID %q is a Fargate node, which has no EC2 instance to take an address", providerID)
+	case last != providerID && !strings.HasPrefix(providerID, "aws://"), !instanceIDPattern.MatchString(last):
+		return "", fmt.Errorf("provider ID %q names no EC2 instance", providerID)
+	}
+	return cloud.InstanceID(last), nil
+}
+
+func (e *elasticIPs) Instances(ctx context.Context, ids []cloud.InstanceID) (map[cloud.InstanceID]cloud.Instance, error) {
+	found := make(map[cloud.InstanceID]cloud.Instance, len(ids))
+	for batch := range slices.Chunk(ids, maxFilterValues) {
+		// A filter, because one unknown ID in InstanceIds fails the whole call.
+		filter := types.Filter{Name: new("instance-id")}
+		for _, id := range batch {
+			filter.Values = append(filter.Values, string(id))
+			found[id] = cloud.Instance{ID: id, State: cloud.InstanceMissing}
+		}
+		in := &ec2.DescribeInstancesInput{Filters: []types.Filter{filter}}
+		for more := true; more; {
+			out, err := call(ctx, e.session, describeInstances, nil, e.describeInstances, in)
+			if err != nil {
+				return nil, err
+			}
+			for _, reservation := range out.Reservations {
+				for i := range reservation.Instances {
+					instance := instanceOf(&reservation.Instances[i])
+					found[instance.ID] = instance
+				}
+			}
+			in.NextToken, more = out.NextToken, aws.ToString(out.NextToken) != ""
+		}
+	}
+	return found, nil
+}
+
+func instanceOf(in *types.Instance) cloud.Instance {
+	out := cloud.Instance{
+		ID:          cloud.InstanceID(aws.ToString(in.InstanceId)),
+		State:       stateOf(in.State),
+		NoEphemeral: len(in.NetworkInterfaces) > 1,
+	}
+	for _, eni := range in.NetworkInterfaces {
+		if a := eni.Attachment; a == nil || aws.ToInt32(a.DeviceIndex) != 0 || aws.ToInt32(a.NetworkCardIndex) != 0 {
+			continue
+		}
+		out.Interface = aws.ToString(eni.NetworkInterfaceId)
+		if a := eni.Association; a != nil {
+			out.PublicIP, _ = netip.ParseAddr(aws.ToString(a.PublicIp))
+			out.Static = out.PublicIP.IsValid() && aws.ToString(a.IpOwnerId) != "amazon"
+		}
+		for _, private := range eni.PrivateIpAddresses {
+			if !aws.ToBool(private.Primary) && private.Association != nil {
+				out.NoEphemeral = true
+			}
+		}
+	}
+	return out
+}
+
+func stateOf(state *types.InstanceState) cloud.InstanceState {
+	if state == nil {
+		return cloud.InstancePending
+	}
+	switch state.Name {
+	case types.InstanceStateNameRunning:
+		return cloud.InstanceRunning
+	case types.InstanceStateNameStopping, types.InstanceStateNameStopped:
+		return cloud.InstanceStopped
+	case types.InstanceStateNameShuttingDown, types.InstanceStateNameTerminated:
+		return cloud.InstanceEnded
+	default:
+		return cloud.InstancePending
+	}
+}
