@@ -1,0 +1,202 @@
+package addressplan
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"mooring.dev/mooring/internal/nodeutil"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+// NodeState is what decides a Node's labels, taints and addresses.
+type NodeState struct {
+	Node  *corev1.Node
+	Pools []*Pool
+	// Held is the record that the cloud has confirmed on the node, or nil.
+	Held *v1alpha1.PublicAddress
+	// Verdict is the last plan's; its cause is empty if that plan gave none.
+	Verdict Verdict
+	// Record finds any address's record, or nil.
+	Record func(netip.Addr) *v1alpha1.PublicAddress
+	// PublicDNSName is the cloud's.
+	PublicDNSName func(netip.Addr) string
+}
+
+// Mark returns a copy of the node as it should be.
+func (s NodeState) Mark() *corev1.Node {
+	node := s.Node.DeepCopy()
+	var pool *Pool
+	if s.Held != nil {
+		pool = FindPool(s.Pools, s.Held.Spec.Pool)
+	}
+	switch {
+	case pool != nil && pool.Err != nil:
+		return node
+	case pool.Live() || pool.Detaches():
+		s.label(node, pool)
+		if pool.Spec.NodeStatus == v1alpha1.NodeStatusUpdate {
+			s.show(node, IP(s.Held))
+		}
+	case s.mayHoldUnrecorded():
+		pool = nil
+	default:
+		pool = nil
+		s.unlabel(node)
+		s.hideFormer(node)
+	}
+	s.taint(node, pool)
+	return node
+}
+
+// mayHoldUnrecorded is true while the labelled address may yet be adopted.
+func (s NodeState) mayHoldUnrecorded() bool {
+	ip, _ := netip.ParseAddr(s.Node.Labels[v1alpha1.AddressLabel])
+	if record := s.Record(ip); record != nil && record.Status.Phase != "" && record.Status.Phase != v1alpha1.PhaseForeign {
+		return false
+	}
+	unknown := s.Verdict.Cause == "" || s.Verdict.Cause == CauseUndecided || s.Verdict.Cause == CauseCloudError
+	return unknown && slices.ContainsFunc(s.Pools, func(p *Pool) bool { return p.Selects(s.Node) })
+}
+
+func (s NodeState) label(node *corev1.Node, pool *Pool) {
+	s.unlabel(node)
+	metav1.SetMetaDataLabel(&node.ObjectMeta, v1alpha1.AddressLabel, s.Held.Name)
+	metav1.SetMetaDataLabel(&node.ObjectMeta, v1alpha1.PoolLabel, pool.Name)
+	for _, tag := range pool.Spec.TagsAsLabels {
+		if value, ok := s.Held.Status.Tags[tag]; ok && len(content.IsLabelValue(value)) == 0 {
+			node.Labels[v1alpha1.TagLabelPrefix+tag] = value
+		}
+	}
+	if key := pool.Annotations[v1alpha1.HolderAnnotationAnnotation]; len(content.IsLabelKey(key)) == 0 {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, s.Held.Name)
+	}
+}
+
+// UnfitTags returns the tagsAsLabels whose values no label can hold.
+func (s NodeState) UnfitTags() []string {
+	if s.Held == nil {
+		return nil
+	}
+	pool := FindPool(s.Pools, s.Held.Spec.Pool)
+	if !pool.Live() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(pool.Spec.TagsAsLabels), func(tag string) bool {
+		return len(content.IsLabelValue(s.Held.Status.Tags[tag])) == 0
+	})
+}
+
+func (s NodeState) unlabel(node *corev1.Node) {
+	if pool := FindPool(s.Pools, node.Labels[v1alpha1.PoolLabel]); pool != nil {
+		delete(node.Annotations, pool.Annotations[v1alpha1.HolderAnnotationAnnotation])
+	}
+	for key := range node.Labels {
+		if key == v1alpha1.AddressLabel || key == v1alpha1.PoolLabel || strings.HasPrefix(key, v1alpha1.TagLabelPrefix) {
+			delete(node.Labels, key)
+		}
+	}
+}
+
+// show makes ip the node's external IPv4 address, in place of those that it had.
+func (s NodeState) show(node *corev1.Node, ip netip.Addr) {
+	for _, other := range externalIPv4(node) {
+		if other != ip {
+			s.hide(node, other)
+		}
+	}
+	for _, address := range s.statusEntries(ip) {
+		if !slices.Contains(node.Status.Addresses, address) {
+			node.Status.Addresses = append(node.Status.Addresses, address)
+		}
+	}
+}
+
+// hideFormer takes off the addresses that, by their records, have left the node.
+func (s NodeState) hideFormer(node *corev1.Node) {
+	for _, ip := range externalIPv4(node) {
+		record := s.Record(ip)
+		if record == nil || record.Status.Phase == v1alpha1.PhaseForeign || record.Status.NodeName == node.Name {
+			continue
+		}
+		if pool := FindPool(s.Pools, record.Spec.Pool); pool != nil && pool.Spec.NodeStatus == v1alpha1.NodeStatusUpdate {
+			s.hide(node, ip)
+		}
+	}
+}
+
+func (s NodeState) hide(node *corev1.Node, ip netip.Addr) {
+	entries := s.statusEntries(ip)
+	node.Status.Addresses = slices.DeleteFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return slices.Contains(entries, a) })
+}
+
+func (s NodeState) statusEntries(ip netip.Addr) []corev1.NodeAddress {
+	entries := []corev1.NodeAddress{{Type: corev1.NodeExternalIP, Address: ip.String()}}
+	if name := s.PublicDNSName(ip); name != "" {
+		entries = append(entries, corev1.NodeAddress{Type: corev1.NodeExternalDNS, Address: name})
+	}
+	return entries
+}
+
+func externalIPv4(node *corev1.Node) (ips []netip.Addr) {
+	for _, address := range node.Status.Addresses {
+		if ip, _ := netip.ParseAddr(address.Address); address.Type == corev1.NodeExternalIP && ip.Is4() {
+			ips = append(ips, ip)
+		}
+	}
+	return ips
+}
+
+// taint puts the node's taints right. held is the pool of the address that it holds, or nil.
+func (s NodeState) taint(node *corev1.Node, held *Pool) {
+	served := held != nil && (held.Spec.NodeStatus == v1alpha1.NodeStatusIgnore || nodeutil.Shows(node, IP(s.Held)))
+
+	// A kubelet can write the annotation, so it counts only for keys that a pool vouches for.
+	lift, keep, add, vouched := sets.New[string](), sets.New[string](), sets.New[string](), sets.New[string]()
+	for _, pool := range s.Pools {
+		vouched.Insert(pool.Status.TaintKeys...).Insert(pool.TaintKeys()...)
+		if !pool.Selects(node) {
+			continue
+		}
+		untilAssigned, untilDecided := string(pool.Spec.Taints.UntilAssigned), string(pool.Spec.Taints.UntilDecided)
+		lift.Insert(pool.TaintKeys()...)
+		if !served {
+			keep.Insert(untilAssigned)
+		}
+		if held == nil {
+			add.Insert(untilAssigned)
+		}
+		if !served && (held != nil || !s.Verdict.Cause.Decided()) {
+			keep.Insert(untilDecided)
+		}
+	}
+	lift = lift.Union(vouched.Intersection(sets.New(managedTaints(node)...))).Difference(keep)
+
+	managed := add.Delete("").Clone()
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return lift.Has(t.Key) })
+	for _, taint := range node.Spec.Taints {
+		if keep.Has(taint.Key) {
+			managed.Insert(taint.Key)
+			add.Delete(taint.Key)
+		}
+	}
+	for _, key := range sets.List(add) {
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule})
+	}
+	delete(node.Annotations, v1alpha1.TaintsAnnotation)
+	if len(managed) > 0 {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, v1alpha1.TaintsAnnotation, strings.Join(sets.List(managed), ","))
+	}
+}
+
+func managedTaints(node *corev1.Node) []string {
+	if keys := node.Annotations[v1alpha1.TaintsAnnotation]; keys != "" {
+		return strings.Split(keys, ",")
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+package addressplan
+
+import (
+	"net/netip"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+// Verb is what an Order does.
+type Verb string
+
+// The verbs. Only Attach, Move and Release lead to a change in the cloud.
+const (
+	// Describe brings a record up to date with the listing and the pools.
+	Describe Verb = "describe"
+	// Forget deletes a record.
+	Forget Verb = "forget"
+	// Adopt records an attachment that exists.
+	Adopt Verb = "adopt"
+	// Attach gives a free address a target.
+	Attach Verb = "attach"
+	// Move passes an address from its holder to another node.
+	Move Verb = "move"
+	// Release takes an address off a node.
+	Release Verb = "release"
+	// WriteOff records that a holder has lost its address for good.
+	WriteOff Verb = "write off"
+	// Answer ends a request for a move that needs no move, or gets none.
+	Answer Verb = "answer"
+)
+
+// Order is the next change to one address's record.
+type Order struct {
+	Verb    Verb
+	Address netip.Addr
+	// Base is the record that the order was planned on; nil if there is none yet.
+	Base *v1alpha1.PublicAddress
+	Pool string
+	// From and To are the nodes that the address leaves and goes to.
+	From, To *v1alpha1.Placement
+	Reason   string
+	// Refusal is why a requested move is not made.
+	Refusal string
+
+	listed   *cloud.Address
+	retiring bool
+}
+
+// Urgent reports whether the order goes ahead of new assignments and bookkeeping.
+func (o *Order) Urgent() bool {
+	return o.Verb != Describe && o.Verb != Forget && o.Reason != ReasonAssigned
+}
+
+// Apply returns the record as it should be written. It is not for Forget.
+func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
+	record := o.Base.DeepCopy()
+	if record == nil {
+		record = &v1alpha1.PublicAddress{ObjectMeta: metav1.ObjectMeta{Name: o.Address.String()}}
+	}
+	record.Spec = v1alpha1.PublicAddressSpec{Address: v1alpha1.IPv4(o.Address.String()), Pool: o.Pool}
+
+	status := StatusOf(record)
+	switch o.Verb {
+	case Adopt:
+		status.Target, status.Reason = o.To, o.Reason
+		status.Attached(o.listed.Binding.ID, now)
+	case Attach:
+		status.Attach(o.To, o.Reason, now)
+	case Move, Release:
+		status.Detach(o.From, o.To, o.Reason, now)
+	case WriteOff:
+		status.Free(o.Reason, now)
+	case Describe, Forget, Answer:
+	}
+	if o.Refusal != "" {
+		status.setCondition(v1alpha1.ConditionMoveRefused, metav1.ConditionTrue, "Refused", o.Refusal, now)
+	} else if o.Verb == Answer || o.To != nil {
+		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionMoveRefused)
+	}
+	o.describe(status, now)
+	return record
+}
+
+func (o *Order) describe(status *Status, now time.Time) {
+	if o.retiring {
+		status.setCondition(v1alpha1.ConditionRetiring, metav1.ConditionTrue, "NotInPool",
+			"the address no longer matches its pool: it stays with its holder, and is not given out again", now)
+	} else {
+		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionRetiring)
+	}
+	if o.listed == nil {
+		return
+	}
+	status.Tags = o.listed.Tags
+	switch binding := o.listed.Binding; {
+	case status.Moving():
+	case status.Target != nil:
+		if isAt(binding, status.Target) {
+			status.AttachmentID = binding.ID
+		}
+	case binding.InUse():
+		status.enter(v1alpha1.PhaseForeign, now, foreignMessage(binding))
+	default:
+		status.enter(v1alpha1.PhaseFree, now, "free")
+	}
+}
+
+func foreignMessage(binding cloud.Binding) string { return "in use by " + binding.User }
+
+// isAt matches on the interface, which every listing has; an instance ID may be absent.
+func isAt(binding cloud.Binding, at *v1alpha1.Placement) bool {
+	return binding.InUse() && at != nil && binding.Interface == at.Interface
+}

@@ -1,0 +1,142 @@
+package addressplan
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+// Pool is an AddressPool with its selectors compiled.
+type Pool struct {
+	*v1alpha1.AddressPool
+	// Err is set if the pool is invalid. It then selects nothing and releases nothing.
+	Err error
+
+	nodes     labels.Selector
+	addresses sets.Set[netip.Addr]
+}
+
+// CompilePools returns the pools by falling priority, then by name.
+func CompilePools(pools []*v1alpha1.AddressPool) []*Pool {
+	compiled := make([]*Pool, len(pools))
+	for i, pool := range pools {
+		compiled[i] = CompilePool(pool)
+	}
+	slices.SortFunc(compiled, func(a, b *Pool) int {
+		return cmp.Or(cmp.Compare(b.Spec.Priority, a.Spec.Priority), cmp.Compare(a.Name, b.Name))
+	})
+	return compiled
+}
+
+// CompilePool compiles one pool.
+func CompilePool(pool *v1alpha1.AddressPool) *Pool {
+	p := &Pool{AddressPool: pool, addresses: sets.New[netip.Addr]()}
+	var err error
+	if p.nodes, err = pool.Spec.NodeSelector.AsSelector(); err != nil {
+		p.Err = fmt.Errorf("spec.nodeSelector: %w", err)
+	}
+	for _, text := range pool.Spec.AddressSelector.Addresses {
+		ip, err := netip.ParseAddr(string(text))
+		if err != nil {
+			p.Err = fmt.Errorf("spec.addressSelector.addresses: %w", err)
+		}
+		p.addresses.Insert(ip)
+	}
+	return p
+}
+
+// FindPool returns the pool of that name, or nil.
+func FindPool(pools []*Pool, name string) *Pool {
+	if i := slices.IndexFunc(pools, func(p *Pool) bool { return p.Name == name }); i >= 0 {
+		return pools[i]
+	}
+	return nil
+}
+
+// Live reports whether the pool exists, is valid and is not being deleted.
+func (p *Pool) Live() bool { return p != nil && p.Err == nil && p.DeletionTimestamp == nil }
+
+// Selects reports whether the pool wants the node to have an address.
+func (p *Pool) Selects(node *corev1.Node) bool {
+	return p.Live() && p.nodes.Matches(labels.Set(node.Labels))
+}
+
+// Detaches reports whether the pool is being deleted along with its attachments.
+// Pausing wins, because it promises that nothing in the cloud changes.
+func (p *Pool) Detaches() bool {
+	return p != nil && p.DeletionTimestamp != nil && p.Spec.DeletionPolicy == v1alpha1.DeletionDetach && !p.Spec.Paused
+}
+
+// Keeps reports whether the node, which may be nil, is the one placed and is still selected.
+func (p *Pool) Keeps(node *corev1.Node, at *v1alpha1.Placement) bool {
+	return node != nil && node.Spec.ProviderID == at.ProviderID && p.Selects(node)
+}
+
+// TaintKeys are the keys in the pool's spec.
+func (p *Pool) TaintKeys() []string {
+	keys := []string{string(p.Spec.Taints.UntilAssigned), string(p.Spec.Taints.UntilDecided)}
+	return slices.DeleteFunc(keys, func(key string) bool { return key == "" })
+}
+
+func (p *Pool) matches(address *cloud.Address) bool {
+	if address == nil || !p.Live() || (len(p.addresses) > 0 && !p.addresses.Has(address.IP)) {
+		return false
+	}
+	for key, want := range p.Spec.AddressSelector.MatchTags {
+		if got, ok := address.Tags[key]; !ok || got != want {
+			return false
+		}
+	}
+	return len(p.addresses)+len(p.Spec.AddressSelector.MatchTags) > 0
+}
+
+// suits applies tagAffinity.
+func (p *Pool) suits(address *cloud.Address, node *corev1.Node) bool {
+	for tag, label := range p.Spec.TagAffinity {
+		want, tagged := address.Tags[tag]
+		if got, labelled := node.Labels[string(label)]; tagged && (!labelled || got != want) {
+			return false
+		}
+	}
+	return true
+}
+
+// compare orders addresses: by orderByTag, with numbers before text and
+// addresses without the tag last; then by IP.
+func (p *Pool) compare(a, b *cloud.Address) int {
+	if p.Spec.OrderByTag == "" {
+		return a.IP.Compare(b.IP)
+	}
+	x, y := strings.TrimSpace(a.Tags[p.Spec.OrderByTag]), strings.TrimSpace(b.Tags[p.Spec.OrderByTag])
+	return cmp.Or(trueFirst(x != "", y != ""), cmp.Compare(rank(x), rank(y)), cmp.Compare(x, y), a.IP.Compare(b.IP))
+}
+
+func rank(value string) float64 {
+	number, err := strconv.ParseFloat(value, 64)
+	if err != nil || math.IsNaN(number) {
+		return math.Inf(1)
+	}
+	return number
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	default:
+		return 1
+	}
+}

@@ -1,0 +1,147 @@
+package addressplan
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+// Why an address got its target, or lost it. These are stored in status.reason.
+const (
+	ReasonAssigned = "Assigned"
+	ReasonAdopted  = "Adopted"
+	ReasonPutBack  = "PutBack"
+	ReasonHandover = "Handover"
+	ReasonFailover = "Failover"
+	ReasonMoved    = "Moved"
+
+	ReasonNodeGone     = "NodeGone"
+	ReasonDeselected   = "Deselected"
+	ReasonPoolDeleted  = "PoolDeleted"
+	ReasonLateCall     = "LateCall"
+	ReasonLost         = "Lost"
+	ReasonAttachFailed = "AttachFailed"
+	ReasonCalledOff    = "CalledOff"
+)
+
+// Status adds the transitions to a record's status. A record changes phase through these alone.
+type Status v1alpha1.PublicAddressStatus
+
+// StatusOf returns the record's own status, not a copy.
+func StatusOf(record *v1alpha1.PublicAddress) *Status { return (*Status)(&record.Status) }
+
+// IP returns the record's address, which the schema has validated.
+func IP(record *v1alpha1.PublicAddress) netip.Addr {
+	ip, _ := netip.ParseAddr(string(record.Spec.Address))
+	return ip
+}
+
+// Moving reports whether the cloud is yet to confirm the record's intent.
+func (s *Status) Moving() bool {
+	return s.Phase == v1alpha1.PhaseAttaching || s.Phase == v1alpha1.PhaseDetaching
+}
+
+// Busy reports whether the record has work left.
+func (s *Status) Busy() bool { return s.Moving() || len(s.OwedEphemeral) > 0 }
+
+// IsMove reports whether the address is passing from one live node to another.
+func (s *Status) IsMove() bool {
+	return s.Reason == ReasonHandover || s.Reason == ReasonFailover || s.Reason == ReasonMoved
+}
+
+// Holder is where the cloud last confirmed the address, or nil.
+func (s *Status) Holder() *v1alpha1.Placement {
+	switch {
+	case s.Phase == v1alpha1.PhaseAttached:
+		return s.Target
+	case s.Phase == v1alpha1.PhaseDetaching && s.NodeName != "":
+		return s.Former
+	default:
+		return nil
+	}
+}
+
+// Attach records the intent to attach the address, which is on no node of ours.
+func (s *Status) Attach(to *v1alpha1.Placement, reason string, now time.Time) {
+	s.Target, s.Reason, s.NodeName, s.AttachmentID = to, reason, "", ""
+	s.enter(v1alpha1.PhaseAttaching, now, "to be attached to node "+to.NodeName)
+}
+
+// Attached records that the address is on its target.
+func (s *Status) Attached(attachmentID string, now time.Time) {
+	s.NodeName, s.AttachmentID = s.Target.NodeName, attachmentID
+	s.enter(v1alpha1.PhaseAttached, now, "attached to node "+s.NodeName)
+}
+
+// Detach records the intent to take the address off from, and then to attach it to next, if any.
+func (s *Status) Detach(from, next *v1alpha1.Placement, reason string, now time.Time) {
+	s.Former, s.Target, s.Reason = from, next, reason
+	message := "to be detached from node " + from.NodeName
+	if next != nil {
+		message += ", for node " + next.NodeName
+	}
+	s.enter(v1alpha1.PhaseDetaching, now, message)
+}
+
+// Detached records that the address is off the former node.
+func (s *Status) Detached(now time.Time) {
+	s.owe(s.Former)
+	if s.Target != nil {
+		s.Attach(s.Target, s.Reason, now)
+	} else {
+		s.Free(s.Reason, now)
+	}
+}
+
+// Stay calls off a detachment that has not happened.
+func (s *Status) Stay(now time.Time) {
+	s.Target, s.Former, s.Reason = s.Former, nil, ReasonCalledOff
+	s.Attached(s.AttachmentID, now)
+}
+
+// Free records that the address is neither on its target nor meant for it any more.
+func (s *Status) Free(reason string, now time.Time) {
+	if s.Target != nil {
+		s.owe(s.Target)
+		s.Former = s.Target
+	}
+	s.Target, s.Reason, s.NodeName, s.AttachmentID = nil, reason, "", ""
+	s.enter(v1alpha1.PhaseFree, now, "free")
+}
+
+// Trouble records why the intent is not carried out yet.
+func (s *Status) Trouble(message string, now time.Time) {
+	s.setCondition(v1alpha1.ConditionAttached, metav1.ConditionFalse, "CloudError", message, now)
+}
+
+func (s *Status) owe(at *v1alpha1.Placement) {
+	if at.HadPublicIP && !slices.ContainsFunc(s.OwedEphemeral, func(p v1alpha1.Placement) bool { return p.ProviderID == at.ProviderID }) {
+		s.OwedEphemeral = append(s.OwedEphemeral, *at)
+	}
+}
+
+func (s *Status) enter(phase v1alpha1.AddressPhase, now time.Time, message string) {
+	if s.Phase != phase {
+		s.Phase, s.Since = phase, metav1.NewTime(now).Rfc3339Copy()
+	}
+	status := metav1.ConditionFalse
+	if phase == v1alpha1.PhaseAttached {
+		status = metav1.ConditionTrue
+	}
+	if s.Reason != "" && phase != v1alpha1.PhaseForeign {
+		message = fmt.Sprintf("%s (%s)", message, s.Reason)
+	}
+	s.setCondition(v1alpha1.ConditionAttached, status, string(phase), message, now)
+}
+
+func (s *Status) setCondition(kind string, status metav1.ConditionStatus, reason, message string, now time.Time) {
+	meta.SetStatusCondition(&s.Conditions, metav1.Condition{
+		Type: kind, Status: status, Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(now).Rfc3339Copy(),
+	})
+}

@@ -1,0 +1,123 @@
+package addressplan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+// screenNodes gives a verdict to each node that no free address would help.
+func (p *planner) screenNodes() {
+	served := map[cloud.InstanceID]*node{}
+	for _, n := range p.selected {
+		if !n.waiting() {
+			served[n.id] = n
+		}
+	}
+	for _, n := range p.selected {
+		if !n.waiting() {
+			continue
+		}
+		twin := served[n.id]
+		if twin == nil {
+			twin = p.byInstance[n.id]
+		}
+		switch {
+		case n.leaving:
+			n.verdict = Verdict{CauseLeaving, "the node is leaving (cordoned, terminating or tainted for removal), so it gets no new address"}
+			// It may still have an address to adopt, which only its interface can show.
+			p.sighting(n.id, time.Time{})
+		case n.Spec.ProviderID == "":
+			n.verdict = Verdict{CauseNoProviderID, "the node has no spec.providerID; the cloud controller manager or the kubelet's --provider-id sets it"}
+		case n.idErr != nil:
+			n.verdict = Verdict{CauseUnsupported, n.idErr.Error()}
+		case twin != n:
+			n.verdict = Verdict{CauseSharedMachine, fmt.Sprintf("node %s has the same provider ID", twin.Name)}
+		default:
+			n.verdict = p.screenInstance(n)
+		}
+	}
+}
+
+func (p *planner) screenInstance(n *node) Verdict {
+	sighting, ok := p.sighting(n.id, time.Time{})
+	if !ok {
+		return p.unseen(sighting)
+	}
+	if verdict := Obstacle(sighting.Instance, p.Listing); verdict.Cause != "" {
+		// A new instance is looked at again soon, a lasting obstacle once each resync.
+		if p.due(sighting.At.Add(min(max(sighting.At.Sub(sighting.First)/2, time.Second), p.Resync))) {
+			p.sighting(n.id, p.Now)
+		}
+		if verdict.Cause == CauseOccupied && p.Listing.At.Before(sighting.First) {
+			// It may be a pool address that the listing does not show there yet.
+			return p.awaitListing()
+		}
+		return verdict
+	}
+	if failures := p.Failures[n.id]; failures.Count > 0 && !p.due(failures.retryAt()) {
+		return Verdict{CauseFailing, failures.Message}
+	}
+	return Verdict{}
+}
+
+// Obstacle says why the instance must not be given an address. The cause is empty if it may be.
+func Obstacle(instance cloud.Instance, listing Listing) Verdict {
+	_, reserved := listing.Addresses[instance.PublicIP]
+	switch {
+	case instance.Exists() && (instance.Static || reserved):
+		return Verdict{CauseOccupied, fmt.Sprintf(
+			"instance %s has the static address %s, which is not from its pool; Mooring does not push it off", instance.ID, instance.PublicIP)}
+	case instance.State != cloud.InstanceRunning:
+		return Verdict{CauseNotRunning, fmt.Sprintf("instance %s is %s", instance.ID, instance.State)}
+	default:
+		return Verdict{}
+	}
+}
+
+func (p *planner) unseen(sighting Sighting) Verdict {
+	if sighting.Err != nil {
+		return Verdict{CauseCloudError, sighting.Err.Error()}
+	}
+	return undecided
+}
+
+func (p *planner) awaitListing() Verdict {
+	p.plan.Relist = true
+	if p.Listing.Err != nil {
+		return Verdict{CauseCloudError, p.Listing.Err.Error()}
+	}
+	return undecided
+}
+
+// explainWaiting publishes the verdicts. A node that has none yet found no address.
+func (p *planner) explainWaiting() {
+	for _, n := range p.selected {
+		if n.holds {
+			continue
+		}
+		if n.waiting() {
+			n.verdict = p.exhausted(n)
+		}
+		p.plan.Verdicts[n.Name] = n.verdict
+	}
+}
+
+func (p *planner) exhausted(n *node) Verdict {
+	// "None is left" lifts a taint, so it needs a listing that is younger than the node.
+	if p.Listing.At.Before(p.Sightings[n.id].First) || slices.ContainsFunc(n.pools, func(pool *Pool) bool { return !p.listedFor(pool) }) {
+		return p.awaitListing()
+	}
+	var pools []string
+	for _, pool := range n.pools {
+		if len(pool.Spec.TagAffinity) > 0 {
+			pools = append(pools, pool.Name+" whose tags suit the node")
+		} else {
+			pools = append(pools, pool.Name)
+		}
+	}
+	return Verdict{CauseExhausted, "no free address in pool " + strings.Join(pools, " or ")}
+}

@@ -1,0 +1,39 @@
+// Package nodeutil answers the questions about a Node that several controllers ask.
+package nodeutil
+
+import (
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// DefaultLeavingTaints are set by Karpenter, the cluster autoscaler and the spot
+// termination handlers of both clouds on a node that is about to go.
+var DefaultLeavingTaints = []string{
+	"karpenter.sh/disrupted",
+	"karpenter.sh/disruption",
+	"ToBeDeletedByClusterAutoscaler",
+	"aws-node-termination-handler/spot-itn",
+	"aws-node-termination-handler/asg-lifecycle-termination",
+	"aws-node-termination-handler/scheduled-maintenance",
+	"cloud.google.com/impending-node-termination",
+}
+
+// Ready reports whether the node's Ready condition is true.
+func Ready(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// Leaving reports whether the node is cordoned, terminating, or has one of the taint keys.
+func Leaving(node *corev1.Node, taintKeys []string) bool {
+	return node.Spec.Unschedulable || node.DeletionTimestamp != nil ||
+		slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(taintKeys, t.Key) })
+}
+
+// Shows reports whether the node's status lists ip as an external address.
+func Shows(node *corev1.Node, ip netip.Addr) bool {
+	return slices.Contains(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeExternalIP, Address: ip.String()})
+}
