@@ -1,0 +1,137 @@
+// Package kube is the controllers' access to the API server: caches that say why
+// they have not synced, a transport that fences writes, and the way to patch a Node.
+package kube
+
+import (
+	"context"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Object is a pointer to an API type.
+type Object interface {
+	comparable
+	metav1.Object
+	runtime.Object
+}
+
+// Cache is an informer that also reads this process's own writes, so that a sync
+// never repeats a write because the watch has not delivered it yet.
+type Cache[T Object] struct {
+	informer cache.TypedSharedIndexInformer[T]
+
+	mu      sync.Mutex
+	written map[string]T
+}
+
+// NewCache wraps an informer, which the caller runs.
+func NewCache[T Object](informer cache.TypedSharedIndexInformer[T]) *Cache[T] {
+	c := &Cache[T]{informer: informer, written: map[string]T{}}
+	c.OnChange(func(_, _ T) { c.prune() })
+	return c
+}
+
+// OnChange calls handle for each object now cached, and for each later change.
+// before is nil for a new object, and after for a deleted one. It reports when
+// the first round is done.
+func (c *Cache[T]) OnChange(handle func(before, after T)) cache.DoneChecker {
+	var none T
+	registration, err := c.informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[T]{
+		AddFunc: func(object T) { handle(none, object) },
+		UpdateFunc: func(before, after T) {
+			// A relist shows an object that was deleted and made again as one update.
+			if before.GetUID() != after.GetUID() {
+				handle(before, none)
+				before = none
+			}
+			handle(before, after)
+		},
+		DeleteFunc: func(deleted cache.DeletedObject[T]) {
+			if deleted.OptionalObj != none {
+				handle(deleted.OptionalObj, none)
+			}
+		},
+	})
+	// It fails only on a stopped informer, and informers outlive the controllers.
+	utilruntime.Must(err)
+	return registration.HasSyncedChecker()
+}
+
+// Get returns the object with the key "name" or "namespace/name", or nil. Do not change it.
+func (c *Cache[T]) Get(key string) T {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if object, ok := c.written[key]; ok && !c.Reached(object.GetResourceVersion()) {
+		return object
+	}
+	item, _, _ := c.informer.GetStore().GetByKey(key)
+	object, _ := item.(T)
+	return object
+}
+
+// List returns the objects that the watch has delivered, with this process's later edits.
+func (c *Cache[T]) List() []T {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	items := c.informer.GetStore().List()
+	objects := make([]T, len(items))
+	for i, item := range items {
+		objects[i], _ = item.(T)
+		if written, ok := c.written[cache.MetaObjectToName(objects[i]).String()]; ok && Newer(written, objects[i]) {
+			objects[i] = written
+		}
+	}
+	return objects
+}
+
+// Wrote takes the API server's reply to a write.
+func (c *Cache[T]) Wrote(object T) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	key := cache.MetaObjectToName(object).String()
+	if known, ok := c.written[key]; !c.Reached(object.GetResourceVersion()) && (!ok || Newer(object, known)) {
+		c.written[key] = object
+	}
+}
+
+// Reached reports whether the cache has every change up to a resourceVersion.
+func (c *Cache[T]) Reached(version string) bool {
+	order, err := resourceversion.CompareResourceVersion(c.informer.GetStore().LastStoreSyncResourceVersion(), version)
+	return err == nil && order >= 0
+}
+
+func (c *Cache[T]) prune() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for key, object := range c.written {
+		if c.Reached(object.GetResourceVersion()) {
+			delete(c.written, key)
+		}
+	}
+}
+
+// Synced reports whether the first listing is in.
+func (c *Cache[T]) Synced() bool { return c.informer.HasSynced() }
+
+// Run keeps the cache up to date until ctx ends.
+func (c *Cache[T]) Run(ctx context.Context) { c.informer.RunWithContext(ctx) }
+
+// Newer reports whether a was written after b. Both are of one resource.
+func Newer(a, b metav1.Object) bool {
+	order, err := resourceversion.CompareResourceVersion(a.GetResourceVersion(), b.GetResourceVersion())
+	return err == nil && order > 0
+}
+
+// Latest returns whichever of a change's two sides exists, the later one first.
+func Latest[T Object](before, after T) T {
+	var none T
+	if after != none {
+		return after
+	}
+	return before
+}

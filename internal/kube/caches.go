@@ -1,0 +1,84 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+)
+
+// Caches are the informers that the enabled controllers asked for, one for each resource.
+type Caches struct {
+	entries []*Entry
+}
+
+// Entry is one resource's cache.
+type Entry struct {
+	// Resource is the plural name with its group, as in a CRD's name.
+	Resource string
+
+	cache interface {
+		Run(context.Context)
+		Synced() bool
+	}
+	failure atomic.Pointer[error]
+}
+
+// Share returns the cache of a resource, and builds its informer on first use.
+func Share[T Object](caches *Caches, resource string, build func() cache.TypedSharedIndexInformer[T]) *Cache[T] {
+	for _, entry := range caches.entries {
+		if shared, ok := entry.cache.(*Cache[T]); ok && entry.Resource == resource {
+			return shared
+		}
+	}
+	informer := build()
+	shared := NewCache(informer)
+	entry := &Entry{Resource: resource, cache: shared}
+	// It fails only on an informer that has started.
+	utilruntime.Must(informer.SetWatchErrorHandlerWithContext(entry.explain))
+	caches.entries = append(caches.entries, entry)
+	return shared
+}
+
+// Entries returns every cache.
+func (c *Caches) Entries() []*Entry { return c.entries }
+
+// Run runs every informer until ctx ends.
+func (c *Caches) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	for _, entry := range c.entries {
+		running.Go(func() { entry.cache.Run(ctx) })
+	}
+	running.Wait()
+}
+
+// Check returns nil once the cache has synced, and until then what stands in the way.
+func (e *Entry) Check() error {
+	if e.cache.Synced() {
+		return nil
+	}
+	if failure := e.failure.Load(); failure != nil {
+		return *failure
+	}
+	return errors.New("the cache has not synced yet")
+}
+
+func (e *Entry) explain(ctx context.Context, reflector *cache.Reflector, err error) {
+	switch {
+	case apierrors.IsNotFound(err):
+		err = fmt.Errorf("the CRD %s is not installed: apply deploy/crds", e.Resource)
+		klog.FromContext(ctx).Error(err, "Cannot watch a resource", "resource", e.Resource)
+	case apierrors.IsForbidden(err):
+		err = fmt.Errorf("RBAC must allow list and watch on %s: %w", e.Resource, err)
+		klog.FromContext(ctx).Error(err, "Cannot watch a resource", "resource", e.Resource)
+	default:
+		cache.DefaultWatchErrorHandler(ctx, reflector, err)
+	}
+	e.failure.Store(&err)
+}

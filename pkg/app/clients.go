@@ -1,0 +1,112 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/klog/v2"
+
+	"mooring.dev/mooring/internal/kube"
+	"mooring.dev/mooring/internal/version"
+	"mooring.dev/mooring/pkg/client/clientset/versioned"
+	mooringscheme "mooring.dev/mooring/pkg/client/clientset/versioned/scheme"
+	"mooring.dev/mooring/pkg/controller"
+	"mooring.dev/mooring/pkg/leaderelection"
+)
+
+const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
+
+// connect builds the clients, the elector and the controllers' environment.
+// The lease and Events get clients of their own, and so their own rate limits.
+func (m *manager) connect(ctx context.Context) error {
+	o := m.options
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = o.Kubernetes.Kubeconfig
+	overrides := &clientcmd.ConfigOverrides{}
+	overrides.ClusterInfo.Server = o.Kubernetes.APIServer
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
+	base, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return errors.New("no cluster to talk to: set --kubeconfig or KUBECONFIG, or run in a pod")
+	}
+	if err != nil {
+		return fmt.Errorf("loading the kubeconfig: %w", err)
+	}
+	base.QPS, base.Burst, base.UserAgent = o.Kubernetes.QPS, o.Kubernetes.Burst, "mooring/"+version.String()
+
+	if o.LeaderElection.Enabled.On && !o.DryRun.On {
+		if err := m.joinElection(rest.CopyConfig(base), loader); err != nil {
+			return err
+		}
+	}
+
+	base.Wrap(m.gate.Wrap(m.fence))
+	m.env = &controller.Env{Caches: &kube.Caches{}, Workers: o.Workers, DryRun: o.DryRun.On, LastOutage: m.gate.LastOutage}
+	if m.env.Kube, err = kubernetes.NewForConfig(base); err != nil {
+		return err
+	}
+	if m.env.Mooring, err = versioned.NewForConfig(base); err != nil {
+		return err
+	}
+	m.env.Events, err = newRecorder(ctx, base, o.DryRun.On)
+	return err
+}
+
+func (m *manager) joinElection(config *rest.Config, loader clientcmd.ClientConfig) error {
+	o := m.options.LeaderElection
+	configured, _, err := loader.Namespace()
+	if err != nil {
+		return fmt.Errorf("loading the kubeconfig: %w", err)
+	}
+	// Outside a pod there is no such file.
+	own, _ := os.ReadFile(podNamespaceFile)
+
+	config.Wrap(m.gate.Wrap(nil))
+	client, err := coordinationclient.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	m.elector, err = leaderelection.New(client, leaderelection.Config{
+		Namespace:     cmp.Or(string(o.Namespace), strings.TrimSpace(string(own)), configured),
+		Name:          string(o.ResourceName),
+		LeaseDuration: o.LeaseDuration, RenewDeadline: o.RenewDeadline, RetryPeriod: o.RetryPeriod,
+		NodeName: ownNodeName(),
+	})
+	return err
+}
+
+func newRecorder(ctx context.Context, config *rest.Config, dryRun bool) (record.EventRecorder, error) {
+	client, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	kinds := runtime.NewScheme()
+	if err := errors.Join(scheme.AddToScheme(kinds), mooringscheme.AddToScheme(kinds)); err != nil {
+		return nil, err
+	}
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
+	// Warnings are logged at any verbosity, since Events expire within the hour.
+	broadcaster.StartEventWatcher(func(e *corev1.Event) {
+		if e.Type == corev1.EventTypeWarning {
+			klog.FromContext(ctx).Info("Warning", "kind", e.InvolvedObject.Kind, "object", klog.KRef(e.InvolvedObject.Namespace, e.InvolvedObject.Name),
+				"reason", e.Reason, "message", e.Message)
+		}
+	})
+	if !dryRun {
+		broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: client.Events(corev1.NamespaceAll)})
+	}
+	return broadcaster.NewRecorder(kinds, corev1.EventSource{Component: "mooring"}), nil
+}

@@ -1,0 +1,69 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"mooring.dev/mooring/internal/nodeutil"
+	"mooring.dev/mooring/internal/providers"
+	"mooring.dev/mooring/pkg/controller"
+	"mooring.dev/mooring/pkg/controller/address"
+)
+
+// descriptor is one entry of --controllers.
+type descriptor struct {
+	name  string
+	build func(context.Context, *manager) (controller.Interface, error)
+}
+
+var descriptors = []descriptor{
+	{"address", buildAddress},
+}
+
+func enabledControllers(list List) ([]descriptor, error) {
+	var known []string
+	for _, d := range descriptors {
+		known = append(known, d.name)
+	}
+	var words []string
+	for _, word := range list {
+		word = strings.ToLower(word)
+		if word != "*" && !slices.Contains(known, strings.TrimPrefix(word, "-")) {
+			return nil, fmt.Errorf("--controllers: unknown controller %q; there are %s", word, strings.Join(known, ", "))
+		}
+		words = append(words, word)
+	}
+	enabled := slices.DeleteFunc(slices.Clone(descriptors), func(d descriptor) bool {
+		return slices.Contains(words, "-"+d.name) || (!slices.Contains(words, d.name) && !slices.Contains(words, "*"))
+	})
+	if len(enabled) == 0 {
+		return nil, errors.New("--controllers turns no controller on; for all but one, write *,-NAME")
+	}
+	return enabled, nil
+}
+
+func buildAddress(ctx context.Context, m *manager) (controller.Interface, error) {
+	options := m.options.Address
+	provider, err := providers.Addresses(ctx, m.cloudConfig())
+	if err != nil {
+		return nil, err
+	}
+	config := address.Config{
+		Cloud:         provider,
+		ResyncPeriod:  options.ResyncPeriod,
+		LeavingTaints: nodeutil.DefaultLeavingTaints,
+		NodeName:      ownNodeName(),
+		Yield:         m.yield,
+		Pool:          options.Pool,
+	}
+	if options.LeavingTaints != nil {
+		config.LeavingTaints = *options.LeavingTaints
+	}
+	return address.New(m.env, config), nil
+}
+
+func ownNodeName() string { return strings.TrimSpace(os.Getenv("NODE_NAME")) }

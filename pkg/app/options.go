@@ -1,0 +1,107 @@
+package app
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+// Options are the manager's settings. Each has a flag and a MOORING_* variable.
+type Options struct {
+	Controllers List `long:"controllers" env:"MOORING_CONTROLLERS" default:"address" description:"Controllers to run, as a comma list: NAME turns one on, -NAME off, * all on"`
+	Workers     int  `long:"workers" env:"MOORING_WORKERS" default:"64" description:"Workers for each queue"`
+	DryRun      Bool `long:"dry-run" env:"MOORING_DRY_RUN" optional:"yes" optional-value:"true" description:"Log what would be done; write nothing and take no lease"`
+
+	HealthProbeAddress string `long:"health-probe-address" env:"MOORING_HEALTH_PROBE_ADDRESS" default:":8081" description:"Where to serve /healthz, /readyz and /metrics"`
+	Version            Bool   `long:"version" optional:"yes" optional-value:"true" description:"Print the version and exit"`
+
+	Kubernetes     KubernetesOptions     `group:"Kubernetes"`
+	Cloud          CloudOptions          `group:"Cloud"`
+	Address        AddressOptions        `group:"The address controller"`
+	LeaderElection LeaderElectionOptions `group:"Leader election"`
+	Logging        LoggingOptions        `group:"Logging"`
+}
+
+// KubernetesOptions say how to reach the API server.
+type KubernetesOptions struct {
+	Kubeconfig string  `long:"kubeconfig" env:"MOORING_KUBECONFIG" description:"Path of a kubeconfig (default: KUBECONFIG, ~/.kube/config, then in-cluster)"`
+	APIServer  string  `long:"apiserver" env:"MOORING_APISERVER" description:"URL of the API server, in place of the kubeconfig's"`
+	QPS        float32 `long:"kube-api-qps" env:"MOORING_KUBE_API_QPS" default:"300" description:"Requests a second to the API server; negative for no limit"`
+	Burst      int     `long:"kube-api-burst" env:"MOORING_KUBE_API_BURST" default:"500" description:"Burst of requests to the API server"`
+
+	ClusterName string `long:"cluster-name" env:"MOORING_CLUSTER_NAME" description:"Marks the DNS records that this cluster owns (default: the UID of kube-system)"`
+}
+
+// CloudOptions say which cloud to use, and how much.
+type CloudOptions struct {
+	Name        Word    `long:"cloud" env:"MOORING_CLOUD" default:"aws" description:"aws or gcp"`
+	Region      Word    `long:"region" env:"MOORING_REGION" description:"Region of the addresses (default: the SDK's usual rules)"`
+	GCPProject  Word    `long:"gcp-project" env:"MOORING_GCP_PROJECT" description:"Project of the addresses (default: the SDK's usual rules)"`
+	GCPEndpoint string  `long:"gcp-endpoint" env:"MOORING_GCP_ENDPOINT" description:"Base URL in place of Google's; for AWS set AWS_ENDPOINT_URL"`
+	QPS         float64 `long:"cloud-qps" env:"MOORING_CLOUD_QPS" description:"Calls a second for each action (default: the cloud's documented limit)"`
+	Burst       int     `long:"cloud-burst" env:"MOORING_CLOUD_BURST" description:"Burst of calls for each action (default: the cloud's documented limit)"`
+}
+
+// AddressOptions are the address controller's.
+type AddressOptions struct {
+	ResyncPeriod  time.Duration `long:"resync-period" env:"MOORING_RESYNC_PERIOD" default:"30s" description:"How often the cloud is compared with the records"`
+	LeavingTaints *List         `long:"leaving-taints" env:"MOORING_LEAVING_TAINTS" description:"Taint keys that mark a node as leaving, as a comma list (default: those of Karpenter, the cluster autoscaler and the spot termination handlers)"`
+
+	// Pool, if set, is kept in existence with these selectors. It has no flag.
+	Pool *v1alpha1.AddressPool `no-flag:"yes"`
+}
+
+// LeaderElectionOptions set up the Lease.
+type LeaderElectionOptions struct {
+	Enabled       Bool          `long:"enable-leader-election" env:"MOORING_ENABLE_LEADER_ELECTION" default:"true" optional:"yes" optional-value:"true" description:"Work only while holding the lease"`
+	LeaseDuration time.Duration `long:"leader-elect-lease-duration" env:"MOORING_LEADER_ELECT_LEASE_DURATION" default:"15s" description:"How long a standby waits for a silent leader"`
+	RenewDeadline time.Duration `long:"leader-elect-renew-deadline" env:"MOORING_LEADER_ELECT_RENEW_DEADLINE" default:"10s" description:"How long a leader tries to renew before it exits"`
+	RetryPeriod   time.Duration `long:"leader-elect-retry-period" env:"MOORING_LEADER_ELECT_RETRY_PERIOD" default:"2s" description:"Time between attempts to take or renew the lease"`
+	ResourceLock  Word          `long:"leader-elect-resource-lock" env:"MOORING_LEADER_ELECT_RESOURCE_LOCK" default:"leases" description:"Kind of lock; only leases"`
+	ResourceName  Word          `long:"leader-elect-resource-name" env:"MOORING_LEADER_ELECT_RESOURCE_NAME" default:"mooring" description:"Name of the Lease"`
+	Namespace     Word          `long:"leader-elect-namespace" env:"MOORING_LEADER_ELECT_NAMESPACE" description:"Namespace of the Lease (default: the pod's own, or else the kubeconfig's)"`
+}
+
+// LoggingOptions are component-base's.
+type LoggingOptions struct {
+	Verbosity      uint32        `short:"v" long:"v" env:"MOORING_V" description:"Verbosity: 2 logs every change, 4 every cloud call"`
+	VModule        string        `long:"vmodule" env:"MOORING_VMODULE" description:"Verbosity by file, as pattern=N,..."`
+	Format         Word          `long:"logging-format" env:"MOORING_LOGGING_FORMAT" default:"text" description:"text or json"`
+	FlushFrequency time.Duration `long:"log-flush-frequency" env:"MOORING_LOG_FLUSH_FREQUENCY" default:"5s" description:"Longest time between log flushes"`
+}
+
+const maxWorkers = 1000
+
+// Validate names every setting that is out of range.
+func (o *Options) Validate() error {
+	var problems []error
+	check := func(ok bool, flag, requirement string) {
+		if !ok {
+			problems = append(problems, fmt.Errorf("--%s must be %s", flag, requirement))
+		}
+	}
+	oneOf := func(value Word, flag string, choices ...string) {
+		check(slices.Contains(choices, string(value)), flag, fmt.Sprintf("%s, not %q", strings.Join(choices, " or "), value))
+	}
+	oneOf(o.Cloud.Name, "cloud", "aws", "gcp")
+	oneOf(o.LeaderElection.ResourceLock, "leader-elect-resource-lock", "leases")
+	oneOf(o.Logging.Format, "logging-format", "text", "json")
+	check(o.Workers >= 1 && o.Workers <= maxWorkers, "workers", fmt.Sprintf("between 1 and %d", maxWorkers))
+	check(o.Kubernetes.QPS != 0, "kube-api-qps", "positive, or negative for no limit")
+	check(o.Kubernetes.Burst > 0, "kube-api-burst", "positive")
+	check(o.Cloud.QPS >= 0, "cloud-qps", "positive")
+	check(o.Cloud.Burst >= 0, "cloud-burst", "positive")
+	check(o.Address.ResyncPeriod >= 100*time.Millisecond, "resync-period", "at least 100ms")
+
+	lease := o.LeaderElection
+	// A Lease stores whole seconds, and the rest would be cut off.
+	check(lease.LeaseDuration.Truncate(time.Second) > lease.RenewDeadline, "leader-elect-lease-duration", "longer, in whole seconds, than --leader-elect-renew-deadline")
+	check(lease.RetryPeriod > 0 && lease.RenewDeadline > lease.RetryPeriod*6/5, "leader-elect-renew-deadline", "more than 1.2 times --leader-elect-retry-period")
+
+	_, err := enabledControllers(o.Controllers)
+	return errors.Join(append(problems, err)...)
+}

@@ -1,0 +1,75 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"k8s.io/component-base/metrics/legacyregistry"
+	"k8s.io/klog/v2"
+)
+
+// check is one named part of a probe.
+type check struct {
+	name string
+	run  func() error
+}
+
+// serveProbes serves until ctx ends. No check calls the cloud: a restart mends no outage there.
+func (m *manager) serveProbes(ctx context.Context) error {
+	var live, ready []check
+	for _, entry := range m.env.Caches.Entries() {
+		ready = append(ready, check{"cache " + entry.Resource, entry.Check})
+	}
+	if m.elector != nil {
+		live = append(live, check{"leader-election", m.elector.Healthy})
+		ready = append(ready, check{"lease-access", m.elector.Permitted})
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /healthz", probe(live))
+	mux.Handle("GET /readyz", probe(ready))
+	mux.Handle("GET /metrics", legacyregistry.Handler())
+
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", m.options.HealthProbeAddress)
+	if err != nil {
+		return fmt.Errorf("--health-probe-address: %w", err)
+	}
+	logger := klog.FromContext(ctx)
+	logger.Info("Serving probes and metrics", "address", listener.Addr().String())
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			logger.Error(err, "The probe server stopped")
+		}
+	}()
+	return nil
+}
+
+// probe answers as the API server's own probes do, but with the reasons.
+func probe(checks []check) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var report strings.Builder
+		failed := false
+		for _, c := range checks {
+			if err := c.run(); err != nil {
+				failed = true
+				fmt.Fprintf(&report, "[-]%s failed: %v\n", c.name, err)
+			} else {
+				fmt.Fprintf(&report, "[+]%s ok\n", c.name)
+			}
+		}
+		switch {
+		case failed:
+			http.Error(w, strings.TrimSpace(report.String()), http.StatusServiceUnavailable)
+		case r.URL.Query().Has("verbose"):
+			fmt.Fprint(w, report.String(), "ok")
+		default:
+			fmt.Fprint(w, "ok")
+		}
+	}
+}

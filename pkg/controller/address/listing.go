@@ -1,0 +1,118 @@
+package address
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+
+	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+// listing is the cloud's list of addresses, corrected by the changes that the
+// cloud has confirmed but may not list yet.
+type listing struct {
+	cloud  cloud.Addresses
+	clock  clock.PassiveClock
+	settle time.Duration
+
+	mu      sync.Mutex
+	current addressplan.Listing
+	// replaced has the bindings that our own recent changes put an end to.
+	replaced map[netip.Addr][]replacement
+	// missingSince has the addresses that recent listings have lacked.
+	missingSince map[netip.Addr]time.Time
+}
+
+type replacement struct {
+	old cloud.Binding
+	at  time.Time
+}
+
+func newListing(provider cloud.Addresses, clock clock.PassiveClock, settle time.Duration) *listing {
+	return &listing{cloud: provider, clock: clock, settle: settle, replaced: map[netip.Addr][]replacement{}}
+}
+
+func (l *listing) snapshot() addressplan.Listing {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	snapshot := l.current
+	snapshot.Addresses = maps.Clone(snapshot.Addresses)
+	return snapshot
+}
+
+// get returns an address if it is listed, and when the listing was asked for.
+func (l *listing) get(ip netip.Addr) (address cloud.Address, listed bool, at time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	address, listed = l.current.Addresses[ip]
+	return address, listed, l.current.At
+}
+
+// refresh lists the addresses. A failure leaves the last good listing in place.
+func (l *listing) refresh(ctx context.Context, generations map[types.UID]int64) error {
+	asked := l.clock.Now()
+	listed, err := l.cloud.List(ctx)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.current.Err = err; err != nil {
+		return err
+	}
+	for ip, recent := range l.replaced {
+		if l.replaced[ip] = slices.DeleteFunc(recent, func(r replacement) bool { return asked.Sub(r.at) > l.settle }); len(l.replaced[ip]) == 0 {
+			delete(l.replaced, ip)
+		}
+	}
+	addresses := make(map[netip.Addr]cloud.Address, len(listed))
+	for _, address := range listed {
+		lags := func(r replacement) bool { return asked.Before(r.at) || sameBinding(r.old, address.Binding) }
+		if known, ok := l.current.Addresses[address.IP]; ok && slices.ContainsFunc(l.replaced[address.IP], lags) {
+			address.Binding = known.Binding
+		}
+		addresses[address.IP] = address
+	}
+	l.keepMissing(addresses, asked)
+	l.current = addressplan.Listing{Addresses: addresses, At: asked, Generations: generations}
+	return nil
+}
+
+// keepMissing rides out a listing that is short or empty for a moment.
+func (l *listing) keepMissing(addresses map[netip.Addr]cloud.Address, now time.Time) {
+	missingSince := map[netip.Addr]time.Time{}
+	for ip, address := range l.current.Addresses {
+		if _, ok := addresses[ip]; ok {
+			continue
+		}
+		if since := cmp.Or(l.missingSince[ip], now); now.Sub(since) < l.settle {
+			addresses[ip], missingSince[ip] = address, since
+		}
+	}
+	l.missingSince = missingSince
+}
+
+// confirm takes a change that the cloud has confirmed.
+func (l *listing) confirm(ip netip.Addr, old, binding cloud.Binding) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if address, ok := l.current.Addresses[ip]; ok {
+		l.replaced[ip] = append(l.replaced[ip], replacement{old, l.clock.Now()})
+		// Someone else may have the address by now; a detachment says nothing about that.
+		if binding.InUse() || address.Binding.Interface == old.Interface {
+			address.Binding = binding
+		}
+		l.current.Addresses[ip] = address
+	}
+}
+
+// sameBinding allows for an association ID that we never learned.
+func sameBinding(ours, listed cloud.Binding) bool {
+	return ours.InUse() == listed.InUse() && ours.Interface == listed.Interface && (ours.ID == "" || ours.ID == listed.ID)
+}

@@ -1,0 +1,38 @@
+package address
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+// syncNode makes a Node's labels, taints and addresses follow the records.
+func (c *addressController) syncNode(ctx context.Context, name string) error {
+	node := c.nodes.Get(name)
+	if node == nil {
+		return nil
+	}
+	c.mu.Lock()
+	verdict := c.plan.Verdicts[name]
+	c.mu.Unlock()
+
+	state := addressplan.NodeState{Node: node, Pools: c.currentPools(), Verdict: verdict, Record: c.records.get, PublicDNSName: c.Cloud.PublicDNSName}
+	for _, record := range c.records.about(name) {
+		holder := addressplan.StatusOf(record).Holder()
+		if holder != nil && holder.NodeName == name && holder.ProviderID == node.Spec.ProviderID &&
+			(state.Held == nil || record.Status.Phase == v1alpha1.PhaseAttached) {
+			state.Held = record
+		}
+	}
+	if err := c.nodes.Patch(ctx, node, state.Mark()); err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	if tags := state.UnfitTags(); len(tags) > 0 && node.Labels[v1alpha1.AddressLabel] != state.Held.Name {
+		c.Events.Eventf(node, corev1.EventTypeWarning, "TagNotCopied", "The tags %q of address %s have values that a label cannot hold", tags, state.Held.Name)
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+package address
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+// syncPool keeps a pool's finalizer, and publishes the last plan's report on it.
+func (c *addressController) syncPool(ctx context.Context, name string) error {
+	pool := c.pools.Get(name)
+	if c.DryRun {
+		return nil
+	}
+	if pool == nil {
+		return c.createOwnPool(ctx, name)
+	}
+	c.mu.Lock()
+	report := c.plan.Pools[name]
+	c.mu.Unlock()
+	current := report != nil && report.Ready != nil && report.UID == pool.UID && report.Generation == pool.Generation
+
+	next := pool.DeepCopy()
+	switch held := slices.Contains(pool.Finalizers, v1alpha1.PoolFinalizer); {
+	case !held && pool.DeletionTimestamp == nil:
+		next.Finalizers = append(next.Finalizers, v1alpha1.PoolFinalizer)
+	case current && report.Cleared:
+		next.Finalizers = slices.DeleteFunc(next.Finalizers, func(f string) bool { return f == v1alpha1.PoolFinalizer })
+	}
+	if c.Pool != nil && c.Pool.Name == name {
+		next.Spec.NodeSelector, next.Spec.AddressSelector = c.Pool.Spec.NodeSelector, c.Pool.Spec.AddressSelector
+		for key, value := range c.Pool.Annotations {
+			metav1.SetMetaDataAnnotation(&next.ObjectMeta, key, value)
+		}
+	}
+
+	client := c.Mooring.MooringV1alpha1().AddressPools()
+	var err error
+	switch {
+	case !equality.Semantic.DeepEqual(pool, next):
+		next, err = client.Update(ctx, next, metav1.UpdateOptions{})
+	case current:
+		if next.Status = report.Status(&pool.Status, c.clock.Now()); equality.Semantic.DeepEqual(pool.Status, next.Status) {
+			return nil
+		}
+		next, err = client.UpdateStatus(ctx, next, metav1.UpdateOptions{})
+	}
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("writing AddressPool %s: %w", name, err)
+	}
+	c.pools.Wrote(next)
+	return nil
+}
+
+func (c *addressController) createOwnPool(ctx context.Context, name string) error {
+	if c.Pool == nil || c.Pool.Name != name {
+		return nil
+	}
+	_, err := c.Mooring.MooringV1alpha1().AddressPools().Create(ctx, c.Pool, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("creating AddressPool %s: %w", name, err)
+	}
+	klog.FromContext(ctx).V(2).Info("Created the pool", "pool", klog.KObj(c.Pool))
+	return nil
+}
+
+// withOwnPool plans with the pool that the command line asks for, even before it is written.
+func (c *addressController) withOwnPool(pools []*v1alpha1.AddressPool) []*v1alpha1.AddressPool {
+	if c.Pool == nil {
+		return pools
+	}
+	i := slices.IndexFunc(pools, func(p *v1alpha1.AddressPool) bool { return p.Name == c.Pool.Name })
+	switch {
+	case i >= 0:
+		pools[i] = pools[i].DeepCopy()
+		pools[i].Spec.NodeSelector, pools[i].Spec.AddressSelector = c.Pool.Spec.NodeSelector, c.Pool.Spec.AddressSelector
+	case c.DryRun:
+		pools = append(pools, c.Pool)
+	}
+	return pools
+}

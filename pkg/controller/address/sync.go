@@ -1,0 +1,227 @@
+package address
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+
+	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+// pollDelay is the pause before a step that waits for something else is tried again.
+const pollDelay = 250 * time.Millisecond
+
+// errWait ends a sync that has nothing to do yet, without counting as a failure.
+var errWait = errors.New("waiting")
+
+// attempt is what this process knows of its calls for one record's current intent.
+type attempt struct {
+	// intent is the resourceVersion that the intent had when this process met it.
+	intent string
+	// answered counts the calls with a known outcome, failed the calls that failed.
+	answered, failed int
+	// doubtAt is when a call last went unanswered; zero if every outcome is known.
+	doubtAt time.Time
+	// inUseAt is when the cloud last said that the address is in use.
+	inUseAt time.Time
+}
+
+// token stays the same until an outcome is known, and at first is the same on
+// the next leader, whose call then joins an operation that is still running.
+func (a *attempt) token(record *v1alpha1.PublicAddress) string {
+	return fmt.Sprintf("%s/%s/%d", record.UID, a.intent, a.answered)
+}
+
+func (a *attempt) inDoubt() bool { return !a.doubtAt.IsZero() }
+
+// note takes the outcome of a change.
+func (a *attempt) note(err error, now time.Time) {
+	switch {
+	case cloud.OutcomeUnknown(err):
+		a.doubtAt = now
+		a.failed++
+	case errors.Is(err, cloud.ErrNotSent):
+	case errors.Is(err, cloud.ErrThrottled), err == nil:
+		a.answered++
+	default:
+		a.answered++
+		a.failed++
+	}
+}
+
+// task is one worker's turn on one address.
+type task struct {
+	*addressController
+	ip      netip.Addr
+	record  *v1alpha1.PublicAddress
+	attempt *attempt
+}
+
+func (t *task) status() *addressplan.Status { return addressplan.StatusOf(t.record) }
+
+// syncAddress writes the plan's order, if there is one, and then drives the cloud to the record's intent.
+func (c *addressController) syncAddress(ctx context.Context, ip netip.Addr) error {
+	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("address", ip))
+	if !c.begin(ip) {
+		c.urgent.AddAfter(ip, pollDelay/5)
+		return nil
+	}
+	t := &task{addressController: c, ip: ip}
+	defer t.end()
+
+	err := t.takeOrder(ctx)
+	for err == nil && t.record != nil && t.status().Busy() && !c.waitsForOtherReplica(t.status()) {
+		err = t.step(ctx)
+	}
+	switch {
+	case errors.Is(err, errWait):
+		c.urgent.AddAfter(ip, pollDelay)
+		return nil
+	case errors.Is(err, errPaused):
+		return nil
+	default:
+		return err
+	}
+}
+
+// begin keeps the two queues from working on one address at once.
+func (c *addressController) begin(ip netip.Addr) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer c.working.Insert(ip)
+	return !c.working.Has(ip)
+}
+
+func (t *task) end() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.working.Delete(t.ip)
+	delete(t.attempts, t.ip)
+	if t.attempt != nil && t.record != nil && t.status().Busy() {
+		t.attempts[t.ip] = t.attempt
+	}
+}
+
+// errPaused ends a sync until the pool changes.
+var errPaused = errors.New("the pool is paused")
+
+func (t *task) step(ctx context.Context) error {
+	if t.attempt == nil {
+		// Someone else wrote this intent, and may have acted on it.
+		t.attempt = &attempt{intent: t.record.ResourceVersion, doubtAt: t.clock.Now()}
+	}
+	if t.record.UID == "" {
+		return t.write(ctx, t.record)
+	}
+	if err := t.unpaused(); err != nil {
+		return err
+	}
+	if name, requested := addressplan.RequestedNode(t.record); requested && name == nodeName(t.record.Status.Target) {
+		return t.endRequest(ctx)
+	}
+	switch t.record.Status.Phase {
+	case v1alpha1.PhaseAttaching:
+		return t.attach(ctx)
+	case v1alpha1.PhaseDetaching:
+		return t.detach(ctx)
+	default:
+		return t.restoreEphemeral(ctx)
+	}
+}
+
+func (t *task) pool() *addressplan.Pool {
+	return addressplan.FindPool(t.currentPools(), t.record.Spec.Pool)
+}
+
+func (t *task) unpaused() error {
+	if pool := t.pool(); pool.Live() && pool.Spec.Paused {
+		return errPaused
+	}
+	return nil
+}
+
+// waitsForOtherReplica reports whether the record's next step would cut this process off.
+func (c *addressController) waitsForOtherReplica(status *addressplan.Status) bool {
+	var next *v1alpha1.Placement
+	switch status.Phase {
+	case v1alpha1.PhaseAttaching:
+		next = status.Target
+	case v1alpha1.PhaseDetaching:
+		next = status.Former
+	default:
+		return false
+	}
+	return next.NodeName == c.leaderNode()
+}
+
+// advance records a transition, which begins a new attempt.
+func (t *task) advance(ctx context.Context, transition func(status *addressplan.Status, now time.Time)) error {
+	next := t.record.DeepCopy()
+	transition(addressplan.StatusOf(next), t.clock.Now())
+	if err := t.write(ctx, next); err != nil {
+		return err
+	}
+	t.attempt = &attempt{intent: t.record.ResourceVersion}
+	return nil
+}
+
+func (t *task) write(ctx context.Context, next *v1alpha1.PublicAddress) error {
+	saved, err := t.records.save(ctx, t.record, next)
+	if err != nil {
+		return err
+	}
+	before := t.record
+	t.record = saved
+	t.tell(ctx, before)
+	return nil
+}
+
+// tell logs what a write changed, and gives the nodes concerned their Events.
+func (t *task) tell(ctx context.Context, before *v1alpha1.PublicAddress) {
+	var old v1alpha1.PublicAddressStatus
+	if before != nil {
+		old = before.Status
+	}
+	status := t.record.Status
+	if old.Phase != status.Phase {
+		klog.FromContext(ctx).V(2).Info("An address changed phase", "pool", t.record.Spec.Pool, "phase", status.Phase,
+			"target", nodeName(status.Target), "reason", status.Reason)
+	}
+	if old.NodeName == status.NodeName {
+		return
+	}
+	if node := t.nodes.Get(old.NodeName); node != nil {
+		t.Events.Eventf(node, corev1.EventTypeNormal, "AddressDetached", "Address %s is off the node (%s)", t.ip, status.Reason)
+	}
+	if node := t.nodes.Get(status.NodeName); node != nil {
+		t.Events.Eventf(node, corev1.EventTypeNormal, "AddressAttached", "Address %s of pool %s is on the node (%s)", t.ip, t.record.Spec.Pool, status.Reason)
+	}
+}
+
+// trouble puts a failed call on the record, and returns it so that the sync is retried.
+func (t *task) trouble(ctx context.Context, err error) error {
+	if errors.Is(err, cloud.ErrThrottled) || errors.Is(err, cloud.ErrNotSent) || ctx.Err() != nil {
+		return err
+	}
+	next := t.record.DeepCopy()
+	addressplan.StatusOf(next).Trouble(err.Error(), t.clock.Now())
+	return errors.Join(err, t.write(ctx, next))
+}
+
+func (c *addressController) warnNode(name, reason, message string) {
+	if node := c.nodes.Get(name); node != nil {
+		c.Events.Event(node, corev1.EventTypeWarning, reason, message)
+	}
+}
+
+func (c *addressController) instanceID(at *v1alpha1.Placement) cloud.InstanceID {
+	id, _ := c.Cloud.ParseProviderID(at.ProviderID)
+	return id
+}

@@ -1,0 +1,61 @@
+package leaderelection
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+)
+
+// timedLock notes when the lease was last renewed, and why it cannot be had.
+type timedLock struct {
+	resourcelock.Interface
+	// timeout keeps one hung request from using up the renew deadline.
+	timeout time.Duration
+
+	renewed   atomic.Pointer[time.Time]
+	forbidden atomic.Pointer[error]
+}
+
+func (l *timedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, l.timeout)
+	defer cancel()
+	record, raw, err := l.Interface.Get(ctx)
+	if !apierrors.IsNotFound(err) {
+		l.note(err)
+	}
+	return record, raw, err
+}
+
+func (l *timedLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.write(ctx, record, l.Interface.Create)
+}
+
+func (l *timedLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.write(ctx, record, l.Interface.Update)
+}
+
+func (l *timedLock) write(ctx context.Context, record resourcelock.LeaderElectionRecord,
+	send func(context.Context, resourcelock.LeaderElectionRecord) error,
+) error {
+	ctx, cancel := context.WithTimeout(ctx, l.timeout)
+	defer cancel()
+	// From before the request: others start their count no earlier than that.
+	sent := time.Now()
+	err := send(ctx, record)
+	if err == nil {
+		l.renewed.Store(&sent)
+	}
+	l.note(err)
+	return err
+}
+
+func (l *timedLock) note(err error) {
+	if apierrors.IsForbidden(err) {
+		l.forbidden.Store(&err)
+	} else {
+		l.forbidden.Store(nil)
+	}
+}

@@ -1,0 +1,66 @@
+package leaderelection
+
+import (
+	"context"
+	"strings"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+)
+
+// A leader that must get off its node says so on the Lease, a standby on another
+// node answers there, and the leader then writes that standby in as the holder.
+// Standbys write nothing at other times, so this is the only way to know of one.
+const (
+	// yieldAnnotation is "IDENTITY@NODE", so that it lapses with its writer's term.
+	yieldAnnotation     = "mooring.dev/yield"
+	successorAnnotation = "mooring.dev/successor"
+)
+
+// Yield says whether the leader wants to hand over to a standby on another node.
+// With no such standby it stays the leader.
+func (e *Elector) Yield(wanted bool) {
+	if e.yieldFrom.Swap(wanted) != wanted {
+		e.signal()
+	}
+}
+
+// seekSuccessor posts or withdraws the request, and returns who has answered it.
+func (e *Elector) seekSuccessor(ctx context.Context) string {
+	lease := e.lease()
+	if lease == nil || holderOf(lease) != e.lock.Identity() {
+		return ""
+	}
+	request := ""
+	if e.yieldFrom.Load() {
+		request = e.lock.Identity() + "@" + e.config.NodeName
+	}
+	if lease.Annotations[yieldAnnotation] != request {
+		e.annotate(ctx, lease, request, "")
+		return ""
+	}
+	return lease.Annotations[successorAnnotation]
+}
+
+func (e *Elector) volunteer(ctx context.Context, lease *coordinationv1.Lease) {
+	request := lease.Annotations[yieldAnnotation]
+	node, current := strings.CutPrefix(request, holderOf(lease)+"@")
+	if current && e.config.NodeName != "" && node != e.config.NodeName && lease.Annotations[successorAnnotation] == "" {
+		e.annotate(ctx, lease, request, e.lock.Identity())
+	}
+}
+
+// annotate does not retry: the next renewal changes the Lease, which brings both sides back here.
+func (e *Elector) annotate(ctx context.Context, lease *coordinationv1.Lease, request, successor string) {
+	lease = lease.DeepCopy()
+	for key, value := range map[string]string{yieldAnnotation: request, successorAnnotation: successor} {
+		delete(lease.Annotations, key)
+		if value != "" {
+			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)
+		}
+	}
+	if _, err := e.leases.Update(ctx, lease, metav1.UpdateOptions{}); err != nil {
+		klog.FromContext(ctx).V(2).Info("Could not annotate the lease", "err", err)
+	}
+}
