@@ -1,0 +1,158 @@
+package simulator
+
+import (
+	"cmp"
+	"encoding/xml"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+)
+
+type ec2Tag struct {
+	Key   string `xml:"key"`
+	Value string `xml:"value"`
+}
+
+type ec2Address struct {
+	PublicIP       string   `xml:"publicIp"`
+	AllocationID   string   `xml:"allocationId"`
+	Domain         string   `xml:"domain"`
+	BorderGroup    string   `xml:"networkBorderGroup"`
+	InstanceID     string   `xml:"instanceId,omitempty"`
+	AssociationID  string   `xml:"associationId,omitempty"`
+	InterfaceID    string   `xml:"networkInterfaceId,omitempty"`
+	ServiceManaged string   `xml:"serviceManaged,omitempty"`
+	Tags           []ec2Tag `xml:"tagSet>item"`
+}
+
+func (c *Cloud) ec2Address(a Address) ec2Address {
+	out := ec2Address{
+		PublicIP: a.IP.String(), AllocationID: a.ID, Domain: "vpc", BorderGroup: cmp.Or(a.BorderGroup, c.kind.Region()),
+		InstanceID: a.Instance, AssociationID: a.Association,
+	}
+	switch {
+	case a.Instance != "":
+		out.InterfaceID = interfaceID(a.Instance, a.Interface)
+	case a.Service == "nat":
+		out.InterfaceID = "eni-f" + a.ID[len("eipalloc-0"):]
+	case a.Service != "":
+		out.AssociationID, out.ServiceManaged = "", a.Service
+	}
+	for _, key := range slices.Sorted(maps.Keys(a.Tags)) {
+		out.Tags = append(out.Tags, ec2Tag{key, a.Tags[key]})
+	}
+	return out
+}
+
+func (a ec2Address) field(name string) (values []string) {
+	for _, tag := range a.Tags {
+		if name == "tag-key" {
+			values = append(values, tag.Key)
+		} else if name == "tag:"+tag.Key {
+			values = append(values, tag.Value)
+		}
+	}
+	plain := map[string]string{
+		"allocation-id": a.AllocationID, "instance-id": a.InstanceID, "network-interface-id": a.InterfaceID,
+		"public-ip": a.PublicIP, "network-border-group": a.BorderGroup,
+	}
+	if value, ok := plain[name]; ok {
+		return []string{value}
+	}
+	return values
+}
+
+func (c *Cloud) describeAddresses(form url.Values, effect Effect) reply {
+	filters, refusal := parseFilters(form, func(name string) bool {
+		return strings.HasPrefix(name, "tag") || ec2Address{}.field(name) != nil
+	})
+	if refusal != nil {
+		return *refusal
+	}
+	var out struct {
+		XMLName   xml.Name     `xml:"DescribeAddressesResponse"`
+		Addresses []ec2Address `xml:"addressesSet>item"`
+	}
+	for _, address := range c.addressesAt(c.readMoment()) {
+		if listed := c.ec2Address(address); effect != Empty && filters.match(listed.field) {
+			out.Addresses = append(out.Addresses, listed)
+		}
+	}
+	return xmlReply(http.StatusOK, out)
+}
+
+func (c *Cloud) associateAddress(form url.Values, actor string) reply {
+	address, ok := c.findAddress(func(a Address) bool { return a.ID == form.Get("AllocationId") })
+	if !ok {
+		return ec2Refusal("InvalidAllocationID.NotFound", "The allocation ID '%s' does not exist", form.Get("AllocationId"))
+	}
+	instance, index, refusal := c.associationTarget(form)
+	if refusal != nil {
+		return *refusal
+	}
+	// Left out, the flag counts as true.
+	reassociate := form.Get("AllowReassociation") != "false"
+	repeat := address.Instance == instance.ID && address.Interface == index
+	switch {
+	case address.Service != "":
+		return ec2Refusal("AuthFailure", "You do not have permission to access the specified resource.")
+	case address.BorderGroup != "" && address.BorderGroup != instance.Zone:
+		return ec2Refusal("OperationNotPermitted", "Cannot associate addresses across network border groups")
+	case repeat && (reassociate || !c.behaviour.RepeatRefused):
+		if c.behaviour.RepeatRenewsID {
+			address.Association = fmt.Sprintf("eipassoc-%017x", c.nextSerial())
+			c.addresses[address.IP].set(address)
+		}
+	case !reassociate && address.Instance != "":
+		return ec2Refusal("Resource.AlreadyAssociated", "resource %s is already associated with associate-id %s", address.ID, address.Association)
+	case !reassociate && c.behaviour.ProtectsTarget && index == 0 && instance.Static:
+		return ec2Refusal("Resource.AlreadyAssociated", "resource %s is already associated", interfaceID(instance.ID, index))
+	default:
+		address = c.bind(address.IP, instance.ID, index, "", actor)
+	}
+	return xmlReply(http.StatusOK, struct {
+		XMLName     xml.Name `xml:"AssociateAddressResponse"`
+		Association string   `xml:"associationId"`
+	}{Association: address.Association})
+}
+
+func (c *Cloud) associationTarget(form url.Values) (instance Instance, index int, refusal *reply) {
+	id, byID := form.Get("InstanceId"), form.Has("InstanceId")
+	if byID == form.Has("NetworkInterfaceId") {
+		return instance, 0, new(ec2Refusal("InvalidParameterCombination", "Specify either an instance ID or a network interface ID"))
+	}
+	if !byID {
+		id, index = parseInterfaceID(form.Get("NetworkInterfaceId"))
+	}
+	instance, exists := c.instances[id].at(time.Now())
+	exists = exists && instance.State != Terminated && index < instance.Interfaces
+	switch {
+	case byID && (!exists || instance.State == Pending || instance.Interfaces > 1):
+		refusal = new(ec2Refusal("InvalidInstanceID", "Instance '%s' is not in a valid state, or has several interfaces", id))
+	case !exists:
+		refusal = new(ec2Refusal("InvalidNetworkInterfaceID.NotFound", "The networkInterface ID '%s' does not exist", form.Get("NetworkInterfaceId")))
+	case instance.State == Pending:
+		refusal = new(ec2Refusal("IncorrectInstanceState", "The pending instance '%s' is not in a valid state for this operation", id))
+	}
+	return instance, index, refusal
+}
+
+func (c *Cloud) disassociateAddress(form url.Values, actor string) reply {
+	id := form.Get("AssociationId")
+	address, ok := c.findAddress(func(a Address) bool { return id != "" && a.Association == id })
+	switch {
+	case !ok:
+		return ec2Refusal("InvalidAssociationID.NotFound", "The association ID '%s' does not exist", id)
+	case address.Service != "":
+		return ec2Refusal("AuthFailure", "You do not have permission to access the specified resource.")
+	}
+	c.unbind(address.IP, actor)
+	return xmlReply(http.StatusOK, struct {
+		XMLName xml.Name `xml:"DisassociateAddressResponse"`
+		Return  bool     `xml:"return"`
+	}{Return: true})
+}

@@ -1,0 +1,95 @@
+package simulator
+
+import (
+	"cmp"
+	"encoding/xml"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+)
+
+const accountID = "123456789012"
+
+type ec2Association struct {
+	PublicIP string `xml:"publicIp"`
+	Owner    string `xml:"ipOwnerId"`
+}
+
+type ec2Interface struct {
+	ID          string          `xml:"networkInterfaceId"`
+	DeviceIndex int             `xml:"attachment>deviceIndex"`
+	CardIndex   int             `xml:"attachment>networkCardIndex"`
+	Association *ec2Association `xml:"association"`
+}
+
+type ec2Instance struct {
+	ID         string         `xml:"instanceId"`
+	State      State          `xml:"instanceState>name"`
+	Zone       string         `xml:"placement>availabilityZone"`
+	PublicIP   string         `xml:"ipAddress,omitempty"`
+	Interfaces []ec2Interface `xml:"networkInterfaceSet>item"`
+}
+
+type ec2Reservation struct {
+	Instances []ec2Instance `xml:"instancesSet>item"`
+}
+
+func (c *Cloud) describeInstances(form url.Values, effect Effect) reply {
+	filters, refusal := parseFilters(form, func(name string) bool { return name == "instance-id" })
+	if refusal != nil {
+		return *refusal
+	}
+	moment, ids := c.readMoment(), members(form, "InstanceId")
+	if len(ids) > 0 && form.Has("MaxResults") {
+		return ec2Refusal("InvalidParameterCombination", "The parameter instancesSet cannot be used with the parameter maxResults")
+	}
+	for _, id := range ids {
+		if _, existed := c.instances[id].at(moment); !existed {
+			return ec2Refusal("InvalidInstanceID.NotFound", "The instance ID '%s' does not exist", id)
+		}
+	}
+	if len(ids) == 0 {
+		ids = slices.Sorted(maps.Keys(c.instances))
+	}
+
+	var out struct {
+		XMLName      xml.Name         `xml:"DescribeInstancesResponse"`
+		Reservations []ec2Reservation `xml:"reservationSet>item"`
+		NextToken    string           `xml:"nextToken,omitempty"`
+	}
+	asked, _ := strconv.Atoi(form.Get("MaxResults"))
+	for _, id := range ids {
+		instance, existed := c.instances[id].at(moment)
+		if !existed || effect == Empty || id < form.Get("NextToken") || !filters.match(func(string) []string { return []string{id} }) {
+			continue
+		}
+		if len(out.Reservations) == cmp.Or(c.behaviour.PageSize, asked, 1000) {
+			out.NextToken = id
+			break
+		}
+		out.Reservations = append(out.Reservations, ec2Reservation{[]ec2Instance{ec2InstanceOf(instance)}})
+	}
+	return xmlReply(http.StatusOK, out)
+}
+
+func ec2InstanceOf(instance Instance) ec2Instance {
+	out := ec2Instance{ID: instance.ID, State: instance.State, Zone: instance.Zone}
+	if instance.State == Terminated {
+		return out
+	}
+	// EC2 promises no order, so the primary interface comes last.
+	for index := instance.Interfaces - 1; index >= 0; index-- {
+		eni := ec2Interface{ID: interfaceID(instance.ID, index), DeviceIndex: index}
+		if index == 0 && instance.PublicIP.IsValid() {
+			out.PublicIP = instance.PublicIP.String()
+			eni.Association = &ec2Association{PublicIP: out.PublicIP, Owner: "amazon"}
+			if instance.Static {
+				eni.Association.Owner = accountID
+			}
+		}
+		out.Interfaces = append(out.Interfaces, eni)
+	}
+	return out
+}

@@ -1,0 +1,158 @@
+package simulator
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const gceBase = "https://www.googleapis.com/compute/v1/projects/" + Project
+
+// Compute Engine counts requests by the minute, for groups of methods.
+var (
+	gceReads  = limit{"read", 1500, 25}
+	gceWrites = limit{"write", 1500, 25}
+	gceWaits  = limit{"operation read", 1500, 25}
+)
+
+func (c *Cloud) routeGCE() {
+	c.gce = gceState{operations: map[string]*operation{}, requests: map[string]*operation{}}
+	const project = "/compute/v1/projects/{project}"
+	const instance = project + "/zones/{zone}/instances/{instance}"
+	c.mux.HandleFunc("POST /token", serveToken)
+	c.mux.HandleFunc("GET "+project+"/regions/{region}/addresses", c.listAddresses)
+	c.mux.HandleFunc("GET "+instance, c.getInstance)
+	c.mux.HandleFunc("POST "+instance+"/addAccessConfig", c.addAccessConfig)
+	c.mux.HandleFunc("POST "+instance+"/deleteAccessConfig", c.deleteAccessConfig)
+	c.mux.HandleFunc("POST "+project+"/zones/{zone}/operations/{operation}/wait", c.waitForOperation)
+}
+
+type gceAddress struct {
+	Name    string            `json:"name"`
+	Address string            `json:"address"`
+	Type    string            `json:"addressType"`
+	Status  string            `json:"status"`
+	Tier    string            `json:"networkTier"`
+	Labels  map[string]string `json:"labels,omitempty"`
+	Users   []string          `json:"users,omitempty"`
+}
+
+func (c *Cloud) gceAddress(a Address) gceAddress {
+	out := gceAddress{Name: a.ID, Address: a.IP.String(), Type: "EXTERNAL", Status: "IN_USE", Tier: a.Tier, Labels: a.Tags}
+	if a.Internal {
+		out.Type = "INTERNAL"
+	}
+	switch {
+	case a.Instance != "":
+		out.Users = []string{fmt.Sprintf("%s/zones/%s/instances/%s", gceBase, c.instances[a.Instance].now().Zone, a.Instance)}
+	case a.Service != "":
+		out.Users = []string{fmt.Sprintf("%s/regions/%s/routers/%s", gceBase, c.kind.Region(), a.Service)}
+	default:
+		out.Status = "RESERVED"
+	}
+	return out
+}
+
+// A value with dots, such as an IP, must be quoted.
+var gceTermPattern = regexp.MustCompile(`^\s*\(?\s*([\w.-]+)\s*=\s*(?:"([^"]*)"|([\w-]+))\s*\)?`)
+
+func (a gceAddress) matches(filter string) (matches, valid bool) {
+	matches = true
+	for strings.TrimSpace(filter) != "" {
+		term := gceTermPattern.FindStringSubmatch(filter)
+		if term == nil {
+			return false, false
+		}
+		got, known := map[string]string{"name": a.Name, "address": a.Address, "addressType": a.Type, "status": a.Status}[term[1]]
+		if key, isLabel := strings.CutPrefix(term[1], "labels."); isLabel {
+			got, known = a.Labels[key], true
+		}
+		if !known {
+			return false, false
+		}
+		matches, filter = matches && got == term[2]+term[3], filter[len(term[0]):]
+	}
+	return matches, true
+}
+
+func (c *Cloud) listAddresses(w http.ResponseWriter, r *http.Request) {
+	c.serveGoogle(w, r, Call{Action: "compute.addresses.list"}, gceReads, func(_ Call, effect Effect) reply {
+		if region := r.PathValue("region"); region != c.kind.Region() {
+			return invalid("Invalid value for field 'region': '" + region + "'. Unknown region.").reply()
+		}
+		filter := r.FormValue("filter")
+		if _, valid := (gceAddress{}).matches(filter); !valid {
+			return invalid("Invalid list filter expression: '" + filter + "'").reply()
+		}
+		var out struct {
+			Items []gceAddress `json:"items,omitempty"`
+			Next  string       `json:"nextPageToken,omitempty"`
+		}
+		start, _ := netip.ParseAddr(r.FormValue("pageToken"))
+		asked, _ := strconv.Atoi(r.FormValue("maxResults"))
+		for _, address := range c.addressesAt(c.readMoment()) {
+			listed := c.gceAddress(address)
+			if matches, _ := listed.matches(filter); !matches || effect == Empty || address.IP.Less(start) {
+				continue
+			}
+			if len(out.Items) == cmp.Or(c.behaviour.PageSize, min(asked, 500), 500) {
+				out.Next = listed.Address
+				break
+			}
+			out.Items = append(out.Items, listed)
+		}
+		return jsonReply(http.StatusOK, out)
+	})
+}
+
+type gceAccessConfig struct {
+	Name  string `json:"name"`
+	Type  string `json:"type,omitempty"`
+	NatIP string `json:"natIP,omitempty"`
+	Tier  string `json:"networkTier,omitempty"`
+}
+
+type gceInterface struct {
+	Name          string            `json:"name"`
+	AccessConfigs []gceAccessConfig `json:"accessConfigs,omitempty"`
+}
+
+// findInstance does not lag: only Compute Engine's listings do.
+func (c *Cloud) findInstance(r *http.Request) (Instance, *googleProblem) {
+	instance, exists := c.instances[r.PathValue("instance")].at(time.Now())
+	if !exists || instance.State == Terminated || instance.Zone != r.PathValue("zone") {
+		return instance, new(notFound(fmt.Sprintf("projects/%s/zones/%s/instances/%s", Project, r.PathValue("zone"), r.PathValue("instance"))))
+	}
+	return instance, nil
+}
+
+func (c *Cloud) getInstance(w http.ResponseWriter, r *http.Request) {
+	c.serveGoogle(w, r, Call{Action: "compute.instances.get", Instance: r.PathValue("instance")}, gceReads, func(Call, Effect) reply {
+		instance, problem := c.findInstance(r)
+		if problem != nil {
+			return problem.reply()
+		}
+		interfaces := make([]gceInterface, instance.Interfaces)
+		for i := range interfaces {
+			interfaces[i].Name = "nic" + strconv.Itoa(i)
+		}
+		if instance.AccessConfig != "" {
+			config := gceAccessConfig{Name: instance.AccessConfig, Type: "ONE_TO_ONE_NAT"}
+			if instance.PublicIP.IsValid() {
+				config.NatIP = instance.PublicIP.String()
+			}
+			interfaces[0].AccessConfigs = []gceAccessConfig{config}
+		}
+		return jsonReply(http.StatusOK, struct {
+			ID         uint64         `json:"id,string"`
+			Name       string         `json:"name"`
+			Status     string         `json:"status"`
+			Interfaces []gceInterface `json:"networkInterfaces"`
+		}{instance.Number, instance.ID, map[State]string{Pending: "STAGING", Running: "RUNNING", Stopped: "TERMINATED"}[instance.State], interfaces})
+	})
+}

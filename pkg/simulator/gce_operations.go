@@ -1,0 +1,176 @@
+package simulator
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// longestWait is when zoneOperations.wait gives up on an unfinished operation.
+const longestWait = 2 * time.Minute
+
+type gceState struct {
+	operations map[string]*operation
+	// requests has the operations by request ID.
+	requests map[string]*operation
+}
+
+type operation struct {
+	name    string
+	done    chan struct{}
+	problem *googleProblem
+}
+
+func (o *operation) finished() bool {
+	select {
+	case <-o.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// reply is HTTP 200 even for an operation that has failed.
+func (o *operation) reply() reply {
+	type item struct {
+		Code    string `json:"code"`
+		Message string `json:"message"`
+	}
+	out := struct {
+		Name       string            `json:"name"`
+		Status     string            `json:"status"`
+		HTTPStatus int               `json:"httpErrorStatusCode,omitempty"`
+		Error      map[string][]item `json:"error,omitempty"`
+	}{Name: o.name, Status: "RUNNING"}
+	if o.finished() {
+		out.Status = "DONE"
+	}
+	if p := o.problem; p != nil {
+		out.HTTPStatus, out.Error = p.status, map[string][]item{"errors": {{strings.ToUpper(p.reason), p.message}}}
+	}
+	return jsonReply(http.StatusOK, out)
+}
+
+// change is checked when it is asked for, and again when its operation ends and it is made.
+type change struct {
+	check func(instance Instance, late bool) *googleProblem
+	make  func(instance Instance, actor string)
+}
+
+func (c *Cloud) startOperation(w http.ResponseWriter, r *http.Request, action string, change change) {
+	call := Call{Action: action, Instance: r.PathValue("instance"), Mutates: true}
+	c.serveGoogle(w, r, call, gceWrites, func(call Call, effect Effect) reply {
+		requestID := r.FormValue("requestId")
+		if id, err := uuid.Parse(requestID); requestID != "" && (err != nil || id == uuid.Nil) {
+			return invalid("Invalid value for field 'requestId'").reply()
+		}
+		if earlier := c.gce.requests[requestID]; requestID != "" && earlier != nil && (!earlier.finished() || !c.behaviour.ForgetsRequests) {
+			return earlier.reply()
+		}
+		asked, problem := c.findInstance(r)
+		if problem == nil && r.FormValue("networkInterface") != "nic0" {
+			problem = new(invalid("Only nic0 is simulated"))
+		}
+		if problem = cmp.Or(problem, change.check(asked, false)); problem != nil {
+			return problem.reply()
+		}
+		op := &operation{name: fmt.Sprintf("operation-%d", c.nextSerial()), done: make(chan struct{})}
+		c.gce.operations[op.name], c.gce.requests[requestID] = op, op
+		time.AfterFunc(c.behaviour.OperationTime, func() {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			defer close(op.done)
+			switch instance := c.instances[asked.ID].now(); {
+			case effect == FailOperation:
+				op.problem = new(googleFailure(Refuse, action))
+			case instance.Number != asked.Number || instance.State == Terminated:
+				op.problem = new(notFound(asked.ID))
+			default:
+				if op.problem = change.check(instance, true); op.problem == nil {
+					change.make(instance, call.Actor)
+				}
+			}
+		})
+		return op.reply()
+	})
+}
+
+func (c *Cloud) addAccessConfig(w http.ResponseWriter, r *http.Request) {
+	var config gceAccessConfig
+	if err := json.NewDecoder(r.Body).Decode(&config); err != nil {
+		invalid(err.Error()).reply().send(w)
+		return
+	}
+	ip, _ := netip.ParseAddr(config.NatIP)
+	name := cmp.Or(config.Name, "external-nat")
+	c.startOperation(w, r, "compute.instances.addAccessConfig", change{
+		check: func(instance Instance, late bool) *googleProblem {
+			address, reserved := c.findAddress(func(a Address) bool { return a.IP == ip && !a.Internal })
+			switch {
+			case instance.AccessConfig != "":
+				return &googleProblem{http.StatusBadRequest, "badRequest", "At most one access config currently supported."}
+			case config.NatIP == "":
+			case !reserved:
+				return new(invalid("The specified external IP address '" + config.NatIP + "' was not found in the region."))
+			case address.Tier != cmp.Or(config.Tier, "PREMIUM"):
+				return new(invalid("The network tier of the address is " + address.Tier + ", and that of the access config is not."))
+			case (address.Instance != "" || address.Service != "") && (late || !c.behaviour.FailsLate):
+				return new(invalid("Specified IP address is in-use and would result in a conflict."))
+			}
+			return nil
+		},
+		make: func(instance Instance, actor string) {
+			if ip.IsValid() {
+				c.bind(ip, instance.ID, 0, name, actor)
+				return
+			}
+			instance.PublicIP, instance.AccessConfig = c.ephemeralIP(), name
+			c.instances[instance.ID].set(instance)
+		},
+	})
+}
+
+func (c *Cloud) deleteAccessConfig(w http.ResponseWriter, r *http.Request) {
+	name := r.FormValue("accessConfig")
+	c.startOperation(w, r, "compute.instances.deleteAccessConfig", change{
+		check: func(Instance, bool) *googleProblem { return nil },
+		make: func(instance Instance, actor string) {
+			switch {
+			case instance.AccessConfig != name:
+				// A wrong name succeeds, and removes nothing.
+			case instance.Static:
+				c.unbind(instance.PublicIP, actor)
+			default:
+				instance.PublicIP, instance.AccessConfig = netip.Addr{}, ""
+				c.instances[instance.ID].set(instance)
+			}
+		},
+	})
+}
+
+func (c *Cloud) waitForOperation(w http.ResponseWriter, r *http.Request) {
+	c.mu.Lock()
+	op := c.gce.operations[r.PathValue("operation")]
+	// The call is best effort, and may return before the operation ends.
+	early := c.random.IntN(4) == 0
+	c.mu.Unlock()
+	if op != nil && !early {
+		select {
+		case <-op.done:
+		case <-time.After(longestWait):
+		case <-r.Context().Done():
+		}
+	}
+	c.serveGoogle(w, r, Call{Action: "compute.zoneOperations.get"}, gceWaits, func(Call, Effect) reply {
+		if op == nil {
+			return notFound(r.PathValue("operation")).reply()
+		}
+		return op.reply()
+	})
+}

@@ -1,0 +1,140 @@
+// Package simulator serves the clouds' HTTP APIs from memory, with their rate
+// limits, their lagging reads, and faults on request. It follows the vendors'
+// documentation, and has a switch for each point that this leaves open.
+package simulator
+
+import (
+	"math/rand/v2"
+	"net/http"
+	"net/netip"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// Kind names a cloud, as --cloud does.
+type Kind string
+
+// The clouds.
+const (
+	AWS Kind = "aws"
+	GCP Kind = "gcp"
+)
+
+// Project is the GCP project that the simulator serves.
+const Project = "sandbox"
+
+// Region is the region that the simulator serves.
+func (k Kind) Region() string { return map[Kind]string{AWS: "eu-west-1", GCP: "europe-west1"}[k] }
+
+// Zone is the default zone of new instances.
+func (k Kind) Zone() string { return map[Kind]string{AWS: "eu-west-1a", GCP: "europe-west1-b"}[k] }
+
+// Behaviour is how the cloud behaves when no fault applies.
+type Behaviour struct {
+	// Latency is the round trip of each call.
+	Latency time.Duration
+	// Lag is how far behind a read may be. Each read picks its own moment.
+	Lag time.Duration
+	// OperationTime is how long a Compute Engine operation runs.
+	OperationTime time.Duration
+	// PageSize, if set, shortens the pages of listings.
+	PageSize int
+	// Allowed, if not nil, are the only actions that are permitted.
+	Allowed []string
+
+	// RepeatRefused: EC2 refuses to associate an address where it already is.
+	RepeatRefused bool
+	// RepeatRenewsID: EC2 gives such a repeat a new association ID.
+	RepeatRenewsID bool
+	// ProtectsTarget: without reassociation, EC2 keeps an Elastic IP that the target has.
+	ProtectsTarget bool
+	// FailsLate: Compute Engine reports an address in use in the operation, not the reply.
+	FailsLate bool
+	// ForgetsRequests: Compute Engine honours a request ID only while its operation runs.
+	ForgetsRequests bool
+}
+
+// Cloud is one account in one region, and an http.Handler for its APIs.
+type Cloud struct {
+	kind Kind
+	mux  *http.ServeMux
+
+	mu        sync.Mutex
+	behaviour Behaviour
+	random    *rand.Rand
+	serial    uint64
+	buckets   map[string]*rate.Limiter
+	faults    []*Fault
+	calls     []Call
+	history   []Transfer
+
+	instances map[string]*timeline[Instance]
+	addresses map[netip.Addr]*timeline[Address]
+	gce       gceState
+}
+
+// New returns an empty cloud. The seed decides its lags and chance faults.
+func New(kind Kind, behaviour Behaviour, seed uint64) *Cloud {
+	c := &Cloud{
+		kind: kind, mux: http.NewServeMux(), behaviour: behaviour,
+		random:    rand.New(rand.NewPCG(seed, 0)),
+		buckets:   map[string]*rate.Limiter{},
+		instances: map[string]*timeline[Instance]{},
+		addresses: map[netip.Addr]*timeline[Address]{},
+	}
+	if kind == AWS {
+		c.mux.HandleFunc("POST /{$}", c.serveEC2)
+	} else {
+		c.routeGCE()
+	}
+	return c
+}
+
+// Kind says which cloud this is.
+func (c *Cloud) Kind() Kind { return c.kind }
+
+// ServeHTTP implements http.Handler.
+func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) { c.mux.ServeHTTP(w, r) }
+
+// Behave changes the behaviour.
+func (c *Cloud) Behave(change func(*Behaviour)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change(&c.behaviour)
+}
+
+func (c *Cloud) nextSerial() uint64 {
+	c.serial++
+	return c.serial
+}
+
+// readMoment is the moment that a read shows.
+func (c *Cloud) readMoment() time.Time {
+	return time.Now().Add(-time.Duration(c.random.Int64N(int64(c.behaviour.Lag) + 1)))
+}
+
+// timeline is every state that a thing has had, so that reads can lag.
+type timeline[T Instance | Address] struct {
+	times  []time.Time
+	states []T
+}
+
+func (t *timeline[T]) set(state T) {
+	t.times, t.states = append(t.times, time.Now()), append(t.states, state)
+}
+
+func (t *timeline[T]) now() T { return t.states[len(t.states)-1] }
+
+func (t *timeline[T]) at(moment time.Time) (state T, existed bool) {
+	if t == nil {
+		return state, false
+	}
+	for i := len(t.times) - 1; i >= 0; i-- {
+		if !t.times[i].After(moment) {
+			return t.states[i], true
+		}
+	}
+	return state, false
+}
