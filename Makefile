@@ -1,0 +1,43 @@
+VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || echo v0.0.0-dev+$$(git rev-parse --short HEAD 2>/dev/null || echo unknown))
+LDFLAGS := -s -w -X k8s.io/component-base/version.gitVersion=$(VERSION)
+
+GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT := bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+# The cloud that the demo and the sandbox simulate: aws or gcp.
+CLOUD ?= aws
+# Which benchmarks to run, as a regular expression.
+BENCH ?= .
+
+.PHONY: build demo sandbox test bench lint generate verify
+
+build:
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+demo: build
+	bin/mooring-sandbox --demo --cloud $(CLOUD)
+
+sandbox: build
+	bin/mooring-sandbox --cloud $(CLOUD)
+
+# One package at a time: each end-to-end package runs its own control planes.
+test:
+	@command -v micromamba >/dev/null || echo "micromamba is missing: the contract suites run against our simulator, and leave out moto."
+	go test -race -p 1 -parallel 3 -timeout 40m $$(command -v micromamba >/dev/null && echo -tags moto) ./...
+
+bench:
+	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 90m ./test/bench
+
+lint: $(GOLANGCI_LINT)
+	go vet -tags moto ./...
+	$(GOLANGCI_LINT) run
+
+$(GOLANGCI_LINT):
+	GOBIN=$(abspath $(dir $@)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+generate:
+	hack/update-codegen.sh
+
+verify:
+	hack/verify-codegen.sh
+	go mod tidy -diff

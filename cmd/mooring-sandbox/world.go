@@ -1,0 +1,159 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
+	"text/tabwriter"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/sandbox"
+	"mooring.dev/mooring/pkg/simulator"
+)
+
+const (
+	replicas = 2
+	patience = time.Minute
+)
+
+// Shorter than the defaults, so that nobody waits for the story to go on.
+var quickFlags = []string{
+	"--resync-period=2s", "--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=500ms",
+}
+
+// world is a running sandbox.
+type world struct {
+	*sandbox.Cluster
+	dir  string
+	args []string
+	// undo is what stop does, last first.
+	undo []func()
+}
+
+func startWorld(ctx context.Context, o options, mooringArgs []string) (_ *world, err error) {
+	program, err := findMooring(o.Mooring)
+	if err != nil {
+		return nil, err
+	}
+	w := &world{args: slices.Concat(quickFlags, mooringArgs)}
+	if w.dir, err = os.MkdirTemp("", "mooring-sandbox-"); err != nil {
+		return nil, err
+	}
+	w.undo = append(w.undo, func() { _ = os.RemoveAll(w.dir) })
+	defer func() {
+		if err != nil {
+			w.stop()
+		}
+	}()
+
+	fmt.Printf("Starting etcd, kube-apiserver, a simulated cloud (%s) and %d replicas of mooring\n", o.Cloud, replicas)
+	plane, err := sandbox.StartControlPlane(ctx, w.dir)
+	if err != nil {
+		return nil, err
+	}
+	w.undo = append(w.undo, plane.Stop)
+	if err := plane.Install(ctx); err != nil {
+		return nil, err
+	}
+	cloud, err := sandbox.StartCloud(simulator.Kind(o.Cloud), simulator.Behaviour{Latency: 50 * time.Millisecond, OperationTime: 500 * time.Millisecond}, 1)
+	if err != nil {
+		return nil, err
+	}
+	w.undo = append(w.undo, cloud.Stop)
+	if w.Cluster, err = sandbox.NewCluster(ctx, plane, cloud, program, w.dir, "mooring"); err != nil {
+		return nil, err
+	}
+	w.undo = append(w.undo, w.KillReplicas)
+	if err := w.startReplicas(ctx); err != nil {
+		return nil, err
+	}
+	w.keepRunning(ctx)
+	return w, nil
+}
+
+func findMooring(path string) (string, error) {
+	if path != "" {
+		return exec.LookPath(path)
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	for _, candidate := range []string{filepath.Join(filepath.Dir(self), "mooring"), "mooring"} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path, nil
+		}
+	}
+	return "", errors.New("the mooring program is neither beside this one nor on PATH: run 'make build', or set --mooring")
+}
+
+// startReplicas brings the running replicas up to their number, as a Deployment would.
+func (w *world) startReplicas(ctx context.Context) error {
+	running := slices.DeleteFunc(w.Replicas(), func(r *sandbox.Replica) bool { return r.Exited() != nil })
+	for range replicas - len(running) {
+		replica, err := w.StartReplica(w.args)
+		if err != nil {
+			return err
+		}
+		if err := sandbox.Await(ctx, patience, func() error {
+			if replica.Exited() != nil {
+				return fmt.Errorf("mooring %w: %s", sandbox.ErrHopeless, replica.Log())
+			}
+			_, err := replica.Get(ctx, "/readyz")
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// keepRunning stands in for the Deployment's controller and the cloud controller manager.
+func (w *world) keepRunning(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() {
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			if err := errors.Join(w.startReplicas(ctx), w.ReportAddresses(ctx)); err != nil && ctx.Err() == nil {
+				fmt.Fprintln(os.Stderr, "mooring-sandbox:", err)
+			}
+		}, 2*time.Second)
+	})
+	w.undo = append(w.undo, func() { cancel(); running.Wait() })
+}
+
+func (w *world) stop() {
+	for _, undo := range slices.Backward(w.undo) {
+		undo()
+	}
+}
+
+// showAddresses prints each address as the simulator has it, beside Mooring's record.
+func (w *world) showAddresses(ctx context.Context, out io.Writer) error {
+	records, err := w.Mooring.MooringV1alpha1().PublicAddresses().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "   ADDRESS\tPOOL\tPHASE\tNODE\tIN THE CLOUD")
+	for _, address := range w.Cloud.Addresses() {
+		var record v1alpha1.PublicAddress
+		if i := slices.IndexFunc(records.Items, func(r v1alpha1.PublicAddress) bool { return r.Name == address.IP.String() }); i >= 0 {
+			record = records.Items[i]
+		}
+		fmt.Fprintf(table, "   %s\t%s\t%s\t%s\t%s\n", address.IP, cmp.Or(record.Spec.Pool, "-"), cmp.Or(record.Status.Phase, "-"),
+			cmp.Or(record.Status.NodeName, "-"), cmp.Or(address.Instance, address.Service, "unused"))
+	}
+	return table.Flush()
+}

@@ -1,0 +1,182 @@
+// Package sandbox runs Mooring on one machine: a real etcd and kube-apiserver, a
+// simulated cloud, simulated nodes, and the real mooring program. Everything
+// listens on loopback. It serves the demo, the tests and the benchmarks.
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+
+	"mooring.dev/mooring/pkg/client/clientset/versioned"
+)
+
+// Namespace is where the shipped manifests put Mooring.
+const Namespace = "mooring-system"
+
+// ControlPlane is an etcd and a kube-apiserver that enforces RBAC.
+type ControlPlane struct {
+	// Kubeconfig, Config and the clients are an administrator's.
+	Kubeconfig string
+	Config     *rest.Config
+	Kube       kubernetes.Interface
+	Mooring    versioned.Interface
+	Dynamic    dynamic.Interface
+
+	dir       string
+	etcd      *embed.Etcd
+	apiserver *Process
+	program   string
+	args      []string
+}
+
+// StartControlPlane starts an empty control plane that keeps its files in dir.
+func StartControlPlane(ctx context.Context, dir string, apiserverArgs ...string) (*ControlPlane, error) {
+	program, err := Program(ctx, "kube-apiserver")
+	if err != nil {
+		return nil, err
+	}
+	p := &ControlPlane{dir: dir, program: program, Kubeconfig: filepath.Join(dir, "kubeconfig")}
+	if err = p.startEtcd(); err == nil {
+		err = p.configure(apiserverArgs)
+	}
+	if err == nil {
+		err = p.StartAPIServer(ctx)
+	}
+	if err != nil {
+		p.Stop()
+		return nil, err
+	}
+	return p, nil
+}
+
+// startEtcd embeds etcd, because packaged builds are too old for streaming lists.
+func (p *ControlPlane) startEtcd() (err error) {
+	config := embed.NewConfig()
+	config.Dir = filepath.Join(p.dir, "etcd")
+	config.UnsafeNoFsync = true
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
+	anyPort := []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
+	config.ListenClientUrls, config.AdvertiseClientUrls = anyPort, anyPort
+	config.ListenPeerUrls, config.AdvertisePeerUrls = anyPort, anyPort
+	config.InitialCluster = config.InitialClusterFromName(config.Name)
+	config.EnableGRPCGateway = false
+	if p.etcd, err = embed.StartEtcd(config); err != nil {
+		return fmt.Errorf("starting etcd: %w", err)
+	}
+	return nil
+}
+
+func (p *ControlPlane) configure(extraArgs []string) error {
+	address, err := FreeAddress()
+	if err != nil {
+		return err
+	}
+	host, port, _ := net.SplitHostPort(address)
+	certificate, key, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
+	if err != nil {
+		return err
+	}
+	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()
+	if err != nil {
+		return err
+	}
+	token := rand.Text()
+	file := func(name string, content []byte) string {
+		path := filepath.Join(p.dir, name)
+		err = errors.Join(err, os.WriteFile(path, content, 0o600))
+		return path
+	}
+	signingKeyPath := file("service-account.key", signingKey)
+	p.args = append([]string{
+		"--etcd-servers=http://" + p.etcd.Clients[0].Addr().String(),
+		"--bind-address=" + host, "--advertise-address=" + host, "--secure-port=" + port,
+		"--endpoint-reconciler-type=none",
+		"--tls-cert-file=" + file("apiserver.crt", certificate), "--tls-private-key-file=" + file("apiserver.key", key),
+		"--token-auth-file=" + file("tokens.csv", []byte(token+",admin,admin,system:masters\n")),
+		"--authorization-mode=RBAC",
+		"--service-account-issuer=https://" + address,
+		"--service-account-key-file=" + signingKeyPath, "--service-account-signing-key-file=" + signingKeyPath,
+		"--service-cluster-ip-range=10.96.0.0/16",
+		// These two count on controllers that do not run here.
+		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+	}, extraArgs...)
+	if err != nil {
+		return err
+	}
+
+	p.Config = &rest.Config{Host: "https://" + address, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: certificate}, QPS: -1}
+	p.Kube, p.Mooring, p.Dynamic = kubernetes.NewForConfigOrDie(p.Config), versioned.NewForConfigOrDie(p.Config), dynamic.NewForConfigOrDie(p.Config)
+	return p.writeKubeconfig(p.Kubeconfig, token, "default")
+}
+
+func (p *ControlPlane) writeKubeconfig(path, token, namespace string) error {
+	const name = "mooring-sandbox"
+	return clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: p.Config.Host, CertificateAuthorityData: p.Config.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: namespace}},
+		CurrentContext: name,
+	}, path)
+}
+
+// StartAPIServer starts kube-apiserver, again after KillAPIServer, and waits until it is ready.
+func (p *ControlPlane) StartAPIServer(ctx context.Context) (err error) {
+	if p.apiserver, err = StartProcess(p.program, p.args, nil, filepath.Join(p.dir, "kube-apiserver.log")); err != nil {
+		return err
+	}
+	return Await(ctx, 2*time.Minute, func() error {
+		if p.apiserver.Exited() != nil {
+			log := p.apiserver.Log()
+			return fmt.Errorf("kube-apiserver %w: %s", ErrHopeless, log[max(0, len(log)-2000):])
+		}
+		return p.Kube.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+	})
+}
+
+// KillAPIServer begins an outage.
+func (p *ControlPlane) KillAPIServer() { p.apiserver.Kill() }
+
+// Stop ends the control plane, and leaves its files.
+func (p *ControlPlane) Stop() {
+	if p.apiserver != nil {
+		p.apiserver.Kill()
+	}
+	if p.etcd != nil {
+		p.etcd.Close()
+	}
+}
+
+// ErrHopeless, wrapped in a condition's error, ends Await at once.
+var ErrHopeless = errors.New("has failed")
+
+// Await polls until the condition returns nil, and otherwise returns its last error.
+func Await(ctx context.Context, timeout time.Duration, condition func() error) error {
+	var last error
+	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, timeout, true, func(context.Context) (bool, error) {
+		last = condition()
+		return last == nil || errors.Is(last, ErrHopeless), nil
+	})
+	if err != nil {
+		return fmt.Errorf("gave up waiting: %w", cmp.Or(last, err))
+	}
+	return last
+}
