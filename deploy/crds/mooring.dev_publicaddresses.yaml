@@ -73,8 +73,8 @@ spec:
                 maxLength: 45
                 type: string
                 x-kubernetes-validations:
-                - message: must be an IPv4 address such as 203.0.113.7, with no spaces,
-                    prefix length or leading zeros
+                - messageExpression: '''<'' + self + ''> must be an IPv4 address such
+                    as 203.0.113.7, with no spaces, prefix length or leading zeros'''
                   rule: self.contains(':') || isIP(self)
                 - message: 'IPv6 is not supported: pools hold IPv4 addresses only'
                   rule: '!self.contains('':'')'

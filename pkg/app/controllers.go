@@ -60,8 +60,8 @@ func buildAddress(ctx context.Context, m *manager) (controller.Interface, error)
 		Yield:         m.yield,
 		Pool:          options.Pool,
 	}
-	if options.LeavingTaints != nil {
-		config.LeavingTaints = *options.LeavingTaints
+	if len(options.LeavingTaints) > 0 {
+		config.LeavingTaints = options.LeavingTaints
 	}
 	return address.New(m.env, config), nil
 }

@@ -49,7 +49,7 @@ type CloudOptions struct {
 // AddressOptions are the address controller's.
 type AddressOptions struct {
 	ResyncPeriod  time.Duration `long:"resync-period" env:"MOORING_RESYNC_PERIOD" default:"30s" description:"How often the cloud is compared with the records"`
-	LeavingTaints *List         `long:"leaving-taints" env:"MOORING_LEAVING_TAINTS" description:"Taint keys that mark a node as leaving, as a comma list (default: those of Karpenter, the cluster autoscaler and the spot termination handlers)"`
+	LeavingTaints List          `long:"leaving-taints" env:"MOORING_LEAVING_TAINTS" description:"Taint keys that mark a node as leaving, as a comma list (default: those of Karpenter, the cluster autoscaler and the spot termination handlers)"`
 
 	// Pool, if set, is kept in existence with these selectors. It has no flag.
 	Pool *v1alpha1.AddressPool `no-flag:"yes"`

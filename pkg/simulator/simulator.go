@@ -65,6 +65,7 @@ type Cloud struct {
 	behaviour Behaviour
 	random    *rand.Rand
 	serial    uint64
+	frozenAt  time.Time
 	buckets   map[string]*rate.Limiter
 	faults    []*Fault
 	calls     []Call
@@ -105,6 +106,17 @@ func (c *Cloud) Behave(change func(*Behaviour)) {
 	change(&c.behaviour)
 }
 
+// FreezeReads makes the reads that can lag show this moment, until thaw is called.
+func (c *Cloud) FreezeReads() (thaw func()) {
+	set := func(moment time.Time) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.frozenAt = moment
+	}
+	set(time.Now())
+	return func() { set(time.Time{}) }
+}
+
 func (c *Cloud) nextSerial() uint64 {
 	c.serial++
 	return c.serial
@@ -112,6 +124,9 @@ func (c *Cloud) nextSerial() uint64 {
 
 // readMoment is the moment that a read shows.
 func (c *Cloud) readMoment() time.Time {
+	if !c.frozenAt.IsZero() {
+		return c.frozenAt
+	}
 	return time.Now().Add(-time.Duration(c.random.Int64N(int64(c.behaviour.Lag) + 1)))
 }
 

@@ -182,10 +182,11 @@ func (c *addressController) obstacle(instance cloud.Instance) addressplan.Verdic
 	return addressplan.Obstacle(instance, listing)
 }
 
-// obstructed handles a target that cannot take the address. After the address
-// has left its last holder, a look that may be stale is not believed at once.
+// obstructed handles a target that cannot take the address. Once something
+// has begun, a look that may be stale is not believed at once.
 func (t *task) obstructed(ctx context.Context, id cloud.InstanceID) error {
-	if t.attempt.failed++; t.record.Status.Reason != addressplan.ReasonAssigned && t.attempt.failed < patience {
+	begun := t.record.Status.Reason != addressplan.ReasonAssigned || t.attempt.inDoubt()
+	if t.attempt.failed++; begun && t.attempt.failed < patience {
 		t.instances.changed(id)
 		return errWait
 	}

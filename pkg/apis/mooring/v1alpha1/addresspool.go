@@ -82,7 +82,7 @@ type AddressSelector struct {
 // IPv4 is an address in dotted decimal.
 //
 // +kubebuilder:validation:MaxLength=45
-// +kubebuilder:validation:XValidation:rule="self.contains(':') || isIP(self)",message="must be an IPv4 address such as 203.0.113.7, with no spaces, prefix length or leading zeros"
+// +kubebuilder:validation:XValidation:rule="self.contains(':') || isIP(self)",messageExpression="'<' + self + '> must be an IPv4 address such as 203.0.113.7, with no spaces, prefix length or leading zeros'"
 // +kubebuilder:validation:XValidation:rule="!self.contains(':')",message="IPv6 is not supported: pools hold IPv4 addresses only"
 type IPv4 string
 

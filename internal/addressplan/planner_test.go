@@ -1,0 +1,191 @@
+package addressplan
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+type planCase struct {
+	name  string
+	build func(w *world)
+	want  string
+}
+
+func runCases(t *testing.T, cases []planCase) {
+	t.Helper()
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			w := newWorld()
+			c.build(w)
+			if got := strings.Join(summary(w.plan()), "; "); got != c.want {
+				t.Errorf("got  %q\nwant %q", got, c.want)
+			}
+		})
+	}
+}
+
+func TestAssignment(t *testing.T) {
+	runCases(t, []planCase{
+		{"Ready first, then the oldest; addresses by number", func(w *world) {
+			w.address(10)
+			w.address(9)
+			w.address(100)
+			w.down(w.node("booting"), 0)
+			w.node("z")
+			w.node("a")
+		}, "attach 9 >z Assigned; attach 10 >a Assigned; attach 100 >booting Assigned"},
+		{"a leaving node gets none", func(w *world) { w.address(1); w.node("a").Spec.Unschedulable = true }, ""},
+		{"an instance that nobody has looked at gets none yet", func(w *world) { w.address(1); w.node("a"); clear(w.Sightings) }, ""},
+		{"a changed pool waits for a listing", func(w *world) { w.address(1); w.node("a"); w.specs[0].Generation++ }, ""},
+		{"two Nodes of one instance get one address", func(w *world) {
+			w.address(1)
+			w.address(2)
+			w.node("a")
+			w.node("twin").Spec.ProviderID = "a"
+		}, "attach 1 >a Assigned"},
+		{"a node that has failed goes last", func(w *world) {
+			w.address(1)
+			w.node("a")
+			w.node("b")
+			w.Failures["a"] = Failures{Count: 1}
+		}, "attach 1 >b Assigned"},
+		{"a former address is kept for its instance", func(w *world) {
+			w.node("older")
+			w.holder("back", 1)
+			w.address(2)
+			w.bind(ip(1), "")
+			StatusOf(w.Records[ip(1)]).Free(ReasonNodeGone, w.Now)
+		}, "attach 2 >older Assigned; attach 1 >back Assigned"},
+		{"adoption needs no instance ID in the listing", func(w *world) { w.address(1); w.address(2); w.node("a"); w.bind(ip(2), "a") }, "adopt 2 >a Adopted"},
+	})
+}
+
+func TestHolders(t *testing.T) {
+	runCases(t, []planCase{
+		{"gone", func(w *world) { w.holder("a", 1); w.Nodes = nil }, "release 1 a> NodeGone"},
+		{"deselected", func(w *world) {
+			w.holder("a", 1)
+			w.spec().NodeSelector.MatchLabels = map[string]v1alpha1.LabelValue{"x": "y"}
+		}, "release 1 a> Deselected"},
+		{"an invalid selector releases nothing", func(w *world) {
+			w.holder("a", 1)
+			w.spec().NodeSelector.MatchLabels = map[string]v1alpha1.LabelValue{"x y": "z"}
+		}, ""},
+		{"an empty listing releases nothing", func(w *world) { w.holder("a", 1); clear(w.Listing.Addresses) }, ""},
+		{"detached behind our back", func(w *world) { w.holder("a", 1); w.bind(ip(1), "") }, "attach 1 >a PutBack"},
+		{"the instance contradicts a stale listing", func(w *world) { w.holder("a", 1); w.address(1) }, ""},
+		{"taken by someone else", func(w *world) { w.holder("a", 1); w.bind(ip(1), "thief") }, "write off 1 a> Lost"},
+		{"recreated under the same name", func(w *world) {
+			w.holder("a", 1)
+			w.bind(ip(1), "")
+			w.instance("a", func(s *Sighting) { s.UID = "new" })
+		}, "write off 1 a> NodeGone"},
+		{"registered under a new name", func(w *world) { w.holder("a", 1).Name = "renamed" }, "adopt 1 >renamed Adopted"},
+		{"another pool takes over address and holder", func(w *world) {
+			w.holder("a", 1)
+			w.pool("next").Spec = *w.spec().DeepCopy()
+			w.specs[0].DeletionTimestamp = new(metav1.Now())
+		}, ""},
+		{"a deleted pool only forgets", func(w *world) { w.holder("a", 1); w.specs[0].DeletionTimestamp = new(metav1.Now()) }, "forget 1 >"},
+	})
+}
+
+// TestRandomWorldsSettle disturbs a world at random, and carries out each plan.
+func TestRandomWorldsSettle(t *testing.T) {
+	for seed := range uint64(300) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		w := newWorld()
+		w.spec().Handover, w.spec().Failover = v1alpha1.HandoverWhenLeaving, &v1alpha1.Failover{After: metav1.Duration{Duration: time.Second}}
+		w.pool("other").Spec.Priority = int32(random.IntN(3) - 1)
+		w.specs[1].Spec.NodeSelector.MatchLabels = map[string]v1alpha1.LabelValue{"other": "yes"}
+		for step := range 30 {
+			disturb(w, random, step)
+			if err := settle(w); err != nil {
+				t.Fatalf("seed %d, step %d: %v", seed, step, err)
+			}
+		}
+	}
+}
+
+func disturb(w *world, random *rand.Rand, step int) {
+	w.Now = w.Now.Add(time.Minute)
+	w.Listing.At = w.Now
+	for id := range w.Sightings {
+		w.instance(string(id), func(s *Sighting) { s.At = w.Now })
+	}
+	address := ip(random.IntN(8))
+	if _, reserved := w.Listing.Addresses[address]; !reserved {
+		w.address(int(address.As4()[3]))
+	}
+	if len(w.Nodes) == 0 || random.IntN(3) == 0 {
+		w.node(fmt.Sprint("n", step))
+		return
+	}
+	switch node := w.Nodes[random.IntN(len(w.Nodes))]; random.IntN(7) {
+	case 0:
+		w.Nodes = slices.DeleteFunc(w.Nodes, func(n *corev1.Node) bool { return n == node })
+	case 1:
+		node.Spec.Unschedulable = true
+	case 2:
+		w.down(node, time.Minute)
+	case 3:
+		node.Labels["other"] = []string{"yes", "no"}[random.IntN(2)]
+	case 4:
+		w.Listing.Addresses[address].Tags["pool"] = []string{"main", "other", "none"}[random.IntN(3)]
+	case 5:
+		w.bind(address, []string{"", "stranger"}[random.IntN(2)])
+	case 6:
+		if record := w.Records[address]; record != nil {
+			record.Annotations = map[string]string{v1alpha1.MoveToAnnotation: node.Name}
+		}
+	}
+}
+
+func settle(w *world) error {
+	for range 12 {
+		plan := w.plan()
+		if len(plan.Orders) == 0 {
+			return checkSettled(w, plan)
+		}
+		ordered := map[netip.Addr]bool{}
+		for _, o := range plan.Orders {
+			binding := w.Listing.Addresses[o.Address].Binding
+			switch {
+			case ordered[o.Address]:
+				return fmt.Errorf("two orders for one address: %q", summary(plan))
+			case o.Verb == Attach && binding.InUse(), (o.Verb == Move || o.Verb == Release) && binding.User == "stranger" && o.To != nil:
+				return fmt.Errorf("an address is taken from its user: %q", summary(plan))
+			case (o.Verb == Attach || o.Verb == Move) && w.Sightings[cloud.InstanceID(o.To.NodeName)].PublicIP.IsValid():
+				return fmt.Errorf("a node gets a second address: %q", summary(plan))
+			}
+			ordered[o.Address] = true
+			w.carryOut(o)
+		}
+	}
+	return fmt.Errorf("no end of orders: %+v", w.plan().Orders)
+}
+
+func checkSettled(w *world, plan *Plan) error {
+	for addr, record := range w.Records {
+		if user := w.Listing.Addresses[addr].Binding.User; record.Status.NodeName != user && record.Status.Phase != v1alpha1.PhaseForeign {
+			return fmt.Errorf("%s is on %q, and recorded as %+v", addr, user, record.Status)
+		}
+		for name, verdict := range plan.Verdicts {
+			if record.Status.Phase == v1alpha1.PhaseFree && record.Spec.Pool == "main" && verdict.Cause == CauseExhausted {
+				return fmt.Errorf("%s waits while %s is free", name, addr)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package app
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jessevdk/go-flags"
+)
+
+func parse(args ...string) (*Options, error) {
+	options := &Options{}
+	if err := Parse(NewParser(options), args); err != nil {
+		return nil, err
+	}
+	return options, options.Validate()
+}
+
+func TestEveryFlagHasItsVariable(t *testing.T) {
+	var visit func([]*flags.Group)
+	visit = func(groups []*flags.Group) {
+		for _, group := range groups {
+			visit(group.Groups())
+			for _, option := range group.Options() {
+				want := "MOORING_" + strings.ToUpper(strings.ReplaceAll(option.LongName, "-", "_"))
+				if option.LongName != "version" && option.EnvDefaultKey != want {
+					t.Errorf("--%s has the variable %q", option.LongName, option.EnvDefaultKey)
+				}
+			}
+		}
+	}
+	visit(NewParser(&Options{}).Groups())
+}
+
+func TestDefaults(t *testing.T) {
+	o, err := parse()
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := LeaderElectionOptions{Bool{true}, 15 * time.Second, 10 * time.Second, 2 * time.Second, "leases", "mooring", ""}
+	if o.LeaderElection != want || !slices.Equal(o.Controllers, List{"address"}) || o.DryRun.On || o.Cloud.Name != "aws" ||
+		o.Address.ResyncPeriod != 30*time.Second || o.Address.Pool != nil {
+		t.Errorf("got %+v", o)
+	}
+}
+
+func TestValuesAsPeopleTypeThem(t *testing.T) {
+	t.Setenv("MOORING_CLOUD", " GCP\r\n")
+	t.Setenv("MOORING_WORKERS", "")
+	t.Setenv("MOORING_RESYNC_PERIOD", "1m\n")
+	t.Setenv("MOORING_DRY_RUN", "True")
+	t.Setenv("MOORING_REGION", "overridden")
+	o, err := parse("--enable-leader-election=false", "--controllers", " Address, ", "-v", "4", "--region=europe-west1", "--leaving-taints=a/b, c")
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := fmt.Sprintln(o.Cloud.Name, o.Workers, o.Address.ResyncPeriod, o.DryRun.On, o.LeaderElection.Enabled.On, o.Logging.Verbosity, o.Cloud.Region, o.Address.LeavingTaints)
+	if want := "gcp 64 1m0s true false 4 europe-west1 [a/b c]\n"; got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	for args, want := range map[string]string{
+		"--nope": "nope", "--controllers=address,nope": `"nope"`, "--controllers -address": "turns no controller on",
+		"--dry-run false": "--dry-run=false", "--dry-run=maybe": "neither true nor false", "--cloud=azure": `"azure"`,
+		"--workers=0": "--workers", "--resync-period=30": "resync-period", "--leader-elect-resource-lock=configmaps": "leases",
+		"--leader-elect-lease-duration=10500ms": "whole seconds", "--leader-elect-retry-period=9s": "retry-period",
+	} {
+		if _, err := parse(strings.Fields(args)...); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %q in it", args, err, want)
+		}
+	}
+}

@@ -1,0 +1,124 @@
+package bench
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/sandbox"
+	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/internal/harness"
+)
+
+var sip = map[string]string{"role": "sip"}
+
+func hasAddress(node *corev1.Node) bool { return node.Labels[v1alpha1.AddressLabel] != "" }
+
+// idlePool starts Mooring on a pool of free addresses, and waits until it has recorded them.
+func idlePool(f *harness.Fixture, addresses int, spec ...string) *sandbox.Replica {
+	ips := f.Reserve(addresses)
+	f.Pool(spec...)
+	replica := f.Start()
+	f.AwaitPhase(ips[addresses-1], v1alpha1.PhaseFree)
+	f.AwaitPool("sip", func(s v1alpha1.AddressPoolStatus) bool { return int(s.Free) == addresses })
+	return replica
+}
+
+func BenchmarkNodesJoinAtOnce(b *testing.B) {
+	var small usage
+	for _, c := range []struct {
+		nodes int
+		goal  float64
+	}{{100, 1.1}, {1000, 1.05}} {
+		b.Run(fmt.Sprint(c.nodes), func(b *testing.B) {
+			f := newFixture(b, simulator.AWS)
+			replica := idlePool(f, c.nodes)
+			nodes, served := newNodes(f, "node", c.nodes, sip), watchNodes(b, f, hasAddress)
+			calls, start := len(f.Cloud.Calls()), time.Now()
+			register(b, f, nodes)
+			took := served.await(nodes...).Sub(start)
+
+			// AssociateAddress allows a burst of 50, then 5 a second.
+			floor := time.Duration(c.nodes-50)*time.Second/5 + roundTrip
+			b.ReportMetric(took.Seconds(), "s")
+			atMost(b, took.Seconds()/floor.Seconds(), c.goal, "x-floor")
+			atMost(b, float64(len(f.Cloud.Calls())-calls)/float64(c.nodes), 1.3, "calls/node")
+			u := usageOf(b, replica.Process)
+			b.ReportMetric(u.cpu.Seconds(), "cpu-s")
+			b.ReportMetric(u.peakMiB, "peak-MiB")
+			if c.nodes == 100 {
+				small = u
+			} else if small.cpu > 0 {
+				atMost(b, u.cpu.Seconds()/small.cpu.Seconds(), 10, "x-cpu-of-100")
+				atMost(b, u.peakMiB/small.peakMiB, 10, "x-memory-of-100")
+			}
+		})
+	}
+}
+
+func BenchmarkOneNodeJoins(b *testing.B) {
+	f := newFixture(b, simulator.AWS)
+	idlePool(f, 21)
+	served := watchNodes(b, f, hasAddress)
+	var samples []time.Duration
+	for _, node := range newNodes(f, "node", 21, sip) {
+		start := time.Now()
+		f.Must(f.Register(b.Context(), node))
+		samples = append(samples, served.await(node).Sub(start))
+	}
+	b.ReportMetric(milliseconds(median(samples)), "median-ms")
+	atMost(b, milliseconds(slices.Max(samples)), milliseconds(3*roundTrip)+100, "worst-ms")
+}
+
+func BenchmarkAtRest(b *testing.B) {
+	f := newFixture(b, simulator.AWS)
+	nodes := fullSize(newNodes(f, "node", 5000, sip))
+	register(b, f, nodes)
+	f.Reserve(50)
+	f.Pool()
+	// Without the lease, every write is one too many.
+	replica := f.StartAlone()
+	f.AwaitCondition("sip", v1alpha1.ConditionNodesWaiting, "NoFreeAddress", "4950 NoFreeAddress")
+	f.AwaitPool("sip", func(s v1alpha1.AddressPoolStatus) bool { return s.Assigned == 50 })
+	f.Resyncs(1)
+
+	writes, calls, before, start := f.Writes(replica), len(f.Cloud.Calls()), usageOf(b, replica.Process), time.Now()
+	sent := heartbeats(b.Context(), b, f, nodes, 61*time.Second)
+	resyncs, after := math.Ceil(time.Since(start).Seconds()/30), usageOf(b, replica.Process)
+	b.ReportMetric(float64(sent), "heartbeats")
+	b.ReportMetric(milliseconds(after.cpu-before.cpu)/float64(sent), "cpu-ms/heartbeat")
+	atMost(b, float64(f.Writes(replica)-writes), 0, "writes")
+	atMost(b, float64(len(f.Cloud.Calls())-calls), resyncs, "cloud-calls")
+	b.ReportMetric(after.residentMiB, "resident-MiB")
+	atMost(b, after.peakMiB, 110, "peak-MiB")
+}
+
+func BenchmarkLeaderStops(b *testing.B) {
+	for _, c := range []struct {
+		name   string
+		signal syscall.Signal
+		goal   float64
+	}{{"SIGTERM", syscall.SIGTERM, 5}, {"SIGKILL", syscall.SIGKILL, 25}} {
+		b.Run(c.name, func(b *testing.B) {
+			f := newFixture(b, simulator.AWS)
+			idlePool(f, 3)
+			served := watchNodes(b, f, hasAddress)
+			var samples []time.Duration
+			for _, node := range newNodes(f, "node", 3, sip) {
+				f.Start()
+				leader, start := f.AwaitLeader(), time.Now()
+				leader.Signal(c.signal)
+				f.AwaitExit(leader)
+				f.Must(f.Register(b.Context(), node))
+				samples = append(samples, served.await(node).Sub(start))
+			}
+			atMost(b, slices.Max(samples).Seconds(), c.goal, "worst-s")
+		})
+	}
+}

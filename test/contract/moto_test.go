@@ -1,0 +1,86 @@
+//go:build moto
+
+package contract
+
+import (
+	"net"
+	"net/netip"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"mooring.dev/mooring/internal/providers"
+	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/sandbox"
+	"mooring.dev/mooring/pkg/simulator"
+)
+
+// startMoto serves moto on loopback, and points this process's SDK at it.
+func startMoto(t *testing.T) (aws.Config, providers.Config) {
+	t.Helper()
+	dir, err := sandbox.Install(t.Context(), "moto-5.1.22", "moto=5.1.22", "flask=3.1", "flask-cors=6")
+	must(t, err)
+	address, err := sandbox.FreeAddress()
+	must(t, err)
+	host, port, _ := net.SplitHostPort(address)
+	server, err := sandbox.StartProcess(filepath.Join(dir, "moto_server"), []string{"--host", host, "--port", port},
+		[]string{"AWS_EC2_METADATA_DISABLED=true", "MOTO_EC2_LOAD_DEFAULT_AMIS=false"}, filepath.Join(t.TempDir(), "moto.log"))
+	must(t, err)
+	t.Cleanup(server.Kill)
+	must(t, sandbox.Await(t.Context(), time.Minute, func() error {
+		connection, err := net.Dial("tcp", address)
+		if err == nil {
+			err = connection.Close()
+		}
+		return err
+	}))
+
+	_, providerConfig := startSimulator(t, simulator.AWS, simulator.Behaviour{})
+	t.Setenv("AWS_ENDPOINT_URL", "http://"+address)
+	sdkConfig, err := config.LoadDefaultConfig(t.Context())
+	must(t, err)
+	return sdkConfig, providerConfig
+}
+
+func TestAddressesOnMoto(t *testing.T) {
+	sdkConfig, providerConfig := startMoto(t)
+	client, ctx := ec2.NewFromConfig(sdkConfig), t.Context()
+	provider, err := providers.Addresses(ctx, providerConfig)
+	must(t, err)
+	vpc, err := client.CreateVpc(ctx, &ec2.CreateVpcInput{CidrBlock: new("10.0.0.0/16")})
+	must(t, err)
+	subnet, err := client.CreateSubnet(ctx, &ec2.CreateSubnetInput{VpcId: vpc.Vpc.VpcId, CidrBlock: new("10.0.0.0/24")})
+	must(t, err)
+
+	addressesContract(t, backend{
+		provider: provider,
+		reserve: func(tags map[string]string) netip.Addr {
+			out, err := client.AllocateAddress(ctx, &ec2.AllocateAddressInput{Domain: types.DomainTypeVpc})
+			must(t, err)
+			for key, value := range tags {
+				_, err := client.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{*out.AllocationId}, Tags: []types.Tag{{Key: &key, Value: &value}}})
+				must(t, err)
+			}
+			return netip.MustParseAddr(*out.PublicIp)
+		},
+		launch: func(interfaces int) string {
+			in := &ec2.RunInstancesInput{ImageId: new("ami-12345678"), MinCount: new(int32(1)), MaxCount: new(int32(1))}
+			for index := range int32(interfaces) {
+				in.NetworkInterfaces = append(in.NetworkInterfaces, types.InstanceNetworkInterfaceSpecification{DeviceIndex: &index, SubnetId: subnet.Subnet.SubnetId})
+			}
+			out, err := client.RunInstances(ctx, in)
+			must(t, err)
+			return "aws:///eu-west-1a/" + *out.Instances[0].InstanceId
+		},
+		terminate: func(id cloud.InstanceID) {
+			_, err := client.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{string(id)}})
+			must(t, err)
+		},
+		absent: "aws:///eu-west-1a/i-0fffffffffffffff0",
+	})
+}

@@ -1,0 +1,142 @@
+// Package harness gives a test or a benchmark a cluster of its own, with the
+// real programs, and the words to describe what happens in it.
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"mooring.dev/mooring/pkg/sandbox"
+)
+
+var (
+	workDir string
+
+	planesMu   sync.Mutex
+	idlePlanes []*sandbox.ControlPlane
+)
+
+// Main builds the programs, with the race detector if the tests have it, and runs the tests.
+func Main(m *testing.M) {
+	klog.SetLogger(logr.Discard())
+	if err := build(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	code := m.Run()
+	for _, plane := range idlePlanes {
+		plane.Stop()
+	}
+	_ = os.RemoveAll(workDir)
+	os.Exit(code)
+}
+
+func build() (err error) {
+	if workDir, err = os.MkdirTemp("", "mooring-test-"); err != nil {
+		return err
+	}
+	args := []string{"build", "-ldflags=-s -w", "-o", workDir}
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		args = append(args, "-race")
+	}
+	if output, err := exec.Command("go", append(args, "mooring.dev/mooring/cmd/...")...).CombinedOutput(); err != nil {
+		return fmt.Errorf("building the programs: %w\n%s", err, output)
+	}
+	return nil
+}
+
+// Program is the path of one of Mooring's programs.
+func Program(name string) string { return filepath.Join(workDir, name) }
+
+// NewPlane starts a control plane that ends with the test, with nothing installed.
+func NewPlane(tb testing.TB, apiserverArgs ...string) *sandbox.ControlPlane {
+	tb.Helper()
+	plane, err := sandbox.StartControlPlane(tb.Context(), tb.TempDir(), apiserverArgs...)
+	Must(tb, err)
+	tb.Cleanup(plane.Stop)
+	return plane
+}
+
+// borrowPlane lends a control plane, which is emptied after the test: a new one takes seconds of CPU.
+func borrowPlane(tb testing.TB) *sandbox.ControlPlane {
+	tb.Helper()
+	var plane *sandbox.ControlPlane
+	planesMu.Lock()
+	if last := len(idlePlanes) - 1; last >= 0 {
+		plane, idlePlanes = idlePlanes[last], idlePlanes[:last]
+	}
+	planesMu.Unlock()
+	if plane == nil {
+		dir, err := os.MkdirTemp(workDir, "plane-")
+		Must(tb, err)
+		plane, err = sandbox.StartControlPlane(tb.Context(), dir)
+		Must(tb, err)
+		Must(tb, plane.Install(tb.Context()))
+	}
+	tb.Cleanup(func() {
+		if err := empty(context.WithoutCancel(tb.Context()), plane); err != nil || tb.Failed() {
+			plane.Stop()
+			return
+		}
+		planesMu.Lock()
+		defer planesMu.Unlock()
+		idlePlanes = append(idlePlanes, plane)
+	})
+	return plane
+}
+
+// Everything that tests create on a borrowed control plane.
+var leftovers = []struct {
+	resource  schema.GroupVersionResource
+	namespace string
+}{
+	{schema.GroupVersionResource{Group: "mooring.dev", Version: "v1alpha1", Resource: "addresspools"}, ""},
+	{schema.GroupVersionResource{Group: "mooring.dev", Version: "v1alpha1", Resource: "publicaddresses"}, ""},
+	{schema.GroupVersionResource{Version: "v1", Resource: "nodes"}, ""},
+	{schema.GroupVersionResource{Version: "v1", Resource: "pods"}, "default"},
+	{schema.GroupVersionResource{Version: "v1", Resource: "events"}, "default"},
+	{schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"}, sandbox.Namespace},
+}
+
+func empty(ctx context.Context, plane *sandbox.ControlPlane) error {
+	for _, kind := range leftovers {
+		client := plane.Dynamic.Resource(kind.resource).Namespace(kind.namespace)
+		if err := client.DeleteCollection(ctx, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{}); err != nil {
+			return err
+		}
+		held, err := client.List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		for _, object := range held.Items {
+			_, failure := client.Patch(ctx, object.GetName(), types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
+			err = errors.Join(err, failure)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Must ends the test on an error.
+func Must(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
