@@ -7,6 +7,7 @@ import (
 
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/cloud/aws"
+	"mooring.dev/mooring/pkg/cloud/gcp"
 )
 
 // Config names a cloud. Empty fields follow the SDK's usual rules.
@@ -21,6 +22,8 @@ func Addresses(ctx context.Context, config Config) (cloud.Addresses, error) {
 	switch config.Cloud {
 	case "aws":
 		return aws.NewAddresses(ctx, config.Region, config.Caller)
+	case "gcp":
+		return gcp.NewAddresses(ctx, gcp.Config{Project: config.GCPProject, Region: config.Region, Endpoint: config.GCPEndpoint}, config.Caller)
 	default:
 		return nil, fmt.Errorf("unknown cloud %q: use aws or gcp", config.Cloud)
 	}

@@ -1,0 +1,204 @@
+package gcp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"google.golang.org/api/compute/v1"
+
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+// Compute Engine allows 1,500 requests a minute in each of its groups of methods.
+// A burst and a minute's refill together stay within that; the two changes share a group.
+var (
+	readLimit   = cloud.Limit{QPS: 20, Burst: 300}
+	changeLimit = cloud.Limit{QPS: 10, Burst: 150}
+
+	listAddresses      = cloud.Action{Name: "compute.addresses.list", Limit: readLimit}
+	getInstance        = cloud.Action{Name: "compute.instances.get", Limit: readLimit}
+	addAccessConfig    = cloud.Action{Name: "compute.instances.addAccessConfig", Limit: changeLimit, Mutates: true}
+	deleteAccessConfig = cloud.Action{Name: "compute.instances.deleteAccessConfig", Limit: changeLimit, Mutates: true}
+	// The server holds this call for up to two minutes.
+	waitForOperation = cloud.Action{Name: "compute.zoneOperations.get", Limit: readLimit, Timeout: 150 * time.Second}
+)
+
+const primaryInterface = "nic0"
+
+type externalAddresses struct {
+	*session
+	region  string
+	compute *compute.Service
+}
+
+// NewAddresses returns the external addresses of a region, with Application Default Credentials.
+func NewAddresses(ctx context.Context, config Config, caller *cloud.Caller) (cloud.Addresses, error) {
+	s, err := newSession(ctx, config, caller)
+	if err != nil {
+		return nil, err
+	}
+	region, err := findRegion(ctx, config.Region)
+	if err != nil {
+		return nil, err
+	}
+	service, err := compute.NewService(ctx, s.clientOptions("/compute/v1/")...)
+	if err != nil {
+		return nil, fmt.Errorf("making the Compute Engine client: %w", err)
+	}
+	return &externalAddresses{session: s, region: region, compute: service}, nil
+}
+
+func (e *externalAddresses) List(ctx context.Context) ([]cloud.Address, error) {
+	return e.list(ctx, "")
+}
+
+// find returns the reserved address with that IP, or none.
+func (e *externalAddresses) find(ctx context.Context, ip netip.Addr) ([]cloud.Address, error) {
+	return e.list(ctx, fmt.Sprintf("address = %q", ip))
+}
+
+func (e *externalAddresses) list(ctx context.Context, filter string) (addresses []cloud.Address, err error) {
+	request := e.compute.Addresses.List(e.project, e.region)
+	if filter != "" {
+		request.Filter(filter)
+	}
+	for more := true; more; {
+		page, err := call(ctx, e.session, listAddresses, nil, request)
+		if err != nil {
+			return nil, err
+		}
+		for _, a := range page.Items {
+			if ip, _ := netip.ParseAddr(a.Address); ip.Is4() && a.AddressType != "INTERNAL" {
+				addresses = append(addresses, cloud.Address{IP: ip, ID: a.Name, Tags: a.Labels, Tier: a.NetworkTier, Binding: bindingOf(a)})
+			}
+		}
+		request.PageToken(page.NextPageToken)
+		more = page.NextPageToken != ""
+	}
+	return addresses, nil
+}
+
+func bindingOf(a *compute.Address) cloud.Binding {
+	switch {
+	case len(a.Users) > 0:
+		_, user, _ := strings.Cut(a.Users[0], "/projects/")
+		if parts := strings.Split(user, "/"); len(parts) == 5 && parts[3] == "instances" {
+			return bindingTo(vm{project: parts[0], zone: parts[2], name: parts[4]}.id())
+		}
+		return cloud.Binding{User: cmp.Or(user, a.Users[0])}
+	case a.Status != "RESERVED":
+		return cloud.Binding{User: "Compute Engine (" + a.Status + ")"}
+	case a.Purpose != "" && a.Purpose != "GCE_ENDPOINT":
+		return cloud.Binding{User: "Compute Engine (" + a.Purpose + ")"}
+	default:
+		return cloud.Binding{}
+	}
+}
+
+// bindingTo has the instance stand for its interface, because a listing names no more than that.
+func bindingTo(id cloud.InstanceID) cloud.Binding {
+	return cloud.Binding{User: string(id), Instance: id, Interface: string(id)}
+}
+
+// Attach deletes the ephemeral access config, and then adds one for the address.
+func (e *externalAddresses) Attach(ctx context.Context, change cloud.Change) (cloud.Binding, error) {
+	instance, address := change.Instance, change.Address
+	if instance.AccessConfig != "" {
+		if err := e.refuseStatic(ctx, instance); err != nil {
+			return cloud.Binding{}, err
+		}
+		if err := e.deleteConfig(ctx, instance, change); err != nil {
+			return cloud.Binding{}, err
+		}
+		// The instance is offline now: nothing goes ahead of it, and no second thoughts.
+		ctx, change.Guard = cloud.Urgently(ctx), nil
+	}
+	// Deletion goes by name. With a name for each address, a late call deletes no other.
+	name := "mooring-" + strings.ReplaceAll(address.IP.String(), ".", "-")
+	err := e.addConfig(ctx, change, &compute.AccessConfig{Name: name, NatIP: address.IP.String(), NetworkTier: address.Tier})
+	if errors.Is(err, cloud.ErrRefused) {
+		// No error code is documented for an address in use.
+		if listed, _ := e.find(ctx, address.IP); len(listed) > 0 && listed[0].Binding.InUse() {
+			err = fmt.Errorf("%w: %w", cloud.ErrInUse, err)
+		}
+	}
+	if err != nil {
+		return cloud.Binding{}, err
+	}
+	return bindingTo(instance.ID), nil
+}
+
+// refuseStatic is needed because an access config looks the same for both kinds of IP.
+func (e *externalAddresses) refuseStatic(ctx context.Context, instance cloud.Instance) error {
+	if !instance.PublicIP.IsValid() {
+		return nil
+	}
+	reserved, err := e.find(ctx, instance.PublicIP)
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w: %w", cloud.ErrNotSent, err)
+	case len(reserved) > 0:
+		return fmt.Errorf("%w: the instance has the static address %s", cloud.ErrInUse, instance.PublicIP)
+	default:
+		return nil
+	}
+}
+
+func (e *externalAddresses) Detach(ctx context.Context, change cloud.Change) error {
+	instance, err := e.instance(ctx, change.Instance.ID)
+	if err != nil {
+		return fmt.Errorf("%w: %w", cloud.ErrNotSent, err)
+	}
+	if instance.PublicIP != change.Address.IP {
+		return nil
+	}
+	if err := e.deleteConfig(ctx, instance, change); err != nil {
+		return err
+	}
+	// A deletion that finds no such name succeeds too.
+	if instance, err = e.instance(ctx, instance.ID); err != nil {
+		return unconfirmed(err)
+	}
+	if instance.PublicIP == change.Address.IP {
+		return fmt.Errorf("%s: %w: the address is still on the instance", deleteAccessConfig.Name, cloud.ErrRefused)
+	}
+	return nil
+}
+
+func (e *externalAddresses) RestoreEphemeral(ctx context.Context, change cloud.Change) error {
+	if change.Instance.AccessConfig != "" {
+		return nil
+	}
+	return e.addConfig(ctx, change, &compute.AccessConfig{Name: "external-nat"})
+}
+
+func (e *externalAddresses) addConfig(ctx context.Context, change cloud.Change, config *compute.AccessConfig) error {
+	v := parseVM(change.Instance.ID)
+	config.Type = "ONE_TO_ONE_NAT"
+	request := e.compute.Instances.AddAccessConfig(v.project, v.zone, v.name, primaryInterface, config).RequestId(requestID(change, "add", config.Name))
+	operation, err := call(ctx, e.session, addAccessConfig, change.Guard, request)
+	if err != nil {
+		return err
+	}
+	return e.follow(ctx, addAccessConfig, v, operation)
+}
+
+func (e *externalAddresses) deleteConfig(ctx context.Context, instance cloud.Instance, change cloud.Change) error {
+	v := parseVM(instance.ID)
+	request := e.compute.Instances.DeleteAccessConfig(v.project, v.zone, v.name, instance.AccessConfig, primaryInterface).
+		RequestId(requestID(change, "delete", instance.PublicIP.String()))
+	operation, err := call(ctx, e.session, deleteAccessConfig, change.Guard, request)
+	if err != nil {
+		return err
+	}
+	return e.follow(ctx, deleteAccessConfig, v, operation)
+}
+
+func (e *externalAddresses) Traits() cloud.Traits { return cloud.Traits{SwapCutsOff: true} }
+
+func (e *externalAddresses) PublicDNSName(netip.Addr) string { return "" }
