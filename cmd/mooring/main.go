@@ -12,11 +12,11 @@ import (
 	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/pkg/app"
+	"mooring.dev/mooring/pkg/compat"
 )
 
 func main() {
-	options := &app.Options{}
-	err := app.Parse(app.NewParser(options), os.Args[1:])
+	options, err := parse(os.Args[1:])
 	if err == nil {
 		err = options.Validate()
 	}
@@ -36,4 +36,12 @@ func main() {
 		klog.FromContext(ctx).Error(err, "Exiting")
 		klog.FlushAndExit(klog.ExitFlushTimeout, 1)
 	}
+}
+
+func parse(args []string) (*app.Options, error) {
+	if len(args) > 0 && args[0] == "as" {
+		return compat.Parse(args[1:])
+	}
+	options := &app.Options{}
+	return options, app.Parse(app.NewParser(options), args)
 }
