@@ -86,6 +86,9 @@ spec:
                     type: array
                   matchTags:
                     additionalProperties:
+                      nullable: true
+                      description: TagValue is the value of a tag.
+                      maxLength: 256
                       type: string
                     description: MatchTags are AWS tags or GCP labels, matched literally.
                     maxProperties: 64
@@ -174,6 +177,7 @@ spec:
                     x-kubernetes-list-type: atomic
                   matchLabels:
                     additionalProperties:
+                      nullable: true
                       description: LabelValue is the value of a label.
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
@@ -347,6 +351,29 @@ spec:
                   the move.
                 format: int32
                 type: integer
+              waiting:
+                description: Waiting says why, for up to 100 nodes that wait for something
+                  other than a free address.
+                items:
+                  description: WaitingNode says why a selected node has no address.
+                  properties:
+                    message:
+                      description: Message is the cause for people.
+                      type: string
+                    nodeName:
+                      description: NodeName is the Node's name.
+                      type: string
+                    reason:
+                      description: Reason is the cause in one word, as in the Node's
+                        Event.
+                      type: string
+                  required:
+                  - message
+                  - nodeName
+                  - reason
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               waitingNodes:
                 description: WaitingNodes counts the selected nodes that lack an address
                   and are not leaving.

@@ -162,10 +162,6 @@ spec:
                     description: HadPublicIP says that the instance is due an ephemeral
                       IP when this address goes.
                     type: boolean
-                  inDoubt:
-                    description: InDoubt says that a call to attach the address here
-                      went unanswered, and may still land.
-                    type: boolean
                   instanceID:
                     description: InstanceID is GCP's numeric ID, which tells a recreated
                       VM from its namesake.
@@ -178,6 +174,11 @@ spec:
                     type: string
                   providerID:
                     description: ProviderID is the Node's spec.providerID.
+                    type: string
+                  unansweredAt:
+                    description: UnansweredAt is when a call to attach the address
+                      here last went unanswered. It may land later.
+                    format: date-time
                     type: string
                 required:
                 - nodeName
@@ -198,10 +199,6 @@ spec:
                       description: HadPublicIP says that the instance is due an ephemeral
                         IP when this address goes.
                       type: boolean
-                    inDoubt:
-                      description: InDoubt says that a call to attach the address
-                        here went unanswered, and may still land.
-                      type: boolean
                     instanceID:
                       description: InstanceID is GCP's numeric ID, which tells a recreated
                         VM from its namesake.
@@ -214,6 +211,11 @@ spec:
                       type: string
                     providerID:
                       description: ProviderID is the Node's spec.providerID.
+                      type: string
+                    unansweredAt:
+                      description: UnansweredAt is when a call to attach the address
+                        here last went unanswered. It may land later.
+                      format: date-time
                       type: string
                   required:
                   - nodeName
@@ -250,10 +252,6 @@ spec:
                     description: HadPublicIP says that the instance is due an ephemeral
                       IP when this address goes.
                     type: boolean
-                  inDoubt:
-                    description: InDoubt says that a call to attach the address here
-                      went unanswered, and may still land.
-                    type: boolean
                   instanceID:
                     description: InstanceID is GCP's numeric ID, which tells a recreated
                       VM from its namesake.
@@ -266,6 +264,11 @@ spec:
                     type: string
                   providerID:
                     description: ProviderID is the Node's spec.providerID.
+                    type: string
+                  unansweredAt:
+                    description: UnansweredAt is when a call to attach the address
+                      here last went unanswered. It may land later.
+                    format: date-time
                     type: string
                 required:
                 - nodeName

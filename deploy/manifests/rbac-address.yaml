@@ -14,10 +14,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
-  # Update is for the finalizer.
+  # Patch is for the finalizer.
   - apiGroups: [mooring.dev]
     resources: [addresspools]
-    verbs: [get, list, watch, update]
+    verbs: [get, list, watch, patch]
   - apiGroups: [mooring.dev]
     resources: [publicaddresses]
     verbs: [get, list, watch, create, update, delete]

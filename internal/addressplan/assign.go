@@ -21,7 +21,7 @@ func (p *planner) assignFrom(pool *Pool) {
 	}
 	var free []*slot
 	for _, s := range p.slots {
-		if s.free() && pool.matches(s.listed) {
+		if s.free() && pool.Matches(s.listed) {
 			free = append(free, s)
 		}
 	}

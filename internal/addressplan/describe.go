@@ -40,7 +40,7 @@ func (p *planner) obsolete(s *slot) bool {
 }
 
 func (p *planner) retiring(s *slot) bool {
-	return s.pool.Live() && p.listedFor(s.pool) && !s.pool.matches(s.listed)
+	return s.pool.Live() && p.listedFor(s.pool) && !s.pool.Matches(s.listed)
 }
 
 // outdated reports whether Order.describe would change the record. It avoids a

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 )
@@ -32,7 +34,7 @@ func (p *planner) reviewHolder(s *slot) {
 	if n != nil {
 		n.holds = true
 		// Another pool may take over an address along with its holder.
-		if !s.pool.matches(s.listed) || !slices.Contains(n.pools, s.pool) {
+		if !s.pool.Matches(s.listed) || !slices.Contains(n.pools, s.pool) {
 			if other := p.firstMatch(s, n.pools); other != nil && (s.pool == nil || s.pool.Err == nil) {
 				s.pool = other
 			}
@@ -47,7 +49,7 @@ func (p *planner) reviewHolder(s *slot) {
 	case !wanted && !s.pool.Spec.Paused:
 		p.release(s, p.whyUnwanted(at))
 	case s.listed == nil:
-		// A listing that lacks the address says nothing about its holder.
+		p.reviewUnlisted(s)
 	case !isAt(s.listed.Binding, at):
 		p.reviewLoss(s, wanted)
 	case wanted:
@@ -86,6 +88,19 @@ func (p *planner) reviewLoss(s *slot, wanted bool) {
 		p.order(s, Order{Verb: WriteOff, From: at, Reason: ReasonLost})
 	case !p.cutsOffLeader(at.NodeName):
 		p.order(s, Order{Verb: Attach, To: at, Reason: ReasonPutBack})
+	}
+}
+
+// reviewUnlisted handles an address that listings lack. That says nothing about
+// its holder; but if it lasts and the instance lacks it too, someone has given it back to the cloud.
+func (p *planner) reviewUnlisted(s *slot) {
+	retiring := meta.FindStatusCondition(s.status.Conditions, v1alpha1.ConditionRetiring)
+	if retiring == nil || p.Listing.At.Sub(retiring.LastTransitionTime.Time) < p.Resync {
+		return
+	}
+	at := s.status.Target
+	if sighting, ok := p.sighting(p.instanceOf(at), p.Listing.At); ok && sighting.State != cloud.InstanceMissing && sighting.PublicIP != s.ip {
+		p.order(s, Order{Verb: WriteOff, From: at, Reason: ReasonLost})
 	}
 }
 
@@ -132,7 +147,7 @@ func (p *planner) adopt() {
 			p.adoptOnto(s, n)
 			continue
 		}
-		if former := s.status.Former; p.active(s.pool) && isAt(s.listed.Binding, former) && former.InDoubt && !p.cutsOffLeader(former.NodeName) {
+		if former := s.status.Former; p.active(s.pool) && s.status.LateCallExplains(s.listed.Binding, p.Now) && !p.cutsOffLeader(former.NodeName) {
 			p.order(s, Order{Verb: Release, From: former, Reason: ReasonLateCall})
 		}
 	}

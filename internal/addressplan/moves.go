@@ -45,7 +45,7 @@ func (p *planner) refusal(s *slot, n *node) string {
 	switch {
 	case s.pool.Spec.Paused:
 		return "pool " + s.pool.Name + " is paused"
-	case !s.pool.matches(s.listed):
+	case !s.pool.Matches(s.listed):
 		return "the address is retiring"
 	case s.status.Target == nil && !s.free():
 		return "the address is " + foreignMessage(s.listed.Binding)
@@ -68,7 +68,7 @@ func (p *planner) move(s *slot, to *node, reason string) {
 	case p.cutsOffLeader(to.Name):
 		s.taken, to.verdict = true, leaderOnNode
 	case from == nil:
-		p.order(s, Order{Verb: Attach, To: p.placement(to), Reason: reason})
+		p.order(s, Order{Verb: Attach, To: p.placement(to), Reason: ReasonRequested})
 	case p.cutsOffLeader(from.NodeName):
 		s.taken = true
 	default:
@@ -91,7 +91,7 @@ func (p *planner) successor(s *slot, queue []*node) *node {
 func (p *planner) movable(pool *Pool, holder func(*node) bool) []*slot {
 	var slots []*slot
 	for _, s := range p.slots {
-		if s.pool == pool && s.holder != nil && !s.taken && holder(s.holder) && pool.matches(s.listed) {
+		if s.pool == pool && s.holder != nil && !s.taken && holder(s.holder) && pool.Matches(s.listed) {
 			slots = append(slots, s)
 		}
 	}

@@ -72,6 +72,9 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 	case Attach:
 		status.Attach(o.To, o.Reason, now)
 	case Move, Release:
+		if o.Reason == ReasonLateCall {
+			status.AttachmentID = o.listed.Binding.ID
+		}
 		status.Detach(o.From, o.To, o.Reason, now)
 	case WriteOff:
 		status.Free(o.Reason, now)

@@ -149,7 +149,7 @@ func (p *planner) indexAddresses() {
 // firstMatch returns the first of pools that matches the address, or nil.
 func (p *planner) firstMatch(s *slot, pools []*Pool) *Pool {
 	for _, pool := range pools {
-		if pool.matches(s.listed) {
+		if pool.Matches(s.listed) {
 			return pool
 		}
 	}

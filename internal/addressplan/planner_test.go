@@ -83,6 +83,14 @@ func TestHolders(t *testing.T) {
 			w.spec().NodeSelector.MatchLabels = map[string]v1alpha1.LabelValue{"x y": "z"}
 		}, ""},
 		{"an empty listing releases nothing", func(w *world) { w.holder("a", 1); clear(w.Listing.Addresses) }, ""},
+		{"a late call is undone, and what is attached long after it is not", func(w *world) {
+			for n, age := range []time.Duration{time.Minute, time.Hour} {
+				w.holder(fmt.Sprint("n", n), n)
+				StatusOf(w.Records[ip(n)]).Free(ReasonNodeGone, w.Now)
+				w.Records[ip(n)].Status.Former.UnansweredAt = new(metav1.NewTime(w.Now.Add(-age)))
+			}
+			w.Nodes = nil
+		}, "release 0 n0> LateCall"},
 		{"detached behind our back", func(w *world) { w.holder("a", 1); w.bind(ip(1), "") }, "attach 1 >a PutBack"},
 		{"the instance contradicts a stale listing", func(w *world) { w.holder("a", 1); w.address(1) }, ""},
 		{"taken by someone else", func(w *world) { w.holder("a", 1); w.bind(ip(1), "thief") }, "write off 1 a> Lost"},

@@ -89,12 +89,13 @@ func (p *Pool) TaintKeys() []string {
 	return slices.DeleteFunc(keys, func(key string) bool { return key == "" })
 }
 
-func (p *Pool) matches(address *cloud.Address) bool {
+// Matches reports whether the pool selects the address, which may be nil.
+func (p *Pool) Matches(address *cloud.Address) bool {
 	if address == nil || !p.Live() || (len(p.addresses) > 0 && !p.addresses.Has(address.IP)) {
 		return false
 	}
 	for key, want := range p.Spec.AddressSelector.MatchTags {
-		if got, ok := address.Tags[key]; !ok || got != want {
+		if got, ok := address.Tags[key]; !ok || got != string(want) {
 			return false
 		}
 	}

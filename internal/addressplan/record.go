@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/cloud"
 )
 
 // Why an address got its target, or lost it. These are stored in status.reason.
@@ -20,6 +21,8 @@ const (
 	ReasonHandover = "Handover"
 	ReasonFailover = "Failover"
 	ReasonMoved    = "Moved"
+	// ReasonRequested is a move of an address that was free.
+	ReasonRequested = "Requested"
 
 	ReasonNodeGone     = "NodeGone"
 	ReasonDeselected   = "Deselected"
@@ -29,6 +32,9 @@ const (
 	ReasonAttachFailed = "AttachFailed"
 	ReasonCalledOff    = "CalledOff"
 )
+
+// longestDelay is how late a call can land. AWS refuses a signature that is older.
+const longestDelay = 15 * time.Minute
 
 // Status adds the transitions to a record's status. A record changes phase through these alone.
 type Status v1alpha1.PublicAddressStatus
@@ -65,6 +71,11 @@ func (s *Status) Holder() *v1alpha1.Placement {
 	default:
 		return nil
 	}
+}
+
+// LateCallExplains reports whether an unanswered call of ours can have made the binding.
+func (s *Status) LateCallExplains(binding cloud.Binding, now time.Time) bool {
+	return isAt(binding, s.Former) && s.Former.UnansweredAt != nil && now.Sub(s.Former.UnansweredAt.Time) < longestDelay
 }
 
 // Attach records the intent to attach the address, which is on no node of ours.

@@ -16,6 +16,9 @@ import (
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
+// maxTroubled bounds the size of a pool's status.
+const maxTroubled = 100
+
 // Report sums up one pool.
 type Report struct {
 	// UID and Generation are those that were planned on.
@@ -32,6 +35,7 @@ type Report struct {
 	Cleared bool
 
 	selected  int
+	troubled  []v1alpha1.WaitingNode
 	causes    map[Cause]*waiters
 	taintKeys sets.Set[string]
 }
@@ -94,6 +98,9 @@ func (r *Report) count(n *node) {
 		return
 	}
 	r.Waiting++
+	if cause := n.verdict.Cause; !cause.Transient() && cause != CauseExhausted && len(r.troubled) < maxTroubled {
+		r.troubled = append(r.troubled, v1alpha1.WaitingNode{NodeName: n.Name, Reason: string(cause), Message: n.verdict.Message})
+	}
 	if r.causes == nil {
 		r.causes = map[Cause]*waiters{}
 	}
@@ -120,6 +127,8 @@ func (p *planner) readiness(pool *Pool, r *Report) *metav1.Condition {
 		c.Reason, c.Message = "InvalidSpec", pool.Err.Error()
 	case p.Listing.Err != nil:
 		c.Reason, c.Message = string(CauseCloudError), p.Listing.Err.Error()
+	case p.WriteErr != nil:
+		c.Reason, c.Message = "CannotRecord", p.WriteErr.Error()
 	case !p.listedFor(pool):
 		return nil
 	case r.total() == 0:
@@ -159,6 +168,7 @@ func (r *Report) Status(previous *v1alpha1.AddressPoolStatus, now time.Time) v1a
 		Free:               int32(r.Phases[v1alpha1.PhaseFree]),
 		Foreign:            int32(r.Phases[v1alpha1.PhaseForeign]),
 		WaitingNodes:       int32(r.Waiting),
+		Waiting:            r.troubled,
 		TaintKeys:          sets.List(r.taintKeys),
 		ObservedGeneration: r.Generation,
 		Conditions:         slices.Clone(previous.Conditions),

@@ -33,6 +33,9 @@ type State struct {
 	Sightings map[cloud.InstanceID]Sighting
 	Failures  map[cloud.InstanceID]Failures
 
+	// WriteErr is why the last write to a record failed, if it did.
+	WriteErr error
+
 	// LeaderNode, if set, is a node that this process cannot change without cutting itself off.
 	LeaderNode string
 	// Drained holds the leaving holders on which only DaemonSet and mirror pods remain.

@@ -48,7 +48,7 @@ func ip(n int) netip.Addr { return netip.AddrFrom4([4]byte{192, 0, byte(n >> 8),
 // pool adds a pool for every node and the addresses tagged with its name.
 func (w *world) pool(name string) *v1alpha1.AddressPool {
 	pool := &v1alpha1.AddressPool{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)}}
-	pool.Spec.AddressSelector.MatchTags = map[string]string{"pool": name}
+	pool.Spec.AddressSelector.MatchTags = map[string]v1alpha1.TagValue{"pool": v1alpha1.TagValue(name)}
 	w.specs, w.Listing.Generations[pool.UID] = append(w.specs, pool), 0
 	return pool
 }
@@ -108,26 +108,6 @@ func (w *world) holder(name string, n int) *corev1.Node {
 	})
 	w.Records[ip(n)].Status.Since.Time = w.Now.Add(-time.Hour)
 	return node
-}
-
-// carryOut does what the controller and a faultless cloud would.
-func (w *world) carryOut(order Order) {
-	if order.Verb == Forget {
-		delete(w.Records, order.Address)
-		return
-	}
-	record := order.Apply(w.Now)
-	record.UID, w.Records[order.Address] = "stored", record
-	status := StatusOf(record)
-	if status.Phase == v1alpha1.PhaseDetaching {
-		w.bind(order.Address, "")
-		status.Detached(w.Now)
-	}
-	if status.Phase == v1alpha1.PhaseAttaching {
-		w.bind(order.Address, status.Target.NodeName)
-		status.Attached("", w.Now)
-	}
-	status.OwedEphemeral, record.Annotations = nil, nil
 }
 
 func (w *world) plan() *Plan {

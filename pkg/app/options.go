@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
@@ -96,6 +98,9 @@ func (o *Options) Validate() error {
 	check(o.Cloud.QPS >= 0, "cloud-qps", "positive")
 	check(o.Cloud.Burst >= 0, "cloud-burst", "positive")
 	check(o.Address.ResyncPeriod >= 100*time.Millisecond, "resync-period", "at least 100ms")
+	for _, key := range o.Address.LeavingTaints {
+		check(len(content.IsLabelKey(key)) == 0, "leaving-taints", fmt.Sprintf("taint keys alone, not %q", key))
+	}
 
 	lease := o.LeaderElection
 	// A Lease stores whole seconds, and the rest would be cut off.

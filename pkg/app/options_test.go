@@ -66,7 +66,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
 		"--nope": "nope", "--controllers=address,nope": `"nope"`, "--controllers -address": "turns no controller on",
 		"--dry-run false": "--dry-run=false", "--dry-run=maybe": "neither true nor false", "--cloud=azure": `"azure"`,
-		"--workers=0": "--workers", "--resync-period=30": "resync-period", "--leader-elect-resource-lock=configmaps": "leases",
+		"--leaving-taints=a=b:NoSchedule": "taint keys alone", "--workers=0": "--workers", "--resync-period=30": "resync-period", "--leader-elect-resource-lock=configmaps": "leases",
 		"--leader-elect-lease-duration=10500ms": "whole seconds", "--leader-elect-retry-period=9s": "retry-period",
 	} {
 		if _, err := parse(strings.Fields(args)...); !strings.Contains(fmt.Sprint(err), want) {

@@ -18,6 +18,7 @@ type Addresses interface {
 	// memory, so one call serves them all and users' text reaches no filter.
 	List(ctx context.Context) ([]Address, error)
 	// Instances has an entry for each ID; an unknown one is InstanceMissing.
+	// With an error, it has those that it could look at.
 	Instances(ctx context.Context, ids []InstanceID) (map[InstanceID]Instance, error)
 
 	// Attach puts the address on the instance's primary interface in place of

@@ -21,9 +21,11 @@ type Cluster struct {
 	Cloud *Cloud
 	// Actor is the name under which the cloud knows this cluster's Mooring.
 	Actor string
+	// Program is the path of mooring.
+	Program string
 
-	program, dir string
-	env          []string
+	dir string
+	env []string
 
 	mu       sync.Mutex
 	replicas []*Replica
@@ -43,7 +45,7 @@ func NewCluster(ctx context.Context, plane *ControlPlane, cloud *Cloud, program,
 		return nil, err
 	}
 	return &Cluster{
-		ControlPlane: plane, Cloud: cloud, Actor: actor, program: program, dir: dir, instances: map[string]string{},
+		ControlPlane: plane, Cloud: cloud, Actor: actor, Program: program, dir: dir, instances: map[string]string{},
 		env: append(env, "KUBECONFIG="+kubeconfig, "MOORING_LEADER_ELECT_NAMESPACE="+Namespace, "MOORING_V=2"),
 	}, nil
 }
@@ -64,7 +66,7 @@ func (c *Cluster) StartReplica(args []string, env ...string) (*Replica, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	env = slices.Concat(c.env, []string{"MOORING_HEALTH_PROBE_ADDRESS=" + address}, env)
-	process, err := StartProcess(c.program, args, env, filepath.Join(c.dir, fmt.Sprintf("%s-%d.log", c.Actor, len(c.replicas)+1)))
+	process, err := StartProcess(c.Program, args, env, filepath.Join(c.dir, fmt.Sprintf("%s-%d.log", c.Actor, len(c.replicas)+1)))
 	if err != nil {
 		return nil, err
 	}

@@ -174,3 +174,10 @@ func (c *Cloud) waitForOperation(w http.ResponseWriter, r *http.Request) {
 		return op.reply()
 	})
 }
+
+// Operations counts the Compute Engine operations that have been started.
+func (c *Cloud) Operations() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.gce.operations)
+}

@@ -92,6 +92,9 @@ func bindingOf(a types.Address) cloud.Binding {
 		return cloud.Binding{}
 	}
 	b.User = cmp.Or(string(b.Instance), string(a.ServiceManaged), b.Interface, b.ID)
+	if b.User == b.Interface {
+		b.User += " (no instance's interface: a NAT gateway or a load balancer, perhaps)"
+	}
 	return b
 }
 
@@ -147,7 +150,8 @@ func (e *elasticIPs) disassociate(ctx context.Context, association string, guard
 
 // RestoreEphemeral makes no call: EC2 assigns an IP by itself, or not at all.
 func (e *elasticIPs) RestoreEphemeral(_ context.Context, change cloud.Change) error {
-	if change.Instance.NoEphemeral {
+	replaced := change.Instance.Static && change.Instance.PublicIP != change.Address.IP
+	if change.Instance.NoEphemeral && !replaced {
 		return fmt.Errorf("%w: EC2 gives none to an instance with a second interface, or with an Elastic IP on a secondary address", cloud.ErrNoEphemeral)
 	}
 	return nil

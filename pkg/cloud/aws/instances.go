@@ -38,13 +38,12 @@ func (e *elasticIPs) Instances(ctx context.Context, ids []cloud.InstanceID) (map
 		filter := types.Filter{Name: new("instance-id")}
 		for _, id := range batch {
 			filter.Values = append(filter.Values, string(id))
-			found[id] = cloud.Instance{ID: id, State: cloud.InstanceMissing}
 		}
 		in := &ec2.DescribeInstancesInput{Filters: []types.Filter{filter}}
 		for more := true; more; {
 			out, err := call(ctx, e.session, describeInstances, nil, e.describeInstances, in)
 			if err != nil {
-				return nil, err
+				return found, err
 			}
 			for _, reservation := range out.Reservations {
 				for i := range reservation.Instances {
@@ -53,6 +52,11 @@ func (e *elasticIPs) Instances(ctx context.Context, ids []cloud.InstanceID) (map
 				}
 			}
 			in.NextToken, more = out.NextToken, aws.ToString(out.NextToken) != ""
+		}
+		for _, id := range batch {
+			if _, ok := found[id]; !ok {
+				found[id] = cloud.Instance{ID: id, State: cloud.InstanceMissing}
+			}
 		}
 	}
 	return found, nil

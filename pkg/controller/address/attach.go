@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/internal/nodeutil"
@@ -17,8 +18,7 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-// patience is how many calls may fail before an attachment is given up, where
-// one refusal is not enough: the outcome is unknown, or the address was the node's.
+// patience is how many tries may fail before a step is given up, where one refusal is not enough.
 const patience = 6
 
 // anyAge accepts the last look, however old; the guard insists on a fresh one.
@@ -56,7 +56,7 @@ func (t *task) attach(ctx context.Context) error {
 		return errWait
 	}
 	if obstacle := t.obstacle(instance); obstacle.Cause != "" || !listed || instance.UID != target.InstanceID || t.hasRival() {
-		return t.obstructed(ctx, id)
+		return t.obstructed(ctx, instance)
 	}
 	if listedAt.Before(t.attempt.inUseAt) {
 		return errWait
@@ -75,24 +75,34 @@ func (t *task) callAttach(ctx context.Context, address cloud.Address, instance c
 	if errors.Is(err, errChanged) {
 		return nil
 	}
-	t.instances.changed(instance.ID)
+	unmade := errors.Is(err, cloud.ErrThrottled) || errors.Is(err, cloud.ErrNotSent)
+	if !unmade || t.Cloud.Traits().SwapCutsOff {
+		t.instances.changed(instance.ID)
+	}
 
+	putBack := t.record.Status.Reason == addressplan.ReasonPutBack
 	switch {
 	case err == nil:
 		return t.attached(ctx, binding)
-	case ctx.Err() != nil, errors.Is(err, cloud.ErrThrottled), errors.Is(err, cloud.ErrNotSent):
+	case ctx.Err() != nil, unmade:
 		return err
-	case errors.Is(err, cloud.ErrInUse) && t.attempt.failed < patience:
+	case errors.Is(err, cloud.ErrInUse) && !t.exhausted():
 		// By whom, perhaps by this very instance after a lost reply, only a listing can say.
 		t.attempt.inUseAt = t.clock.Now()
-		t.listJob.After(min(pollDelay<<(t.attempt.failed-1), t.ResyncPeriod) - pollDelay)
+		t.listJob.After(min(pollDelay<<min(t.attempt.failed-1, patience), t.ResyncPeriod) - pollDelay)
 		return errWait
-	case t.attempt.failed < patience && (t.attempt.inDoubt() || t.record.Status.Reason == addressplan.ReasonPutBack):
+	case !t.exhausted() && (t.attempt.inDoubt() || putBack), putBack && !errors.Is(err, cloud.ErrRefused):
+		// A holder does not lose its address to an outage or a missing permission.
 		return t.trouble(ctx, err)
 	default:
 		t.blame(t.record.Status.Target, err)
 		return t.abandon(ctx, addressplan.ReasonAttachFailed)
 	}
+}
+
+// exhausted is true once failures have outlasted both a short outage and a stale read.
+func (t *task) exhausted() bool {
+	return t.attempt.failed >= patience && t.clock.Since(t.attempt.failingSince) >= 2*t.settleTime()
 }
 
 // guardAttach runs after the wait for the rate limit, right before each call.
@@ -119,7 +129,7 @@ func (t *task) bindingOn(instance cloud.Instance, listed cloud.Address) cloud.Bi
 }
 
 func (t *task) attached(ctx context.Context, binding cloud.Binding) error {
-	target, inDoubt := t.record.Status.Target, t.attempt.inDoubt()
+	target, doubtAt := t.record.Status.Target, t.attempt.doubtAt
 	t.listing.confirm(t.ip, cloud.Binding{}, binding)
 	t.mu.Lock()
 	delete(t.failures, t.instanceID(target))
@@ -129,7 +139,9 @@ func (t *task) attached(ctx context.Context, binding cloud.Binding) error {
 	}
 	t.mu.Unlock()
 	return t.advance(ctx, func(status *addressplan.Status, now time.Time) {
-		status.Target.InDoubt = status.Target.InDoubt || inDoubt
+		if !doubtAt.IsZero() {
+			status.Target.UnansweredAt = new(metav1.NewTime(doubtAt))
+		}
 		status.Attached(binding.ID, now)
 	})
 }
@@ -158,7 +170,8 @@ func (t *task) wantedBy(pool *addressplan.Pool, node *corev1.Node) bool {
 	if !pool.Live() {
 		return begun && (pool == nil || !pool.Spec.Paused)
 	}
-	return pool.Selects(node) && (begun || !nodeutil.Leaving(node, t.LeavingTaints))
+	address, _, _ := t.listing.get(t.ip)
+	return pool.Selects(node) && (begun || (pool.Matches(&address) && !nodeutil.Leaving(node, t.LeavingTaints)))
 }
 
 // hasRival reports whether another record has the better claim to the target,
@@ -184,10 +197,10 @@ func (c *addressController) obstacle(instance cloud.Instance) addressplan.Verdic
 
 // obstructed handles a target that cannot take the address. Once something
 // has begun, a look that may be stale is not believed at once.
-func (t *task) obstructed(ctx context.Context, id cloud.InstanceID) error {
+func (t *task) obstructed(ctx context.Context, instance cloud.Instance) error {
 	begun := t.record.Status.Reason != addressplan.ReasonAssigned || t.attempt.inDoubt()
-	if t.attempt.failed++; begun && t.attempt.failed < patience {
-		t.instances.changed(id)
+	if t.attempt.obstructed++; begun && instance.State != cloud.InstanceEnded && t.attempt.obstructed < patience {
+		t.instances.changed(instance.ID)
 		return errWait
 	}
 	return t.abandon(ctx, addressplan.ReasonCalledOff)
@@ -195,7 +208,7 @@ func (t *task) obstructed(ctx context.Context, id cloud.InstanceID) error {
 
 // lostRace handles an address that the listing shows on something other than the target.
 func (t *task) lostRace(ctx context.Context, binding cloud.Binding) error {
-	if former := t.record.Status.Former; former != nil && former.InDoubt && binding.Interface == former.Interface {
+	if t.status().LateCallExplains(binding, t.clock.Now()) {
 		return t.advance(ctx, func(status *addressplan.Status, now time.Time) {
 			status.AttachmentID = binding.ID
 			status.Detach(status.Former, status.Target, status.Reason, now)
@@ -217,7 +230,7 @@ func (t *task) abandon(ctx context.Context, reason string) error {
 	}
 	err := t.advance(ctx, func(status *addressplan.Status, now time.Time) {
 		if !doubtAt.IsZero() {
-			status.Target.InDoubt = true
+			status.Target.UnansweredAt = new(metav1.NewTime(doubtAt))
 			status.Detach(status.Target, back, reason, now)
 			return
 		}

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
@@ -68,11 +67,13 @@ type addressController struct {
 
 	// mu is held for the whole of a plan, so that a worker claims either an order
 	// that the next plan will see as made, or one from that next plan.
-	mu       sync.Mutex
-	plan     *addressplan.Plan
-	orders   map[netip.Addr]addressplan.Order
-	claimed  map[netip.Addr]*v1alpha1.PublicAddress
-	working  sets.Set[netip.Addr]
+	mu      sync.Mutex
+	plan    *addressplan.Plan
+	orders  map[netip.Addr]addressplan.Order
+	claimed map[netip.Addr]*v1alpha1.PublicAddress
+	// working has the addresses that a worker is on; true if another was turned away meanwhile.
+	working  map[netip.Addr]bool
+	writeErr error
 	attempts map[netip.Addr]*attempt
 	failures map[cloud.InstanceID]addressplan.Failures
 	// notReadySince and waitingSince are by node name, failoverPausedAt by pool.
@@ -91,7 +92,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 		}),
 		plan:             &addressplan.Plan{},
 		claimed:          map[netip.Addr]*v1alpha1.PublicAddress{},
-		working:          sets.New[netip.Addr](),
+		working:          map[netip.Addr]bool{},
 		attempts:         map[netip.Addr]*attempt{},
 		failures:         map[cloud.InstanceID]addressplan.Failures{},
 		notReadySince:    map[string]time.Time{},
@@ -101,7 +102,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 	c.planJob = controller.NewJob("address_plan", c.makePlan)
 	c.listJob = controller.NewJob("address_list", c.resync)
 	c.lookJob = controller.NewJob("address_look", c.lookForPlan)
-	c.routine = controller.NewQueue("address_routine", env.Workers, c.syncAddress)
+	c.routine = controller.NewQueue("address_routine", env.Workers, c.syncRoutine)
 	c.urgent = controller.NewQueue("address_urgent", env.Workers, func(ctx context.Context, ip netip.Addr) error {
 		return c.syncAddress(cloud.Urgently(ctx), ip)
 	})
@@ -165,12 +166,14 @@ func (c *addressController) nodeChanged(before, after *corev1.Node) {
 	node := kube.Latest(before, after)
 	c.nodeQueue.Add(node.Name)
 	if before != nil && after != nil && c.standingOf(before).equal(c.standingOf(after)) {
-		c.planJob.After(reportDelay)
+		c.planJob.After(c.reportDelay())
 		return
 	}
 	if id, err := c.Cloud.ParseProviderID(node.Spec.ProviderID); err == nil && (before == nil || after == nil || nodeutil.Ready(before) != nodeutil.Ready(after)) {
 		// The machine behind the Node may have ended, or been made anew.
-		if c.instances.outdate(id) && after != nil {
+		if after == nil {
+			c.instances.changed(id)
+		} else if c.instances.outdate(id) {
 			c.lookJob.Now()
 		}
 	}
@@ -220,8 +223,8 @@ func (c *addressController) recordChanged(before, after *v1alpha1.PublicAddress,
 		c.resume(after)
 	}
 	// The plain course of an assignment changes no other decision, only the counts.
-	if own && after != nil && after.Status.Target != nil && after.Status.Reason == addressplan.ReasonAssigned {
-		c.planJob.After(reportDelay)
+	if before != nil && after != nil && after.UID != "" && len(after.Annotations) == 0 && after.Status.Reason == addressplan.ReasonAssigned {
+		c.planJob.After(c.reportDelay())
 	} else {
 		c.planJob.After(c.planDelay())
 	}

@@ -26,6 +26,18 @@ func (t *task) detach(ctx context.Context) error {
 	}
 
 	id := t.instanceID(from)
+	givenUp := status.Reason == addressplan.ReasonAttachFailed || status.Reason == addressplan.ReasonCalledOff || status.Reason == addressplan.ReasonLost
+	if !held && givenUp && t.attempt.failed == 0 && t.pool().Keeps(t.nodes.Get(from.NodeName), from) {
+		// If the attachment has worked after all, it stands.
+		found, err := t.instances.look(ctx, id)
+		if err != nil {
+			return err
+		}
+		if found[id].PublicIP == t.ip && found[id].UID == from.InstanceID {
+			return t.advance(ctx, (*addressplan.Status).Stay)
+		}
+	}
+
 	binding := cloud.Binding{User: string(id), Instance: id, Interface: from.Interface, ID: status.AttachmentID}
 	err := t.Cloud.Detach(ctx, cloud.Change{
 		Address:  cloud.Address{IP: t.ip, Binding: binding},
@@ -65,12 +77,12 @@ func (t *task) restoreEphemeral(ctx context.Context) error {
 		return err
 	}
 	if instance := found[id]; instance.Exists() && instance.UID == at.InstanceID {
-		err = t.Cloud.RestoreEphemeral(ctx, cloud.Change{Instance: instance, Token: t.attempt.token(t.record)})
+		err = t.Cloud.RestoreEphemeral(ctx, cloud.Change{Address: cloud.Address{IP: t.ip}, Instance: instance, Token: t.attempt.token(t.record)})
 		t.attempt.note(err, t.clock.Now())
 	}
 	t.instances.changed(id)
 	if err != nil {
-		if !errors.Is(err, cloud.ErrNoEphemeral) && (t.attempt.failed < patience || cloud.OutcomeUnknown(err)) {
+		if !errors.Is(err, cloud.ErrNoEphemeral) && (!t.exhausted() || cloud.OutcomeUnknown(err)) {
 			return err
 		}
 		klog.FromContext(ctx).Error(err, "An instance is left without a public IP", "node", klog.KRef("", at.NodeName), "instance", id)

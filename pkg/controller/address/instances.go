@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/utils/clock"
 
 	"mooring.dev/mooring/internal/addressplan"
@@ -21,8 +22,8 @@ const (
 	maxLookAge = 2 * time.Second
 	// surveyBatch lets the first nodes of a large cluster be served before the last are looked at.
 	surveyBatch = 200
-	// surveyRetry is the pause after a failed survey.
-	surveyRetry = time.Second
+	// An instance that could not be looked at is left out of surveys for a time that doubles between these.
+	surveyRetry, maxSurveyRetry = 500 * time.Millisecond, 15 * time.Second
 )
 
 // instances remembers the last look at each instance, and batches new looks.
@@ -32,6 +33,7 @@ type instances struct {
 
 	// refreshing is held across a shared look, so that those behind it find it fresh.
 	refreshing sync.Mutex
+	backoff    *flowcontrol.Backoff
 
 	mu        sync.Mutex
 	sightings map[cloud.InstanceID]addressplan.Sighting
@@ -45,7 +47,7 @@ type instances struct {
 
 func newInstances(provider cloud.Addresses, clock clock.PassiveClock) *instances {
 	return &instances{
-		cloud: provider, clock: clock,
+		cloud: provider, clock: clock, backoff: flowcontrol.NewBackOff(surveyRetry, maxSurveyRetry),
 		sightings: map[cloud.InstanceID]addressplan.Sighting{}, changedAt: map[cloud.InstanceID]time.Time{},
 		outdated: sets.New[cloud.InstanceID](), inLine: sets.New[cloud.InstanceID](),
 	}
@@ -66,10 +68,11 @@ func (in *instances) look(ctx context.Context, ids ...cloud.InstanceID) (map[clo
 	defer in.mu.Unlock()
 	for _, id := range ids {
 		known, seen := in.sightings[id]
+		_, answered := found[id]
 		switch {
-		case err != nil && (!seen || known.Err != nil):
+		case !answered && (!seen || known.Err != nil):
 			in.sightings[id] = addressplan.Sighting{Err: err}
-		case err == nil && !asked.Before(known.At) && !asked.Before(in.changedAt[id]):
+		case answered && !asked.Before(known.At) && !asked.Before(in.changedAt[id]):
 			in.sightings[id] = addressplan.Sighting{Instance: found[id], At: asked, First: cmp.Or(known.First, asked)}
 			delete(in.changedAt, id)
 		}
@@ -121,7 +124,7 @@ func (in *instances) joinLine(id cloud.InstanceID) (leave func()) {
 	}
 }
 
-// changed discards the last look at an instance that we have changed, or tried to.
+// changed discards the last look at an instance that may have changed.
 func (in *instances) changed(id cloud.InstanceID) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -141,25 +144,46 @@ func (in *instances) outdate(id cloud.InstanceID) bool {
 	return seen || changed
 }
 
-// survey looks at the first of the wanted instances and at the outdated ones.
-// It returns how long to wait before asking again.
-func (in *instances) survey(ctx context.Context, wanted []cloud.InstanceID) (time.Duration, error) {
+// survey looks at the first of the outdated and the wanted instances, and reports whether there was one.
+func (in *instances) survey(ctx context.Context, wanted []cloud.InstanceID) (looked bool, err error) {
+	in.backoff.GC()
 	in.mu.Lock()
-	ids := in.outdated.Insert(wanted[:min(len(wanted), surveyBatch)]...)
-	in.outdated = sets.New[cloud.InstanceID]()
+	ids := slices.Concat(in.outdated.Difference(sets.New(wanted...)).UnsortedList(), wanted)
+	ids = slices.DeleteFunc(ids, func(id cloud.InstanceID) bool { return in.backoff.IsInBackOffSinceUpdate(string(id), in.clock.Now()) })
+	ids = ids[:min(len(ids), surveyBatch)]
+	outdated := in.outdated.Intersection(sets.New(ids...))
+	in.outdated.Delete(ids...)
 	in.mu.Unlock()
 	if len(ids) == 0 {
-		return 0, nil
+		return false, nil
 	}
-	if _, err := in.look(ctx, slices.Collect(maps.Keys(ids))...); err != nil {
-		return surveyRetry, err
+
+	found, err := in.look(ctx, ids...)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, id := range ids {
+		if _, answered := found[id]; answered {
+			in.backoff.Reset(string(id))
+			continue
+		}
+		in.backoff.Next(string(id), in.clock.Now())
+		if outdated.Has(id) {
+			in.outdated.Insert(id)
+		}
 	}
-	return 0, nil
+	return true, err
+}
+
+func (in *instances) count() int {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return len(in.sightings) + len(in.changedAt)
 }
 
 func (in *instances) keepOnly(present sets.Set[cloud.InstanceID]) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	maps.DeleteFunc(in.sightings, func(id cloud.InstanceID, _ addressplan.Sighting) bool { return !present.Has(id) })
+	in.outdated = in.outdated.Intersection(present)
 	maps.DeleteFunc(in.changedAt, func(id cloud.InstanceID, _ time.Time) bool { return !present.Has(id) })
 }

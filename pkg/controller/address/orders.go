@@ -27,11 +27,13 @@ func (t *task) takeOrder(ctx context.Context) (err error) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		delete(t.claimed, t.ip)
-		if err != nil {
-			t.planJob.After(pollDelay)
-		}
 		if errors.Is(err, errOutdated) {
+			t.planJob.After(pollDelay)
 			err = nil
+		} else if _, replaced := t.orders[t.ip]; err != nil && !replaced {
+			// The order stands, so it is tried again with the queue's backoff.
+			t.orders[t.ip] = *order
+			t.planJob.After(t.reportDelay())
 		}
 	}()
 
@@ -51,6 +53,9 @@ func (t *task) takeOrder(ctx context.Context) (err error) {
 	}
 	if order.Verb == addressplan.WriteOff && order.Reason == addressplan.ReasonLost {
 		t.warnNode(order.From.NodeName, "AddressLost", fmt.Sprintf("Address %s was taken off the node by something other than Mooring", t.ip))
+	}
+	if order.Reason == addressplan.ReasonLateCall {
+		t.Events.Eventf(t.record, corev1.EventTypeWarning, order.Reason, "Found on node %s after an unanswered call, and is taken off again", order.From.NodeName)
 	}
 	if order.Verb == addressplan.Answer {
 		return t.endRequest(ctx)
@@ -106,7 +111,7 @@ func (t *task) verify(ctx context.Context, order *addressplan.Order) error {
 	kept := pool.Keeps(from, order.From)
 	switch order.Reason {
 	case addressplan.ReasonNodeGone, addressplan.ReasonDeselected:
-		if instance, ok := t.instances.cached(t.instanceID(order.From), t.ResyncPeriod); kept && (!ok || instance.Exists()) {
+		if instance, ok := t.instances.cached(t.instanceID(order.From), anyAge); kept && (!ok || instance.Exists()) {
 			return errOutdated
 		}
 	case addressplan.ReasonHandover:

@@ -15,12 +15,14 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-const (
-	// reportDelay is how long the pools' counts may lag behind the records.
-	reportDelay = time.Second
-	// minListGap keeps a stream of joining nodes from becoming a stream of listings.
-	minListGap = time.Second
-)
+// minListGap keeps a stream of joining nodes from becoming a stream of listings.
+const minListGap = time.Second
+
+// reportDelay is how long the pools' counts may lag behind the records. It grows
+// with the cost of a plan, or a long queue of assignments would cost its square.
+func (c *addressController) reportDelay() time.Duration {
+	return min(max(1000*time.Duration(c.planCost.Load()), time.Second), 10*time.Second)
+}
 
 // planDelay lets a burst of events share a plan, so that planning takes a
 // bounded share of the time however large the cluster is.
@@ -78,6 +80,7 @@ func (c *addressController) state() *addressplan.State {
 		Listing:          c.listing.snapshot(),
 		Sightings:        c.instances.snapshot(),
 		Failures:         c.failures,
+		WriteErr:         c.writeErr,
 		LeaderNode:       c.leaderNode(),
 		Drained:          c.drains.drained(),
 		NotReadySince:    c.notReadySince,
@@ -145,7 +148,7 @@ func (c *addressController) announce(previous *addressplan.Plan) {
 
 // forgetDeparted drops what is known of instances that no Node names any more.
 func (c *addressController) forgetDeparted(state *addressplan.State) {
-	if len(state.Sightings)+len(c.failures) <= 2*len(state.Nodes) {
+	if c.instances.count()+len(c.failures) <= 3*len(state.Nodes) {
 		return
 	}
 	present := sets.New[cloud.InstanceID]()
@@ -167,7 +170,7 @@ func (c *addressController) yieldIfDue(ctx context.Context, state *addressplan.S
 		switch status := addressplan.StatusOf(record); {
 		case c.waitsForOtherReplica(status):
 			c.plan.Yield = true
-		case status.Busy() && c.working.Has(ip):
+		case status.Busy() && c.isWorking(ip):
 			busy = true
 		}
 	}
@@ -177,7 +180,7 @@ func (c *addressController) yieldIfDue(ctx context.Context, state *addressplan.S
 		c.warnNode(c.NodeName, string(addressplan.CauseLeaderOnNode), message)
 	}
 	if c.plan.Yield && busy {
-		c.planJob.After(reportDelay)
+		c.planJob.After(pollDelay)
 	}
 	c.Yield(c.plan.Yield && !busy)
 }
@@ -204,7 +207,12 @@ func (c *addressController) lookForPlan(ctx context.Context) error {
 	c.plan.Look = nil
 	c.mu.Unlock()
 
-	retryIn, err := c.instances.survey(ctx, wanted)
-	c.planJob.After(retryIn)
+	looked, err := c.instances.survey(ctx, wanted)
+	if looked {
+		c.planJob.Now()
+		c.lookJob.After(surveyRetry)
+	} else if len(wanted) > 0 {
+		c.planJob.After(surveyRetry)
+	}
 	return err
 }

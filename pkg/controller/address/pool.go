@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
+	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
@@ -27,23 +28,14 @@ func (c *addressController) syncPool(ctx context.Context, name string) error {
 	c.mu.Unlock()
 	current := report != nil && report.Ready != nil && report.UID == pool.UID && report.Generation == pool.Generation
 
-	next := pool.DeepCopy()
+	client := c.Mooring.MooringV1alpha1().AddressPools()
+	next := c.withOwnSelectors(pool)
+	var err error
 	switch held := slices.Contains(pool.Finalizers, v1alpha1.PoolFinalizer); {
 	case !held && pool.DeletionTimestamp == nil:
-		next.Finalizers = append(next.Finalizers, v1alpha1.PoolFinalizer)
-	case current && report.Cleared:
-		next.Finalizers = slices.DeleteFunc(next.Finalizers, func(f string) bool { return f == v1alpha1.PoolFinalizer })
-	}
-	if c.Pool != nil && c.Pool.Name == name {
-		next.Spec.NodeSelector, next.Spec.AddressSelector = c.Pool.Spec.NodeSelector, c.Pool.Spec.AddressSelector
-		for key, value := range c.Pool.Annotations {
-			metav1.SetMetaDataAnnotation(&next.ObjectMeta, key, value)
-		}
-	}
-
-	client := c.Mooring.MooringV1alpha1().AddressPools()
-	var err error
-	switch {
+		next, err = kube.SetFinalizer(ctx, client, pool, v1alpha1.PoolFinalizer, true)
+	case held && current && report.Cleared:
+		next, err = kube.SetFinalizer(ctx, client, pool, v1alpha1.PoolFinalizer, false)
 	case !equality.Semantic.DeepEqual(pool, next):
 		next, err = client.Update(ctx, next, metav1.UpdateOptions{})
 	case current:
@@ -82,10 +74,21 @@ func (c *addressController) withOwnPool(pools []*v1alpha1.AddressPool) []*v1alph
 	i := slices.IndexFunc(pools, func(p *v1alpha1.AddressPool) bool { return p.Name == c.Pool.Name })
 	switch {
 	case i >= 0:
-		pools[i] = pools[i].DeepCopy()
-		pools[i].Spec.NodeSelector, pools[i].Spec.AddressSelector = c.Pool.Spec.NodeSelector, c.Pool.Spec.AddressSelector
+		pools[i] = c.withOwnSelectors(pools[i])
 	case c.DryRun:
 		pools = append(pools, c.Pool)
 	}
 	return pools
+}
+
+// withOwnSelectors returns a copy of the pool, with what the command line sets if it is that pool.
+func (c *addressController) withOwnSelectors(pool *v1alpha1.AddressPool) *v1alpha1.AddressPool {
+	pool = pool.DeepCopy()
+	if c.Pool != nil && c.Pool.Name == pool.Name {
+		pool.Spec.NodeSelector, pool.Spec.AddressSelector = c.Pool.Spec.NodeSelector, c.Pool.Spec.AddressSelector
+		for key, value := range c.Pool.Annotations {
+			metav1.SetMetaDataAnnotation(&pool.ObjectMeta, key, value)
+		}
+	}
+	return pool
 }

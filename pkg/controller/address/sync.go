@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/internal/addressplan"
@@ -27,6 +28,9 @@ type attempt struct {
 	intent string
 	// answered counts the calls with a known outcome, failed the calls that failed.
 	answered, failed int
+	failingSince     time.Time
+	// obstructed counts the looks that found the target unfit.
+	obstructed int
 	// doubtAt is when a call last went unanswered; zero if every outcome is known.
 	doubtAt time.Time
 	// inUseAt is when the cloud last said that the address is in use.
@@ -54,6 +58,9 @@ func (a *attempt) note(err error, now time.Time) {
 		a.answered++
 		a.failed++
 	}
+	if a.failed > 0 && a.failingSince.IsZero() {
+		a.failingSince = now
+	}
 }
 
 // task is one worker's turn on one address.
@@ -70,7 +77,6 @@ func (t *task) status() *addressplan.Status { return addressplan.StatusOf(t.reco
 func (c *addressController) syncAddress(ctx context.Context, ip netip.Addr) error {
 	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("address", ip))
 	if !c.begin(ip) {
-		c.urgent.AddAfter(ip, pollDelay/5)
 		return nil
 	}
 	t := &task{addressController: c, ip: ip}
@@ -91,18 +97,44 @@ func (c *addressController) syncAddress(ctx context.Context, ip netip.Addr) erro
 	}
 }
 
-// begin keeps the two queues from working on one address at once.
+// syncRoutine passes a swap that has failed halfway to the urgent queue.
+func (c *addressController) syncRoutine(ctx context.Context, ip netip.Addr) error {
+	err := c.syncAddress(ctx, ip)
+	c.mu.Lock()
+	a := c.attempts[ip]
+	halfway := a != nil && !c.isWorking(ip) && (a.inDoubt() || (a.answered > 0 && c.Cloud.Traits().SwapCutsOff))
+	c.mu.Unlock()
+	if err == nil || !halfway || ctx.Err() != nil {
+		return err
+	}
+	klog.FromContext(ctx).Error(err, "A swap is unfinished and will be retried", "address", ip)
+	c.urgent.AddRateLimited(ip)
+	return nil
+}
+
+// begin keeps the two queues from working on one address at once. The one that
+// is turned away has its turn when the other is done.
 func (c *addressController) begin(ip netip.Addr) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	defer c.working.Insert(ip)
-	return !c.working.Has(ip)
+	_, busy := c.working[ip]
+	c.working[ip] = busy
+	return !busy
+}
+
+// isWorking needs c.mu.
+func (c *addressController) isWorking(ip netip.Addr) bool {
+	_, busy := c.working[ip]
+	return busy
 }
 
 func (t *task) end() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.working.Delete(t.ip)
+	if t.working[t.ip] {
+		t.urgent.Add(t.ip)
+	}
+	delete(t.working, t.ip)
 	delete(t.attempts, t.ip)
 	if t.attempt != nil && t.record != nil && t.status().Busy() {
 		t.attempts[t.ip] = t.attempt
@@ -174,6 +206,7 @@ func (t *task) advance(ctx context.Context, transition func(status *addressplan.
 
 func (t *task) write(ctx context.Context, next *v1alpha1.PublicAddress) error {
 	saved, err := t.records.save(ctx, t.record, next)
+	t.noteWrite(err)
 	if err != nil {
 		return err
 	}
@@ -181,6 +214,19 @@ func (t *task) write(ctx context.Context, next *v1alpha1.PublicAddress) error {
 	t.record = saved
 	t.tell(ctx, before)
 	return nil
+}
+
+// noteWrite lets the pools say that records cannot be written, for lack of a permission for example.
+func (c *addressController) noteWrite(err error) {
+	if !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) {
+		err = nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if (err == nil) != (c.writeErr == nil) {
+		c.writeErr = err
+		c.planJob.After(c.reportDelay())
+	}
 }
 
 // tell logs what a write changed, and gives the nodes concerned their Events.

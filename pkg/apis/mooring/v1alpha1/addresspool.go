@@ -73,11 +73,16 @@ type AddressPoolSpec struct {
 type AddressSelector struct {
 	// MatchTags are AWS tags or GCP labels, matched literally.
 	// +kubebuilder:validation:MaxProperties=64
-	MatchTags map[string]string `json:"matchTags,omitempty"`
+	MatchTags map[string]TagValue `json:"matchTags,omitempty"`
 	// Addresses are IPv4 addresses.
 	// +kubebuilder:validation:MaxItems=10000
 	Addresses []IPv4 `json:"addresses,omitempty"`
 }
+
+// TagValue is the value of a tag.
+//
+// +kubebuilder:validation:MaxLength=256
+type TagValue string
 
 // IPv4 is an address in dotted decimal.
 //
@@ -158,6 +163,9 @@ type AddressPoolStatus struct {
 	// WaitingNodes counts the selected nodes that lack an address and are not leaving.
 	// +optional
 	WaitingNodes int32 `json:"waitingNodes"`
+	// Waiting says why, for up to 100 nodes that wait for something other than a free address.
+	// +listType=atomic
+	Waiting []WaitingNode `json:"waiting,omitempty"`
 	// TaintKeys are the keys that Mooring may take off nodes for this pool:
 	// those in the spec, and earlier ones that some node still carries.
 	// +listType=set
@@ -168,6 +176,16 @@ type AddressPoolStatus struct {
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// WaitingNode says why a selected node has no address.
+type WaitingNode struct {
+	// NodeName is the Node's name.
+	NodeName string `json:"nodeName"`
+	// Reason is the cause in one word, as in the Node's Event.
+	Reason string `json:"reason"`
+	// Message is the cause for people.
+	Message string `json:"message"`
 }
 
 // AddressPoolList is a list of pools.

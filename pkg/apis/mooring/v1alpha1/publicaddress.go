@@ -94,8 +94,8 @@ type Placement struct {
 	Interface string `json:"interface,omitempty"`
 	// HadPublicIP says that the instance is due an ephemeral IP when this address goes.
 	HadPublicIP bool `json:"hadPublicIP,omitempty"`
-	// InDoubt says that a call to attach the address here went unanswered, and may still land.
-	InDoubt bool `json:"inDoubt,omitempty"`
+	// UnansweredAt is when a call to attach the address here last went unanswered. It may land later.
+	UnansweredAt *metav1.Time `json:"unansweredAt,omitempty"`
 }
 
 // PublicAddressList is a list of addresses.

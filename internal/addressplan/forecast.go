@@ -1,0 +1,68 @@
+package addressplan
+
+import (
+	"net/netip"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+// maxRounds is far more than the longest chain of orders that one change sets off.
+const maxRounds = 20
+
+// Forecast returns the orders that would follow from the state if no call
+// failed, and the plan that would then stand. It changes the state to match.
+func Forecast(state *State) (orders []Order, last *Plan) {
+	for _, record := range state.Records {
+		state.finish(record.DeepCopy())
+	}
+	for range maxRounds {
+		if last = Make(state); len(last.Orders) == 0 {
+			break
+		}
+		for _, order := range last.Orders {
+			state.carryOut(order)
+		}
+		orders = append(orders, last.Orders...)
+	}
+	return orders, last
+}
+
+func (s *State) carryOut(order Order) {
+	if order.Verb == Forget {
+		delete(s.Records, order.Address)
+		return
+	}
+	record := order.Apply(s.Now)
+	record.UID = "forecast"
+	if order.Verb == Answer || order.Reason == ReasonMoved || order.Reason == ReasonRequested {
+		delete(record.Annotations, v1alpha1.MoveToAnnotation)
+	}
+	s.finish(record)
+}
+
+// finish stores the record as it would be once its intent is carried out.
+func (s *State) finish(record *v1alpha1.PublicAddress) {
+	ip, status := IP(record), StatusOf(record)
+	rebind := func(at *v1alpha1.Placement, binding cloud.Binding, publicIP netip.Addr) {
+		if address, listed := s.Listing.Addresses[ip]; listed {
+			address.Binding = binding
+			s.Listing.Addresses[ip] = address
+		}
+		id, _ := s.ParseProviderID(at.ProviderID)
+		if sighting, seen := s.Sightings[id]; seen {
+			sighting.PublicIP, sighting.Static = publicIP, publicIP.IsValid()
+			s.Sightings[id] = sighting
+		}
+	}
+	if status.Phase == v1alpha1.PhaseDetaching {
+		rebind(status.Former, cloud.Binding{}, netip.Addr{})
+		status.Detached(s.Now)
+	}
+	if status.Phase == v1alpha1.PhaseAttaching {
+		rebind(status.Target, cloud.Binding{User: status.Target.NodeName, Interface: status.Target.Interface}, ip)
+		status.Attached("", s.Now)
+	}
+	status.OwedEphemeral = nil
+	s.Records[ip] = record
+}

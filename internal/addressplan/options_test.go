@@ -1,0 +1,87 @@
+package addressplan
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+func TestOrderAndAffinity(t *testing.T) {
+	runCases(t, []planCase{
+		{"numbers as numbers, then text, then no tag", func(w *world) {
+			w.spec().OrderByTag = "rank"
+			w.address(1)
+			w.address(2, "rank", "high")
+			w.address(3, "rank", "10")
+			w.address(4, "rank", " 9.5")
+			for _, name := range []string{"a", "b", "c", "d"} {
+				w.node(name)
+			}
+		}, "attach 4 >a Assigned; attach 3 >b Assigned; attach 2 >c Assigned; attach 1 >d Assigned"},
+		{"a tagged address needs the label; an untagged one does not", func(w *world) {
+			w.spec().TagAffinity = map[string]v1alpha1.QualifiedName{"zone": "z"}
+			w.address(1, "zone", "east")
+			w.address(2)
+			w.node("nowhere")
+			w.node("west").Labels["z"] = "west"
+			w.node("east").Labels["z"] = "east"
+		}, "attach 2 >nowhere Assigned; attach 1 >east Assigned"},
+		{"at equal priority the name decides", func(w *world) {
+			w.pool("first")
+			w.address(1)
+			w.address(2, "pool", "first")
+			w.node("a")
+		}, "attach 2 >a Assigned"},
+	})
+}
+
+func TestHandover(t *testing.T) {
+	leaving := func(w *world) {
+		w.spec().Handover = v1alpha1.HandoverWhenLeaving
+		w.holder("old", 1).Spec.Taints = []corev1.Taint{{Key: "leaving"}}
+		w.node("new")
+	}
+	runCases(t, []planCase{
+		{"at once", leaving, "move 1 old>new Handover"},
+		{"a free address comes first", func(w *world) { leaving(w); w.address(2) }, "attach 2 >new Assigned"},
+		{"not to a node that has just failed", func(w *world) { leaving(w); w.Failures["new"] = Failures{Count: 1, Last: w.Now.Add(-time.Minute)} }, ""},
+		{"not a retiring address", func(w *world) { leaving(w); delete(w.Listing.Addresses[ip(1)].Tags, "pool") }, ""},
+		{"not off the leader's node", func(w *world) { leaving(w); w.LeaderNode = "old" }, ""},
+		{"not before the drain", func(w *world) { leaving(w); w.spec().Handover = v1alpha1.HandoverWhenDrained }, ""},
+	})
+}
+
+func TestFailover(t *testing.T) {
+	down := func(w *world, since time.Duration, holders, failed int) {
+		w.spec().Failover = &v1alpha1.Failover{After: metav1.Duration{Duration: time.Minute}}
+		for i := range holders {
+			if node := w.holder(string(rune('a'+i)), i+1); i < failed {
+				w.down(node, since)
+			}
+		}
+		w.node("spare")
+		w.node("second")
+	}
+	runCases(t, []planCase{
+		{"due", func(w *world) { down(w, time.Minute, 1, 1) }, "move 1 a>spare Failover"},
+		{"not yet", func(w *world) { down(w, 59*time.Second, 1, 1) }, ""},
+		{"one at a time, and half is not most", func(w *world) { down(w, time.Hour, 4, 2) }, "move 1 a>spare Failover"},
+		{"not during another move", func(w *world) {
+			down(w, time.Hour, 4, 2)
+			w.Records[ip(1)] = w.plan().Orders[0].Apply(w.Now)
+		}, ""},
+		{"an attachment restarts the clock", func(w *world) { down(w, time.Hour, 1, 1); w.Records[ip(1)].Status.Since.Time = w.Now }, ""},
+		{"an outage restarts the clock", func(w *world) { down(w, time.Hour, 1, 1); w.LastOutage = w.Now.Add(-time.Second) }, ""},
+		{"the end of a pause restarts the clock", func(w *world) { down(w, time.Hour, 1, 1); w.FailoverPausedAt = map[string]time.Time{"main": w.Now} }, ""},
+		{"most are down", func(w *world) { down(w, time.Hour, 3, 2) }, ""},
+		{"most are down, and one has stopped", func(w *world) {
+			down(w, time.Hour, 3, 2)
+			w.instance("b", func(s *Sighting) { s.State = cloud.InstanceStopped })
+		}, "move 2 b>spare Failover"},
+	})
+}
