@@ -1,0 +1,221 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/cli-runtime/pkg/resource"
+	"k8s.io/utils/ptr"
+
+	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/internal/providers"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+type planResult struct {
+	Changes []plannedChange        `json:"changes"`
+	Waiting []v1alpha1.WaitingNode `json:"waiting"`
+	Notes   []string               `json:"notes,omitempty"`
+}
+
+type plannedChange struct {
+	Action  addressplan.Verb `json:"action"`
+	Address string           `json:"address"`
+	Pool    string           `json:"pool"`
+	From    string           `json:"from,omitempty"`
+	To      string           `json:"to,omitempty"`
+	Reason  string           `json:"reason"`
+}
+
+func (p *plugin) planCommand() *cobra.Command {
+	var files resource.FilenameOptions
+	var offline bool
+	var config providers.Config
+	command := &cobra.Command{
+		Use: "plan -f FILE", Short: "Show what applying a pool would attach, move and release", Args: arguments(0),
+		Long: "Show what applying a pool would attach, move and release. Nothing is changed.\n\n" +
+			"For a new pool or a changed addressSelector, the cloud is read with your own credentials.",
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx := command.Context()
+			s, err := p.snapshot(ctx)
+			if err != nil {
+				return err
+			}
+			newAddresses, err := p.proposePools(ctx, s, &files)
+			if err != nil {
+				return err
+			}
+			state, r := s.state(), &planResult{Changes: []plannedChange{}, Waiting: []v1alpha1.WaitingNode{}}
+			if newAddresses && offline {
+				r.Notes = append(r.Notes, "The cloud was not read, so addresses that are in no pool yet are left out.")
+			} else if newAddresses {
+				if err := readCloud(ctx, config, state); err != nil {
+					return fmt.Errorf("reading the cloud (--offline plans without it): %w", err)
+				}
+			}
+			r.forecast(state, s.reported())
+			return p.out.print(r)
+		},
+	}
+	flags := command.Flags()
+	flags.StringSliceVarP(&files.Filenames, "filename", "f", nil, "Files or folders with AddressPools; - is standard input")
+	flags.BoolVar(&offline, "offline", false, "Know only the addresses that have a PublicAddress")
+	flags.StringVar(&config.Cloud, "cloud", os.Getenv("MOORING_CLOUD"), "aws or gcp (default: by the nodes' provider IDs)")
+	flags.StringVar(&config.Region, "region", os.Getenv("MOORING_REGION"), "Region of the addresses (default: the nodes', then the SDK's rules)")
+	flags.StringVar(&config.GCPProject, "gcp-project", os.Getenv("MOORING_GCP_PROJECT"), "Project of the addresses (default: the nodes')")
+	flags.StringVar(&config.GCPEndpoint, "gcp-endpoint", os.Getenv("MOORING_GCP_ENDPOINT"), "Base URL in place of Google's")
+	return command
+}
+
+// proposePools puts the files' pools into the snapshot, as the API server would
+// default and validate them. It reports whether they may select addresses that have no record.
+func (p *plugin) proposePools(ctx context.Context, s *snapshot, files *resource.FilenameOptions) (newAddresses bool, err error) {
+	switch {
+	case len(files.Filenames) == 0:
+		return false, errors.New("usage: kubectl mooring plan -f FILE")
+	case s.noPoolCRD:
+		return false, errors.New("the CRD addresspools.mooring.dev is not installed: apply deploy/crds")
+	}
+	infos, err := resource.NewLocalBuilder().Unstructured().FilenameParam(false, files).Flatten().Do().Infos()
+	if err != nil {
+		return false, err
+	}
+	found := false
+	for _, info := range infos {
+		object, ok := info.Object.(*unstructured.Unstructured)
+		if !ok || object.GetKind() != "AddressPool" {
+			continue
+		}
+		found = true
+		i := slices.IndexFunc(s.pools, func(pool *v1alpha1.AddressPool) bool { return pool.Name == object.GetName() })
+		if i < 0 {
+			i, s.pools = len(s.pools), append(s.pools, &v1alpha1.AddressPool{})
+		}
+		pool, err := p.admit(ctx, object, s.pools[i].ResourceVersion)
+		if err != nil {
+			return false, fmt.Errorf("%s: %w", info.Source, err)
+		}
+		newAddresses = newAddresses || s.pools[i].Status.ObservedGeneration != s.pools[i].Generation ||
+			!equality.Semantic.DeepEqual(s.pools[i].Spec.AddressSelector, pool.Spec.AddressSelector)
+		s.pools[i] = pool
+	}
+	if !found {
+		return false, fmt.Errorf("no AddressPool in %s", strings.Join(files.Filenames, ", "))
+	}
+	return newAddresses, nil
+}
+
+// admit sends a pool to the API server as a dry run. The version is empty for a new pool.
+func (p *plugin) admit(ctx context.Context, object *unstructured.Unstructured, version string) (pool *v1alpha1.AddressPool, err error) {
+	client, dryRun := p.dynamic.Resource(v1alpha1.SchemeGroupVersion.WithResource("addresspools")), []string{metav1.DryRunAll}
+	object.SetResourceVersion(version)
+	object.SetUID("")
+	if version == "" {
+		object, err = client.Create(ctx, object, metav1.CreateOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
+	} else {
+		object, err = client.Update(ctx, object, metav1.UpdateOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
+	}
+	if err != nil {
+		return nil, err
+	}
+	pool = &v1alpha1.AddressPool{}
+	return pool, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, pool)
+}
+
+// readCloud replaces what the records say about the cloud with what it says itself.
+func readCloud(ctx context.Context, config providers.Config, state *addressplan.State) error {
+	for _, node := range state.Nodes {
+		if rest, onGCP := strings.CutPrefix(node.Spec.ProviderID, "gce://"); onGCP {
+			project, _, _ := strings.Cut(rest, "/")
+			config.Cloud, config.GCPProject = cmp.Or(config.Cloud, "gcp"), cmp.Or(config.GCPProject, project)
+		}
+		config.Region = cmp.Or(config.Region, node.Labels[corev1.LabelTopologyRegion])
+	}
+	config.Cloud = strings.ToLower(cmp.Or(config.Cloud, "aws"))
+	config.Caller = cloud.NewCaller(cloud.Limit{}, func() error { return errors.New("a plan changes nothing") })
+	provider, err := providers.Addresses(ctx, config)
+	if err != nil {
+		return err
+	}
+	addresses, err := provider.List(ctx)
+	if err != nil {
+		return err
+	}
+	clear(state.Listing.Addresses)
+	for _, address := range addresses {
+		state.Listing.Addresses[address.IP] = address
+	}
+
+	ids := map[cloud.InstanceID]bool{}
+	for _, node := range state.Nodes {
+		selected := slices.ContainsFunc(state.Pools, func(pool *addressplan.Pool) bool { return pool.Selects(node) })
+		if id, err := provider.ParseProviderID(node.Spec.ProviderID); err == nil && selected {
+			ids[id] = true
+		}
+	}
+	instances, err := provider.Instances(ctx, slices.Collect(maps.Keys(ids)))
+	state.ParseProviderID = provider.ParseProviderID
+	clear(state.Sightings)
+	for id, instance := range instances {
+		state.Sightings[id] = addressplan.Sighting{Instance: instance, At: state.Now, First: state.Now}
+	}
+	return err
+}
+
+func (r *planResult) forecast(state *addressplan.State, reported map[string]addressplan.Verdict) {
+	orders, last := addressplan.Forecast(state)
+	for _, order := range orders {
+		if order.From != nil || order.To != nil {
+			from, to := ptr.Deref(order.From, v1alpha1.Placement{}), ptr.Deref(order.To, v1alpha1.Placement{})
+			r.Changes = append(r.Changes, plannedChange{order.Verb, order.Address.String(), order.Pool, from.NodeName, to.NodeName, order.Reason})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(last.Verdicts)) {
+		verdict := last.Verdicts[name]
+		if known, ok := reported[name]; ok && verdict.Cause == addressplan.CauseNotRunning {
+			verdict = known
+		}
+		r.Waiting = append(r.Waiting, v1alpha1.WaitingNode{NodeName: name, Reason: string(verdict.Cause), Message: verdict.Message})
+	}
+	for _, pool := range state.Pools {
+		if ready := last.Pools[pool.Name].Ready; ready != nil && ready.Reason != "Ready" {
+			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: %s.", pool.Name, ready.Message))
+		}
+		if pool.Spec.Failover != nil || pool.Spec.Handover == v1alpha1.HandoverWhenDrained {
+			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: moves that wait for a timer or a drain are not shown.", pool.Name))
+		}
+	}
+	for _, ip := range slices.SortedFunc(maps.Keys(state.Records), netip.Addr.Compare) {
+		if record := state.Records[ip]; meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionRetiring) {
+			r.Notes = append(r.Notes, fmt.Sprintf("%s would be retiring: it stays with node %s, and is not given out again.", ip, record.Status.NodeName))
+		}
+	}
+}
+
+func (r *planResult) describe(p printer) {
+	if len(r.Changes) == 0 {
+		p.line("No address would be attached, moved or released.")
+	}
+	table(p, "ACTION ADDRESS POOL FROM TO REASON", r.Changes, func(c plannedChange) []string {
+		return []string{string(c.Action), c.Address, c.Pool, c.From, c.To, c.Reason}
+	})
+	waitingTable(p, r.Waiting)
+	for _, note := range r.Notes {
+		p.line(note)
+	}
+}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+type statusResult struct {
+	Pools     []poolRow              `json:"pools"`
+	Addresses []addressRow           `json:"addresses"`
+	Waiting   []v1alpha1.WaitingNode `json:"waiting"`
+
+	noPoolCRD bool
+}
+
+type poolRow struct {
+	Name         string `json:"name"`
+	Total        int32  `json:"total"`
+	Assigned     int32  `json:"assigned"`
+	Free         int32  `json:"free"`
+	Foreign      int32  `json:"foreign"`
+	WaitingNodes int32  `json:"waitingNodes"`
+	Status       string `json:"status"`
+	Message      string `json:"message,omitempty"`
+}
+
+type addressRow struct {
+	Address string                `json:"address"`
+	Pool    string                `json:"pool"`
+	Phase   v1alpha1.AddressPhase `json:"phase"`
+	Node    string                `json:"node,omitempty"`
+	Note    string                `json:"note,omitempty"`
+}
+
+func (p *plugin) statusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "status", Short: "Show pools, addresses, their holders and the nodes that wait", Args: arguments(0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			s, err := p.snapshot(command.Context())
+			if err != nil {
+				return err
+			}
+			return p.out.print(s.status())
+		},
+	}
+}
+
+func (s *snapshot) status() *statusResult {
+	r := &statusResult{Pools: []poolRow{}, Addresses: []addressRow{}, Waiting: []v1alpha1.WaitingNode{}, noPoolCRD: s.noPoolCRD}
+	for _, pool := range s.pools {
+		r.Pools = append(r.Pools, poolRowOf(pool))
+	}
+	for _, record := range s.records {
+		r.Addresses = append(r.Addresses, addressRow{record.Name, record.Spec.Pool, record.Status.Phase, record.Status.NodeName, noteOn(record)})
+	}
+	verdicts := s.verdicts()
+	for _, node := range s.nodes {
+		if verdict, ok := verdicts[node.Name]; ok && verdict.Cause != addressplan.CauseLeaving {
+			r.Waiting = append(r.Waiting, v1alpha1.WaitingNode{NodeName: node.Name, Reason: string(verdict.Cause), Message: verdict.Message})
+		}
+	}
+	return r
+}
+
+func poolRowOf(pool *v1alpha1.AddressPool) poolRow {
+	status := pool.Status
+	row := poolRow{pool.Name, status.Total, status.Assigned, status.Free, status.Foreign, status.WaitingNodes, "Unseen", "Mooring has not looked at this spec yet"}
+	if ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); ready != nil && status.ObservedGeneration == pool.Generation {
+		row.Status, row.Message = ready.Reason, ready.Message
+	}
+	if paused := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionFailoverPaused); paused != nil {
+		row.Message += "; " + paused.Message
+	}
+	return row
+}
+
+// noteOn is what is out of the ordinary about an address.
+func noteOn(record *v1alpha1.PublicAddress) string {
+	var notes []string
+	for _, c := range record.Status.Conditions {
+		ordinary := c.Reason == string(v1alpha1.PhaseAttached) || c.Reason == string(v1alpha1.PhaseFree)
+		if !ordinary {
+			notes = append(notes, c.Message)
+		}
+	}
+	return strings.Join(notes, "; ")
+}
+
+func (r *statusResult) describe(p printer) {
+	switch {
+	case r.noPoolCRD:
+		p.line("No address pools: the CRD addresspools.mooring.dev is not installed.")
+	case len(r.Pools) == 0:
+		p.line("No address pools.")
+	}
+	table(p, "POOL TOTAL ASSIGNED FREE FOREIGN WAITING STATUS MESSAGE", r.Pools, func(row poolRow) []string {
+		return []string{row.Name, fmt.Sprint(row.Total), fmt.Sprint(row.Assigned), fmt.Sprint(row.Free), fmt.Sprint(row.Foreign), fmt.Sprint(row.WaitingNodes), row.Status, row.Message}
+	})
+	table(p, "ADDRESS POOL PHASE NODE NOTE", r.Addresses, func(row addressRow) []string {
+		return []string{row.Address, row.Pool, string(row.Phase), row.Node, row.Note}
+	})
+	waitingTable(p, r.Waiting)
+}
+
+func waitingTable(p printer, nodes []v1alpha1.WaitingNode) {
+	table(p, "WAITING REASON MESSAGE", nodes, func(row v1alpha1.WaitingNode) []string { return []string{row.NodeName, row.Reason, row.Message} })
+}

@@ -1,0 +1,162 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+
+	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/internal/nodeutil"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+type whyResult struct {
+	Node    string `json:"node"`
+	Address string `json:"address,omitempty"`
+	explanation
+}
+
+// explanation is a cause, in a word and in sentences, and what to do about it.
+type explanation struct {
+	Reason      string   `json:"reason"`
+	Explanation []string `json:"explanation"`
+	Advice      string   `json:"advice,omitempty"`
+}
+
+func (e *explanation) say(sentence string) { e.Explanation = append(e.Explanation, sentence) }
+
+func (e *explanation) describe(p printer) {
+	for _, sentence := range e.Explanation {
+		p.line(sentence)
+	}
+	if e.Advice != "" {
+		p.line("What to do: " + e.Advice)
+	}
+}
+
+const checkController = "if this lasts, check that Mooring is running: kubectl -n mooring-system get pods,leases"
+
+var advice = map[addressplan.Cause]string{
+	addressplan.CauseUndecided:     checkController,
+	addressplan.CauseAttaching:     "wait a moment; " + checkController,
+	addressplan.CauseCloudError:    "fix the cloud access that the error names; Mooring keeps trying.",
+	addressplan.CauseFailing:       "fix what the cloud's error names; Mooring tries again within five minutes.",
+	addressplan.CauseExhausted:     "reserve another address that the pool selects, remove a holder, or take one's address: kubectl mooring move IP NODE",
+	addressplan.CausePaused:        "set the pool's spec.paused to false.",
+	addressplan.CauseLeaving:       "if the node is to stay, uncordon it.",
+	addressplan.CauseNoProviderID:  "check that the cloud controller manager runs, and has initialised the node.",
+	addressplan.CauseUnsupported:   "leave such nodes out of the pool's nodeSelector, or check Mooring's --cloud and --region.",
+	addressplan.CauseNotRunning:    "start the instance, or delete the Node if the instance is gone. If it runs, check Mooring's --region and account.",
+	addressplan.CauseOccupied:      "add that address to the pool, and Mooring adopts it; or detach it yourself.",
+	addressplan.CauseLeaderOnNode:  "run a second replica of Mooring on another node.",
+	addressplan.CauseSharedMachine: "delete whichever of the two Nodes is stale.",
+}
+
+func (p *plugin) whyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "why NODE", Short: "Explain why a node has or lacks an address, and what to do", Args: arguments(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			s, err := p.snapshot(command.Context())
+			if err != nil {
+				return err
+			}
+			node := s.node(objectName(args[0]))
+			if node == nil {
+				return fmt.Errorf("there is no node %q", objectName(args[0]))
+			}
+			return p.out.print(s.why(node))
+		},
+	}
+}
+
+func (s *snapshot) why(node *corev1.Node) *whyResult {
+	r := &whyResult{Node: node.Name}
+	pools := addressplan.CompilePools(s.pools)
+	for _, record := range s.records {
+		if at := addressplan.StatusOf(record).Holder(); at != nil && at.NodeName == node.Name && at.ProviderID == node.Spec.ProviderID {
+			r.Address, r.explanation = record.Name, s.explainHolder(node, record, addressplan.FindPool(pools, record.Spec.Pool))
+			return r
+		}
+	}
+	if verdict, selected := s.verdicts()[node.Name]; selected {
+		r.explanation = s.explainWaiting(node, verdict, pools)
+	} else {
+		r.explanation = explainUnselected(node, pools)
+	}
+	return r
+}
+
+func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddress, pool *addressplan.Pool) explanation {
+	e := explanation{Reason: record.Status.Reason}
+	how := map[string]string{
+		addressplan.ReasonAssigned:  "it was free when the node needed one",
+		addressplan.ReasonAdopted:   "it was on the instance already",
+		addressplan.ReasonPutBack:   "it was the node's, and was put back",
+		addressplan.ReasonHandover:  "a leaving node handed it over",
+		addressplan.ReasonFailover:  "its last holder was not Ready",
+		addressplan.ReasonMoved:     "someone asked for it to be moved here",
+		addressplan.ReasonRequested: "someone asked for it to be attached here",
+	}[record.Status.Reason]
+	if record.Status.Phase != v1alpha1.PhaseAttached || how == "" {
+		how = "it has not come off"
+	}
+	e.say(fmt.Sprintf("Node %s holds %s from pool %s, because %s.", node.Name, record.Name, record.Spec.Pool, how))
+	if note := noteOn(record); note != "" {
+		e.say("Note: " + note + ".")
+	}
+	switch {
+	case !pool.Selects(node):
+		e.say("The pool no longer selects the node, so the address goes unless the pool is paused.")
+	case nodeutil.Leaving(node, s.leavingTaints):
+		e.say(fmt.Sprintf("The node is leaving, and the pool's handover is %s.", pool.Spec.Handover))
+	case !nodeutil.Ready(node) && pool.Spec.Failover == nil:
+		e.say("The node is not Ready. It keeps the address, because the pool has no failover.")
+		e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"
+	case !nodeutil.Ready(node):
+		e.say(fmt.Sprintf("The node is not Ready. After %s it yields the address to a Ready waiting node.", pool.Spec.Failover.After.Duration))
+	case !nodeutil.Shows(node, addressplan.IP(record)) && pool.Spec.NodeStatus == v1alpha1.NodeStatusWait:
+		e.say("The Node's status does not show the address yet, which can take five minutes. The pool's taints stay until it does.")
+		e.Advice = "wait, or set the pool's nodeStatus to Update."
+	}
+	return e
+}
+
+func (s *snapshot) explainWaiting(node *corev1.Node, verdict addressplan.Verdict, pools []*addressplan.Pool) explanation {
+	e := explanation{Reason: string(verdict.Cause), Advice: advice[verdict.Cause]}
+	e.say(fmt.Sprintf("Node %s has no pool address: %s.", node.Name, strings.TrimSuffix(verdict.Message, ".")))
+	for _, pool := range pools {
+		if !pool.Selects(node) {
+			continue
+		}
+		row := poolRowOf(pool.AddressPool)
+		e.say(fmt.Sprintf("Pool %s selects it. Addresses: %d assigned, %d free, %d foreign. Waiting nodes: %d.", row.Name, row.Assigned, row.Free, row.Foreign, row.WaitingNodes))
+		if row.Status != "Ready" {
+			e.say(fmt.Sprintf("Its status is %s: %s.", row.Status, row.Message))
+		}
+		if row.Status == "Unseen" {
+			e.Advice = checkController
+		}
+	}
+	for _, record := range s.records {
+		if target := record.Status.Target; target != nil && target.NodeName == node.Name {
+			e.say(record.Name + ": " + noteOn(record) + ".")
+		}
+	}
+	if verdict.Cause == addressplan.CauseExhausted && !nodeutil.Ready(node) {
+		e.say("The node is not Ready, so Ready nodes go first, and no holder yields to it.")
+	}
+	return e
+}
+
+func explainUnselected(node *corev1.Node, pools []*addressplan.Pool) explanation {
+	e := explanation{Reason: "NotSelected", Advice: "label the node, or create a pool that selects it."}
+	e.say(fmt.Sprintf("Node %s has no pool address: no pool selects it.", node.Name))
+	for _, pool := range slices.DeleteFunc(pools, func(p *addressplan.Pool) bool { return !p.Live() }) {
+		selector, _ := pool.Spec.NodeSelector.AsSelector()
+		e.say(fmt.Sprintf("Pool %s selects %s.", pool.Name, selector))
+	}
+	return e
+}
