@@ -9,7 +9,11 @@ CLOUD ?= aws
 # Which benchmarks to run, as a regular expression.
 BENCH ?= .
 
-.PHONY: build demo sandbox test bench lint generate verify
+# The seeds that the soak runs.
+SEEDS ?= 200
+FIRST_SEED ?= 1
+
+.PHONY: build demo sandbox test soak bench lint generate verify
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -24,6 +28,9 @@ sandbox: build
 test:
 	@command -v micromamba >/dev/null || echo "micromamba is missing: the contract suites run against our simulator, and leave out moto."
 	go test -race -p 1 -parallel 3 -timeout 40m $$(command -v micromamba >/dev/null && echo -tags moto) ./...
+
+soak:
+	go test -v -run TestCampaign -parallel 4 -timeout 0 ./test/campaign -seeds $(SEEDS) -first-seed $(FIRST_SEED)
 
 bench:
 	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 90m ./test/bench

@@ -95,7 +95,7 @@ func TestAddressesOnTheSimulator(t *testing.T) {
 	}
 }
 
-var clouds = []simulator.Kind{simulator.AWS}
+var clouds = []simulator.Kind{simulator.AWS, simulator.GCP}
 
 func (b backend) look(t *testing.T, providerID string) cloud.Instance {
 	t.Helper()
@@ -268,6 +268,10 @@ func TestProviderIDs(t *testing.T) {
 		simulator.AWS: {
 			"aws:///eu-west-1a/i-0abc": "i-0abc", "aws:////i-0abc": "i-0abc", "i-0abc": "i-0abc",
 			"": "", "aws:///eu-west-1a/": "", "aws:///eu-west-1a/i-*": "", "aws:///eu-west-1a/1/fargate-ip": "", "gce://p/z/i-0abc": "",
+		},
+		simulator.GCP: {
+			"gce://p/europe-west1-c/vm": "p/europe-west1-c/vm", "gce://example.com:p/europe-west1-b/vm": "example.com:p/europe-west1-b/vm",
+			"": "", "gce://p/europe-west10-a/vm": "", "gce://p/europe-west1-b/vm/../x": "", "gce://p/europe-west1-b/vm?a": "", "aws:///z/i-0abc": "",
 		},
 	} {
 		b, _ := simulated(t, kind, simulator.Behaviour{})

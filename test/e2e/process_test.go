@@ -179,17 +179,21 @@ func TestMissingCRDAndPermissionAreNamed(t *testing.T) {
 	f.AwaitHolders(holding{"a": ip})
 }
 
+func kubectl(f *fixture, args ...string) {
+	f.TB.Helper()
+	program, err := sandbox.Program(f.TB.Context(), "kubectl")
+	f.Must(err)
+	args = append(args, "--cache-dir", f.TB.TempDir(), "--kubeconfig", f.Kubeconfig)
+	if output, err := exec.CommandContext(f.TB.Context(), program, args...).CombinedOutput(); err != nil {
+		f.TB.Errorf("kubectl %v: %v\n%s", args, err, output)
+	}
+}
+
 func TestShippedFilesApply(t *testing.T) {
 	t.Parallel()
 	f := harness.New(t, simulator.AWS)
-	kubectl, err := sandbox.Program(t.Context(), "kubectl")
-	f.Must(err)
-	for _, args := range [][]string{{"-k", "../../deploy/manifests"}, {"-f", "../../deploy/examples"}} {
-		command := exec.CommandContext(t.Context(), kubectl, append([]string{"apply", "--dry-run=server", "--validate=strict", "--cache-dir", t.TempDir(), "--kubeconfig", f.Kubeconfig}, args...)...)
-		if output, err := command.CombinedOutput(); err != nil {
-			t.Errorf("%v: %v\n%s", args, err, output)
-		}
-	}
+	kubectl(f, "apply", "--dry-run=server", "--validate=strict", "-k", "../../deploy/manifests")
+	kubectl(f, "apply", "--dry-run=server", "--validate=strict", "-f", "../../deploy/examples", "-f", "../../deploy/compat")
 }
 
 func TestDemo(t *testing.T) {

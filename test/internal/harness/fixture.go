@@ -100,7 +100,7 @@ func EachCloud(t *testing.T, test func(t *testing.T, f *Fixture)) {
 }
 
 // Clouds are the clouds that Mooring supports.
-var Clouds = []simulator.Kind{simulator.AWS}
+var Clouds = []simulator.Kind{simulator.AWS, simulator.GCP}
 
 // Must ends the test on an error.
 func (f *Fixture) Must(err error) {

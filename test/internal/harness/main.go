@@ -49,14 +49,19 @@ func build() (err error) {
 	if workDir, err = os.MkdirTemp("", "mooring-test-"); err != nil {
 		return err
 	}
-	args := []string{"build", "-ldflags=-s -w", "-o", workDir}
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
-	}
-	if output, err := exec.Command("go", append(args, "mooring.dev/mooring/cmd/...")...).CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", append(BuildArgs(workDir), "mooring.dev/mooring/cmd/...")...).CombinedOutput(); err != nil {
 		return fmt.Errorf("building the programs: %w\n%s", err, output)
 	}
 	return nil
+}
+
+// BuildArgs begin a go command that builds as the tests were built.
+func BuildArgs(output string) []string {
+	args := []string{"build", "-ldflags=-s -w", "-o", output}
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		args = append(args, "-race")
+	}
+	return args
 }
 
 // Program is the path of one of Mooring's programs.

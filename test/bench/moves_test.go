@@ -1,0 +1,73 @@
+package bench
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/internal/harness"
+)
+
+// BenchmarkMoves times five moves each way, from the cause to the new holder's label.
+func BenchmarkMoves(b *testing.B) {
+	const rounds, after, tokenWait = 5, 2 * time.Second, 200 * time.Millisecond
+	for _, queued := range []int{0, 500} {
+		b.Run(fmt.Sprint(queued, "-queued"), func(b *testing.B) {
+			f := newFixture(b, simulator.AWS)
+			for range queued {
+				f.ReserveAs(simulator.Address{Tags: map[string]string{"pool": "bulk"}})
+			}
+			f.NamedPool("bulk", "nodeSelector: {matchLabels: {role: bulk}}", "addressSelector: {matchTags: {pool: bulk}}")
+			idlePool(f, 1, "handover: WhenLeaving", "failover: {after: "+after.String()+"}")
+			nodes, served := newNodes(f, "node", 2*rounds+1, sip), watchNodes(b, f, hasAddress)
+			f.Must(f.Register(b.Context(), nodes[0]))
+			served.await(nodes[0])
+			goal := 4*roundTrip + 200*time.Millisecond
+			if queued > 0 {
+				goal += tokenWait
+				register(b, f, newNodes(f, "bulk", queued, map[string]string{"role": "bulk"}))
+				f.Until("the bucket is empty", func() bool { return f.CallsOf(f.Actions().Attach) > 60 })
+			}
+
+			var samples [2][]time.Duration
+			for i, next := range nodes[1:] {
+				f.Must(f.Register(b.Context(), next))
+				f.AwaitCondition("sip", v1alpha1.ConditionNodesWaiting, "NoFreeAddress", next.Name)
+				since := f.AwaitPhase(f.Node(nodes[i].Name).Labels[v1alpha1.AddressLabel], v1alpha1.PhaseAttached).Status.Since
+				f.Until("the attachment's second is over", func() bool { return time.Since(since.Time) > time.Second })
+				due := time.Now()
+				if i%2 == 0 {
+					f.Cordon(nodes[i].Name)
+				} else {
+					due = due.Add(after)
+					f.Ready(nodes[i].Name, false)
+				}
+				samples[i%2] = append(samples[i%2], served.await(next).Sub(due))
+				f.End(nodes[i].Name)
+			}
+			if queued > 0 && f.CallsOf(f.Actions().Attach) > queued-100 {
+				b.Error("the queue had nearly run out")
+			}
+			atMost(b, milliseconds(slices.Max(samples[0])), milliseconds(goal), "worst-handover-ms")
+			atMost(b, milliseconds(slices.Max(samples[1])), milliseconds(goal), "worst-failover-ms")
+		})
+	}
+}
+
+func BenchmarkGCPSwapsRunSideBySide(b *testing.B) {
+	f := newFixture(b, simulator.GCP)
+	idlePool(f, 51)
+	served := watchNodes(b, f, hasAddress)
+	timeFor := func(f *harness.Fixture, count int) float64 {
+		nodes, start := newNodes(f, fmt.Sprint("of-", count), count, sip), time.Now()
+		register(b, f, nodes)
+		return served.await(nodes...).Sub(start).Seconds()
+	}
+	one, fifty := timeFor(f, 1), timeFor(f, 50)
+	b.ReportMetric(one, "one-s")
+	b.ReportMetric(fifty, "fifty-s")
+	atMost(b, fifty/one, 1.5, "x-one")
+}

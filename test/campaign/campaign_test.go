@@ -1,0 +1,77 @@
+// Package campaign runs real processes through seeded storms of faults, and then
+// checks the simulator's own history. A seed fixes the faults and their order;
+// the timing between processes differs from run to run.
+package campaign
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"mooring.dev/mooring/test/internal/harness"
+)
+
+var (
+	seedCount = flag.Uint64("seeds", 0, "run this many seeds, in place of those that CI runs")
+	firstSeed = flag.Uint64("first-seed", 1, "the first of those seeds")
+)
+
+// keptSeeds run in CI. Even seeds are on AWS, and odd ones on GCP.
+var keptSeeds = []uint64{1, 2}
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+func TestCampaign(t *testing.T) {
+	seeds := keptSeeds
+	if *seedCount > 0 {
+		seeds = nil
+		for i := range *seedCount {
+			seeds = append(seeds, *firstSeed+i)
+		}
+	}
+	for _, seed := range seeds {
+		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
+			t.Parallel()
+			s := newStorm(t, seed, "")
+			s.blow()
+			s.calm()
+			for _, violation := range s.ledger.violations(s.cloud.History()) {
+				t.Error(violation)
+			}
+		})
+	}
+}
+
+// TestCheckerCatchesAPlantedBug builds a Mooring that lets EC2 take an address from its user.
+func TestCheckerCatchesAPlantedBug(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	source, err := filepath.Abs("../../pkg/cloud/aws/addresses.go")
+	harness.Must(t, err)
+	sound, err := os.ReadFile(source)
+	harness.Must(t, err)
+	planted, overlay, program := filepath.Join(dir, "planted.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "mooring")
+	harness.Must(t, os.WriteFile(planted, []byte(strings.Replace(string(sound), "AllowReassociation: new(false)", "AllowReassociation: new(true)", 1)), 0o600))
+	harness.Must(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, source, planted), 0o600))
+	if output, err := exec.Command("go", append(harness.BuildArgs(program), "-overlay", overlay, "mooring.dev/mooring/cmd/mooring")...).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+
+	caught := false
+	for seed := uint64(2); seed <= 20 && !caught; seed += 2 {
+		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
+			s := newStorm(t, seed, program)
+			s.blow()
+			violations := s.ledger.violations(s.cloud.History())
+			t.Log(violations)
+			caught = strings.Contains(strings.Join(violations, "\n"), "not its own")
+		})
+	}
+	if !caught {
+		t.Error("ten seeds let the bug through")
+	}
+}

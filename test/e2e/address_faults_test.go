@@ -1,0 +1,92 @@
+package e2e
+
+import (
+	"net/http"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/internal/harness"
+)
+
+func TestAddressGivenBackToTheCloudIsWrittenOff(t *testing.T) {
+	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
+		ip, _ := oneHolder(f)
+		spare := f.Reserve(1)[0]
+		f.Cloud.Release(harness.IP(ip))
+		f.AwaitEvent("a", "Warning", "AddressLost", ip)
+		f.AwaitHolders(holding{"a": spare})
+	})
+}
+
+func TestHolderOutlastsAnOutageDuringAPutBack(t *testing.T) {
+	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
+		ip, _ := oneHolder(f)
+		f.Join("waiting")
+		f.Cloud.Inject(simulator.Fault{Action: f.Actions().Attach, Times: 8, Effect: simulator.Break})
+		f.Cloud.Unbind(harness.IP(ip))
+		f.AwaitHolders(holding{"a": ip})
+	})
+}
+
+func TestAttachmentThatWorkedAfterAllStands(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t, simulator.AWS)
+	ip := f.Reserve(1)[0]
+	f.Pool()
+	f.Join("a", "b")
+	f.Cloud.Inject(simulator.Fault{Action: f.Actions().Attach, Effect: simulator.LoseReply})
+	thaw := f.Cloud.FreezeReads()
+	f.Start("--resync-period=2s")
+	f.AwaitPhase(ip, v1alpha1.PhaseDetaching)
+	thaw()
+	f.AwaitHolders(holding{"a": ip})
+	if history := f.Cloud.History(); len(history) != 1 {
+		t.Errorf("the address was disturbed: %+v", history)
+	}
+}
+
+func TestLastingFailuresBackOff(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t, simulator.AWS)
+	f.ExpectDenials = true
+	var writes atomic.Int32
+	f.ThroughProxy().Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/publicaddresses") {
+			writes.Add(1)
+			http.Error(w, "no", http.StatusForbidden)
+			return
+		}
+		forward.ServeHTTP(w, r)
+	})
+	f.Cloud.Inject(simulator.Fault{Action: f.Actions().Look, Effect: simulator.Deny})
+	f.Reserve(1)
+	f.Pool()
+	f.Join("a")
+	f.Start()
+	f.AwaitCondition("sip", v1alpha1.ConditionReady, "CannotRecord", "PublicAddress")
+	f.Resyncs(10)
+	if looks := f.CallsOf(f.Actions().Look); looks > 8 || writes.Load() > 14 {
+		t.Errorf("%d looks and %d writes were tried", looks, writes.Load())
+	}
+}
+
+// An unset variable in a template leaves such a blank.
+func TestBlankSelectorValueSelectsNoMore(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t, simulator.AWS)
+	f.Reserve(1)
+	f.Join("a")
+	for name, spec := range map[string][]string{
+		"nodes":     {"nodeSelector: {matchLabels: {role: }}", "addressSelector: {matchTags: {pool: sip}}"},
+		"addresses": {"nodeSelector: {}", "addressSelector: {matchTags: {pool: sip, customer: }}"},
+	} {
+		kubectl(f, "apply", "-f", writeFile(t, filepath.Join(t.TempDir(), "pool.yaml"), string(harness.PoolYAML(name, spec...))))
+	}
+	f.Start()
+	f.AwaitCondition("nodes", v1alpha1.ConditionReady, "NoNodes", "")
+	f.AwaitCondition("addresses", v1alpha1.ConditionReady, "NoAddresses", "")
+}

@@ -1,0 +1,98 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/sandbox"
+	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/internal/harness"
+)
+
+func TestGCPAccessConfigsTiersPagesAndZones(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t, simulator.GCP)
+	f.Cloud.Behave(func(b *simulator.Behaviour) { b.PageSize = 1 })
+	f.ReserveAs(simulator.Address{Internal: true})
+	standard, premium := f.ReserveAs(simulator.Address{Tier: "STANDARD"}), f.ReserveAs(simulator.Address{})
+	f.ReserveAs(simulator.Address{IP: harness.IP("2001:db8::1")})
+	f.Pool()
+	f.JoinAs(sandbox.NodeSpec{Name: "custom", Instance: simulator.Instance{AccessConfig: "My Own & Name"}})
+	f.JoinAs(sandbox.NodeSpec{Name: "private", Instance: simulator.Instance{Private: true, Zone: "europe-west1-c"}})
+	f.JoinAs(sandbox.NodeSpec{Name: "abroad", Instance: simulator.Instance{Zone: "us-east1-b"}})
+	f.Start("--region=europe-west1-b")
+	f.AwaitHolders(holding{"custom": standard, "private": premium})
+	f.AwaitPool("sip", func(s v1alpha1.AddressPoolStatus) bool { return s.Total == 2 })
+	f.AwaitEvent("abroad", "Warning", "UnsupportedNode", "us-east1-b")
+	if deletions := f.CallsOf(f.Actions().Detach); deletions != 1 {
+		t.Errorf("%d access configs were deleted", deletions)
+	}
+}
+
+func TestGCPOperationIsFollowedToItsRealEnd(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t, simulator.GCP)
+	ip := f.Reserve(1)[0]
+	f.Pool()
+	f.Join("a")
+	for _, effect := range []simulator.Effect{simulator.LoseRequest, simulator.Throttle, simulator.Break} {
+		f.Cloud.Inject(simulator.Fault{Action: "compute.zoneOperations.get", Times: 1, Effect: effect})
+	}
+	f.Cloud.Inject(simulator.Fault{Action: f.Actions().Attach, Times: 1, Effect: simulator.FailOperation})
+	f.Start()
+	f.AwaitEvent("a", "Warning", "AttachFailed", "constraint")
+	f.AwaitHolders(holding{"a": ip})
+	// One deletion for each of the two swaps: failed readings repeated no change.
+	if deletions := f.CallsOf(f.Actions().Detach); deletions != 2 {
+		t.Errorf("%d deletions were sent", deletions)
+	}
+}
+
+func TestGCPLostReplyJoinsTheRunningOperation(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t, simulator.GCP)
+	f.Cloud.Behave(func(b *simulator.Behaviour) { b.OperationTime = time.Second })
+	f.Cloud.Inject(simulator.Fault{Action: f.Actions().Attach, Times: 1, Effect: simulator.LoseReply})
+	oneHolder(f)
+	if sent, started := f.CallsOf(f.Actions().Attach), f.Cloud.Operations(); sent != 2 || started != 2 {
+		t.Errorf("the addition was sent %d times, and the swap took %d operations", sent, started)
+	}
+}
+
+func TestGCPRecreatedVMIsANewNode(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t, simulator.GCP)
+	ip, _ := oneHolder(f)
+	recreated := f.Launch(sandbox.NodeSpec{Name: "a"})
+	f.AwaitRecord(ip, func(r *v1alpha1.PublicAddress) bool {
+		return r.Status.NodeName == "a" && r.Status.Reason == "Assigned" && r.Status.Target.InstanceID == fmt.Sprint(recreated.Number)
+	})
+	f.AwaitHolders(holding{"a": ip})
+}
+
+func TestGCPLeaderYieldsBeforeChangingItsOwnNode(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t, simulator.GCP)
+	ips := f.Reserve(2)
+	f.Pool()
+	f.Join("a", "b")
+	leader := f.AwaitReady(f.Spawn(nil, "NODE_NAME=a"))
+	f.AwaitHolders(holding{"b": ips[0]})
+	f.Unchanged(func() {
+		f.AwaitEvent("a", "Warning", "LeaderOnNode", "another node")
+		f.AwaitReady(f.Spawn(nil, "NODE_NAME=a"))
+	})
+
+	successor := f.Spawn(nil, "NODE_NAME=b")
+	f.AwaitHolders(holding{"b": ips[0], "a": ips[1]})
+	if code := f.AwaitExit(leader); code != 0 || f.AwaitLeader() != successor {
+		t.Errorf("the exit code is %d, and the leader %+v", code, f.AwaitLeader())
+	}
+
+	// The same goes for a release.
+	f.Label("b", "role", "")
+	f.AwaitHolders(holding{"a": ips[1]})
+	f.AwaitExit(successor)
+}

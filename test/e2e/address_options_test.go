@@ -1,0 +1,184 @@
+package e2e
+
+import (
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/sandbox"
+	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/internal/harness"
+)
+
+const (
+	noIP, joining, theirs = "example.com/no-ip", "example.com/joining", "example.com/theirs"
+	bothTaints            = "taints: {untilAssigned: " + noIP + ", untilDecided: " + joining + "}"
+)
+
+func TestTaintsWaitForTheBindAndForTheNodesStatus(t *testing.T) {
+	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+		ip := f.Reserve(1)[0]
+		f.Pool(bothTaints)
+		f.Start()
+		lift := f.Cloud.Inject(simulator.Fault{Action: f.Actions().Look, Effect: simulator.Break})
+		f.JoinAs(sandbox.NodeSpec{Name: "a", Taints: []string{joining, theirs}})
+		f.JoinAs(sandbox.NodeSpec{Name: "b", Taints: []string{joining, noIP}})
+
+		// A cloud error decides nothing.
+		f.AwaitEvent("b", "Warning", "CloudError", "")
+		f.AwaitTaints("a", joining, noIP, theirs)
+		f.AwaitTaints("b", joining, noIP)
+
+		lift()
+		f.AwaitHolders(holding{"a": ip})
+		f.AwaitTaints("b", noIP)
+		f.Resyncs(2)
+		f.AwaitTaints("a", joining, noIP, theirs)
+		f.Must(f.ReportAddresses(t.Context()))
+		f.AwaitTaints("a", theirs)
+
+		// Taints are put right when someone changes them, or the pool's keys.
+		f.Edit("b", func(node *corev1.Node) { node.Spec.Taints = nil })
+		f.AwaitTaints("b", noIP)
+		f.Pool("taints: {untilAssigned: example.com/renamed}")
+		f.AwaitTaints("b", "example.com/renamed")
+
+		// The annotation, which a kubelet can write, lifts no one else's taint.
+		f.Edit("a", func(node *corev1.Node) { node.Annotations = map[string]string{v1alpha1.TaintsAnnotation: theirs} })
+		f.DeletePool("sip")
+		f.AwaitTaints("a", theirs)
+		f.AwaitTaints("b")
+	})
+}
+
+func TestNodeStatusUpdateMovesTheAddressInTheStatus(t *testing.T) {
+	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+		ip := f.Reserve(1)[0]
+		f.Pool(bothTaints, "nodeStatus: Update")
+		f.Join("a", "b")
+		f.Start()
+		shows := func(name string, holds bool) {
+			want := []corev1.NodeAddress{{Type: corev1.NodeHostName, Address: name}}
+			if holds {
+				want = append(want, corev1.NodeAddress{Type: corev1.NodeExternalIP, Address: ip})
+			}
+			if holds && f.Cloud.Kind() == simulator.AWS {
+				want = append(want, corev1.NodeAddress{Type: corev1.NodeExternalDNS, Address: "ec2-203-0-113-1.eu-west-1.compute.amazonaws.com"})
+			}
+			f.Until(name+" has the right addresses", func() bool { return slices.Equal(f.Node(name).Status.Addresses, want) })
+		}
+		shows("a", true)
+		f.AwaitTaints("a")
+		f.Must(f.AskMove(ip, "b"))
+		shows("b", true)
+		shows("a", false)
+		f.AwaitTaints("a", noIP)
+		f.AwaitTaints("b")
+	})
+}
+
+func TestPausedPoolAdoptsAndChangesNothing(t *testing.T) {
+	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+		ips := f.Reserve(2)
+		f.Join("holder", "running")
+		f.Cloud.Bind(harness.IP(ips[1]), f.InstanceOf("holder").ID, 0)
+		f.Pool("paused: true", "handover: WhenLeaving", "deletionPolicy: Detach")
+		f.Unchanged(func() {
+			f.Start()
+			f.AwaitHolders(holding{"holder": ips[1]})
+			f.AwaitCondition("sip", v1alpha1.ConditionNodesWaiting, "PoolPaused", "running")
+			f.Cordon("holder")
+			f.Must(f.AskMove(ips[1], "running"))
+			f.AwaitEvent(ips[1], "Warning", "MoveRefused", "paused")
+			f.Label("holder", "role", "")
+		})
+		f.Pool()
+		f.AwaitHolders(holding{"running": ips[0]})
+	})
+}
+
+func TestRankAffinityAndTagsAsLabels(t *testing.T) {
+	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+		reserve := func(rank, zone, customer string) string {
+			return f.ReserveAs(simulator.Address{Tags: map[string]string{"pool": "sip", "rank": rank, "zone": zone, "customer": customer}})
+		}
+		here := f.Cloud.Kind().Zone()
+		_, best, _ := reserve("10", here, "second"), reserve("9", here, "acme"), reserve("1", "elsewhere", "far")
+		f.Pool("orderByTag: rank", "tagAffinity: {zone: topology.kubernetes.io/zone}", "tagsAsLabels: [customer, absent]")
+		f.Join("a")
+		f.Start()
+		f.AwaitHolders(holding{"a": best})
+		f.AwaitLabel("a", "tag.mooring.dev/customer", "acme")
+		f.Cloud.Retag(harness.IP(best), map[string]string{"pool": "sip", "customer": "renamed"})
+		f.AwaitLabel("a", "tag.mooring.dev/customer", "renamed")
+		f.Label("a", "role", "")
+		f.AwaitLabel("a", "tag.mooring.dev/customer", "")
+	})
+}
+
+func TestPriorityDecidesNewAssignmentsOnly(t *testing.T) {
+	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
+		low := f.Reserve(2)
+		f.Pool()
+		f.Join("a")
+		f.Start()
+		f.AwaitHolders(holding{"a": low[0]})
+		high := f.ReserveAs(simulator.Address{Tags: map[string]string{"pool": "vip"}})
+		f.NamedPool("vip", "priority: 1", "nodeSelector: {}", "addressSelector: {matchTags: {pool: vip}}")
+		f.AwaitPhase(high, v1alpha1.PhaseFree)
+		f.Join("b", "c")
+		f.AwaitHolders(holding{"a": low[0], "b": high, "c": low[1]})
+		f.AwaitLabel("b", v1alpha1.PoolLabel, "vip")
+	})
+}
+
+func TestDeletionPolicyDetach(t *testing.T) {
+	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+		ip := f.Reserve(1)[0]
+		f.Pool("deletionPolicy: Detach", "nodeStatus: Update", bothTaints)
+		f.Join("a", "b")
+		f.Start()
+		f.AwaitHolders(holding{"a": ip})
+		f.AwaitTaints("b", noIP)
+		f.DeletePool("sip")
+		f.AwaitHolders(holding{})
+		f.AwaitTaints("b")
+		if a := f.InstanceOf("a"); a.Static || !a.PublicIP.IsValid() || len(f.Records()) != 0 || len(f.Node("a").Status.Addresses) != 1 {
+			t.Errorf("instance %+v, records %v, node addresses %v", a, f.Records(), f.Node("a").Status.Addresses)
+		}
+	})
+}
+
+func TestAsIPAssign(t *testing.T) {
+	t.Parallel()
+	for _, kind := range harness.Clouds {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			f := harness.New(t, kind)
+			f.Grant("../../deploy/compat/ipassign.yaml")
+			reserve := func(group string) string {
+				return f.ReserveAs(simulator.Address{Tags: map[string]string{"voice": "proxy", "group": group}})
+			}
+			held, other, ours := reserve("blue"), reserve("green"), reserve("blue")
+			labels := map[string]string{"voice": "proxy"}
+			f.Cloud.Bind(harness.IP(held), f.JoinAs(sandbox.NodeSpec{Name: "old", Labels: labels}).ID, 0)
+			f.JoinAs(sandbox.NodeSpec{Name: "new", Labels: labels})
+			args, env := []string{"as", "ipassign", "-cloud", string(kind), "-zone", kind.Zone()}, []string{"GROUP=blue", "MOORING_CLOUD=", "MOORING_REGION="}
+
+			f.Unchanged(func() { f.AwaitLog(f.Spawn(append(args, "-test"), env...), "would adopt an address") })
+			f.Spawn(args, env...)
+			// GROUP counts on AWS only.
+			want := holding{"old": held, "new": map[simulator.Kind]string{simulator.AWS: ours, simulator.GCP: other}[kind]}
+			f.AwaitHolders(want)
+			for name, ip := range want {
+				if node := f.Node(name); node.Annotations["ipassign.cycore.io/assigned-ip"] != ip || node.Labels[v1alpha1.PoolLabel] != "ipassign" {
+					t.Errorf("node %s has %v and %v", name, node.Annotations, node.Labels)
+				}
+			}
+			f.Label("old", "voice", "")
+			f.Until("the annotation goes", func() bool { return len(f.Node("old").Annotations) == 0 })
+		})
+	}
+}

@@ -1,0 +1,109 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"sync/atomic"
+	"testing"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/sandbox"
+	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/internal/harness"
+)
+
+// crashAfterEachStep plays a scene again and again. Each time Mooring is killed
+// one write later, to the API server or the cloud, after the write has been
+// applied and before it is answered. The next process must reach the same end.
+func crashAfterEachStep(t *testing.T, f *fixture, minSteps int, scene func(round int) (act func(), done func() error)) {
+	var countdown atomic.Int32
+	var victim atomic.Pointer[sandbox.Replica]
+	step := func() {
+		if countdown.Add(-1) == 0 {
+			victim.Load().Kill()
+		}
+	}
+	f.ThroughProxy().AfterWrite(step)
+	f.Cloud.Inject(simulator.Fault{Action: f.Actions().Attach, After: step})
+	f.Cloud.Inject(simulator.Fault{Action: f.Actions().Detach, After: step})
+	victim.Store(f.StartAlone())
+
+	for round := 1; ; round++ {
+		act, done := scene(round)
+		countdown.Store(int32(round))
+		act()
+		f.Until("the scene ends or Mooring is killed", func() bool { return countdown.Load() <= 0 || done() == nil })
+		if countdown.Swap(-1) > 0 {
+			if t.Logf("killed after each of %d steps", round-1); round <= minSteps {
+				t.Errorf("want at least %d steps", minSteps)
+			}
+			return
+		}
+		f.AwaitExit(victim.Load())
+		victim.Store(f.StartAlone())
+		f.Eventually(done)
+	}
+}
+
+// settled checks that only the holder, if any, has the address, and that each of the others has a public IP.
+func settled(f *fixture, want holding, others ...string) func() error {
+	return func() error {
+		holders, err := f.Holders(f.TB.Context())
+		if err != nil || !maps.Equal(holders, want) {
+			return errors.Join(fmt.Errorf("the holders are %v, not %v", holders, want), err)
+		}
+		for _, name := range others {
+			if instance := f.InstanceOf(name); instance.Static || !instance.PublicIP.IsValid() {
+				return fmt.Errorf("node %s is left as %+v", name, instance)
+			}
+		}
+		if record := f.Records()[0]; len(record.Annotations) > 0 {
+			return fmt.Errorf("the record still has %v", record.Annotations)
+		}
+		return nil
+	}
+}
+
+func TestCrashAfterEachStepOfAttach(t *testing.T) {
+	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+		ip := f.Reserve(1)[0]
+		f.Pool()
+		crashAfterEachStep(t, f, 4, func(round int) (func(), func() error) {
+			if round > 1 {
+				f.End(fmt.Sprint("n", round-1))
+			}
+			f.AwaitPhase(ip, v1alpha1.PhaseFree)
+			f.AwaitHolders(holding{})
+			name := fmt.Sprint("n", round)
+			return func() { f.Join(name) }, settled(f, holding{name: ip})
+		})
+	})
+}
+
+func TestCrashAfterEachStepOfRelease(t *testing.T) {
+	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+		ip := f.Reserve(1)[0]
+		f.Pool()
+		crashAfterEachStep(t, f, 4, func(round int) (func(), func() error) {
+			name := fmt.Sprint("n", round)
+			f.Join(name)
+			f.AwaitHolders(holding{name: ip})
+			return func() { f.Label(name, "role", "") }, settled(f, holding{}, name)
+		})
+	})
+}
+
+func TestCrashAfterEachStepOfMove(t *testing.T) {
+	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+		ip := f.Reserve(1)[0]
+		f.Pool()
+		f.Join("a", "b")
+		to, from := "a", "b"
+		crashAfterEachStep(t, f, 8, func(int) (func(), func() error) {
+			f.AwaitHolders(holding{to: ip})
+			from, to = to, from
+			return func() { f.Must(f.AskMove(ip, to)) }, settled(f, holding{to: ip}, from)
+		})
+	})
+}
