@@ -16,11 +16,6 @@ done
 
 rm -rf pkg/client deploy/crds/*_*.yaml
 controller-gen object crd paths=./pkg/apis/... output:crd:dir=deploy/crds
-# The API server drops a map entry whose value is blank in YAML, and a selector
-# without that key matches more. No marker makes a map's values nullable.
-pools=deploy/crds/mooring.dev_addresspools.yaml
-awk '{print} above ~ /^ *match(Labels|Tags):$/ {sub(/additionalProperties:/, "  nullable: true"); print} {above = $0}' "$pools" >"$pools.new"
-mv "$pools.new" "$pools"
 client-gen --go-header-file /dev/null --clientset-name versioned --fake-clientset=false \
   --input-base "$module/pkg/apis" "${inputs[@]}" \
   --output-dir pkg/client/clientset --output-pkg "$client/clientset"

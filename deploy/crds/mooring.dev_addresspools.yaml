@@ -86,7 +86,6 @@ spec:
                     type: array
                   matchTags:
                     additionalProperties:
-                      nullable: true
                       description: TagValue is the value of a tag.
                       maxLength: 256
                       type: string
@@ -177,7 +176,6 @@ spec:
                     x-kubernetes-list-type: atomic
                   matchLabels:
                     additionalProperties:
-                      nullable: true
                       description: LabelValue is the value of a label.
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
@@ -186,6 +184,9 @@ spec:
                     maxProperties: 64
                     type: object
                     x-kubernetes-validations:
+                    - message: 'matchLabels is empty, perhaps because a blank value
+                        dropped its key; for every node, write nodeSelector: {}'
+                      rule: size(self) > 0
                     - message: each key must be a label key, such as role or example.com/role
                       rule: self.all(k, k.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                 type: object

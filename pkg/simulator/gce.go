@@ -62,6 +62,11 @@ func (c *Cloud) gceAddress(a Address) gceAddress {
 var gceTermPattern = regexp.MustCompile(`^\s*\(?\s*([\w.-]+)\s*=\s*(?:"([^"]*)"|([\w-]+))\s*\)?`)
 
 func (a gceAddress) matches(filter string) (matches, valid bool) {
+	if either, or, found := strings.Cut(filter, " OR "); found {
+		first, firstValid := a.matches(either)
+		second, secondValid := a.matches(or)
+		return first || second, firstValid && secondValid
+	}
 	matches = true
 	for strings.TrimSpace(filter) != "" {
 		term := gceTermPattern.FindStringSubmatch(filter)
@@ -97,7 +102,7 @@ func (c *Cloud) listAddresses(w http.ResponseWriter, r *http.Request) {
 		asked, _ := strconv.Atoi(r.FormValue("maxResults"))
 		for _, address := range c.addressesAt(c.readMoment()) {
 			listed := c.gceAddress(address)
-			if matches, _ := listed.matches(filter); !matches || effect == Empty || address.IP.Less(start) {
+			if matches, _ := listed.matches(filter); !matches || (effect == Empty && !start.IsValid()) || address.IP.Less(start) {
 				continue
 			}
 			if len(out.Items) == cmp.Or(c.behaviour.PageSize, min(asked, 500), 500) {

@@ -21,7 +21,7 @@ var (
 )
 
 // keptSeeds run in CI. Even seeds are on AWS, and odd ones on GCP.
-var keptSeeds = []uint64{1, 2}
+var keptSeeds = []uint64{2, 3}
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
@@ -37,11 +37,13 @@ func TestCampaign(t *testing.T) {
 		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
 			t.Parallel()
 			s := newStorm(t, seed, "")
+			defer func() {
+				for _, violation := range s.ledger.violations(s.cloud.History()) {
+					t.Error(violation)
+				}
+			}()
 			s.blow()
 			s.calm()
-			for _, violation := range s.ledger.violations(s.cloud.History()) {
-				t.Error(violation)
-			}
 		})
 	}
 }

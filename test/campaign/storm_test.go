@@ -65,7 +65,7 @@ func newStorm(t *testing.T, seed uint64, program string) *storm {
 	for i, actor := range []string{"first", "second"} {
 		c := &cluster{Fixture: harness.In(t, s.cloud, actor), replicas: 2 - i}
 		// An API server that is starting refuses requests until it has read its RBAC rules.
-		c.ExpectDenials, c.Patience = true, 90*time.Second
+		c.ExpectDenials, c.Patience = true, 60*time.Second
 		c.Env = append(c.Env, "MOORING_RESYNC_PERIOD="+resyncPeriod.String(),
 			"MOORING_LEADER_ELECT_LEASE_DURATION=2s", "MOORING_LEADER_ELECT_RENEW_DEADLINE=1500ms", "MOORING_LEADER_ELECT_RETRY_PERIOD=200ms")
 		c.Program = cmp.Or(program, c.Program)

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"net/http"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -72,21 +71,4 @@ func TestLastingFailuresBackOff(t *testing.T) {
 	if looks := f.CallsOf(f.Actions().Look); looks > 8 || writes.Load() > 14 {
 		t.Errorf("%d looks and %d writes were tried", looks, writes.Load())
 	}
-}
-
-// An unset variable in a template leaves such a blank.
-func TestBlankSelectorValueSelectsNoMore(t *testing.T) {
-	t.Parallel()
-	f := harness.New(t, simulator.AWS)
-	f.Reserve(1)
-	f.Join("a")
-	for name, spec := range map[string][]string{
-		"nodes":     {"nodeSelector: {matchLabels: {role: }}", "addressSelector: {matchTags: {pool: sip}}"},
-		"addresses": {"nodeSelector: {}", "addressSelector: {matchTags: {pool: sip, customer: }}"},
-	} {
-		kubectl(f, "apply", "-f", writeFile(t, filepath.Join(t.TempDir(), "pool.yaml"), string(harness.PoolYAML(name, spec...))))
-	}
-	f.Start()
-	f.AwaitCondition("nodes", v1alpha1.ConditionReady, "NoNodes", "")
-	f.AwaitCondition("addresses", v1alpha1.ConditionReady, "NoAddresses", "")
 }

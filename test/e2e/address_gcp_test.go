@@ -96,3 +96,17 @@ func TestGCPLeaderYieldsBeforeChangingItsOwnNode(t *testing.T) {
 	f.AwaitHolders(holding{"a": ips[1]})
 	f.AwaitExit(successor)
 }
+
+func TestGCPEmptyListingDoesNotMakeAStaticAddressLookEphemeral(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t, simulator.GCP)
+	ip := f.Reserve(1)[0]
+	f.Pool()
+	f.Start("--resync-period=1h")
+	f.AwaitPhase(ip, v1alpha1.PhaseFree)
+	spec := sandbox.NodeSpec{Name: "a", Labels: map[string]string{"role": "sip"}}
+	instance := f.Launch(spec)
+	f.Cloud.Bind(harness.IP(f.ReserveAs(simulator.Address{Tags: map[string]string{}})), instance.ID, 0)
+	f.Cloud.Inject(simulator.Fault{Action: f.Actions().List, Effect: simulator.Empty})
+	f.Unchanged(func() { f.Must(f.Register(t.Context(), f.NewNode(spec, instance))) })
+}

@@ -185,6 +185,7 @@ func TestBadPoolsAreRefusedByName(t *testing.T) {
 		"no spaces, prefix length or leading zeros": {nodes, "addressSelector: {addresses: [1.2.3.4/32]}"},
 		"IPv6 is not supported":                     {nodes, "addressSelector: {addresses: [203.0.113.7, '2001:db8::1']}"},
 		"each key must be a label key":              {tags, "nodeSelector: {matchLabels: {'a b': c}}"},
+		"a blank value dropped its key":             {tags, "nodeSelector: {matchLabels: {}}"},
 		"matchLabels.a":                             {tags, "nodeSelector: {matchLabels: {a: 'b c'}}"},
 		"Unsupported value: \"Equals\"":             {tags, "nodeSelector: {matchExpressions: [{key: a, operator: Equals}]}"},
 		"In and NotIn need values":                  {tags, "nodeSelector: {matchExpressions: [{key: a, operator: In}]}"},

@@ -57,9 +57,20 @@ func (e *externalAddresses) List(ctx context.Context) ([]cloud.Address, error) {
 	return e.list(ctx, "")
 }
 
-// find returns the reserved address with that IP, or none.
-func (e *externalAddresses) find(ctx context.Context, ip netip.Addr) ([]cloud.Address, error) {
-	return e.list(ctx, fmt.Sprintf("address = %q", ip))
+// find returns those of the IPs that are reserved.
+func (e *externalAddresses) find(ctx context.Context, ips ...netip.Addr) (map[netip.Addr]cloud.Address, error) {
+	var terms []string
+	for _, ip := range ips {
+		if ip.IsValid() {
+			terms = append(terms, fmt.Sprintf("(address = %q)", ip))
+		}
+	}
+	listed, err := e.list(ctx, strings.Join(terms, " OR "))
+	found := map[netip.Addr]cloud.Address{}
+	for _, address := range listed {
+		found[address.IP] = address
+	}
+	return found, err
 }
 
 func (e *externalAddresses) list(ctx context.Context, filter string) (addresses []cloud.Address, err error) {
@@ -109,7 +120,7 @@ func bindingTo(id cloud.InstanceID) cloud.Binding {
 func (e *externalAddresses) Attach(ctx context.Context, change cloud.Change) (cloud.Binding, error) {
 	instance, address := change.Instance, change.Address
 	if instance.AccessConfig != "" {
-		if err := e.refuseStatic(ctx, instance); err != nil {
+		if err := e.checkSwap(ctx, instance, address.IP); err != nil {
 			return cloud.Binding{}, err
 		}
 		if err := e.deleteConfig(ctx, instance, change); err != nil {
@@ -123,7 +134,7 @@ func (e *externalAddresses) Attach(ctx context.Context, change cloud.Change) (cl
 	err := e.addConfig(ctx, change, &compute.AccessConfig{Name: name, NatIP: address.IP.String(), NetworkTier: address.Tier})
 	if errors.Is(err, cloud.ErrRefused) {
 		// No error code is documented for an address in use.
-		if listed, _ := e.find(ctx, address.IP); len(listed) > 0 && listed[0].Binding.InUse() {
+		if listed, _ := e.find(ctx, address.IP); listed[address.IP].Binding.InUse() {
 			err = fmt.Errorf("%w: %w", cloud.ErrInUse, err)
 		}
 	}
@@ -133,17 +144,22 @@ func (e *externalAddresses) Attach(ctx context.Context, change cloud.Change) (cl
 	return bindingTo(instance.ID), nil
 }
 
-// refuseStatic is needed because an access config looks the same for both kinds of IP.
-func (e *externalAddresses) refuseStatic(ctx context.Context, instance cloud.Instance) error {
-	if !instance.PublicIP.IsValid() {
-		return nil
-	}
-	reserved, err := e.find(ctx, instance.PublicIP)
+// checkSwap makes sure that the instance's IP is ephemeral, which its access config
+// does not say, and that the address is free. Finding the address also shows that
+// the listing is not empty by accident.
+func (e *externalAddresses) checkSwap(ctx context.Context, instance cloud.Instance, ip netip.Addr) error {
+	reserved, err := e.find(ctx, instance.PublicIP, ip)
+	address, listed := reserved[ip]
+	_, static := reserved[instance.PublicIP]
 	switch {
 	case err != nil:
 		return fmt.Errorf("%w: %w", cloud.ErrNotSent, err)
-	case len(reserved) > 0:
+	case !listed:
+		return fmt.Errorf("%w: %s is not listed", cloud.ErrNotSent, ip)
+	case static:
 		return fmt.Errorf("%w: the instance has the static address %s", cloud.ErrInUse, instance.PublicIP)
+	case address.Binding.InUse():
+		return fmt.Errorf("%w by %s", cloud.ErrInUse, address.Binding.User)
 	default:
 		return nil
 	}

@@ -91,6 +91,8 @@ func (t *task) callAttach(ctx context.Context, address cloud.Address, instance c
 		t.attempt.inUseAt = t.clock.Now()
 		t.listJob.After(min(pollDelay<<min(t.attempt.failed-1, patience), t.ResyncPeriod) - pollDelay)
 		return errWait
+	case errors.Is(err, cloud.ErrRefused) && t.attempt.failed < patience && t.gotAnotherIP(ctx, instance):
+		return nil
 	case !t.exhausted() && (t.attempt.inDoubt() || putBack), putBack && !errors.Is(err, cloud.ErrRefused):
 		// A holder does not lose its address to an outage or a missing permission.
 		return t.trouble(ctx, err)
@@ -98,6 +100,13 @@ func (t *task) callAttach(ctx context.Context, address cloud.Address, instance c
 		t.blame(t.record.Status.Target, err)
 		return t.abandon(ctx, addressplan.ReasonAttachFailed)
 	}
+}
+
+// gotAnotherIP reports whether a refusal is explained by an IP that came during
+// the swap, such as the ephemeral one that another address owed the instance.
+func (t *task) gotAnotherIP(ctx context.Context, planned cloud.Instance) bool {
+	instance, err := t.instances.recent(ctx, planned.ID, maxLookAge)
+	return err == nil && instance.PublicIP.IsValid() && instance.PublicIP != planned.PublicIP
 }
 
 // exhausted is true once failures have outlasted both a short outage and a stale read.

@@ -84,7 +84,7 @@ func (f *Fixture) finish() {
 	}
 }
 
-const logTail = 6000
+const logTail = 20000
 
 var noise = regexp.MustCompile(`(?m)^.*("Feature gate default state"|"Caches populated").*\n`)
 

@@ -10,6 +10,7 @@ import (
 type NodeSelector struct {
 	// MatchLabels must all be on the node.
 	// +kubebuilder:validation:MaxProperties=64
+	// +kubebuilder:validation:XValidation:rule="size(self) > 0",message="matchLabels is empty, perhaps because a blank value dropped its key; for every node, write nodeSelector: {}"
 	// +kubebuilder:validation:XValidation:rule="self.all(k, k.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))",message="each key must be a label key, such as role or example.com/role"
 	MatchLabels map[string]LabelValue `json:"matchLabels,omitempty"`
 	// MatchExpressions must all hold.
