@@ -33,7 +33,7 @@ soak:
 	go test -v -run TestCampaign -parallel 4 -timeout 0 ./test/campaign -seeds $(SEEDS) -first-seed $(FIRST_SEED)
 
 bench:
-	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 90m ./test/bench
+	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 90m -p 1 ./...
 
 lint: $(GOLANGCI_LINT)
 	go vet -tags moto ./...

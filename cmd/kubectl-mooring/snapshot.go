@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/internal/cidrrange"
 	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
@@ -27,6 +28,7 @@ type snapshot struct {
 	nodes   []*corev1.Node
 	pools   []*v1alpha1.AddressPool
 	records []*v1alpha1.PublicAddress
+	ranges  []*cidrrange.Range
 	// noPoolCRD is true where the address controller is not installed.
 	noPoolCRD     bool
 	leavingTaints []string
@@ -49,6 +51,9 @@ func (p *plugin) listNodes(ctx context.Context) (nodes []*corev1.Node, err error
 func (p *plugin) snapshot(ctx context.Context) (s *snapshot, err error) {
 	s = &snapshot{leavingTaints: p.leavingTaints}
 	if s.nodes, err = p.listNodes(ctx); err != nil {
+		return nil, err
+	}
+	if s.ranges, err = p.listRanges(ctx); err != nil {
 		return nil, err
 	}
 	pools, err := p.mooring.MooringV1alpha1().AddressPools().List(ctx, metav1.ListOptions{})

@@ -15,6 +15,9 @@ type statusResult struct {
 	Pools     []poolRow              `json:"pools"`
 	Addresses []addressRow           `json:"addresses"`
 	Waiting   []v1alpha1.WaitingNode `json:"waiting"`
+	Ranges    []rangeRow             `json:"ranges,omitempty"`
+	// WithoutPodCIDR is empty in a cluster without ranges.
+	WithoutPodCIDR []v1alpha1.WaitingNode `json:"withoutPodCIDR,omitempty"`
 
 	noPoolCRD bool
 }
@@ -40,7 +43,7 @@ type addressRow struct {
 
 func (p *plugin) statusCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "status", Short: "Show pools, addresses, their holders and the nodes that wait", Args: arguments(0),
+		Use: "status", Short: "Show pools, addresses, their holders, pod CIDR ranges and the nodes that wait", Args: arguments(0),
 		RunE: func(command *cobra.Command, _ []string) error {
 			s, err := p.snapshot(command.Context())
 			if err != nil {
@@ -64,7 +67,12 @@ func (s *snapshot) status() *statusResult {
 		if verdict, ok := verdicts[node.Name]; ok && verdict.Cause != addressplan.CauseLeaving {
 			r.Waiting = append(r.Waiting, v1alpha1.WaitingNode{NodeName: node.Name, Reason: string(verdict.Cause), Message: verdict.Message})
 		}
+		if len(s.ranges) > 0 && len(node.Spec.PodCIDRs) == 0 {
+			reason, message := s.whyNoPodCIDR(node)
+			r.WithoutPodCIDR = append(r.WithoutPodCIDR, v1alpha1.WaitingNode{NodeName: node.Name, Reason: reason, Message: "no pod CIDR: " + message})
+		}
 	}
+	r.Ranges = s.rangeRows()
 	return r
 }
 
@@ -106,6 +114,8 @@ func (r *statusResult) describe(p printer) {
 		return []string{row.Address, row.Pool, string(row.Phase), row.Node, row.Note}
 	})
 	waitingTable(p, r.Waiting)
+	rangeTable(p, r.Ranges)
+	waitingTable(p, r.WithoutPodCIDR)
 }
 
 func waitingTable(p printer, nodes []v1alpha1.WaitingNode) {

@@ -17,6 +17,15 @@ type whyResult struct {
 	Node    string `json:"node"`
 	Address string `json:"address,omitempty"`
 	explanation
+	PodCIDR *explanation `json:"podCIDR,omitempty"`
+}
+
+func (r *whyResult) describe(p printer) {
+	r.explanation.describe(p)
+	if r.PodCIDR != nil {
+		p.line("")
+		r.PodCIDR.describe(p)
+	}
 }
 
 // explanation is a cause, in a word and in sentences, and what to do about it.
@@ -57,7 +66,7 @@ var advice = map[addressplan.Cause]string{
 
 func (p *plugin) whyCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "why NODE", Short: "Explain why a node has or lacks an address, and what to do", Args: arguments(1),
+		Use: "why NODE", Short: "Explain why a node has or lacks an address and a pod CIDR, and what to do", Args: arguments(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			s, err := p.snapshot(command.Context())
 			if err != nil {
@@ -73,7 +82,7 @@ func (p *plugin) whyCommand() *cobra.Command {
 }
 
 func (s *snapshot) why(node *corev1.Node) *whyResult {
-	r := &whyResult{Node: node.Name}
+	r := &whyResult{Node: node.Name, PodCIDR: s.explainPodCIDR(node)}
 	pools := addressplan.CompilePools(s.pools)
 	for _, record := range s.records {
 		if at := addressplan.StatusOf(record).Holder(); at != nil && at.NodeName == node.Name && at.ProviderID == node.Spec.ProviderID {

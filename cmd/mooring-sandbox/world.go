@@ -102,7 +102,7 @@ func findMooring(path string) (string, error) {
 func (w *world) startReplicas(ctx context.Context) error {
 	running := slices.DeleteFunc(w.Replicas(), func(r *sandbox.Replica) bool { return r.Exited() != nil })
 	for range replicas - len(running) {
-		replica, err := w.StartReplica(w.args)
+		replica, err := w.StartReplica(w.args, "MOORING_CONTROLLERS=*")
 		if err != nil {
 			return err
 		}

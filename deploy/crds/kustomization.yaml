@@ -3,3 +3,4 @@ kind: Kustomization
 resources:
   - mooring.dev_addresspools.yaml
   - mooring.dev_publicaddresses.yaml
+  - networking.x-k8s.io_clustercidrs.yaml

@@ -5,4 +5,5 @@ resources:
   - namespace.yaml
   - rbac.yaml
   - rbac-address.yaml
+  - rbac-podcidr.yaml
   - deployment.yaml

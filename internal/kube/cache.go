@@ -5,6 +5,7 @@ package kube
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -24,6 +25,7 @@ type Object interface {
 // never repeats a write because the watch has not delivered it yet.
 type Cache[T Object] struct {
 	informer cache.TypedSharedIndexInformer[T]
+	unserved atomic.Bool
 
 	mu      sync.Mutex
 	written map[string]T
@@ -117,6 +119,9 @@ func (c *Cache[T]) prune() {
 
 // Synced reports whether the first listing is in.
 func (c *Cache[T]) Synced() bool { return c.informer.HasSynced() }
+
+// Unserved reports whether the API server has said that it has no such resource.
+func (c *Cache[T]) Unserved() bool { return !c.Synced() && c.unserved.Load() }
 
 // Run keeps the cache up to date until ctx ends.
 func (c *Cache[T]) Run(ctx context.Context) { c.informer.RunWithContext(ctx) }

@@ -28,18 +28,31 @@ type Entry struct {
 		Synced() bool
 	}
 	failure atomic.Pointer[error]
+	// required is false if every controller that uses the cache can do without it.
+	required bool
+	unserved *atomic.Bool
 }
 
 // Share returns the cache of a resource, and builds its informer on first use.
 func Share[T Object](caches *Caches, resource string, build func() cache.TypedSharedIndexInformer[T]) *Cache[T] {
+	return share(caches, resource, true, build)
+}
+
+// ShareIfServed is Share for a resource that the API server may lack. See Cache.Unserved.
+func ShareIfServed[T Object](caches *Caches, resource string, build func() cache.TypedSharedIndexInformer[T]) *Cache[T] {
+	return share(caches, resource, false, build)
+}
+
+func share[T Object](caches *Caches, resource string, required bool, build func() cache.TypedSharedIndexInformer[T]) *Cache[T] {
 	for _, entry := range caches.entries {
 		if shared, ok := entry.cache.(*Cache[T]); ok && entry.Resource == resource {
+			entry.required = entry.required || required
 			return shared
 		}
 	}
 	informer := build()
 	shared := NewCache(informer)
-	entry := &Entry{Resource: resource, cache: shared}
+	entry := &Entry{Resource: resource, cache: shared, required: required, unserved: &shared.unserved}
 	// It fails only on an informer that has started.
 	utilruntime.Must(informer.SetWatchErrorHandlerWithContext(entry.explain))
 	caches.entries = append(caches.entries, entry)
@@ -60,7 +73,7 @@ func (c *Caches) Run(ctx context.Context) {
 
 // Check returns nil once the cache has synced, and until then what stands in the way.
 func (e *Entry) Check() error {
-	if e.cache.Synced() {
+	if e.cache.Synced() || (!e.required && e.unserved.Load()) {
 		return nil
 	}
 	if failure := e.failure.Load(); failure != nil {
@@ -70,7 +83,10 @@ func (e *Entry) Check() error {
 }
 
 func (e *Entry) explain(ctx context.Context, reflector *cache.Reflector, err error) {
+	e.unserved.Store(apierrors.IsNotFound(err))
 	switch {
+	case apierrors.IsNotFound(err) && !e.required:
+		klog.FromContext(ctx).V(4).Info("An optional resource is not served", "resource", e.Resource)
 	case apierrors.IsNotFound(err):
 		err = fmt.Errorf("the CRD %s is not installed: apply deploy/crds", e.Resource)
 		klog.FromContext(ctx).Error(err, "Cannot watch a resource", "resource", e.Resource)

@@ -4,16 +4,18 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 )
@@ -22,12 +24,14 @@ import (
 type Nodes struct {
 	*Cache[*corev1.Node]
 	client corev1client.NodeInterface
+	rest   rest.Interface
 	dryRun bool
 }
 
 // ShareNodes returns the shared Node cache.
-func ShareNodes(caches *Caches, client corev1client.NodeInterface, dryRun bool) *Nodes {
-	return &Nodes{client: client, dryRun: dryRun, Cache: Share(caches, "nodes", func() cache.TypedSharedIndexInformer[*corev1.Node] {
+func ShareNodes(caches *Caches, core corev1client.CoreV1Interface, dryRun bool) *Nodes {
+	client := core.Nodes()
+	return &Nodes{client: client, rest: core.RESTClient(), dryRun: dryRun, Cache: Share(caches, "nodes", func() cache.TypedSharedIndexInformer[*corev1.Node] {
 		return NewInformer(client, &corev1.Node{}, "", trimNode)
 	})}
 }
@@ -77,6 +81,31 @@ func (n *Nodes) Fetch(ctx context.Context, name string) (*corev1.Node, error) {
 	return node, nil
 }
 
+// CatchUp returns once the cache has every write that preceded the call, other than deletions.
+func (n *Nodes) CatchUp(ctx context.Context) error {
+	// The list's own version is the whole store's, which a watch on Nodes may not reach for minutes.
+	newest := &metav1.ObjectMeta{ResourceVersion: "1"}
+	for page := (&metav1.PartialObjectMetadataList{}); ; {
+		body, err := n.rest.Get().Resource("nodes").Param("limit", "500").Param("continue", page.Continue).
+			SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").DoRaw(ctx)
+		if page = (&metav1.PartialObjectMetadataList{}); err == nil {
+			err = json.Unmarshal(body, page)
+		}
+		if err != nil {
+			return fmt.Errorf("listing nodes: %w", err)
+		}
+		for _, item := range page.Items {
+			if Newer(&item, newest) {
+				newest.ResourceVersion = item.ResourceVersion
+			}
+		}
+		if page.Continue == "" {
+			break
+		}
+	}
+	return wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) { return n.Reached(newest.ResourceVersion), nil })
+}
+
 // Patch turns before, a cached Node, into after, and writes nothing if they are
 // alike. It fails with a conflict if the Node has changed since before, so no
 // one else's edit is ever lost.
@@ -115,63 +144,4 @@ func (n *Nodes) send(ctx context.Context, name string, version *string, patch no
 	n.Wrote(node)
 	*version = node.ResourceVersion
 	return nil
-}
-
-// nodePatch is a JSON merge patch of the fields that Mooring writes.
-type nodePatch struct {
-	Metadata struct {
-		ResourceVersion string             `json:"resourceVersion"`
-		Labels          map[string]*string `json:"labels,omitempty"`
-		Annotations     map[string]*string `json:"annotations,omitempty"`
-	} `json:"metadata"`
-	Spec   specPatch   `json:"spec,omitzero"`
-	Status statusPatch `json:"status,omitzero"`
-}
-
-type specPatch struct {
-	Taints        *[]corev1.Taint `json:"taints,omitempty"`
-	Unschedulable *bool           `json:"unschedulable,omitempty"`
-	PodCIDR       string          `json:"podCIDR,omitempty"`
-	PodCIDRs      *[]string       `json:"podCIDRs,omitempty"`
-}
-
-type statusPatch struct {
-	Addresses *[]corev1.NodeAddress `json:"addresses,omitempty"`
-}
-
-func (p nodePatch) empty() bool {
-	return len(p.Metadata.Labels)+len(p.Metadata.Annotations) == 0 && p.Spec == specPatch{}
-}
-
-func patchBetween(before, after *corev1.Node) (patch nodePatch) {
-	patch.Metadata.Labels = mapPatch(before.Labels, after.Labels)
-	patch.Metadata.Annotations = mapPatch(before.Annotations, after.Annotations)
-	if !slices.EqualFunc(before.Spec.Taints, after.Spec.Taints, func(a, b corev1.Taint) bool { return a.MatchTaint(&b) && a.Value == b.Value }) {
-		patch.Spec.Taints = &after.Spec.Taints
-	}
-	if before.Spec.Unschedulable != after.Spec.Unschedulable {
-		patch.Spec.Unschedulable = &after.Spec.Unschedulable
-	}
-	if !slices.Equal(before.Spec.PodCIDRs, after.Spec.PodCIDRs) {
-		patch.Spec.PodCIDR, patch.Spec.PodCIDRs = after.Spec.PodCIDR, &after.Spec.PodCIDRs
-	}
-	return patch
-}
-
-func mapPatch(before, after map[string]string) map[string]*string {
-	if maps.Equal(before, after) {
-		return nil
-	}
-	patch := map[string]*string{}
-	for key := range before {
-		if _, kept := after[key]; !kept {
-			patch[key] = nil
-		}
-	}
-	for key, value := range after {
-		if old, had := before[key]; !had || old != value {
-			patch[key] = &value
-		}
-	}
-	return patch
 }

@@ -54,7 +54,7 @@ func (m *manager) connect(ctx context.Context) error {
 	}
 
 	base.Wrap(m.gate.Wrap(m.fence))
-	m.env = &controller.Env{Caches: &kube.Caches{}, Workers: o.Workers, DryRun: o.DryRun.On, LastOutage: m.gate.LastOutage}
+	m.env = &controller.Env{Caches: &kube.Caches{}, Workers: o.Workers, DryRun: o.DryRun.On, LastOutage: m.gate.LastOutage, Term: m.elector}
 	if m.env.Kube, err = kubernetes.NewForConfig(base); err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (m *manager) joinElection(config *rest.Config, loader clientcmd.ClientConfi
 		Namespace:     cmp.Or(string(o.Namespace), strings.TrimSpace(string(own)), configured),
 		Name:          string(o.ResourceName),
 		LeaseDuration: o.LeaseDuration, RenewDeadline: o.RenewDeadline, RetryPeriod: o.RetryPeriod,
-		NodeName: ownNodeName(),
+		Host: o.Host, NodeName: ownNodeName(),
 	})
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"mooring.dev/mooring/internal/providers"
 	"mooring.dev/mooring/pkg/controller"
 	"mooring.dev/mooring/pkg/controller/address"
+	"mooring.dev/mooring/pkg/controller/podcidr"
 )
 
 // descriptor is one entry of --controllers.
@@ -22,6 +23,7 @@ type descriptor struct {
 
 var descriptors = []descriptor{
 	{"address", buildAddress},
+	{"podcidr", buildPodCIDR},
 }
 
 func enabledControllers(list List) ([]descriptor, error) {
@@ -64,6 +66,10 @@ func buildAddress(ctx context.Context, m *manager) (controller.Interface, error)
 		config.LeavingTaints = options.LeavingTaints
 	}
 	return address.New(m.env, config), nil
+}
+
+func buildPodCIDR(_ context.Context, m *manager) (controller.Interface, error) {
+	return podcidr.New(m.env, podcidr.Config{ServiceRanges: m.options.PodCIDR.ServiceRanges}), nil
 }
 
 func ownNodeName() string { return strings.TrimSpace(os.Getenv("NODE_NAME")) }

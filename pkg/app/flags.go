@@ -2,6 +2,7 @@ package app
 
 import (
 	"fmt"
+	"net/netip"
 	"os"
 	"strconv"
 	"strings"
@@ -36,7 +37,7 @@ type List []string
 
 // UnmarshalFlag implements flags.Unmarshaler.
 func (l *List) UnmarshalFlag(value string) error {
-	*l = append(*l, strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })...)
+	*l = append(*l, splitList(value)...)
 	return nil
 }
 
@@ -46,6 +47,25 @@ func (l *List) IsValidValue(value string) error {
 		return fmt.Errorf("expected a comma list, but got the flag %s", value)
 	}
 	return nil
+}
+
+// Prefixes is a comma list of CIDRs.
+type Prefixes []netip.Prefix
+
+// UnmarshalFlag implements flags.Unmarshaler.
+func (p *Prefixes) UnmarshalFlag(value string) error {
+	for _, text := range splitList(value) {
+		prefix, err := netip.ParsePrefix(text)
+		if err != nil {
+			return fmt.Errorf("%q is not a CIDR such as 10.96.0.0/12", text)
+		}
+		*p = append(*p, prefix.Masked())
+	}
+	return nil
+}
+
+func splitList(value string) []string {
+	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }
 
 // NewParser returns the parser of Mooring's flags and variables.

@@ -19,11 +19,13 @@ type Options struct {
 	DryRun      Bool `long:"dry-run" env:"MOORING_DRY_RUN" optional:"yes" optional-value:"true" description:"Log what would be done; write nothing and take no lease"`
 
 	HealthProbeAddress string `long:"health-probe-address" env:"MOORING_HEALTH_PROBE_ADDRESS" default:":8081" description:"Where to serve /healthz, /readyz and /metrics"`
+	Profiling          Bool   `long:"profiling" env:"MOORING_PROFILING" optional:"yes" optional-value:"true" description:"Also serve /debug/pprof there"`
 	Version            Bool   `long:"version" optional:"yes" optional-value:"true" description:"Print the version and exit"`
 
 	Kubernetes     KubernetesOptions     `group:"Kubernetes"`
 	Cloud          CloudOptions          `group:"Cloud"`
 	Address        AddressOptions        `group:"The address controller"`
+	PodCIDR        PodCIDROptions        `group:"The podcidr controller"`
 	LeaderElection LeaderElectionOptions `group:"Leader election"`
 	Logging        LoggingOptions        `group:"Logging"`
 }
@@ -57,6 +59,11 @@ type AddressOptions struct {
 	Pool *v1alpha1.AddressPool `no-flag:"yes"`
 }
 
+// PodCIDROptions are the podcidr controller's.
+type PodCIDROptions struct {
+	ServiceRanges Prefixes `long:"service-cluster-ip-range" env:"MOORING_SERVICE_CLUSTER_IP_RANGE" description:"CIDRs that are never handed out, as a comma list, besides those of ServiceCIDR objects"`
+}
+
 // LeaderElectionOptions set up the Lease.
 type LeaderElectionOptions struct {
 	Enabled       Bool          `long:"enable-leader-election" env:"MOORING_ENABLE_LEADER_ELECTION" default:"true" optional:"yes" optional-value:"true" description:"Work only while holding the lease"`
@@ -66,6 +73,9 @@ type LeaderElectionOptions struct {
 	ResourceLock  Word          `long:"leader-elect-resource-lock" env:"MOORING_LEADER_ELECT_RESOURCE_LOCK" default:"leases" description:"Kind of lock; only leases"`
 	ResourceName  Word          `long:"leader-elect-resource-name" env:"MOORING_LEADER_ELECT_RESOURCE_NAME" default:"mooring" description:"Name of the Lease"`
 	Namespace     Word          `long:"leader-elect-namespace" env:"MOORING_LEADER_ELECT_NAMESPACE" description:"Namespace of the Lease (default: the pod's own, or else the kubeconfig's)"`
+
+	// Host, if set, begins this replica's identity in place of its host name. It has no flag.
+	Host string `no-flag:"yes"`
 }
 
 // LoggingOptions are component-base's.

@@ -39,7 +39,7 @@ func TestDefaults(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := LeaderElectionOptions{Bool{true}, 15 * time.Second, 10 * time.Second, 2 * time.Second, "leases", "mooring", ""}
+	want := LeaderElectionOptions{Bool{true}, 15 * time.Second, 10 * time.Second, 2 * time.Second, "leases", "mooring", "", ""}
 	if o.LeaderElection != want || !slices.Equal(o.Controllers, List{"address"}) || o.DryRun.On || o.Cloud.Name != "aws" ||
 		o.Address.ResyncPeriod != 30*time.Second || o.Address.Pool != nil {
 		t.Errorf("got %+v", o)
@@ -66,7 +66,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
 		"--nope": "nope", "--controllers=address,nope": `"nope"`, "--controllers -address": "turns no controller on",
 		"--dry-run false": "--dry-run=false", "--dry-run=maybe": "neither true nor false", "--cloud=azure": `"azure"`,
-		"--leaving-taints=a=b:NoSchedule": "taint keys alone", "--workers=0": "--workers", "--resync-period=30": "resync-period", "--leader-elect-resource-lock=configmaps": "leases",
+		"--leaving-taints=a=b:NoSchedule": "taint keys alone", "--service-cluster-ip-range=10.96.0.0": "not a CIDR", "--workers=0": "--workers", "--resync-period=30": "resync-period", "--leader-elect-resource-lock=configmaps": "leases",
 		"--leader-elect-lease-duration=10500ms": "whole seconds", "--leader-elect-retry-period=9s": "retry-period",
 	} {
 		if _, err := parse(strings.Fields(args)...); !strings.Contains(fmt.Sprint(err), want) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/pprof"
 	"strings"
 	"time"
 
@@ -33,6 +34,10 @@ func (m *manager) serveProbes(ctx context.Context) error {
 	mux.Handle("GET /healthz", probe(live))
 	mux.Handle("GET /readyz", probe(ready))
 	mux.Handle("GET /metrics", legacyregistry.Handler())
+	if m.options.Profiling.On {
+		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
+		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	}
 
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", m.options.HealthProbeAddress)
 	if err != nil {

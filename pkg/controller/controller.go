@@ -14,6 +14,7 @@ import (
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/client/clientset/versioned"
 	informers "mooring.dev/mooring/pkg/client/informers/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/leaderelection"
 )
 
 // Interface is a controller. Its constructor asks for caches and starts nothing.
@@ -38,11 +39,13 @@ type Env struct {
 	DryRun bool
 	// LastOutage is when the API server last failed to answer.
 	LastOutage func() time.Time
+	// Term is nil without leader election.
+	Term *leaderelection.Elector
 }
 
 // Nodes returns the shared Node cache.
 func (e *Env) Nodes() *kube.Nodes {
-	return kube.ShareNodes(e.Caches, e.Kube.CoreV1().Nodes(), e.DryRun)
+	return kube.ShareNodes(e.Caches, e.Kube.CoreV1(), e.DryRun)
 }
 
 // AddressPools returns the shared AddressPool cache.

@@ -6,6 +6,7 @@
 package leaderelection
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,6 +33,8 @@ import (
 type Config struct {
 	Namespace, Name                           string
 	LeaseDuration, RenewDeadline, RetryPeriod time.Duration
+	// Host, if set, begins this replica's identity in place of its host name.
+	Host string
 	// NodeName is the node that this replica runs on, if that is known.
 	NodeName string
 }
@@ -49,7 +52,8 @@ type Elector struct {
 	// changed signals that the Lease did.
 	changed chan struct{}
 	// yieldFrom is true while the leader wants a successor on another node.
-	yieldFrom atomic.Bool
+	yieldFrom                    atomic.Bool
+	writesInDoubt, inheritsDoubt atomic.Bool
 }
 
 // New checks the configuration, and returns an Elector that has not begun.
@@ -62,7 +66,7 @@ func New(client coordinationclient.LeasesGetter, config Config) (*Elector, error
 	e.lock = &timedLock{Interface: &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: config.Namespace, Name: config.Name},
 		Client:     client,
-		LockConfig: resourcelock.ResourceLockConfig{Identity: fmt.Sprintf("%s_%d_%s", host, os.Getpid(), uuid.NewUUID())},
+		LockConfig: resourcelock.ResourceLockConfig{Identity: fmt.Sprintf("%s_%d_%s", cmp.Or(config.Host, host), os.Getpid(), uuid.NewUUID())},
 	}, timeout: config.RenewDeadline / 2}
 	e.elector, err = leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Name: config.Name, Lock: e.lock,
@@ -169,7 +173,9 @@ func (e *Elector) lead(ctx, term context.Context) (successor string) {
 
 // release passes the lease to successor, or to whoever comes first, if this replica holds it.
 func (e *Elector) release(ctx context.Context, successor string) error {
-	if e.lock.renewed.Swap(nil) == nil {
+	// A named successor sees a holder in the Lease, and so assumes the worst anyway.
+	inDoubt := (e.writesInDoubt.Load() || (e.inheritsDoubt.Load() && e.Predecessor() == Vanished)) && successor == ""
+	if e.lock.renewed.Swap(nil) == nil || inDoubt {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), e.config.RenewDeadline)

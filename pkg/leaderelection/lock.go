@@ -17,6 +17,8 @@ type timedLock struct {
 
 	renewed   atomic.Pointer[time.Time]
 	forbidden atomic.Pointer[error]
+	// predecessor follows what the last reading before this replica's term showed.
+	predecessor atomic.Int32
 }
 
 func (l *timedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
@@ -25,6 +27,12 @@ func (l *timedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord
 	record, raw, err := l.Interface.Get(ctx)
 	if !apierrors.IsNotFound(err) {
 		l.note(err)
+	}
+	if err == nil && l.renewed.Load() == nil {
+		l.predecessor.Store(int32(Vanished))
+		if record.HolderIdentity == "" {
+			l.predecessor.Store(int32(Released))
+		}
 	}
 	return record, raw, err
 }

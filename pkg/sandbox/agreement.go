@@ -3,6 +3,8 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"net/netip"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -54,4 +56,28 @@ func (c *Cluster) Holders(ctx context.Context) (map[string]string, error) {
 		return nil, fmt.Errorf("a holder has no Node: %v", holders)
 	}
 	return holders, nil
+}
+
+// PodCIDRs returns each Node's blocks. It fails if any two overlap.
+func (c *Cluster) PodCIDRs(ctx context.Context) (map[string][]netip.Prefix, error) {
+	nodes, err := c.Kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	blocks := map[string][]netip.Prefix{}
+	var all []netip.Prefix
+	for _, node := range nodes.Items {
+		blocks[node.Name] = nil
+		for _, text := range node.Spec.PodCIDRs {
+			blocks[node.Name] = append(blocks[node.Name], netip.MustParsePrefix(text))
+		}
+		all = append(all, blocks[node.Name]...)
+	}
+	slices.SortFunc(all, func(a, b netip.Prefix) int { return a.Addr().Compare(b.Addr()) })
+	for i := 1; i < len(all); i++ {
+		if all[i-1].Overlaps(all[i]) {
+			return nil, fmt.Errorf("the allocation %w: %s overlaps %s", ErrHopeless, all[i-1], all[i])
+		}
+	}
+	return blocks, nil
 }

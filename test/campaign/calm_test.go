@@ -22,7 +22,7 @@ func (s *storm) calm() {
 		state, listings := fmt.Sprint(len(s.cloud.History())), [2]int{}
 		for i, c := range s.clusters {
 			c.restartReplicas()
-			if err := s.agreement(c); err != nil {
+			if err := errors.Join(s.agreement(c), c.noBlockLeaks()); err != nil {
 				last = ""
 				return fmt.Errorf("cluster %s: %w", c.Actor, err)
 			}
@@ -69,6 +69,32 @@ func (s *storm) agreement(c *cluster) error {
 		}
 	}
 	return nil
+}
+
+// noBlockLeaks checks that the leader counts as used exactly what live Nodes
+// have, in /26s, and that no node waits while a block of its size is free.
+func (c *cluster) noBlockLeaks() error {
+	blocks, err := c.PodCIDRs(c.TB.Context())
+	if err != nil {
+		return err
+	}
+	small, large := 0, map[byte]bool{}
+	for _, own := range blocks {
+		for _, block := range own {
+			small += 1 << (26 - block.Bits())
+			large[block.Addr().As4()[2]] = true
+		}
+	}
+	for _, node := range c.Nodes() {
+		if node.Spec.PodCIDR == "" && (len(large) < 8 || (node.Labels["size"] == "0" && small < 32)) {
+			return fmt.Errorf("node %s has no pod CIDR, with these taken: %v", node.Name, blocks)
+		}
+	}
+	counted, err := c.Mooring.NetworkingV1().ClusterCIDRs().Get(c.TB.Context(), "small", metav1.GetOptions{})
+	if err == nil && int(counted.Status.Used) != small {
+		return fmt.Errorf("%d blocks count as used, and Nodes have %d", counted.Status.Used, small)
+	}
+	return err
 }
 
 // versions changes whenever a Node, a pool or a record is written.

@@ -68,6 +68,11 @@ func newStorm(t *testing.T, seed uint64, program string) *storm {
 		c.ExpectDenials, c.Patience = true, 60*time.Second
 		c.Env = append(c.Env, "MOORING_RESYNC_PERIOD="+resyncPeriod.String(),
 			"MOORING_LEADER_ELECT_LEASE_DURATION=2s", "MOORING_LEADER_ELECT_RENEW_DEADLINE=1500ms", "MOORING_LEADER_ELECT_RETRY_PERIOD=200ms")
+		c.Env = append(c.Env, "MOORING_CONTROLLERS=address,podcidr")
+		// Few enough blocks that nodes wait and freed ones are reused; every third node takes a smaller one.
+		c.Range("large", "perNodeHostBits: 8", "ipv4: 10.0.0.0/21")
+		c.Range("small", "perNodeHostBits: 6", "ipv4: 10.0.0.0/21",
+			"nodeSelector: {nodeSelectorTerms: [{matchExpressions: [{key: size, operator: In, values: ['0']}]}]}")
 		c.Program = cmp.Or(program, c.Program)
 		c.Pool("handover: WhenLeaving", "failover: {after: 1s}", "taints: {untilAssigned: example.com/no-ip}", "nodeStatus: "+[]string{"Update", "Ignore"}[i])
 		s.clusters = append(s.clusters, c)
@@ -120,6 +125,8 @@ func (s *storm) blow() {
 		action, c := actions[bag[s.random.IntN(len(bag))]], s.clusters[s.random.IntN(4)/3]
 		s.t.Log(time.Now().Format("15:04:05.000"), c.Actor, action.name)
 		action.do(c)
+		_, overlap := c.PodCIDRs(s.t.Context())
+		c.Must(overlap)
 		// This paces the faults; it waits for nothing.
 		time.Sleep(s.upTo(300 * time.Millisecond))
 		s.endFaults(time.Now())
@@ -153,6 +160,7 @@ func (c *cluster) restartReplicas() {
 func (s *storm) join(c *cluster) {
 	s.serial++
 	spec := sandbox.NodeSpec{Name: fmt.Sprint("node-", s.serial), Instance: simulator.Instance{Interfaces: 1 + s.random.IntN(2), Private: s.random.IntN(5) == 0}}
+	spec.Labels = map[string]string{"role": "sip", "size": fmt.Sprint(s.serial % 3)}
 	s.ledger.owner[c.JoinAs(spec).ID] = c.Actor
 	c.nodes = append(c.nodes, spec.Name)
 }

@@ -16,6 +16,7 @@ import (
 	versioned "mooring.dev/mooring/pkg/client/clientset/versioned"
 	internalinterfaces "mooring.dev/mooring/pkg/client/informers/internalinterfaces"
 	mooring "mooring.dev/mooring/pkg/client/informers/mooring"
+	networking "mooring.dev/mooring/pkg/client/informers/networking"
 )
 
 // SharedInformerOption defines the functional option type for SharedInformerFactory.
@@ -310,8 +311,13 @@ type SharedInformerFactory interface {
 	InformerFor(obj runtime.Object, newFunc internalinterfaces.NewInformerFunc) cache.SharedIndexInformer
 
 	Mooring() mooring.Interface
+	Networking() networking.Interface
 }
 
 func (f *sharedInformerFactory) Mooring() mooring.Interface {
 	return mooring.New(f, f.namespace, f.tweakListOptions)
+}
+
+func (f *sharedInformerFactory) Networking() networking.Interface {
+	return networking.New(f, f.namespace, f.tweakListOptions)
 }

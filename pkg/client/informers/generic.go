@@ -8,6 +8,7 @@ import (
 	schema "k8s.io/apimachinery/pkg/runtime/schema"
 	cache "k8s.io/client-go/tools/cache"
 	v1alpha1 "mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	v1 "mooring.dev/mooring/pkg/apis/networking/v1"
 )
 
 // GenericInformer is type of SharedIndexInformer which will locate and delegate to other
@@ -41,6 +42,10 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Mooring().V1alpha1().AddressPools().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("publicaddresses"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Mooring().V1alpha1().PublicAddresses().Informer()}, nil
+
+		// Group=networking.x-k8s.io, Version=v1
+	case v1.SchemeGroupVersion.WithResource("clustercidrs"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Networking().V1().ClusterCIDRs().Informer()}, nil
 
 	}
 

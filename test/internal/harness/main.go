@@ -111,6 +111,7 @@ var leftovers = []struct {
 }{
 	{schema.GroupVersionResource{Group: "mooring.dev", Version: "v1alpha1", Resource: "addresspools"}, ""},
 	{schema.GroupVersionResource{Group: "mooring.dev", Version: "v1alpha1", Resource: "publicaddresses"}, ""},
+	{schema.GroupVersionResource{Group: "networking.x-k8s.io", Version: "v1", Resource: "clustercidrs"}, ""},
 	{schema.GroupVersionResource{Version: "v1", Resource: "nodes"}, ""},
 	{schema.GroupVersionResource{Version: "v1", Resource: "pods"}, "default"},
 	{schema.GroupVersionResource{Version: "v1", Resource: "events"}, "default"},

@@ -10,22 +10,30 @@ import (
 	rest "k8s.io/client-go/rest"
 	flowcontrol "k8s.io/client-go/util/flowcontrol"
 	mooringv1alpha1 "mooring.dev/mooring/pkg/client/clientset/versioned/typed/mooring/v1alpha1"
+	networkingv1 "mooring.dev/mooring/pkg/client/clientset/versioned/typed/networking/v1"
 )
 
 type Interface interface {
 	Discovery() discovery.DiscoveryInterfaces
 	MooringV1alpha1() mooringv1alpha1.MooringV1alpha1Interface
+	NetworkingV1() networkingv1.NetworkingV1Interface
 }
 
 // Clientset contains the clients for groups.
 type Clientset struct {
 	*discovery.DiscoveryClient
 	mooringV1alpha1 *mooringv1alpha1.MooringV1alpha1Client
+	networkingV1    *networkingv1.NetworkingV1Client
 }
 
 // MooringV1alpha1 retrieves the MooringV1alpha1Client
 func (c *Clientset) MooringV1alpha1() mooringv1alpha1.MooringV1alpha1Interface {
 	return c.mooringV1alpha1
+}
+
+// NetworkingV1 retrieves the NetworkingV1Client
+func (c *Clientset) NetworkingV1() networkingv1.NetworkingV1Interface {
+	return c.networkingV1
 }
 
 // Discovery retrieves the DiscoveryClient
@@ -76,6 +84,10 @@ func NewForConfigAndClient(c *rest.Config, httpClient *http.Client) (*Clientset,
 	if err != nil {
 		return nil, err
 	}
+	cs.networkingV1, err = networkingv1.NewForConfigAndClient(&configShallowCopy, httpClient)
+	if err != nil {
+		return nil, err
+	}
 
 	cs.DiscoveryClient, err = discovery.NewDiscoveryClientForConfigAndClient(&configShallowCopy, httpClient)
 	if err != nil {
@@ -98,6 +110,7 @@ func NewForConfigOrDie(c *rest.Config) *Clientset {
 func New(c rest.Interface) *Clientset {
 	var cs Clientset
 	cs.mooringV1alpha1 = mooringv1alpha1.New(c)
+	cs.networkingV1 = networkingv1.New(c)
 
 	cs.DiscoveryClient = discovery.NewDiscoveryClient(c)
 	return &cs

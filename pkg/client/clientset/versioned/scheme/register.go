@@ -9,6 +9,7 @@ import (
 	serializer "k8s.io/apimachinery/pkg/runtime/serializer"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	mooringv1alpha1 "mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	networkingv1 "mooring.dev/mooring/pkg/apis/networking/v1"
 )
 
 var Scheme = runtime.NewScheme()
@@ -16,6 +17,7 @@ var Codecs = serializer.NewCodecFactory(Scheme)
 var ParameterCodec = runtime.NewParameterCodec(Scheme)
 var localSchemeBuilder = runtime.SchemeBuilder{
 	mooringv1alpha1.AddToScheme,
+	networkingv1.AddToScheme,
 }
 
 // AddToScheme adds all types of this clientset into the given scheme. This allows composition

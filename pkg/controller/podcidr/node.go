@@ -1,0 +1,155 @@
+package podcidr
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/netip"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"mooring.dev/mooring/internal/cidrrange"
+	networkingv1 "mooring.dev/mooring/pkg/apis/networking/v1"
+	"mooring.dev/mooring/pkg/controller/podcidr/internal/allocator"
+)
+
+// patchTimeout bounds a write, and so how long a stopping leader waits for its answer.
+const patchTimeout = 10 * time.Second
+
+func (c *podCIDRController) syncNode(ctx context.Context, key nodeKey) error {
+	node := c.nodes.Get(key.Name)
+	if node == nil || node.UID != key.UID {
+		c.forget(key)
+		return nil
+	}
+	blocks := c.reserve(node)
+	if blocks == nil {
+		return nil
+	}
+	next := node.DeepCopy()
+	delete(next.Annotations, fenceAnnotation)
+	for _, block := range blocks {
+		next.Spec.PodCIDRs = append(next.Spec.PodCIDRs, block.String())
+	}
+	next.Spec.PodCIDR = next.Spec.PodCIDRs[0]
+
+	// A shutdown waits for the answer, so that the next leader inherits no doubt.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patchTimeout)
+	defer cancel()
+	err := c.nodes.Patch(ctx, node, next)
+	c.settle(node, err)
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+		c.Events.Eventf(node, corev1.EventTypeWarning, "PodCIDRRefused", "No pod CIDR: %v", err)
+	}
+	return err
+}
+
+// reserve returns the blocks to write to the node, or nil if there is nothing to write.
+func (c *podCIDRController) reserve(node *corev1.Node) []netip.Prefix {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	key := keyOf(node)
+	if version, ok := c.unanswered[node.UID]; ok && version == node.ResourceVersion {
+		return c.blocks.Blocks(node.UID)
+	}
+	// The node may have been served since it was read; and once it has changed, no earlier patch can land.
+	if now := c.nodes.Get(node.Name); len(node.Spec.PodCIDRs) > 0 || now == nil || len(now.Spec.PodCIDRs) > 0 {
+		delete(c.waiting, key)
+		return nil
+	}
+	delete(c.unanswered, node.UID)
+	c.cancel(node)
+	if node.DeletionTimestamp != nil {
+		delete(c.waiting, key)
+		return nil
+	}
+
+	candidates := cidrrange.Candidates(c.ranges, node)
+	for _, r := range candidates {
+		if !slices.Contains(r.Finalizers, networkingv1.Finalizer) && !c.DryRun {
+			// Without it the range could go while in use. Its arrival wakes the node.
+			c.waiting[key] = ""
+			return nil
+		}
+		if blocks, ok := c.blocks.Allocate(node.UID, allocator.Range{Prefixes: r.Prefixes, HostBits: r.HostBits()}); ok {
+			delete(c.waiting, key)
+			return blocks
+		}
+	}
+	reason, message := cidrrange.WhyUnserved(candidates)
+	if len(c.ranges) == 0 {
+		message = ""
+	}
+	if message != "" && message != c.waiting[key] {
+		c.Events.Event(node, corev1.EventTypeWarning, reason, "No pod CIDR: "+message)
+	}
+	c.waiting[key] = message
+	c.rangeJob.After(reportDelay)
+	return nil
+}
+
+// settle takes the outcome of a patch.
+func (c *podCIDRController) settle(node *corev1.Node, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, inDoubt := c.unanswered[node.UID]
+	switch now := c.nodes.Get(node.Name); {
+	case err == nil, now != nil && now.UID == node.UID && len(now.Spec.PodCIDRs) > 0:
+		delete(c.unanswered, node.UID)
+	case !refused(err):
+		c.unanswered[node.UID] = node.ResourceVersion
+	case !inDoubt:
+		c.cancel(node)
+	}
+}
+
+// refused reports whether the API server has said that it did not apply a write.
+func refused(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && status.Status().Code >= http.StatusBadRequest && status.Status().Code < http.StatusInternalServerError
+}
+
+// cancel needs c.mu.
+func (c *podCIDRController) cancel(node *corev1.Node) {
+	if c.blocks.Cancel(node.UID) {
+		c.wakeWaiting()
+		c.rangeJob.After(reportDelay)
+	}
+}
+
+// occupy marks the blocks that a node has, whoever wrote them.
+func (c *podCIDRController) occupy(node *corev1.Node) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	blocks, reserved := cidrrange.BlocksOf(node), c.blocks.Blocks(node.UID)
+	delete(c.unanswered, node.UID)
+	delete(c.waiting, keyOf(node))
+	c.rangeJob.After(reportDelay)
+	if slices.Equal(blocks, reserved) {
+		return
+	}
+	if c.blocks.Occupy(node.UID, blocks) {
+		c.Events.Eventf(node, corev1.EventTypeWarning, "PodCIDROverlap", "The pod CIDRs %v overlap another node's or a Service range", blocks)
+	}
+	if reserved != nil {
+		c.wakeWaiting()
+	}
+}
+
+// forget frees the blocks of a Node that is gone.
+func (c *podCIDRController) forget(key nodeKey) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.unanswered, key.UID)
+	delete(c.waiting, key)
+	if c.blocks.Release(key.UID) {
+		c.wakeWaiting()
+	}
+	c.rangeJob.After(reportDelay)
+}

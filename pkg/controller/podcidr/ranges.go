@@ -1,0 +1,150 @@
+package podcidr
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+
+	"mooring.dev/mooring/internal/cidrrange"
+	"mooring.dev/mooring/internal/kube"
+	networkingv1 "mooring.dev/mooring/pkg/apis/networking/v1"
+	"mooring.dev/mooring/pkg/controller/podcidr/internal/allocator"
+)
+
+const (
+	// maxCount is the largest integer that JSON keeps exact.
+	maxCount = 1 << 53
+	// statusRetry is how long a CRD that has no status is taken to stay so.
+	statusRetry = 10 * time.Minute
+)
+
+// syncRanges keeps the ranges' finalizers, status and metrics, and warns of blocks that are in none.
+func (c *podCIDRController) syncRanges(ctx context.Context) error {
+	c.mu.Lock()
+	ranges, waiting := c.ranges, len(c.waiting)
+	c.mu.Unlock()
+	// The ranges are read first: a deleted one among them gives out no block that the count below misses.
+	nodes := c.nodes.List()
+
+	usage := map[string][]allocator.Usage{}
+	warned := sets.New[types.UID]()
+	var problems []error
+	for _, r := range ranges {
+		usage[r.Name] = c.blocks.Usage(allocator.Range{Prefixes: r.Prefixes, HostBits: r.HostBits()})
+		if problem := errors.Join(r.Err, r.SelectorErr); problem != nil {
+			c.warnOnce(r.ClusterCIDR, warned, "InvalidSpec", problem.Error())
+		}
+		if err := c.syncRange(ctx, r, usage[r.Name], c.dependants(r, nodes, ranges)); err != nil && !apierrors.IsNotFound(err) {
+			problems = append(problems, fmt.Errorf("writing ClusterCIDR %s: %w", r.Name, err))
+		}
+	}
+	for _, node := range nodes {
+		for _, block := range c.blocks.Blocks(node.UID) {
+			if len(ranges) > 0 && !slices.ContainsFunc(ranges, func(r *cidrrange.Range) bool { return r.Contains(block) }) {
+				c.warnOnce(node, warned, "PodCIDROutsideRanges", fmt.Sprintf("The pod CIDR %s is in no ClusterCIDR. It stays, and is given to no other node.", block))
+			}
+		}
+	}
+	c.warned = warned
+	c.reportMetrics(usage, waiting)
+	return errors.Join(problems...)
+}
+
+func (c *podCIDRController) warnOnce(object interface {
+	runtime.Object
+	GetUID() types.UID
+}, warned sets.Set[types.UID], reason, message string,
+) {
+	if !c.warned.Has(object.GetUID()) {
+		c.Events.Event(object, corev1.EventTypeWarning, reason, message)
+	}
+	warned.Insert(object.GetUID())
+}
+
+// dependants counts the nodes that keep a deleted range, including those that are being served from it.
+func (c *podCIDRController) dependants(r *cidrrange.Range, nodes []*corev1.Node, ranges []*cidrrange.Range) (count int) {
+	if r.DeletionTimestamp == nil {
+		return 0
+	}
+	for _, node := range nodes {
+		if r.Serves(node, c.blocks.Blocks(node.UID), ranges) {
+			count++
+		}
+	}
+	return count
+}
+
+func (c *podCIDRController) syncRange(ctx context.Context, r *cidrrange.Range, usage []allocator.Usage, dependants int) (err error) {
+	object := c.clusterCIDRs.Get(r.Name)
+	if object == nil || object.UID != r.UID || c.DryRun {
+		return nil
+	}
+	client := c.Mooring.NetworkingV1().ClusterCIDRs()
+	held, deleted := slices.Contains(object.Finalizers, networkingv1.Finalizer), r.DeletionTimestamp != nil
+	if held && deleted && dependants == 0 {
+		_, err := kube.SetFinalizer(ctx, client, object, networkingv1.Finalizer, false)
+		return err
+	}
+	if !held && object.DeletionTimestamp == nil {
+		if object, err = kube.SetFinalizer(ctx, client, object, networkingv1.Finalizer, true); err != nil {
+			return err
+		}
+		c.clusterCIDRs.Wrote(object)
+	}
+
+	next := object.DeepCopy()
+	setStatus(&next.Status, r, usage, dependants)
+	if equality.Semantic.DeepEqual(object.Status, next.Status) || time.Since(c.noStatusAt[r.UID]) < statusRetry {
+		return nil
+	}
+	if next, err = client.UpdateStatus(ctx, next, metav1.UpdateOptions{}); err == nil {
+		c.clusterCIDRs.Wrote(next)
+	} else if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		klog.FromContext(ctx).Info("A range's status is not kept: the CRD has none, or RBAC does not allow it", "range", klog.KObj(object), "err", err)
+		c.noStatusAt[r.UID] = time.Now()
+		return nil
+	}
+	return err
+}
+
+func setStatus(status *networkingv1.ClusterCIDRStatus, r *cidrrange.Range, usage []allocator.Usage, dependants int) {
+	var tightest allocator.Usage
+	if len(usage) > 0 {
+		tightest = slices.MinFunc(usage, func(a, b allocator.Usage) int { return cmp.Compare(a.Total-a.Used, b.Total-b.Used) })
+	}
+	status.Used, status.Total = int64(min(tightest.Used, maxCount)), int64(min(tightest.Total, maxCount))
+
+	ready := metav1.Condition{Type: networkingv1.ConditionReady, Status: metav1.ConditionFalse}
+	switch {
+	case r.DeletionTimestamp != nil:
+		ready.Reason, ready.Message = "Deleting", fmt.Sprintf("it gives out nothing, and goes with its last node; nodes left: %d", dependants)
+	case r.Err != nil || r.SelectorErr != nil:
+		ready.Reason, ready.Message = "InvalidSpec", errors.Join(r.Err, r.SelectorErr).Error()
+	case tightest.Full:
+		ready.Reason, ready.Message = "Full", "no block is free in "+tightest.Prefix.String()
+	default:
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, "Ready", "blocks are free"
+	}
+	meta.SetStatusCondition(&status.Conditions, ready)
+}
+
+func familyOf(p netip.Prefix) string {
+	if p.Addr().Is4() {
+		return "ipv4"
+	}
+	return "ipv6"
+}

@@ -1,0 +1,106 @@
+package bench
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/metadata"
+
+	"mooring.dev/mooring/pkg/sandbox"
+	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/internal/harness"
+)
+
+const waitingNodes = 5000
+
+// allocation is how one contender did.
+type allocation struct {
+	seconds float64
+	usage
+}
+
+// contender starts an allocator, and returns its process; nil if it runs in this one.
+type contender func(b *testing.B, f *harness.Fixture, nodes []*corev1.Node) *sandbox.Process
+
+func mooring(env string, args ...string) contender {
+	return func(_ *testing.B, f *harness.Fixture, _ []*corev1.Node) *sandbox.Process {
+		return f.Spawn(append(args, "--controllers=podcidr"), env).Process
+	}
+}
+
+func controllerManager(env string, args ...string) contender {
+	return func(b *testing.B, f *harness.Fixture, _ []*corev1.Node) *sandbox.Process {
+		program, err := sandbox.Program(b.Context(), "kube-controller-manager")
+		f.Must(err)
+		process, err := sandbox.StartProcess(program, append(args, "--kubeconfig="+f.Kubeconfig, "--controllers=nodeipam", "--allocate-node-cidrs",
+			"--cluster-cidr=10.0.0.0/10", "--node-cidr-mask-size=24", "--secure-port=0", "--leader-elect=false"), []string{env}, filepath.Join(b.TempDir(), "log"))
+		f.Must(err)
+		b.Cleanup(process.Kill)
+		return process
+	}
+}
+
+// patchLoop is the floor: it reads nothing, decides nothing, and asks for the smallest reply.
+func patchLoop(b *testing.B, f *harness.Fixture, nodes []*corev1.Node) *sandbox.Process {
+	client := metadata.NewForConfigOrDie(f.Config).Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
+	inParallel(b, len(nodes), func(i int) error {
+		patch := fmt.Appendf(nil, `{"spec":{"podCIDR":%[1]q,"podCIDRs":[%[1]q]}}`, fmt.Sprintf("10.%d.%d.0/24", i/256, i%256))
+		_, err := client.Patch(b.Context(), nodes[i].Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		return err
+	})
+	return nil
+}
+
+// allocate times a contender from its start until every Node has its block, on a control plane of its own.
+func allocate(b *testing.B, name string, run contender) (a allocation) {
+	b.Run(name, func(b *testing.B) {
+		f := newFixture(b, simulator.AWS)
+		f.Range("pods", "perNodeHostBits: 8", "ipv4: 10.0.0.0/10")
+		nodes := fullSize(newNodes(f, "node", waitingNodes, nil))
+		register(b, f, nodes)
+		// Counting in etcd spares the two cores a second watch.
+		writes := f.CountWrites(b.Context(), "/registry/minions/")
+		start := time.Now()
+		process := run(b, f, nodes)
+		f.Until("every node is written", func() bool { return writes() >= waitingNodes })
+		a.seconds = time.Since(start).Seconds()
+		b.ReportMetric(a.seconds, "s")
+		if process != nil {
+			a.usage = usageOf(b, process)
+			b.ReportMetric(a.cpu.Seconds(), "cpu-s")
+			b.ReportMetric(a.peakMiB, "peak-MiB")
+		}
+		f.AwaitAllPodCIDRs()
+		atMost(b, float64(writes())/waitingNodes, 1, "writes/node")
+	})
+	return a
+}
+
+func BenchmarkPodCIDRs(b *testing.B) {
+	floor := allocate(b, "patch-loop", patchLoop)
+	for _, lists := range []struct{ name, env string }{
+		{"streamed", "KUBE_FEATURE_WatchListClient=true"}, {"listed", "KUBE_FEATURE_WatchListClient=false"},
+	} {
+		gate := "--feature-gates=" + strings.TrimPrefix(lists.env, "KUBE_FEATURE_")
+		peer := allocate(b, lists.name+"-kcm", controllerManager(lists.env, gate, "--kube-api-qps=100000", "--kube-api-burst=100000"))
+		ours := allocate(b, lists.name+"-mooring", mooring(lists.env, "--kube-api-qps=-1"))
+		b.Run(lists.name+"-ratios", func(b *testing.B) {
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(ours.seconds/floor.seconds, "x-floor")
+			b.ReportMetric(floor.seconds/peer.seconds, "floor-x-kcm")
+			atMost(b, ours.seconds/peer.seconds, 0.8, "x-kcm-time")
+			atMost(b, ours.peakMiB/peer.peakMiB, 0.5, "x-kcm-memory")
+		})
+	}
+}
+
+func BenchmarkPodCIDRsAtDefaultLimits(b *testing.B) {
+	allocate(b, "kcm", controllerManager("DEFAULTS=true"))
+	allocate(b, "mooring", mooring("DEFAULTS=true"))
+}

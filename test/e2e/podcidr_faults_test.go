@@ -1,0 +1,207 @@
+package e2e
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"mooring.dev/mooring/pkg/sandbox"
+	"mooring.dev/mooring/test/internal/harness"
+)
+
+func isPatchOf(r *http.Request, node string) bool {
+	return r.Method == http.MethodPatch && strings.HasPrefix(r.URL.Path, "/api/v1/nodes/"+node)
+}
+
+// heldPatch is a patch that has left Mooring, and not reached the API server.
+type heldPatch struct {
+	request atomic.Pointer[http.Request]
+	forward http.Handler
+}
+
+// holdPatches answers every patch of the node with a timeout, and keeps the first.
+func holdPatches(proxy *harness.Proxy, node string) *heldPatch {
+	held := &heldPatch{}
+	var first sync.Once
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if !isPatchOf(r, node) {
+			forward.ServeHTTP(w, r)
+			return
+		}
+		first.Do(func() {
+			body, _ := io.ReadAll(r.Body)
+			kept := r.Clone(r.Context())
+			kept.Body, held.forward = io.NopCloser(bytes.NewReader(body)), forward
+			held.request.Store(kept)
+		})
+		http.Error(w, "timed out", http.StatusGatewayTimeout)
+	})
+	return held
+}
+
+func (h *heldPatch) await(f *fixture) {
+	f.Until("a patch is held", func() bool { return h.request.Load() != nil })
+}
+
+func (h *heldPatch) land() (status int) { return harness.Deliver(h.request.Load(), h.forward).Code }
+
+func TestBlockStaysTakenWhileItsPatchMayLand(t *testing.T) {
+	f := podCIDRFixture(t)
+	held := holdPatches(f.ThroughProxy(), "a")
+	f.Range("two", slash24s, "ipv4: 10.0.0.0/23")
+	f.Join("a")
+	f.Start()
+	held.await(f)
+	f.Join("b")
+	f.AwaitPodCIDRs("b", "10.0.1.0/24")
+	f.Join("c")
+	f.AwaitEvent("c", "Warning", "RangesFull", "")
+	held.land()
+	f.AwaitPodCIDRs("a", "10.0.0.0/24")
+	f.AwaitRange("two", "2/2 Full")
+}
+
+func TestNodeDeletedDuringAllocationLeaksNothing(t *testing.T) {
+	f := podCIDRFixture(t)
+	proxy := f.ThroughProxy()
+	held := holdPatches(proxy, "a")
+	f.Range("one", slash24s, "ipv4: 10.0.0.0/24")
+	f.Join("a")
+	f.Start()
+	held.await(f)
+	f.DeleteNode("a")
+	f.Join("b")
+	f.AwaitPodCIDRs("b", "10.0.0.0/24")
+	// The patch must not land on a namesake either.
+	f.Join("a")
+	if status := held.land(); status != http.StatusConflict {
+		t.Errorf("the late patch got %d", status)
+	}
+}
+
+func TestLatePatchOfAFormerLeaderCannotLand(t *testing.T) {
+	t.Parallel()
+	for name, signal := range map[string]syscall.Signal{"killed": syscall.SIGKILL, "stopped": syscall.SIGTERM} {
+		t.Run(name, func(t *testing.T) {
+			f := podCIDRFixture(t)
+			direct := slices.Clone(f.Env)
+			held := holdPatches(f.ThroughProxy(), "a")
+			f.Range("one", slash24s, "ipv4: 10.0.0.0/24", forSIP)
+			f.Join("a")
+			former := f.Start()
+			held.await(f)
+			former.Signal(signal)
+			f.AwaitExit(former)
+
+			// The next leader has no reason to write to "a", and gives its block to "b".
+			f.DeleteRange("one")
+			f.Range("for-b", slash24s, "ipv4: 10.0.0.0/24", strings.Replace(forSIP, "sip", "web", 1))
+			f.JoinAs(sandbox.NodeSpec{Name: "b", Labels: map[string]string{"role": "web"}})
+			f.Env = direct
+			f.Start()
+			f.AwaitPodCIDRs("b", "10.0.0.0/24")
+			if status := held.land(); status != http.StatusConflict {
+				t.Errorf("the late patch got %d", status)
+			}
+		})
+	}
+}
+
+// laggingWriter holds back a watch's events while its gate is locked.
+type laggingWriter struct {
+	http.ResponseWriter
+	gate *sync.RWMutex
+}
+
+func (w laggingWriter) Write(data []byte) (int, error) {
+	w.gate.RLock()
+	defer w.gate.RUnlock()
+	return w.ResponseWriter.Write(data)
+}
+
+func (w laggingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func TestNewLeaderWaitsForItsCacheToCatchUp(t *testing.T) {
+	f := podCIDRFixture(t)
+	former := f.Start()
+	f.AwaitLeader()
+	var gate sync.RWMutex
+	var listed atomic.Bool
+	f.ThroughProxy().Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if r.URL.Path == "/api/v1/nodes" && r.URL.Query().Has("watch") {
+			w = laggingWriter{w, &gate}
+		}
+		forward.ServeHTTP(w, r)
+		listed.CompareAndSwap(false, strings.Contains(r.Header.Get("Accept"), "PartialObjectMetadataList"))
+	})
+	f.JoinAs(sandbox.NodeSpec{Name: "b", Labels: map[string]string{}})
+	next := f.Start()
+
+	// The standby sees "b" waiting, and nothing of "a".
+	gate.Lock()
+	unlock := sync.OnceFunc(gate.Unlock)
+	defer unlock()
+	f.Range("sip", slash24s, "ipv4: 10.0.0.0/23", forSIP)
+	f.Join("a")
+	f.AwaitPodCIDRs("a", "10.0.0.0/24")
+	former.Signal(syscall.SIGTERM)
+	f.AwaitExit(former)
+	f.Range("all", slash24s, "ipv4: 10.0.0.0/23")
+	f.Until("the new leader has compared its cache", listed.Load)
+	writes := f.Writes(next)
+	f.Until("it has renewed its lease a few times", func() bool { return f.Writes(next) > writes+3 })
+	unlock()
+	f.AwaitPodCIDRs("b", "10.0.1.0/24")
+}
+
+func TestChurnWithFailingPatchesNeverOverlapsOrLeaks(t *testing.T) {
+	f := podCIDRFixture(t)
+	var patches atomic.Int32
+	f.ThroughProxy().Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if !isPatchOf(r, "") {
+			forward.ServeHTTP(w, r)
+			return
+		}
+		switch patches.Add(1) % 5 {
+		case 0:
+			harness.Deliver(r, forward)
+			http.Error(w, "landed, but reported as failed", http.StatusInternalServerError)
+		case 1:
+			harness.Deliver(r, forward)
+			panic(http.ErrAbortHandler)
+		case 2:
+			http.Error(w, "timed out", http.StatusGatewayTimeout)
+		default:
+			forward.ServeHTTP(w, r)
+		}
+	})
+	f.Range("pods", slash24s, "ipv4: 10.0.0.0/20")
+	f.Start()
+	random := rand.New(rand.NewPCG(1, 0))
+	present := map[string]bool{}
+	for range 150 {
+		name := fmt.Sprint("n", random.IntN(16))
+		if present[name] = !present[name]; present[name] {
+			f.Join(name)
+		} else {
+			f.DeleteNode(name)
+		}
+		_, err := f.PodCIDRs(t.Context())
+		f.Must(err)
+	}
+	// Only if no block has leaked is there one for each of 16 nodes.
+	for i := range 16 {
+		if name := fmt.Sprint("n", i); !present[name] {
+			f.Join(name)
+		}
+	}
+	f.AwaitAllPodCIDRs()
+}
