@@ -5,7 +5,7 @@ RUN go mod download
 COPY . .
 ARG TARGETARCH
 ARG VERSION=v0.0.0-dev
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath \
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -tags grpcnotrace -trimpath \
     -ldflags "-s -w -X k8s.io/component-base/version.gitVersion=$VERSION" -o /mooring ./cmd/mooring
 
 FROM scratch

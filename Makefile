@@ -1,5 +1,7 @@
 VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || echo v0.0.0-dev+$$(git rev-parse --short HEAD 2>/dev/null || echo unknown))
 LDFLAGS := -s -w -X k8s.io/component-base/version.gitVersion=$(VERSION)
+# gRPC's tracing, which Google's client brings along, keeps the linker from dropping unused methods.
+TAGS := grpcnotrace
 
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
@@ -16,7 +18,7 @@ FIRST_SEED ?= 1
 .PHONY: build demo sandbox test soak bench lint generate verify
 
 build:
-	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
 demo: build
 	bin/mooring-sandbox --demo --cloud $(CLOUD)

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	watchtools "k8s.io/client-go/tools/watch"
 	"k8s.io/client-go/util/retry"
 
 	"mooring.dev/mooring/internal/addressplan"
@@ -36,7 +37,7 @@ func (p *plugin) moveCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("%q is not an IP address; usage: %s", args[0], command.UseLine())
 			}
-			ctx, cancel := context.WithTimeout(command.Context(), timeout)
+			ctx, cancel := watchtools.ContextWithOptionalTimeout(command.Context(), timeout)
 			defer cancel()
 			r := &moveResult{Address: ip.String(), To: objectName(args[1])}
 			if err := p.move(ctx, r); err != nil {
@@ -45,7 +46,7 @@ func (p *plugin) moveCommand() *cobra.Command {
 			return p.out.print(r)
 		},
 	}
-	command.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "How long to wait")
+	command.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "How long to wait; 0 is without limit")
 	return command
 }
 

@@ -13,11 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/utils/ptr"
 
@@ -82,61 +78,6 @@ func (p *plugin) planCommand() *cobra.Command {
 	return command
 }
 
-// proposePools puts the files' pools into the snapshot, as the API server would
-// default and validate them. It reports whether they may select addresses that have no record.
-func (p *plugin) proposePools(ctx context.Context, s *snapshot, files *resource.FilenameOptions) (newAddresses bool, err error) {
-	switch {
-	case len(files.Filenames) == 0:
-		return false, errors.New("usage: kubectl mooring plan -f FILE")
-	case s.noPoolCRD:
-		return false, errors.New("the CRD addresspools.mooring.dev is not installed: apply deploy/crds")
-	}
-	infos, err := resource.NewLocalBuilder().Unstructured().FilenameParam(false, files).Flatten().Do().Infos()
-	if err != nil {
-		return false, err
-	}
-	found := false
-	for _, info := range infos {
-		object, ok := info.Object.(*unstructured.Unstructured)
-		if !ok || object.GetKind() != "AddressPool" {
-			continue
-		}
-		found = true
-		i := slices.IndexFunc(s.pools, func(pool *v1alpha1.AddressPool) bool { return pool.Name == object.GetName() })
-		if i < 0 {
-			i, s.pools = len(s.pools), append(s.pools, &v1alpha1.AddressPool{})
-		}
-		pool, err := p.admit(ctx, object, s.pools[i].ResourceVersion)
-		if err != nil {
-			return false, fmt.Errorf("%s: %w", info.Source, err)
-		}
-		newAddresses = newAddresses || s.pools[i].Status.ObservedGeneration != s.pools[i].Generation ||
-			!equality.Semantic.DeepEqual(s.pools[i].Spec.AddressSelector, pool.Spec.AddressSelector)
-		s.pools[i] = pool
-	}
-	if !found {
-		return false, fmt.Errorf("no AddressPool in %s", strings.Join(files.Filenames, ", "))
-	}
-	return newAddresses, nil
-}
-
-// admit sends a pool to the API server as a dry run. The version is empty for a new pool.
-func (p *plugin) admit(ctx context.Context, object *unstructured.Unstructured, version string) (pool *v1alpha1.AddressPool, err error) {
-	client, dryRun := p.dynamic.Resource(v1alpha1.SchemeGroupVersion.WithResource("addresspools")), []string{metav1.DryRunAll}
-	object.SetResourceVersion(version)
-	object.SetUID("")
-	if version == "" {
-		object, err = client.Create(ctx, object, metav1.CreateOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
-	} else {
-		object, err = client.Update(ctx, object, metav1.UpdateOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
-	}
-	if err != nil {
-		return nil, err
-	}
-	pool = &v1alpha1.AddressPool{}
-	return pool, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, pool)
-}
-
 // readCloud replaces what the records say about the cloud with what it says itself.
 func readCloud(ctx context.Context, config providers.Config, state *addressplan.State) error {
 	for _, node := range state.Nodes {
@@ -195,6 +136,9 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 	for _, pool := range state.Pools {
 		if ready := last.Pools[pool.Name].Ready; ready != nil && ready.Reason != "Ready" {
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: %s.", pool.Name, ready.Message))
+		}
+		if key := pool.Spec.Taints.UntilAssigned; key != "" && last.Pools[pool.Name].Waiting > 0 {
+			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: its waiting nodes would have the taint %s.", pool.Name, key))
 		}
 		if pool.Spec.Failover != nil || pool.Spec.Handover == v1alpha1.HandoverWhenDrained {
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: moves that wait for a timer or a drain are not shown.", pool.Name))

@@ -100,7 +100,7 @@ func (s *snapshot) reported() map[string]addressplan.Verdict {
 func (s *snapshot) state() *addressplan.State {
 	now := time.Now()
 	state := &addressplan.State{
-		Now: now, Resync: time.Hour, LeavingTaints: s.leavingTaints, Nodes: s.nodes, Pools: addressplan.CompilePools(s.pools),
+		Now: now, Resync: time.Hour, LeavingTaints: s.leavingTaints, Nodes: s.nodes, Pools: addressplan.CompilePools(s.pools, s.leavingTaints),
 		ParseProviderID: func(id string) (cloud.InstanceID, error) {
 			if id == "" {
 				return "", errors.New("no provider ID")

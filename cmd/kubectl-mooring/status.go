@@ -92,7 +92,7 @@ func poolRowOf(pool *v1alpha1.AddressPool) poolRow {
 func noteOn(record *v1alpha1.PublicAddress) string {
 	var notes []string
 	for _, c := range record.Status.Conditions {
-		ordinary := c.Reason == string(v1alpha1.PhaseAttached) || c.Reason == string(v1alpha1.PhaseFree)
+		ordinary := c.Reason == string(v1alpha1.PhaseAttached) || c.Reason == string(v1alpha1.PhaseFree) || c.Type == v1alpha1.ConditionMoveRefused
 		if !ordinary {
 			notes = append(notes, c.Message)
 		}

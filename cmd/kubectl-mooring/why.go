@@ -83,7 +83,7 @@ func (p *plugin) whyCommand() *cobra.Command {
 
 func (s *snapshot) why(node *corev1.Node) *whyResult {
 	r := &whyResult{Node: node.Name, PodCIDR: s.explainPodCIDR(node)}
-	pools := addressplan.CompilePools(s.pools)
+	pools := addressplan.CompilePools(s.pools, s.leavingTaints)
 	for _, record := range s.records {
 		if at := addressplan.StatusOf(record).Holder(); at != nil && at.NodeName == node.Name && at.ProviderID == node.Spec.ProviderID {
 			r.Address, r.explanation = record.Name, s.explainHolder(node, record, addressplan.FindPool(pools, record.Spec.Pool))

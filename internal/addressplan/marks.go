@@ -159,7 +159,9 @@ func (s NodeState) taint(node *corev1.Node, held *Pool) {
 	// A kubelet can write the annotation, so it counts only for keys that a pool vouches for.
 	lift, keep, add, vouched := sets.New[string](), sets.New[string](), sets.New[string](), sets.New[string]()
 	for _, pool := range s.Pools {
-		vouched.Insert(pool.Status.TaintKeys...).Insert(pool.TaintKeys()...)
+		if pool.Err == nil {
+			vouched.Insert(pool.Status.TaintKeys...).Insert(pool.TaintKeys()...)
+		}
 		if !pool.Selects(node) {
 			continue
 		}
@@ -168,7 +170,8 @@ func (s NodeState) taint(node *corev1.Node, held *Pool) {
 		if !served {
 			keep.Insert(untilAssigned)
 		}
-		if held == nil {
+		// A new pool has yet to adopt what its nodes hold.
+		if held == nil && (pool.Status.ObservedGeneration > 0 || (s.Verdict.Cause != "" && s.Verdict.Cause != CauseUndecided)) {
 			add.Insert(untilAssigned)
 		}
 		if !served && (held != nil || !s.Verdict.Cause.Decided()) {

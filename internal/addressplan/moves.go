@@ -65,7 +65,8 @@ func (p *planner) refusal(s *slot, n *node) string {
 func (p *planner) move(s *slot, to *node, reason string) {
 	from := s.status.Target
 	switch {
-	case p.cutsOffLeader(to.Name):
+	case (from == nil || from.NodeName != p.PeerNode) && p.cutsOffLeader(to.Name):
+		// Between two replicas' nodes, each does the half that is on the other's.
 		s.taken, to.verdict = true, leaderOnNode
 	case from == nil:
 		p.order(s, Order{Verb: Attach, To: p.placement(to), Reason: ReasonRequested})

@@ -31,6 +31,7 @@ func TestOrderAndAffinity(t *testing.T) {
 			w.node("west").Labels["z"] = "west"
 			w.node("east").Labels["z"] = "east"
 		}, "attach 2 >nowhere Assigned; attach 1 >east Assigned"},
+		{"a leaving taint cannot be the pool's", func(w *world) { w.spec().Taints.UntilAssigned = "leaving"; w.address(1); w.node("a") }, ""},
 		{"at equal priority the name decides", func(w *world) {
 			w.pool("first")
 			w.address(1)

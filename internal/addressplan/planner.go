@@ -45,6 +45,8 @@ type planner struct {
 	byName     map[string]*node
 	byInstance map[cloud.InstanceID]*node
 	looking    sets.Set[cloud.InstanceID]
+	// owed has the provider IDs of instances that lack a public IP only until they get one back.
+	owed sets.Set[string]
 }
 
 // slot is an address that has a record or matches a pool.
@@ -85,6 +87,7 @@ func newPlanner(state *State) *planner {
 		plan:       &Plan{Verdicts: map[string]Verdict{}, Pools: map[string]*Report{}},
 		byName:     map[string]*node{},
 		byInstance: map[cloud.InstanceID]*node{},
+		owed:       sets.New[string](),
 		looking:    sets.New[cloud.InstanceID](),
 	}
 	for _, pool := range state.Pools {
@@ -129,6 +132,9 @@ func (p *planner) indexAddresses() {
 	slots := make(map[netip.Addr]*slot, len(p.Records))
 	for ip, record := range p.Records {
 		slots[ip] = &slot{ip: ip, record: record, status: StatusOf(record), pool: FindPool(p.Pools, record.Spec.Pool)}
+		for _, at := range record.Status.OwedEphemeral {
+			p.owed.Insert(at.ProviderID)
+		}
 	}
 	for ip, address := range p.Listing.Addresses {
 		s := slots[ip]
@@ -214,7 +220,7 @@ func (p *planner) placement(n *node) *v1alpha1.Placement {
 		ProviderID:  n.Spec.ProviderID,
 		InstanceID:  sighting.UID,
 		Interface:   sighting.Interface,
-		HadPublicIP: sighting.PublicIP.IsValid(),
+		HadPublicIP: sighting.PublicIP.IsValid() || p.owed.Has(n.Spec.ProviderID),
 	}
 }
 

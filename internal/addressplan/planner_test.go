@@ -197,3 +197,15 @@ func checkSettled(w *world, plan *Plan) error {
 	}
 	return nil
 }
+
+func TestDebtOfAnEphemeralIPPassesToTheNextAddress(t *testing.T) {
+	w := newWorld()
+	w.holder("a", 1)
+	w.address(2)
+	w.bind(ip(1), "stranger")
+	w.Records[ip(1)].Status.Target.HadPublicIP = true
+	StatusOf(w.Records[ip(1)]).Free(ReasonLost, w.Now)
+	if order := w.plan().Orders[0]; order.Address != ip(2) || !order.To.HadPublicIP {
+		t.Errorf("got %+v for %+v", order, order.To)
+	}
+}

@@ -28,10 +28,10 @@ type Pool struct {
 }
 
 // CompilePools returns the pools by falling priority, then by name.
-func CompilePools(pools []*v1alpha1.AddressPool) []*Pool {
+func CompilePools(pools []*v1alpha1.AddressPool, leavingTaints []string) []*Pool {
 	compiled := make([]*Pool, len(pools))
 	for i, pool := range pools {
-		compiled[i] = CompilePool(pool)
+		compiled[i] = CompilePool(pool, leavingTaints)
 	}
 	slices.SortFunc(compiled, func(a, b *Pool) int {
 		return cmp.Or(cmp.Compare(b.Spec.Priority, a.Spec.Priority), cmp.Compare(a.Name, b.Name))
@@ -40,7 +40,7 @@ func CompilePools(pools []*v1alpha1.AddressPool) []*Pool {
 }
 
 // CompilePool compiles one pool.
-func CompilePool(pool *v1alpha1.AddressPool) *Pool {
+func CompilePool(pool *v1alpha1.AddressPool, leavingTaints []string) *Pool {
 	p := &Pool{AddressPool: pool, addresses: sets.New[netip.Addr]()}
 	var err error
 	if p.nodes, err = pool.Spec.NodeSelector.AsSelector(); err != nil {
@@ -52,6 +52,11 @@ func CompilePool(pool *v1alpha1.AddressPool) *Pool {
 			p.Err = fmt.Errorf("spec.addressSelector.addresses: %w", err)
 		}
 		p.addresses.Insert(ip)
+	}
+	for _, key := range p.TaintKeys() {
+		if slices.Contains(leavingTaints, key) || strings.HasPrefix(key, "node.kubernetes.io/") {
+			p.Err = fmt.Errorf("spec.taints: %s has a meaning of its own; choose another key", key)
+		}
 	}
 	return p
 }
@@ -91,7 +96,11 @@ func (p *Pool) TaintKeys() []string {
 
 // Matches reports whether the pool selects the address, which may be nil.
 func (p *Pool) Matches(address *cloud.Address) bool {
-	if address == nil || !p.Live() || (len(p.addresses) > 0 && !p.addresses.Has(address.IP)) {
+	return address != nil && address.IP.Is4() && p.selectsAddress(address)
+}
+
+func (p *Pool) selectsAddress(address *cloud.Address) bool {
+	if !p.Live() || (len(p.addresses) > 0 && !p.addresses.Has(address.IP)) {
 		return false
 	}
 	for key, want := range p.Spec.AddressSelector.MatchTags {

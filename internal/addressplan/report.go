@@ -141,9 +141,18 @@ func (p *planner) readiness(pool *Pool, r *Report) *metav1.Condition {
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "Ready", fmt.Sprintf("addresses: %d, selected nodes: %d", r.total(), r.selected)
 	}
 	if pool.Live() && p.Listing.Err == nil {
-		c.Message += p.unlisted(pool)
+		c.Message += p.unlisted(pool) + p.unsupported(pool)
 	}
 	return c
+}
+
+func (p *planner) unsupported(pool *Pool) string {
+	for ip, address := range p.Listing.Addresses {
+		if ip.Is6() && pool.selectsAddress(new(address)) {
+			return "; IPv6 is not supported, so the IPv6 addresses that match are left out"
+		}
+	}
+	return ""
 }
 
 // unlisted points out a mistyped IP, which would otherwise just make the pool smaller.

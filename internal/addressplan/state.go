@@ -38,6 +38,8 @@ type State struct {
 
 	// LeaderNode, if set, is a node that this process cannot change without cutting itself off.
 	LeaderNode string
+	// PeerNode, if set, is the node of the replica that yielded to this one.
+	PeerNode string
 	// Drained holds the leaving holders on which only DaemonSet and mirror pods remain.
 	Drained map[string]bool
 	// NotReadySince is when this leader first saw each node not Ready.

@@ -111,7 +111,7 @@ func (w *world) holder(name string, n int) *corev1.Node {
 }
 
 func (w *world) plan() *Plan {
-	w.Pools = CompilePools(w.specs)
+	w.Pools = CompilePools(w.specs, w.LeavingTaints)
 	return Make(&w.State)
 }
 

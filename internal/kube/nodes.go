@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 )
@@ -24,14 +24,15 @@ import (
 type Nodes struct {
 	*Cache[*corev1.Node]
 	client corev1client.NodeInterface
-	rest   rest.Interface
-	dryRun bool
+	// metadata spares both sides the rest of a Node, which is mostly its list of images.
+	metadata metadata.ResourceInterface
+	dryRun   bool
 }
 
 // ShareNodes returns the shared Node cache.
-func ShareNodes(caches *Caches, core corev1client.CoreV1Interface, dryRun bool) *Nodes {
-	client := core.Nodes()
-	return &Nodes{client: client, rest: core.RESTClient(), dryRun: dryRun, Cache: Share(caches, "nodes", func() cache.TypedSharedIndexInformer[*corev1.Node] {
+func ShareNodes(caches *Caches, client corev1client.NodeInterface, light metadata.Interface, dryRun bool) *Nodes {
+	resource := light.Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
+	return &Nodes{client: client, metadata: resource, dryRun: dryRun, Cache: Share(caches, "nodes", func() cache.TypedSharedIndexInformer[*corev1.Node] {
 		return NewInformer(client, &corev1.Node{}, "", trimNode)
 	})}
 }
@@ -85,12 +86,8 @@ func (n *Nodes) Fetch(ctx context.Context, name string) (*corev1.Node, error) {
 func (n *Nodes) CatchUp(ctx context.Context) error {
 	// The list's own version is the whole store's, which a watch on Nodes may not reach for minutes.
 	newest := &metav1.ObjectMeta{ResourceVersion: "1"}
-	for page := (&metav1.PartialObjectMetadataList{}); ; {
-		body, err := n.rest.Get().Resource("nodes").Param("limit", "500").Param("continue", page.Continue).
-			SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").DoRaw(ctx)
-		if page = (&metav1.PartialObjectMetadataList{}); err == nil {
-			err = json.Unmarshal(body, page)
-		}
+	for options, more := (metav1.ListOptions{Limit: pageSize}), true; more; {
+		page, err := n.metadata.List(ctx, options)
 		if err != nil {
 			return fmt.Errorf("listing nodes: %w", err)
 		}
@@ -99,9 +96,7 @@ func (n *Nodes) CatchUp(ctx context.Context) error {
 				newest.ResourceVersion = item.ResourceVersion
 			}
 		}
-		if page.Continue == "" {
-			break
-		}
+		options.Continue, more = page.Continue, page.Continue != ""
 	}
 	return wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) { return n.Reached(newest.ResourceVersion), nil })
 }
@@ -110,38 +105,41 @@ func (n *Nodes) CatchUp(ctx context.Context) error {
 // alike. It fails with a conflict if the Node has changed since before, so no
 // one else's edit is ever lost.
 func (n *Nodes) Patch(ctx context.Context, before, after *corev1.Node) error {
-	version := before.ResourceVersion
 	// Addresses go first, since a lifted taint tells pods that they are right.
 	if !slices.Equal(before.Status.Addresses, after.Status.Addresses) {
-		patch := nodePatch{Status: statusPatch{Addresses: &after.Status.Addresses}}
-		if err := n.send(ctx, before.Name, &version, patch, "status"); err != nil {
+		before = before.DeepCopy()
+		before.Status.Addresses = after.Status.Addresses
+		if err := n.send(ctx, before, nodePatch{Status: statusPatch{Addresses: &after.Status.Addresses}}, "status"); err != nil {
 			return err
 		}
 	}
-	if patch := patchBetween(before, after); !patch.empty() {
-		return n.send(ctx, before.Name, &version, patch)
+	patch := patchBetween(before, after)
+	if patch.empty() {
+		return nil
 	}
-	return nil
+	result := *after
+	result.ResourceVersion = before.ResourceVersion
+	return n.send(ctx, &result, patch)
 }
 
-func (n *Nodes) send(ctx context.Context, name string, version *string, patch nodePatch, subresources ...string) error {
-	patch.Metadata.ResourceVersion = *version
+// send makes a patch whose outcome is result, which has the resourceVersion to patch and gets the new one.
+func (n *Nodes) send(ctx context.Context, result *corev1.Node, patch nodePatch, subresources ...string) error {
+	patch.Metadata.ResourceVersion = result.ResourceVersion
 	body, err := json.Marshal(patch)
 	if err != nil {
 		return err
 	}
 	logger := klog.FromContext(ctx)
 	if n.dryRun {
-		logger.Info("Dry run: would patch a node", "node", klog.KRef("", name), "patch", string(body))
+		logger.Info("Dry run: would patch a node", "node", klog.KObj(result), "patch", string(body))
 		return nil
 	}
-	node, err := n.client.Patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{}, subresources...)
+	reply, err := n.metadata.Patch(ctx, result.Name, types.MergePatchType, body, metav1.PatchOptions{}, subresources...)
 	if err != nil {
-		return fmt.Errorf("patching node %s: %w", name, err)
+		return fmt.Errorf("patching node %s: %w", result.Name, err)
 	}
-	logger.V(2).Info("Patched a node", "node", klog.KRef("", name), "patch", string(body))
-	trimNode(node)
-	n.Wrote(node)
-	*version = node.ResourceVersion
+	logger.V(2).Info("Patched a node", "node", klog.KObj(result), "patch", string(body))
+	result.ResourceVersion = reply.ResourceVersion
+	n.Wrote(result)
 	return nil
 }

@@ -108,12 +108,6 @@ func (m *manager) fence() error {
 	}
 }
 
-func (m *manager) yield(wanted bool) {
-	if m.elector != nil {
-		m.elector.Yield(wanted)
-	}
-}
-
 func (m *manager) cloudConfig() providers.Config {
 	o := m.options.Cloud
 	return providers.Config{Cloud: string(o.Name), Region: string(o.Region), GCPProject: string(o.GCPProject), GCPEndpoint: o.GCPEndpoint, Caller: m.caller}

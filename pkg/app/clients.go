@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/record"
@@ -56,6 +57,9 @@ func (m *manager) connect(ctx context.Context) error {
 	base.Wrap(m.gate.Wrap(m.fence))
 	m.env = &controller.Env{Caches: &kube.Caches{}, Workers: o.Workers, DryRun: o.DryRun.On, LastOutage: m.gate.LastOutage, Term: m.elector}
 	if m.env.Kube, err = kubernetes.NewForConfig(base); err != nil {
+		return err
+	}
+	if m.env.Metadata, err = metadata.NewForConfig(base); err != nil {
 		return err
 	}
 	if m.env.Mooring, err = versioned.NewForConfig(base); err != nil {

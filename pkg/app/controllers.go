@@ -59,7 +59,6 @@ func buildAddress(ctx context.Context, m *manager) (controller.Interface, error)
 		ResyncPeriod:  options.ResyncPeriod,
 		LeavingTaints: nodeutil.DefaultLeavingTaints,
 		NodeName:      ownNodeName(),
-		Yield:         m.yield,
 		Pool:          options.Pool,
 	}
 	if len(options.LeavingTaints) > 0 {

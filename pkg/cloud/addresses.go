@@ -14,7 +14,7 @@ import (
 type Addresses interface {
 	// ParseProviderID finds the instance in a Node's spec.providerID.
 	ParseProviderID(providerID string) (InstanceID, error)
-	// List returns every reserved public IPv4 address. Pools select from it in
+	// List returns every reserved public address. Pools select from it in
 	// memory, so one call serves them all and users' text reaches no filter.
 	List(ctx context.Context) ([]Address, error)
 	// Instances has an entry for each ID; an unknown one is InstanceMissing.

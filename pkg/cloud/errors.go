@@ -13,6 +13,8 @@ var (
 	ErrInUse = errors.New("address in use")
 	// ErrRefused is any other definite no.
 	ErrRefused = errors.New("refused")
+	// ErrFailed means that the cloud tried, failed through a fault of its own, and changed nothing.
+	ErrFailed = errors.New("failed")
 	// ErrNotSent means that a guard, the lease or a shutdown stopped the call.
 	ErrNotSent = errors.New("not sent")
 	// ErrNoEphemeral means that the cloud gives the instance no ephemeral IP.
@@ -35,7 +37,7 @@ func result(err error) string {
 		return "throttled"
 	case errors.Is(err, ErrDenied):
 		return "denied"
-	case errors.Is(err, ErrInUse), errors.Is(err, ErrRefused), errors.Is(err, ErrNoEphemeral):
+	case errors.Is(err, ErrInUse), errors.Is(err, ErrRefused), errors.Is(err, ErrFailed), errors.Is(err, ErrNoEphemeral):
 		return "refused"
 	default:
 		return resultUnknown

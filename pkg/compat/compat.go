@@ -39,7 +39,7 @@ func Parse(args []string) (*app.Options, error) {
 		for _, t := range tools {
 			names = append(names, t.name)
 		}
-		return nil, fmt.Errorf("mooring as TOOL: %q is none of %s", strings.Join(args[:min(len(args), 1)], ""), strings.Join(names, ", "))
+		return nil, fmt.Errorf("usage: mooring as TOOL [ARGS...], where TOOL is one of %s; got %q", strings.Join(names, ", "), args[:min(len(args), 1)])
 	}
 	return tools[i].parse(args[1:])
 }

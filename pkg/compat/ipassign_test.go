@@ -39,7 +39,7 @@ func TestIPAssign(t *testing.T) {
 }
 
 func TestUnknownToolIsNamed(t *testing.T) {
-	if _, err := Parse([]string{"kubeip"}); !strings.Contains(fmt.Sprint(err), `"kubeip" is none of ipassign`) {
+	if _, err := Parse([]string{"kubeip"}); !strings.Contains(fmt.Sprint(err), `got ["kubeip"]`) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
@@ -28,10 +29,11 @@ type Interface interface {
 
 // Env is what the manager gives each controller.
 type Env struct {
-	Kube    kubernetes.Interface
-	Mooring versioned.Interface
-	Caches  *kube.Caches
-	Events  record.EventRecorder
+	Kube     kubernetes.Interface
+	Metadata metadata.Interface
+	Mooring  versioned.Interface
+	Caches   *kube.Caches
+	Events   record.EventRecorder
 
 	// Workers is the size of each queue's pool of workers.
 	Workers int
@@ -45,7 +47,7 @@ type Env struct {
 
 // Nodes returns the shared Node cache.
 func (e *Env) Nodes() *kube.Nodes {
-	return kube.ShareNodes(e.Caches, e.Kube.CoreV1(), e.DryRun)
+	return kube.ShareNodes(e.Caches, e.Kube.CoreV1().Nodes(), e.Metadata, e.DryRun)
 }
 
 // AddressPools returns the shared AddressPool cache.

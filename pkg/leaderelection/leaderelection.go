@@ -52,7 +52,9 @@ type Elector struct {
 	// changed signals that the Lease did.
 	changed chan struct{}
 	// yieldFrom is true while the leader wants a successor on another node.
-	yieldFrom                    atomic.Bool
+	yieldFrom   atomic.Bool
+	yieldedFrom atomic.Pointer[string]
+
 	writesInDoubt, inheritsDoubt atomic.Bool
 }
 

@@ -7,6 +7,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 )
 
 // A leader that must get off its node says so on the Lease, a standby on another
@@ -19,11 +20,19 @@ const (
 )
 
 // Yield says whether the leader wants to hand over to a standby on another node.
-// With no such standby it stays the leader.
+// With no such standby it stays the leader. e may be nil.
 func (e *Elector) Yield(wanted bool) {
-	if e.yieldFrom.Swap(wanted) != wanted {
+	if e != nil && e.yieldFrom.Swap(wanted) != wanted {
 		e.signal()
 	}
+}
+
+// YieldedFrom is the node of the leader that this replica offered to succeed, if any. e may be nil.
+func (e *Elector) YieldedFrom() string {
+	if e == nil {
+		return ""
+	}
+	return ptr.Deref(e.yieldedFrom.Load(), "")
 }
 
 // seekSuccessor posts or withdraws the request, and returns who has answered it.
@@ -47,6 +56,7 @@ func (e *Elector) volunteer(ctx context.Context, lease *coordinationv1.Lease) {
 	request := lease.Annotations[yieldAnnotation]
 	node, current := strings.CutPrefix(request, holderOf(lease)+"@")
 	if current && e.config.NodeName != "" && node != e.config.NodeName && lease.Annotations[successorAnnotation] == "" {
+		e.yieldedFrom.Store(&node)
 		e.annotate(ctx, lease, request, e.lock.Identity())
 	}
 }

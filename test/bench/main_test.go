@@ -58,7 +58,7 @@ func median(samples []time.Duration) time.Duration {
 func inParallel(b *testing.B, count int, do func(i int) error) {
 	b.Helper()
 	var group errgroup.Group
-	group.SetLimit(16)
+	group.SetLimit(64)
 	for i := range count {
 		group.Go(func() error { return do(i) })
 	}

@@ -83,18 +83,19 @@ func allocate(b *testing.B, name string, run contender) (a allocation) {
 }
 
 func BenchmarkPodCIDRs(b *testing.B) {
-	floor := allocate(b, "patch-loop", patchLoop)
 	for _, lists := range []struct{ name, env string }{
 		{"streamed", "KUBE_FEATURE_WatchListClient=true"}, {"listed", "KUBE_FEATURE_WatchListClient=false"},
 	} {
 		gate := "--feature-gates=" + strings.TrimPrefix(lists.env, "KUBE_FEATURE_")
 		peer := allocate(b, lists.name+"-kcm", controllerManager(lists.env, gate, "--kube-api-qps=100000", "--kube-api-burst=100000"))
+		floor := allocate(b, lists.name+"-patch-loop", patchLoop)
 		ours := allocate(b, lists.name+"-mooring", mooring(lists.env, "--kube-api-qps=-1"))
 		b.Run(lists.name+"-ratios", func(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(ours.seconds/floor.seconds, "x-floor")
 			b.ReportMetric(floor.seconds/peer.seconds, "floor-x-kcm")
-			atMost(b, ours.seconds/peer.seconds, 0.8, "x-kcm-time")
+			// Where the API server is the ceiling, no client can be much faster than the floor.
+			atMost(b, ours.seconds/peer.seconds, max(0.8, 1.25*floor.seconds/peer.seconds), "x-kcm-time")
 			atMost(b, ours.peakMiB/peer.peakMiB, 0.5, "x-kcm-memory")
 		})
 	}

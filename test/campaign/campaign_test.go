@@ -21,7 +21,7 @@ var (
 )
 
 // keptSeeds run in CI. Even seeds are on AWS, and odd ones on GCP.
-var keptSeeds = []uint64{2, 3}
+var keptSeeds = []uint64{2, 3, 15, 103, 117, 161}
 
 func TestMain(m *testing.M) { harness.Main(m) }
 

@@ -25,6 +25,7 @@ func TestGCPAccessConfigsTiersPagesAndZones(t *testing.T) {
 	f.Start("--region=europe-west1-b")
 	f.AwaitHolders(holding{"custom": standard, "private": premium})
 	f.AwaitPool("sip", func(s v1alpha1.AddressPoolStatus) bool { return s.Total == 2 })
+	f.AwaitCondition("sip", v1alpha1.ConditionReady, "Ready", "IPv6 is not supported")
 	f.AwaitEvent("abroad", "Warning", "UnsupportedNode", "us-east1-b")
 	if deletions := f.CallsOf(f.Actions().Detach); deletions != 1 {
 		t.Errorf("%d access configs were deleted", deletions)
@@ -109,4 +110,25 @@ func TestGCPEmptyListingDoesNotMakeAStaticAddressLookEphemeral(t *testing.T) {
 	f.Cloud.Bind(harness.IP(f.ReserveAs(simulator.Address{Tags: map[string]string{}})), instance.ID, 0)
 	f.Cloud.Inject(simulator.Fault{Action: f.Actions().List, Effect: simulator.Empty})
 	f.Unchanged(func() { f.Must(f.Register(t.Context(), f.NewNode(spec, instance))) })
+}
+
+func TestGCPMoveBetweenTheReplicasNodesEnds(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t, simulator.GCP)
+	ip, alone := oneHolder(f)
+	alone.Kill()
+	f.Join("b")
+	replicas := map[string]*sandbox.Replica{"a": nil, "b": nil}
+	f.Must(f.AskMove(ip, "b"))
+	f.Eventually(func() error {
+		for node, replica := range replicas {
+			if replica == nil || replica.Exited() != nil {
+				replicas[node] = f.Spawn(nil, "NODE_NAME="+node)
+			}
+		}
+		return settled(f, holding{"b": ip}, "a")()
+	})
+	if started := len(f.Replicas()); started > 6 {
+		t.Errorf("it took %d processes", started)
+	}
 }

@@ -172,3 +172,17 @@ func TestFailedMoveGoesBack(t *testing.T) {
 		}
 	})
 }
+
+func TestPauseLetsABegunMoveFinish(t *testing.T) {
+	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
+		ip, _ := oneHolder(f)
+		f.Join("b")
+		trap := f.TrapBefore(simulator.Fault{Action: f.Actions().Detach})
+		f.Must(f.AskMove(ip, "b"))
+		trap.Await()
+		f.Pool("paused: true")
+		f.AwaitCondition("sip", v1alpha1.ConditionReady, "Paused", "")
+		trap.Open()
+		f.Eventually(settled(f, holding{"b": ip}, "a"))
+	})
+}

@@ -102,5 +102,8 @@ func TestPluginPlanForetellsWhatTheControllerDoes(t *testing.T) {
 		mustContain(t, plugin(f, true, "plan", "-f", file("nodeSelector: {matchLabels: {role: sip}}", "handover: WhenLeaving")), "move "+ips[1]+" sip c d Handover")
 		mustContain(t, plugin(f, true, "plan", "-f", file("nodeSelector: {matchLabels: {role: mail}}")),
 			"release "+ips[0]+" sip a - Deselected", "attach "+ips[0]+" sip - e")
+		// An apply keeps what the file never had.
+		f.Pool("paused: true")
+		mustContain(t, plugin(f, true, "plan", "-f", file("nodeSelector: {matchLabels: {role: mail}}")), "No address would be")
 	})
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"io/fs"
+	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -177,7 +178,7 @@ func TestBadRangesAreRefusedOrWarnedOf(t *testing.T) {
 // A CRD with no status and no validation, and nothing of the other controllers or of ServiceCIDRs.
 func TestAsNodeIPAMControllerUnderItsOwnCRD(t *testing.T) {
 	t.Parallel()
-	plane := harness.NewPlane(t, "--runtime-config=networking.k8s.io/v1/servicecidrs=false")
+	plane := harness.NewPlane(t)
 	crds, err := fs.Glob(deploy.Files, "crds/*_*.yaml")
 	harness.Must(t, err)
 	except := []string{"rbac-address.yaml"}
@@ -186,6 +187,12 @@ func TestAsNodeIPAMControllerUnderItsOwnCRD(t *testing.T) {
 	}
 	harness.Must(t, plane.Install(t.Context(), except...))
 	f := harness.On(t, plane, harness.NewCloud(t, simulator.AWS, simulator.Behaviour{}, 1), "mooring")
+	f.ThroughProxy().Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/servicecidrs") {
+			forward = http.NotFoundHandler()
+		}
+		forward.ServeHTTP(w, r)
+	})
 	f.Grant("testdata/clustercidr-without-status.yaml")
 	f.Grant("../../deploy/compat/node-ipam-controller.yaml")
 	f.Range("invalid", slash24s, "ipv4: nonsense")

@@ -26,8 +26,8 @@ var (
 	disassociateAddress = cloud.Action{Name: "ec2:DisassociateAddress", Limit: changeLimit, Mutates: true}
 )
 
-// elasticIPs holds the client's methods and not the client: a client that is
-// reachable from an interface makes the linker keep all of EC2's operations.
+// elasticIPs holds the client's methods and not the client: in a build that
+// uses text/template, the linker keeps every method of a type that an interface can reach.
 type elasticIPs struct {
 	session
 	describeAddresses   operation[ec2.DescribeAddressesInput, ec2.DescribeAddressesOutput]

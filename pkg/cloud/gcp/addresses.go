@@ -33,7 +33,7 @@ const primaryInterface = "nic0"
 type externalAddresses struct {
 	*session
 	region  string
-	compute *compute.Service
+	compute computeCalls
 }
 
 // NewAddresses returns the external addresses of a region, with Application Default Credentials.
@@ -50,7 +50,7 @@ func NewAddresses(ctx context.Context, config Config, caller *cloud.Caller) (clo
 	if err != nil {
 		return nil, fmt.Errorf("making the Compute Engine client: %w", err)
 	}
-	return &externalAddresses{session: s, region: region, compute: service}, nil
+	return &externalAddresses{session: s, region: region, compute: newComputeCalls(service)}, nil
 }
 
 func (e *externalAddresses) List(ctx context.Context) ([]cloud.Address, error) {
@@ -74,22 +74,19 @@ func (e *externalAddresses) find(ctx context.Context, ips ...netip.Addr) (map[ne
 }
 
 func (e *externalAddresses) list(ctx context.Context, filter string) (addresses []cloud.Address, err error) {
-	request := e.compute.Addresses.List(e.project, e.region)
-	if filter != "" {
-		request.Filter(filter)
-	}
-	for more := true; more; {
-		page, err := call(ctx, e.session, listAddresses, nil, request)
+	for token, more := "", true; more; {
+		page, err := call(ctx, e.session, listAddresses, nil, func(ctx context.Context) (*compute.AddressList, error) {
+			return e.compute.listAddresses(ctx, e.project, e.region, filter, token)
+		})
 		if err != nil {
 			return nil, err
 		}
 		for _, a := range page.Items {
-			if ip, _ := netip.ParseAddr(a.Address); ip.Is4() && a.AddressType != "INTERNAL" {
+			if ip, _ := netip.ParseAddr(a.Address); ip.IsValid() && a.AddressType != "INTERNAL" {
 				addresses = append(addresses, cloud.Address{IP: ip, ID: a.Name, Tags: a.Labels, Tier: a.NetworkTier, Binding: bindingOf(a)})
 			}
 		}
-		request.PageToken(page.NextPageToken)
-		more = page.NextPageToken != ""
+		token, more = page.NextPageToken, page.NextPageToken != ""
 	}
 	return addresses, nil
 }
@@ -196,8 +193,9 @@ func (e *externalAddresses) RestoreEphemeral(ctx context.Context, change cloud.C
 func (e *externalAddresses) addConfig(ctx context.Context, change cloud.Change, config *compute.AccessConfig) error {
 	v := parseVM(change.Instance.ID)
 	config.Type = "ONE_TO_ONE_NAT"
-	request := e.compute.Instances.AddAccessConfig(v.project, v.zone, v.name, primaryInterface, config).RequestId(requestID(change, "add", config.Name))
-	operation, err := call(ctx, e.session, addAccessConfig, change.Guard, request)
+	operation, err := call(ctx, e.session, addAccessConfig, change.Guard, func(ctx context.Context) (*compute.Operation, error) {
+		return e.compute.addAccessConfig(ctx, v, config, requestID(change, "add", config.Name))
+	})
 	if err != nil {
 		return err
 	}
@@ -206,9 +204,9 @@ func (e *externalAddresses) addConfig(ctx context.Context, change cloud.Change, 
 
 func (e *externalAddresses) deleteConfig(ctx context.Context, instance cloud.Instance, change cloud.Change) error {
 	v := parseVM(instance.ID)
-	request := e.compute.Instances.DeleteAccessConfig(v.project, v.zone, v.name, instance.AccessConfig, primaryInterface).
-		RequestId(requestID(change, "delete", instance.PublicIP.String()))
-	operation, err := call(ctx, e.session, deleteAccessConfig, change.Guard, request)
+	operation, err := call(ctx, e.session, deleteAccessConfig, change.Guard, func(ctx context.Context) (*compute.Operation, error) {
+		return e.compute.deleteAccessConfig(ctx, v, instance.AccessConfig, requestID(change, "delete", instance.PublicIP.String()))
+	})
 	if err != nil {
 		return err
 	}

@@ -78,22 +78,16 @@ func regionOf(place string) string {
 	return strings.Join(parts[:min(len(parts), 2)], "-")
 }
 
-// request is a call of a generated client.
-type request[Self, Out any] interface {
-	Context(context.Context) Self
-	Do(...googleapi.CallOption) (*Out, error)
-}
-
 // call sends one request through the Caller.
-func call[Request request[Request, Out], Out any](ctx context.Context, s *session, action cloud.Action,
-	guard func(context.Context) error, r Request,
+func call[Out any](ctx context.Context, s *session, action cloud.Action, guard func(context.Context) error,
+	send func(context.Context) (*Out, error),
 ) (out *Out, err error) {
 	err = s.caller.Do(ctx, action, guard, func(ctx context.Context) error {
 		// The client would report this like a lost reply, though nothing was sent.
 		if _, err := s.credentials.Token(ctx); err != nil {
 			return fmt.Errorf("%w: no Google access token: %w", cloud.ErrDenied, err)
 		}
-		out, err = r.Context(ctx).Do()
+		out, err = send(ctx)
 		return translate(err)
 	})
 	return out, err

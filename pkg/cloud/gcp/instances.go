@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/api/compute/v1"
 
 	"mooring.dev/mooring/pkg/cloud"
 )
@@ -64,7 +65,7 @@ func (e *externalAddresses) Instances(ctx context.Context, ids []cloud.InstanceI
 
 func (e *externalAddresses) instance(ctx context.Context, id cloud.InstanceID) (cloud.Instance, error) {
 	v := parseVM(id)
-	in, err := call(ctx, e.session, getInstance, nil, e.compute.Instances.Get(v.project, v.zone, v.name).Fields("id", "status", "networkInterfaces"))
+	in, err := call(ctx, e.session, getInstance, nil, func(ctx context.Context) (*compute.Instance, error) { return e.compute.getInstance(ctx, v) })
 	if hasStatus(err, http.StatusNotFound) {
 		return cloud.Instance{ID: id, State: cloud.InstanceMissing}, nil
 	}

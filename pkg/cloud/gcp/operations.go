@@ -36,7 +36,9 @@ func (e *externalAddresses) follow(ctx context.Context, action cloud.Action, v v
 			return unconfirmed(fmt.Errorf("operation %s: %w", operation.Name, ctx.Err()))
 		case <-time.After(pause):
 		}
-		next, err := call(ctx, e.session, waitForOperation, nil, e.compute.ZoneOperations.Wait(v.project, v.zone, operation.Name))
+		next, err := call(ctx, e.session, waitForOperation, nil, func(ctx context.Context) (*compute.Operation, error) {
+			return e.compute.waitForOperation(ctx, v, operation.Name)
+		})
 		switch {
 		case err == nil:
 			operation = next
@@ -48,8 +50,13 @@ func (e *externalAddresses) follow(ctx context.Context, action cloud.Action, v v
 		return nil
 	}
 	first, meaning := operation.Error.Errors[0], cloud.ErrRefused
-	if operation.HttpErrorStatusCode == http.StatusTooManyRequests || first.Code == "RATE_LIMIT_EXCEEDED" || first.Code == "RESOURCE_OPERATION_RATE_EXCEEDED" {
+	switch status := operation.HttpErrorStatusCode; {
+	case status == http.StatusTooManyRequests, first.Code == "RATE_LIMIT_EXCEEDED", first.Code == "RESOURCE_OPERATION_RATE_EXCEEDED":
 		meaning = cloud.ErrThrottled
+	case status == http.StatusForbidden:
+		meaning = cloud.ErrDenied
+	case status >= http.StatusInternalServerError:
+		meaning = cloud.ErrFailed
 	}
 	return fmt.Errorf("%s: %w: %s: %s", action.Name, meaning, first.Code, first.Message)
 }

@@ -93,7 +93,7 @@ func (t *task) callAttach(ctx context.Context, address cloud.Address, instance c
 		return errWait
 	case errors.Is(err, cloud.ErrRefused) && t.attempt.failed < patience && t.gotAnotherIP(ctx, instance):
 		return nil
-	case !t.exhausted() && (t.attempt.inDoubt() || putBack), putBack && !errors.Is(err, cloud.ErrRefused):
+	case !t.exhausted() && (t.attempt.inDoubt() || putBack || errors.Is(err, cloud.ErrFailed)), putBack && !errors.Is(err, cloud.ErrRefused):
 		// A holder does not lose its address to an outage or a missing permission.
 		return t.trouble(ctx, err)
 	default:
@@ -123,7 +123,7 @@ func (t *task) guardAttach(ctx context.Context, planned cloud.Instance) error {
 	// In the middle of a swap, the instance has no public IP.
 	sameIP := instance.PublicIP == planned.PublicIP || !instance.PublicIP.IsValid()
 	if !sameIP || instance.UID != planned.UID || instance.State != planned.State || instance.Static ||
-		!t.wanted() || t.unpaused() != nil || t.hasRival() {
+		!t.wanted() || t.hasRival() {
 		return errChanged
 	}
 	return nil
@@ -177,10 +177,10 @@ func (t *task) wantedBy(pool *addressplan.Pool, node *corev1.Node) bool {
 	// What has begun is finished, even if the pool has gone or the node has started to leave.
 	begun := status.Reason != addressplan.ReasonAssigned || t.attempt.inDoubt() || t.attempt.answered > 0
 	if !pool.Live() {
-		return begun && (pool == nil || !pool.Spec.Paused)
+		return begun
 	}
 	address, _, _ := t.listing.get(t.ip)
-	return pool.Selects(node) && (begun || (pool.Matches(&address) && !nodeutil.Leaving(node, t.LeavingTaints)))
+	return pool.Selects(node) && (begun || (!pool.Spec.Paused && pool.Matches(&address) && !nodeutil.Leaving(node, t.LeavingTaints)))
 }
 
 // hasRival reports whether another record has the better claim to the target,

@@ -37,8 +37,6 @@ type Config struct {
 	LeavingTaints []string
 	// NodeName is the node that this process runs on, if that is known.
 	NodeName string
-	// Yield tells the election whether this replica wants to hand over to one on another node.
-	Yield func(wanted bool)
 	// Pool, if set, is kept in existence with this spec's selectors.
 	Pool *v1alpha1.AddressPool
 }
@@ -56,8 +54,8 @@ type addressController struct {
 	listing     *listing
 	instances   *instances
 	drains      *drains
-	// planCost is how long the last plan took, in nanoseconds.
-	planCost atomic.Int64
+	// planCost is how long the last plan took, and plannedAt when it began, in nanoseconds.
+	planCost, plannedAt atomic.Int64
 
 	planJob, listJob, lookJob *controller.Job
 	// New assignments can fill every worker of a queue while they wait for the
@@ -144,21 +142,19 @@ func (c *addressController) Run(ctx context.Context) {
 func (c *addressController) currentPools() []*addressplan.Pool { return *c.compiled.Load() }
 
 func (c *addressController) compilePools() {
-	c.compiled.Store(new(addressplan.CompilePools(c.withOwnPool(c.pools.List()))))
+	c.compiled.Store(new(addressplan.CompilePools(c.withOwnPool(c.pools.List()), c.LeavingTaints)))
 }
 
 func (c *addressController) poolChanged(before, after *v1alpha1.AddressPool) {
 	c.compilePools()
 	c.poolQueue.Add(kube.Latest(before, after).Name)
-	if before != nil && after != nil && before.Generation == after.Generation && maps.Equal(before.Annotations, after.Annotations) {
+	if before != nil && after != nil && before.Generation == after.Generation &&
+		(before.Status.ObservedGeneration == 0) == (after.Status.ObservedGeneration == 0) && maps.Equal(before.Annotations, after.Annotations) {
 		return
 	}
 	c.planJob.Now()
 	for _, node := range c.nodes.List() {
 		c.nodeQueue.Add(node.Name)
-	}
-	for _, record := range c.records.snapshot() {
-		c.resume(record)
 	}
 }
 

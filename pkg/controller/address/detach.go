@@ -21,7 +21,8 @@ func (t *task) detach(ctx context.Context) error {
 		return errWait
 	}
 	released := status.Reason == addressplan.ReasonDeselected || status.Reason == addressplan.ReasonNodeGone
-	if held && released && t.attempt.failed > 0 && !t.attempt.inDoubt() && t.pool().Keeps(t.nodes.Get(from.NodeName), from) {
+	wantedAgain := released && t.attempt.failed > 0 && t.pool().Keeps(t.nodes.Get(from.NodeName), from)
+	if held && !t.attempt.inDoubt() && (wantedAgain || t.paused()) {
 		return t.advance(ctx, (*addressplan.Status).Stay)
 	}
 
@@ -43,7 +44,6 @@ func (t *task) detach(ctx context.Context) error {
 		Address:  cloud.Address{IP: t.ip, Binding: binding},
 		Instance: cloud.Instance{ID: id, UID: from.InstanceID, Interface: from.Interface},
 		Token:    t.attempt.token(t.record),
-		Guard:    func(context.Context) error { return t.unpaused() },
 	})
 	t.attempt.note(err, t.clock.Now())
 	t.instances.changed(id)

@@ -166,5 +166,5 @@ func (c *addressController) fetchPool(ctx context.Context, name string) (*addres
 	if err != nil {
 		return nil, err
 	}
-	return addressplan.CompilePool(pool), nil
+	return addressplan.CompilePool(pool, c.LeavingTaints), nil
 }

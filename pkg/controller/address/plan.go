@@ -25,9 +25,10 @@ func (c *addressController) reportDelay() time.Duration {
 }
 
 // planDelay lets a burst of events share a plan, so that planning takes a
-// bounded share of the time however large the cluster is.
+// small share of the time. The first event after a quiet spell does not wait.
 func (c *addressController) planDelay() time.Duration {
-	return min(10*time.Duration(c.planCost.Load()), 40*time.Millisecond)
+	gap := min(30*time.Duration(c.planCost.Load()), 150*time.Millisecond)
+	return gap - c.clock.Since(time.Unix(0, c.plannedAt.Load()))
 }
 
 func (c *addressController) makePlan(ctx context.Context) error {
@@ -38,6 +39,7 @@ func (c *addressController) makePlan(ctx context.Context) error {
 	previous, previousOrders := c.plan, c.orders
 	c.plan = addressplan.Make(state)
 	c.planCost.Store(int64(c.clock.Since(state.Now)))
+	c.plannedAt.Store(state.Now.UnixNano())
 
 	c.orders = make(map[netip.Addr]addressplan.Order, len(c.plan.Orders))
 	for _, order := range c.plan.Orders {
@@ -82,6 +84,7 @@ func (c *addressController) state() *addressplan.State {
 		Failures:         c.failures,
 		WriteErr:         c.writeErr,
 		LeaderNode:       c.leaderNode(),
+		PeerNode:         c.Term.YieldedFrom(),
 		Drained:          c.drains.drained(),
 		NotReadySince:    c.notReadySince,
 		LastOutage:       c.LastOutage(),
@@ -182,7 +185,7 @@ func (c *addressController) yieldIfDue(ctx context.Context, state *addressplan.S
 	if c.plan.Yield && busy {
 		c.planJob.After(pollDelay)
 	}
-	c.Yield(c.plan.Yield && !busy)
+	c.Term.Yield(c.plan.Yield && !busy)
 }
 
 // resync lists the cloud's addresses, and asks for itself again.
@@ -209,7 +212,7 @@ func (c *addressController) lookForPlan(ctx context.Context) error {
 
 	looked, err := c.instances.survey(ctx, wanted)
 	if looked {
-		c.planJob.Now()
+		c.planJob.After(c.planDelay() / 2)
 		c.lookJob.After(surveyRetry)
 	} else if len(wanted) > 0 {
 		c.planJob.After(surveyRetry)

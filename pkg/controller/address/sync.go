@@ -86,15 +86,11 @@ func (c *addressController) syncAddress(ctx context.Context, ip netip.Addr) erro
 	for err == nil && t.record != nil && t.status().Busy() && !c.waitsForOtherReplica(t.status()) {
 		err = t.step(ctx)
 	}
-	switch {
-	case errors.Is(err, errWait):
+	if errors.Is(err, errWait) {
 		c.urgent.AddAfter(ip, pollDelay)
 		return nil
-	case errors.Is(err, errPaused):
-		return nil
-	default:
-		return err
 	}
+	return err
 }
 
 // syncRoutine passes a swap that has failed halfway to the urgent queue.
@@ -141,9 +137,6 @@ func (t *task) end() {
 	}
 }
 
-// errPaused ends a sync until the pool changes.
-var errPaused = errors.New("the pool is paused")
-
 func (t *task) step(ctx context.Context) error {
 	if t.attempt == nil {
 		// Someone else wrote this intent, and may have acted on it.
@@ -152,11 +145,12 @@ func (t *task) step(ctx context.Context) error {
 	if t.record.UID == "" {
 		return t.write(ctx, t.record)
 	}
-	if err := t.unpaused(); err != nil {
-		return err
-	}
 	if name, requested := addressplan.RequestedNode(t.record); requested && name == nodeName(t.record.Status.Target) {
 		return t.endRequest(ctx)
+	}
+	if t.changesOwnNode(t.status()) {
+		// The replica that takes over may be on the node that is owed an IP.
+		return t.restoreEphemeral(ctx)
 	}
 	switch t.record.Status.Phase {
 	case v1alpha1.PhaseAttaching:
@@ -172,15 +166,18 @@ func (t *task) pool() *addressplan.Pool {
 	return addressplan.FindPool(t.currentPools(), t.record.Spec.Pool)
 }
 
-func (t *task) unpaused() error {
-	if pool := t.pool(); pool.Live() && pool.Spec.Paused {
-		return errPaused
-	}
-	return nil
+// paused stops only what has not begun: half a swap would leave a node with no IP at all.
+func (t *task) paused() bool {
+	pool := t.pool()
+	return pool != nil && pool.Spec.Paused
 }
 
-// waitsForOtherReplica reports whether the record's next step would cut this process off.
+// waitsForOtherReplica reports whether all that is left to do would cut this process off.
 func (c *addressController) waitsForOtherReplica(status *addressplan.Status) bool {
+	return c.changesOwnNode(status) && (len(status.OwedEphemeral) == 0 || status.OwedEphemeral[0].NodeName == c.leaderNode())
+}
+
+func (c *addressController) changesOwnNode(status *addressplan.Status) bool {
 	var next *v1alpha1.Placement
 	switch status.Phase {
 	case v1alpha1.PhaseAttaching:

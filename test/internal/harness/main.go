@@ -57,7 +57,7 @@ func build() (err error) {
 
 // BuildArgs begin a go command that builds as the tests were built.
 func BuildArgs(output string) []string {
-	args := []string{"build", "-ldflags=-s -w", "-o", output}
+	args := []string{"build", "-tags=grpcnotrace", "-ldflags=-s -w", "-o", output}
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}

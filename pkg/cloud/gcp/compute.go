@@ -1,0 +1,45 @@
+package gcp
+
+import (
+	"context"
+
+	"google.golang.org/api/compute/v1"
+)
+
+// computeCalls are the few methods of Google's client that Mooring uses. They are
+// closures so that the client's type is reachable from no interface: in a build
+// that uses text/template, the linker would then keep all of its methods.
+type computeCalls struct {
+	listAddresses      func(ctx context.Context, project, region, filter, pageToken string) (*compute.AddressList, error)
+	getInstance        func(ctx context.Context, v vm) (*compute.Instance, error)
+	addAccessConfig    func(ctx context.Context, v vm, config *compute.AccessConfig, requestID string) (*compute.Operation, error)
+	deleteAccessConfig func(ctx context.Context, v vm, name, requestID string) (*compute.Operation, error)
+	waitForOperation   func(ctx context.Context, v vm, name string) (*compute.Operation, error)
+}
+
+func newComputeCalls(service *compute.Service) computeCalls {
+	return computeCalls{
+		listAddresses: func(ctx context.Context, project, region, filter, pageToken string) (*compute.AddressList, error) {
+			request := service.Addresses.List(project, region).Context(ctx)
+			if filter != "" {
+				request.Filter(filter)
+			}
+			if pageToken != "" {
+				request.PageToken(pageToken)
+			}
+			return request.Do()
+		},
+		getInstance: func(ctx context.Context, v vm) (*compute.Instance, error) {
+			return service.Instances.Get(v.project, v.zone, v.name).Fields("id", "status", "networkInterfaces").Context(ctx).Do()
+		},
+		addAccessConfig: func(ctx context.Context, v vm, config *compute.AccessConfig, requestID string) (*compute.Operation, error) {
+			return service.Instances.AddAccessConfig(v.project, v.zone, v.name, primaryInterface, config).RequestId(requestID).Context(ctx).Do()
+		},
+		deleteAccessConfig: func(ctx context.Context, v vm, name, requestID string) (*compute.Operation, error) {
+			return service.Instances.DeleteAccessConfig(v.project, v.zone, v.name, name, primaryInterface).RequestId(requestID).Context(ctx).Do()
+		},
+		waitForOperation: func(ctx context.Context, v vm, name string) (*compute.Operation, error) {
+			return service.ZoneOperations.Wait(v.project, v.zone, name).Context(ctx).Do()
+		},
+	}
+}
