@@ -75,8 +75,9 @@ func (w *world) play(ctx context.Context) error {
 	}
 	fmt.Printf(`
 The pool "sip" gives its addresses to nodes labelled role=sip.
-Kubeconfig: %s
-Logs:       %s
+Kubeconfig:  %s
+Logs:        %s
+Label rules: %s
 
 In another terminal:
   source %s
@@ -85,7 +86,7 @@ In another terminal:
 
 %s
 Ctrl-C stops everything and removes these files.
-`, w.Kubeconfig, filepath.Join(w.dir, "*.log"), envFile, commandHelp())
+`, w.Kubeconfig, filepath.Join(w.dir, "*.log"), w.labelDir(), envFile, commandHelp())
 	<-ctx.Done()
 	return nil
 }

@@ -57,6 +57,9 @@ func startWorld(ctx context.Context, o options, mooringArgs []string) (_ *world,
 		}
 	}()
 
+	if err := os.Mkdir(w.labelDir(), 0o750); err != nil {
+		return nil, err
+	}
 	fmt.Printf("Starting etcd, kube-apiserver, a simulated cloud (%s) and %d replicas of mooring\n", o.Cloud, replicas)
 	plane, err := sandbox.StartControlPlane(ctx, w.dir)
 	if err != nil {
@@ -102,7 +105,7 @@ func findMooring(path string) (string, error) {
 func (w *world) startReplicas(ctx context.Context) error {
 	running := slices.DeleteFunc(w.Replicas(), func(r *sandbox.Replica) bool { return r.Exited() != nil })
 	for range replicas - len(running) {
-		replica, err := w.StartReplica(w.args, "MOORING_CONTROLLERS=*")
+		replica, err := w.StartReplica(w.args, "MOORING_CONTROLLERS=*", "MOORING_LABEL_DIR="+w.labelDir())
 		if err != nil {
 			return err
 		}

@@ -6,4 +6,5 @@ resources:
   - rbac.yaml
   - rbac-address.yaml
   - rbac-podcidr.yaml
+  - rbac-label.yaml
   - deployment.yaml

@@ -12,6 +12,7 @@ import (
 	"mooring.dev/mooring/internal/providers"
 	"mooring.dev/mooring/pkg/controller"
 	"mooring.dev/mooring/pkg/controller/address"
+	"mooring.dev/mooring/pkg/controller/label"
 	"mooring.dev/mooring/pkg/controller/podcidr"
 )
 
@@ -24,6 +25,7 @@ type descriptor struct {
 var descriptors = []descriptor{
 	{"address", buildAddress},
 	{"podcidr", buildPodCIDR},
+	{"label", buildLabel},
 }
 
 func enabledControllers(list List) ([]descriptor, error) {
@@ -69,6 +71,14 @@ func buildAddress(ctx context.Context, m *manager) (controller.Interface, error)
 
 func buildPodCIDR(_ context.Context, m *manager) (controller.Interface, error) {
 	return podcidr.New(m.env, podcidr.Config{ServiceRanges: m.options.PodCIDR.ServiceRanges}), nil
+}
+
+func buildLabel(_ context.Context, m *manager) (controller.Interface, error) {
+	c, err := label.New(m.env, label.Config{Dir: m.options.Label.Dir, Adopt: m.options.Label.Adopt})
+	if err != nil {
+		return nil, fmt.Errorf("--label-dir: %w", err)
+	}
+	return c, nil
 }
 
 func ownNodeName() string { return strings.TrimSpace(os.Getenv("NODE_NAME")) }

@@ -26,6 +26,7 @@ type Options struct {
 	Cloud          CloudOptions          `group:"Cloud"`
 	Address        AddressOptions        `group:"The address controller"`
 	PodCIDR        PodCIDROptions        `group:"The podcidr controller"`
+	Label          LabelOptions          `group:"The label controller"`
 	LeaderElection LeaderElectionOptions `group:"Leader election"`
 	Logging        LoggingOptions        `group:"Logging"`
 }
@@ -62,6 +63,14 @@ type AddressOptions struct {
 // PodCIDROptions are the podcidr controller's.
 type PodCIDROptions struct {
 	ServiceRanges Prefixes `long:"service-cluster-ip-range" env:"MOORING_SERVICE_CLUSTER_IP_RANGE" description:"CIDRs that are never handed out, as a comma list, besides those of ServiceCIDR objects"`
+}
+
+// LabelOptions are the label controller's.
+type LabelOptions struct {
+	Dir string `long:"label-dir" env:"MOORING_LABEL_DIR" default:"labels" description:"Folder of rules; a file's path is the key of the label that it sets"`
+
+	// Adopt takes over labels that another tool left. It has no flag.
+	Adopt bool `no-flag:"yes"`
 }
 
 // LeaderElectionOptions set up the Lease.

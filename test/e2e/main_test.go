@@ -3,9 +3,12 @@
 package e2e
 
 import (
+	"io/fs"
+	"path"
 	"strings"
 	"testing"
 
+	"mooring.dev/mooring/deploy"
 	"mooring.dev/mooring/test/internal/harness"
 )
 
@@ -23,4 +26,18 @@ func mustContain(t *testing.T, text string, parts ...string) {
 			t.Errorf("%q is missing from:\n%s", part, text)
 		}
 	}
+}
+
+// onlyFor names the shipped files to leave out, so that there is no CRD and only one controller's RBAC.
+func onlyFor(t *testing.T, controller string) (except []string) {
+	for _, pattern := range []string{"crds/*_*.yaml", "manifests/rbac-*.yaml"} {
+		files, err := fs.Glob(deploy.Files, pattern)
+		harness.Must(t, err)
+		for _, file := range files {
+			if name := path.Base(file); name != "rbac-"+controller+".yaml" {
+				except = append(except, name)
+			}
+		}
+	}
+	return except
 }

@@ -2,16 +2,13 @@ package e2e
 
 import (
 	"fmt"
-	"io/fs"
 	"net/http"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"mooring.dev/mooring/deploy"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
 )
@@ -179,13 +176,7 @@ func TestBadRangesAreRefusedOrWarnedOf(t *testing.T) {
 func TestAsNodeIPAMControllerUnderItsOwnCRD(t *testing.T) {
 	t.Parallel()
 	plane := harness.NewPlane(t)
-	crds, err := fs.Glob(deploy.Files, "crds/*_*.yaml")
-	harness.Must(t, err)
-	except := []string{"rbac-address.yaml"}
-	for _, crd := range crds {
-		except = append(except, filepath.Base(crd))
-	}
-	harness.Must(t, plane.Install(t.Context(), except...))
+	harness.Must(t, plane.Install(t.Context(), onlyFor(t, "podcidr")...))
 	f := harness.On(t, plane, harness.NewCloud(t, simulator.AWS, simulator.Behaviour{}, 1), "mooring")
 	f.ThroughProxy().Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 		if strings.HasSuffix(r.URL.Path, "/servicecidrs") {

@@ -1,0 +1,64 @@
+package labelrules
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// OwnedAnnotation lists, by key, the labels on a Node that Mooring's rules set.
+const OwnedAnnotation = "mooring.dev/derived-labels"
+
+// value is that of every derived label.
+const value = "true"
+
+// Outcome is what the rules make of one node. Its lists are sorted.
+type Outcome struct {
+	// Node is the node as it should be. Only its labels and annotations are copies.
+	Node *corev1.Node
+	// Clashes are the keys whose rule matches, and which someone else has given another value.
+	Clashes []string
+}
+
+// Owned returns the keys of the labels that are Mooring's. One whose value someone has changed no longer is.
+func Owned(node *corev1.Node) []string {
+	return slices.DeleteFunc(strings.Split(node.Annotations[OwnedAnnotation], ","), func(key string) bool { return node.Labels[key] != value })
+}
+
+// Derive applies all rules at once. With adopt, a label that is "true" where its rule matches becomes Mooring's.
+func (r *Rules) Derive(node *corev1.Node, adopt bool) Outcome {
+	next := *node
+	next.Labels, next.Annotations = labels.Merge(node.Labels, nil), maps.Clone(node.Annotations)
+
+	// Starting from the labels that others set, nothing outlives its cause.
+	var owned, clashes []string
+	for _, key := range Owned(node) {
+		if prefix, _, _ := strings.Cut(key, "/"); r.broken.Has(key) || r.broken.Has(prefix) {
+			owned = append(owned, key)
+		} else {
+			delete(next.Labels, key)
+		}
+	}
+	for _, rule := range r.ordered {
+		if !slices.ContainsFunc(rule.selectors, func(s labels.Selector) bool { return s.Matches(labels.Set(next.Labels)) }) {
+			continue
+		}
+		switch theirs, set := next.Labels[rule.key]; {
+		case !set, adopt && theirs == value:
+			next.Labels[rule.key], owned = value, append(owned, rule.key)
+		case theirs != value:
+			clashes = append(clashes, rule.key)
+		}
+	}
+
+	slices.Sort(owned)
+	slices.Sort(clashes)
+	if delete(next.Annotations, OwnedAnnotation); len(owned) > 0 {
+		metav1.SetMetaDataAnnotation(&next.ObjectMeta, OwnedAnnotation, strings.Join(slices.Compact(owned), ","))
+	}
+	return Outcome{Node: &next, Clashes: clashes}
+}

@@ -1,0 +1,133 @@
+// Package labelrules reads a folder of rules, and derives a node's labels from them.
+package labelrules
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// The limits on a folder. A ConfigMap holds 1 MiB in all.
+const (
+	maxFileSize = 256 << 10
+	maxRules    = 2000
+)
+
+// Folder is the content of a rules folder at one moment.
+type Folder struct {
+	// Files has each file by its path, which is the label's key.
+	Files map[string]File
+	// Dirs are the folders in which a change matters.
+	Dirs []string
+}
+
+// File is a file's text, or why it or a whole subfolder could not be read.
+type File struct{ Text, Problem string }
+
+// Read fails only if the folder itself cannot be read, or holds too many rules.
+func Read(dir string) (*Folder, error) {
+	f := &Folder{Files: map[string]File{}, Dirs: []string{dir}}
+	// In a ConfigMap volume, only this link changes all files at once; those beside it follow later.
+	root, data := dir, filepath.Join(dir, "..data")
+	version, err := filepath.EvalSymlinks(data)
+	if err == nil {
+		root = version
+	}
+	if err := f.readDir(root, ""); err != nil {
+		return nil, fmt.Errorf("reading the rules in %s: %w", dir, err)
+	}
+	if now, _ := filepath.EvalSymlinks(data); now != version {
+		return Read(dir)
+	}
+	return f, nil
+}
+
+var errTooMany = fmt.Errorf("there are more than %d files and folders", maxRules)
+
+func (f *Folder) readDir(dir, prefix string) error {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if isNoRule(entry.Name()) {
+			continue
+		}
+		if len(f.Files)+len(f.Dirs) > maxRules {
+			return errTooMany
+		}
+		key, full := path.Join(prefix, entry.Name()), filepath.Join(dir, entry.Name())
+		var text string
+		info, err := os.Stat(full)
+		switch {
+		case err != nil:
+		case info.IsDir() && prefix == "":
+			f.Dirs = append(f.Dirs, full)
+			if err = f.readDir(full, key); err == nil {
+				continue
+			}
+		case info.IsDir():
+			err = errors.New("a label's key has at most one slash, so folders do not nest")
+		case !info.Mode().IsRegular():
+			err = errors.New("not a regular file")
+		case info.Size() > maxFileSize:
+			err = fmt.Errorf("larger than %d KiB", maxFileSize>>10)
+		default:
+			text, err = readText(full)
+		}
+		if errors.Is(err, errTooMany) {
+			return err
+		}
+		if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+			// The full path differs with each version of a ConfigMap.
+			err = pathErr.Err
+		}
+		if f.Files[key] = (File{Text: text}); err != nil {
+			f.Files[key] = File{Problem: err.Error()}
+		}
+	}
+	return nil
+}
+
+func readText(name string) (string, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	return string(text), err
+}
+
+var backupSuffixes = []string{"~", ".bak", ".orig", ".rej", ".save", ".swp", ".swo", ".swx", ".tmp", "___jb_tmp___", "___jb_old___"}
+
+// isNoRule is true for hidden files, and for what editors and file managers leave beside a file.
+func isNoRule(name string) bool {
+	name = strings.ToLower(name)
+	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") || name == "thumbs.db" || name == "desktop.ini" || name == "lost+found" ||
+		slices.ContainsFunc(backupSuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+}
+
+// Equal reports whether both hold the same. Either may be nil.
+func (f *Folder) Equal(other *Folder) bool {
+	return f != nil && other != nil && maps.Equal(f.Files, other.Files)
+}
+
+// Lacks reports whether a file of the earlier folder is gone or emptied, as it also is in the middle of a save.
+func (f *Folder) Lacks(earlier *Folder) bool {
+	for key, file := range earlier.Files {
+		if file != (File{}) && f.Files[key] == (File{}) {
+			return true
+		}
+	}
+	return false
+}

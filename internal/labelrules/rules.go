@@ -1,0 +1,142 @@
+package labelrules
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// Rules are a folder's rules, parsed.
+type Rules struct {
+	// Problems are by file and line. The label of a file that has one is left as it is.
+	Problems []Problem
+
+	// ordered has each rule after those that it builds on.
+	ordered []*rule
+	// broken has the keys of files, and the prefixes of folders, that have a problem.
+	broken sets.Set[string]
+}
+
+// Problem is a fault in a rule.
+type Problem struct {
+	File string `json:"file"`
+	// Line is 0 if the fault is the whole file's.
+	Line    int    `json:"line"`
+	Message string `json:"message"`
+}
+
+func (p Problem) String() string {
+	if p.Line == 0 {
+		return p.File + ": " + p.Message
+	}
+	return fmt.Sprintf("%s:%d: %s", p.File, p.Line, p.Message)
+}
+
+type rule struct {
+	key       string
+	selectors []labels.Selector
+	// reads has the first line on which the rule tests each key.
+	reads map[string]int
+}
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// Parse parses every file of the folder.
+func (f *Folder) Parse() *Rules {
+	r := &Rules{broken: sets.New[string]()}
+	parsed := map[string]*rule{}
+	for _, key := range slices.Sorted(maps.Keys(f.Files)) {
+		if rule := r.parseFile(key, f.Files[key]); !r.broken.Has(key) {
+			parsed[key] = rule
+		}
+	}
+	r.refuseCycles(parsed)
+
+	placed := r.broken.Clone()
+	var place func(key string)
+	place = func(key string) {
+		if rule := parsed[key]; rule != nil && !placed.Has(key) {
+			placed.Insert(key)
+			for input := range rule.reads {
+				place(input)
+			}
+			r.ordered = append(r.ordered, rule)
+		}
+	}
+	for key := range parsed {
+		place(key)
+	}
+	return r
+}
+
+// Len counts the rules that work.
+func (r *Rules) Len() int { return len(r.ordered) }
+
+func (r *Rules) refuse(key string, line int, message string) {
+	r.broken.Insert(key)
+	r.Problems = append(r.Problems, Problem{key, line, message})
+}
+
+// parseFile stops at the first fault, so that a file which is no rule at all makes one problem.
+func (r *Rules) parseFile(key string, file File) *rule {
+	prefix, _, _ := strings.Cut(key, "/")
+	switch faults := content.IsLabelKey(key); {
+	case file.Problem != "":
+		r.refuse(key, 0, file.Problem)
+	case len(faults) > 0:
+		r.refuse(key, 0, "the file's path is not a label's key: "+faults[0])
+	case prefix == "mooring.dev" || prefix == "tag.mooring.dev":
+		r.refuse(key, 0, "labels under "+prefix+" belong to the address controller")
+	}
+	parsed := &rule{key: key, reads: map[string]int{}}
+	for i, line := range strings.Split(lineEnds.Replace(file.Text), "\n") {
+		line, _, _ = strings.Cut(line, "#")
+		if line = strings.Join(strings.Fields(line), " "); line == "" || r.broken.Has(key) {
+			continue
+		}
+		selector, err := labels.Parse(line)
+		if err != nil {
+			r.refuse(key, i+1, fmt.Sprintf("%.80q is not a label selector: %.300s", line, err))
+			break
+		}
+		parsed.selectors = append(parsed.selectors, selector)
+		requirements, _ := selector.Requirements()
+		for _, requirement := range requirements {
+			parsed.reads[requirement.Key()] = cmp.Or(parsed.reads[requirement.Key()], i+1)
+		}
+	}
+	return parsed
+}
+
+// refuseCycles names a shortest cycle through each rule that is on one.
+func (r *Rules) refuseCycles(parsed map[string]*rule) {
+	inputs := map[string][]string{}
+	for key, rule := range parsed {
+		inputs[key] = slices.DeleteFunc(slices.Sorted(maps.Keys(rule.reads)), func(input string) bool { return parsed[input] == nil })
+	}
+	for _, start := range slices.Sorted(maps.Keys(parsed)) {
+		readBy := map[string]string{}
+		for queue := []string{start}; len(queue) > 0 && readBy[start] == ""; queue = queue[1:] {
+			for _, input := range inputs[queue[0]] {
+				if readBy[input] == "" {
+					readBy[input], queue = queue[0], append(queue, input)
+				}
+			}
+		}
+		if readBy[start] == "" {
+			continue
+		}
+		cycle := []string{start, readBy[start]}
+		for cycle[len(cycle)-1] != start {
+			cycle = append(cycle, readBy[cycle[len(cycle)-1]])
+		}
+		slices.Reverse(cycle)
+		r.refuse(start, parsed[start].reads[cycle[1]], fmt.Sprintf("rules build on each other in a cycle: %.500s", strings.Join(cycle, " -> ")))
+	}
+}
