@@ -21,6 +21,8 @@ linters:
             - {pkg: mooring.dev/mooring/pkg/sandbox, desc: never linked into the product}
   exclusions:
     presets: [std-error-handling]
+issues:
+  max-same-issues: 0
 formatters:
   enable: [gofmt, goimports]
   settings:

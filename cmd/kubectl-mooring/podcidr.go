@@ -83,8 +83,11 @@ func (s *snapshot) explainPodCIDR(node *corev1.Node) *explanation {
 	if len(node.Spec.PodCIDRs) == 0 {
 		reason, message := s.whyNoPodCIDR(node)
 		e := &explanation{Reason: reason, Advice: "create a ClusterCIDR with free blocks that selects the node."}
-		if reason == "Pending" {
+		switch reason {
+		case "Pending":
 			e.Advice = "check that Mooring runs with podcidr among its --controllers, and read the Node's Events."
+		case "Terminating":
+			e.Advice = ""
 		}
 		e.say(fmt.Sprintf("Node %s has no pod CIDR: %s.", node.Name, message))
 		for _, r := range s.ranges {
@@ -112,6 +115,9 @@ func (s *snapshot) explainPodCIDR(node *corev1.Node) *explanation {
 }
 
 func (s *snapshot) whyNoPodCIDR(node *corev1.Node) (reason, message string) {
+	if node.DeletionTimestamp != nil {
+		return "Terminating", "the Node is being deleted"
+	}
 	candidates := cidrrange.Candidates(s.ranges, node)
 	if i := slices.IndexFunc(candidates, func(r *cidrrange.Range) bool { return r.Status.Total == 0 || r.Status.Used < r.Status.Total }); i >= 0 {
 		return "Pending", "ClusterCIDR " + candidates[i].Name + " selects it and is not known to be full, but it has not been served"

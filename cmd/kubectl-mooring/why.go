@@ -21,11 +21,11 @@ type whyResult struct {
 }
 
 func (r *whyResult) describe(p printer) {
-	r.explanation.describe(p)
 	if r.PodCIDR != nil {
-		p.line("")
 		r.PodCIDR.describe(p)
+		p.line("")
 	}
+	r.explanation.describe(p)
 }
 
 // explanation is a cause, in a word and in sentences, and what to do about it.

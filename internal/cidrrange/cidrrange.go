@@ -167,8 +167,9 @@ func (r *Range) CouldGive(block netip.Prefix) bool {
 // Serves reports whether a node with those blocks depends on the range. Nothing
 // records where a block came from, so it does unless another range is the likelier source.
 func (r *Range) Serves(node *corev1.Node, blocks []netip.Prefix, all []*Range) bool {
+	likely := r.Selects(node) && !r.DeletionTimestamp.Before(&node.CreationTimestamp)
 	return slices.ContainsFunc(blocks, func(block netip.Prefix) bool {
-		return r.CouldGive(block) && (r.Selects(node) || !slices.ContainsFunc(all, func(other *Range) bool { return other.CouldGive(block) && other.Selects(node) }))
+		return r.CouldGive(block) && (likely || !slices.ContainsFunc(all, func(other *Range) bool { return other != r && other.CouldGive(block) && other.Selects(node) }))
 	})
 }
 

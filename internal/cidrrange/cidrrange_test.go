@@ -92,3 +92,12 @@ func TestWhoDependsOnARange(t *testing.T) {
 		}
 	}
 }
+
+func TestNodeThatJoinedAfterADeletionDependsOnTheSuccessor(t *testing.T) {
+	ranges := parse(t, "ipv4: 10.0.0.0/15, perNodeHostBits: 8", "ipv4: 10.0.0.0/16, perNodeHostBits: 8")
+	old, later := ranges[0], node.DeepCopy()
+	old.DeletionTimestamp, later.CreationTimestamp = new(metav1.Unix(1, 0)), metav1.Unix(2, 0)
+	if !old.Serves(node, BlocksOf(node), ranges) || old.Serves(later, BlocksOf(later), ranges) {
+		t.Error("only the earlier node should hold the deleted range")
+	}
+}

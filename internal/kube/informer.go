@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,9 +27,11 @@ type Source[List runtime.Object] interface {
 // cannot stream a list, first decode the whole of it.
 func NewInformer[T Object, List runtime.Object](source Source[List], example T, fieldSelector string, trim func(T)) cache.TypedSharedIndexInformer[T] {
 	trimObject := func(object runtime.Object) error {
-		if typed, ok := object.(T); ok {
-			trim(typed)
+		typed, ok := object.(T)
+		if !ok {
+			return fmt.Errorf("expected a %T, got a %T", example, object)
 		}
+		trim(typed)
 		return nil
 	}
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {

@@ -12,9 +12,10 @@ import (
 // fence refuses, and notes when the server last failed to answer.
 type Gate struct {
 	lastOutage atomic.Pointer[time.Time]
+	failing    atomic.Bool
 }
 
-// LastOutage is when the API server last failed to answer; zero if it never has.
+// LastOutage is when the API server last failed to answer, or first answered again; zero if it never failed.
 func (g *Gate) LastOutage() time.Time {
 	if at := g.lastOutage.Load(); at != nil {
 		return *at
@@ -40,8 +41,15 @@ func (t *gated) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 	}
 	response, err := t.next.RoundTrip(request)
-	if (err != nil && !errors.Is(request.Context().Err(), context.Canceled)) || (err == nil && response.StatusCode > http.StatusInternalServerError) {
+	if errors.Is(request.Context().Err(), context.Canceled) {
+		return response, err
+	}
+	if failing := err != nil || response.StatusCode > http.StatusInternalServerError; t.gate.failing.Swap(failing) || failing {
 		t.gate.lastOutage.Store(new(time.Now()))
+	}
+	if err == nil && request.Method != http.MethodGet && response.StatusCode >= http.StatusInternalServerError {
+		// client-go would send the write again, and the refusal of that repeat would hide that the first had landed.
+		response.Header.Del("Retry-After")
 	}
 	return response, err
 }

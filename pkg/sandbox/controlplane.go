@@ -49,14 +49,14 @@ type ControlPlane struct {
 }
 
 // StartControlPlane starts an empty control plane that keeps its files in dir.
-func StartControlPlane(ctx context.Context, dir string, apiserverArgs ...string) (*ControlPlane, error) {
+func StartControlPlane(ctx context.Context, dir string) (*ControlPlane, error) {
 	program, err := Program(ctx, "kube-apiserver")
 	if err != nil {
 		return nil, err
 	}
 	p := &ControlPlane{dir: dir, program: program, Kubeconfig: filepath.Join(dir, "kubeconfig")}
 	if err = p.startEtcd(); err == nil {
-		err = p.configure(apiserverArgs)
+		err = p.configure()
 	}
 	if err == nil {
 		err = p.StartAPIServer(ctx)
@@ -85,7 +85,7 @@ func (p *ControlPlane) startEtcd() (err error) {
 	return nil
 }
 
-func (p *ControlPlane) configure(extraArgs []string) error {
+func (p *ControlPlane) configure() error {
 	address, err := FreeAddress()
 	if err != nil {
 		return err
@@ -106,7 +106,7 @@ func (p *ControlPlane) configure(extraArgs []string) error {
 		return path
 	}
 	signingKeyPath := file("service-account.key", signingKey)
-	p.args = append([]string{
+	p.args = []string{
 		"--etcd-servers=http://" + p.etcd.Clients[0].Addr().String(),
 		"--bind-address=" + host, "--advertise-address=" + host, "--secure-port=" + port,
 		"--endpoint-reconciler-type=none",
@@ -118,7 +118,7 @@ func (p *ControlPlane) configure(extraArgs []string) error {
 		"--service-cluster-ip-range=10.96.0.0/16",
 		// These two count on controllers that do not run here.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
-	}, extraArgs...)
+	}
 	if err != nil {
 		return err
 	}
@@ -165,7 +165,7 @@ func (p *ControlPlane) Stop() {
 	}
 }
 
-// ErrHopeless, wrapped in a condition's error, ends Await at once.
+// ErrHopeless ends Await at once, when a condition's error wraps it.
 var ErrHopeless = errors.New("has failed")
 
 // Await polls until the condition returns nil, and otherwise returns its last error.

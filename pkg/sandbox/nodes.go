@@ -145,6 +145,6 @@ func setReady(node *corev1.Node, ready bool) {
 	if ready {
 		condition.Status = corev1.ConditionTrue
 	}
-	others := slices.DeleteFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })
-	node.Status.Conditions = append(others, condition)
+	node.Status.Conditions = slices.DeleteFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })
+	node.Status.Conditions = append(node.Status.Conditions, condition)
 }

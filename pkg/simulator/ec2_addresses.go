@@ -50,9 +50,10 @@ func (c *Cloud) ec2Address(a Address) ec2Address {
 
 func (a ec2Address) field(name string) (values []string) {
 	for _, tag := range a.Tags {
-		if name == "tag-key" {
+		switch name {
+		case "tag-key":
 			values = append(values, tag.Key)
-		} else if name == "tag:"+tag.Key {
+		case "tag:" + tag.Key:
 			values = append(values, tag.Value)
 		}
 	}

@@ -29,9 +29,9 @@ func TestMain(m *testing.M) { harness.Main(m) }
 const roundTrip = 100 * time.Millisecond
 
 // newFixture returns a cluster of its own, with Mooring's default settings.
-func newFixture(b *testing.B, kind simulator.Kind, apiserverArgs ...string) *harness.Fixture {
+func newFixture(b *testing.B, kind simulator.Kind) *harness.Fixture {
 	b.Helper()
-	plane := harness.NewPlane(b, apiserverArgs...)
+	plane := harness.NewPlane(b)
 	harness.Must(b, plane.Install(b.Context()))
 	f := harness.On(b, plane, harness.NewCloud(b, kind, simulator.Behaviour{Latency: roundTrip, OperationTime: 10 * time.Second}, 1), "mooring")
 	f.Env, f.Patience = []string{"MOORING_V=0"}, 10*time.Minute

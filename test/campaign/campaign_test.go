@@ -48,32 +48,47 @@ func TestCampaign(t *testing.T) {
 	}
 }
 
-// TestCheckerCatchesAPlantedBug builds a Mooring that lets EC2 take an address from its user.
-func TestCheckerCatchesAPlantedBug(t *testing.T) {
+func TestCheckerCatchesPlantedBugs(t *testing.T) {
 	t.Parallel()
+	for name, bug := range map[string]struct{ file, sound, planted, violation string }{
+		"reassociation is allowed": {"pkg/cloud/aws/addresses.go", "AllowReassociation: new(false)", "AllowReassociation: new(true)", "not its own"},
+		"a healthy holder yields": {
+			"internal/addressplan/moves.go", `return n.leaving }) {`,
+			`return true }) { if n := p.successor(s, queue); n != nil { p.move(s, n, ReasonMoved); continue }`, "undisturbed holder",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			program, caught := buildWith(t, bug.file, bug.sound, bug.planted), false
+			for seed := uint64(2); seed <= 20 && !caught; seed += 2 {
+				t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
+					s := newStorm(t, seed, program)
+					s.blow()
+					caught = strings.Contains(strings.Join(s.ledger.violations(s.cloud.History()), "\n"), bug.violation)
+				})
+			}
+			if !caught {
+				t.Error("ten seeds let the bug through")
+			}
+		})
+	}
+}
+
+// buildWith builds mooring with one piece of a file replaced.
+func buildWith(t *testing.T, file, sound, planted string) (program string) {
 	dir := t.TempDir()
-	source, err := filepath.Abs("../../pkg/cloud/aws/addresses.go")
+	source, err := filepath.Abs(filepath.Join("../..", file))
 	harness.Must(t, err)
-	sound, err := os.ReadFile(source)
+	text, err := os.ReadFile(source)
 	harness.Must(t, err)
-	planted, overlay, program := filepath.Join(dir, "planted.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "mooring")
-	harness.Must(t, os.WriteFile(planted, []byte(strings.Replace(string(sound), "AllowReassociation: new(false)", "AllowReassociation: new(true)", 1)), 0o600))
-	harness.Must(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, source, planted), 0o600))
+	if !strings.Contains(string(text), sound) {
+		t.Fatalf("%s no longer has %q", file, sound)
+	}
+	changed, overlay, program := filepath.Join(dir, "planted.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "mooring")
+	harness.Must(t, os.WriteFile(changed, []byte(strings.Replace(string(text), sound, planted, 1)), 0o600))
+	harness.Must(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, source, changed), 0o600))
 	if output, err := exec.Command("go", append(harness.BuildArgs(program), "-overlay", overlay, "mooring.dev/mooring/cmd/mooring")...).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-
-	caught := false
-	for seed := uint64(2); seed <= 20 && !caught; seed += 2 {
-		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
-			s := newStorm(t, seed, program)
-			s.blow()
-			violations := s.ledger.violations(s.cloud.History())
-			t.Log(violations)
-			caught = strings.Contains(strings.Join(violations, "\n"), "not its own")
-		})
-	}
-	if !caught {
-		t.Error("ten seeds let the bug through")
-	}
+	return program
 }

@@ -17,7 +17,7 @@ import (
 // These tests follow guarantees 5 to 9 in docs/guarantees.md.
 
 func TestRule5HolderKeepsItsAddress(t *testing.T) {
-	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
 		ip := f.Reserve(1)[0]
 		f.Pool()
 		f.Join("a")

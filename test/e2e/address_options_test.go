@@ -54,7 +54,7 @@ func TestTaintsWaitForTheBindAndForTheNodesStatus(t *testing.T) {
 }
 
 func TestNodeStatusUpdateMovesTheAddressInTheStatus(t *testing.T) {
-	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
 		ip := f.Reserve(1)[0]
 		f.Pool(bothTaints, "nodeStatus: Update")
 		f.Join("a", "b")
@@ -80,7 +80,7 @@ func TestNodeStatusUpdateMovesTheAddressInTheStatus(t *testing.T) {
 }
 
 func TestPausedPoolAdoptsAndChangesNothing(t *testing.T) {
-	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
 		ips := f.Reserve(2)
 		f.Join("holder", "running")
 		f.Cloud.Bind(harness.IP(ips[1]), f.InstanceOf("holder").ID, 0)
@@ -100,7 +100,7 @@ func TestPausedPoolAdoptsAndChangesNothing(t *testing.T) {
 }
 
 func TestRankAffinityAndTagsAsLabels(t *testing.T) {
-	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
 		reserve := func(rank, zone, customer string) string {
 			return f.ReserveAs(simulator.Address{Tags: map[string]string{"pool": "sip", "rank": rank, "zone": zone, "customer": customer}})
 		}

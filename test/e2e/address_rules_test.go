@@ -68,7 +68,7 @@ func TestRule1LostReplyKeepsTheTarget(t *testing.T) {
 }
 
 func TestRule1LateCallOfAFormerLeaderIsRepaired(t *testing.T) {
-	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
 		ip := f.Reserve(1)[0]
 		f.Pool()
 		former := f.StartAlone()
@@ -124,7 +124,7 @@ func TestRule2TwoRecordsForOneNodeLeaveOne(t *testing.T) {
 }
 
 func TestRule3ForeignAddressesAreLeftAlone(t *testing.T) {
-	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
 		ips := append(f.Reserve(3), f.ReserveAs(simulator.Address{Service: "nat"}), f.ReserveAs(simulator.Address{Service: "nlb"}))
 		f.Cloud.Bind(harness.IP(ips[0]), f.Cloud.Launch(simulator.Instance{}).ID, 0)
 		f.Cloud.Bind(harness.IP(ips[1]), f.JoinAs(sandbox.NodeSpec{Name: "web", Labels: map[string]string{"role": "web"}}).ID, 0)

@@ -162,6 +162,58 @@ func TestNewLeaderWaitsForItsCacheToCatchUp(t *testing.T) {
 	f.AwaitPodCIDRs("b", "10.0.1.0/24")
 }
 
+func TestPatchThatLandedAndAskedForARetryKeepsItsBlock(t *testing.T) {
+	f := podCIDRFixture(t)
+	var gate sync.RWMutex
+	var patches atomic.Int32
+	f.ThroughProxy().Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		switch {
+		case r.URL.Path == "/api/v1/nodes" && r.URL.Query().Has("watch"):
+			w = laggingWriter{w, &gate}
+		case isPatchOf(r, "") && patches.Add(1) == 1:
+			harness.Deliver(r, forward)
+			w.Header().Set("Retry-After", "0")
+			http.Error(w, "try again", http.StatusInternalServerError)
+			return
+		}
+		forward.ServeHTTP(w, r)
+	})
+	f.Join("a", "b")
+	f.Start()
+	gate.Lock()
+	defer gate.Unlock()
+	f.Range("one", slash24s, "ipv4: 10.0.0.0/24")
+	f.Until("the patch has been repeated", func() bool { return patches.Load() > 5 })
+	_, err := f.PodCIDRs(t.Context())
+	f.Must(err)
+}
+
+func TestRefusedNodesBackOffAndHoldUpNoTakeover(t *testing.T) {
+	f := podCIDRFixture(t)
+	f.ExpectDenials = true
+	var refusals atomic.Int32
+	f.ThroughProxy().Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if !isPatchOf(r, "refused") {
+			forward.ServeHTTP(w, r)
+			return
+		}
+		refusals.Add(1)
+		http.Error(w, "policy", http.StatusForbidden)
+	})
+	f.Range("one", slash24s, "ipv4: 10.0.0.0/24")
+	f.Join("refused-1", "refused-2", "refused-3", "refused-4")
+	former := f.Start()
+	f.AwaitEvent("refused-1", "Warning", "PodCIDRRefused", "")
+	f.Until("the lease has been renewed for a while", func() bool { return f.Metric(former, "rest_client_requests_total", `method="PUT"`) > 10 })
+	if count := refusals.Load(); count > 20 {
+		t.Errorf("%d patches were refused", count)
+	}
+	former.Kill()
+	f.Join("a")
+	f.Start()
+	f.AwaitPodCIDRs("a", "10.0.0.0/24")
+}
+
 func TestChurnWithFailingPatchesNeverOverlapsOrLeaks(t *testing.T) {
 	f := podCIDRFixture(t)
 	var patches atomic.Int32

@@ -19,7 +19,7 @@ import (
 func TestCommandLineMistakesAreNamed(t *testing.T) {
 	t.Parallel()
 	f := harness.New(t, simulator.AWS)
-	for arg, want := range map[string]string{"--colour": "colour", "--controllers=adress": `unknown controller "adress"`, "--kubeconfig=/no/such/file": "/no/such/file"} {
+	for arg, want := range map[string]string{"--colour": "colour", "--controllers=anchor": `unknown controller "anchor"`, "--kubeconfig=/no/such/file": "/no/such/file"} {
 		output, err := f.Run("mooring", arg)
 		if mustContain(t, output, want); err == nil {
 			t.Errorf("%s was accepted", arg)

@@ -53,7 +53,8 @@ func (r *reloader) Run(ctx context.Context) {
 			return
 		case <-events:
 			readWithin(settleTime / 5)
-		case <-failures:
+		case err := <-failures:
+			klog.FromContext(ctx).V(2).Info("Changes to the rules may have been missed", "err", err)
 			readWithin(settleTime / 5)
 		case <-timer.C:
 			due = time.Time{}

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/flowcontrol"
 
 	"mooring.dev/mooring/internal/cidrrange"
 	"mooring.dev/mooring/internal/kube"
@@ -53,6 +54,10 @@ type podCIDRController struct {
 	nodeQueue    *controller.Queue[nodeKey]
 	rangeJob     *controller.Job
 	blocks       allocator.Allocator[types.UID]
+	// refusals outlast the queue's backoff, which a node loses whenever it has to wait for a block.
+	refusals *flowcontrol.Backoff
+	// fenced is takeOver's own.
+	fenced sync.Map
 
 	// mu makes one step of choosing a range and taking a block from it, so that
 	// no block comes from a range which has just been found unused.
@@ -75,7 +80,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 	registerMetrics()
 	env.Term.InheritDoubt()
 	c := &podCIDRController{
-		Env: env, Config: config, nodes: env.Nodes(),
+		Env: env, Config: config, nodes: env.Nodes(), refusals: flowcontrol.NewBackOff(time.Second, time.Minute),
 		clusterCIDRs: kube.Share(env.Caches, "clustercidrs.networking.x-k8s.io", func() cache.TypedSharedIndexInformer[*networkingv1.ClusterCIDR] {
 			return informers.NewTypedClusterCIDRInformer(env.Mooring, 0, nil)
 		}),

@@ -25,6 +25,10 @@ func (c *podCIDRController) syncNode(ctx context.Context, key nodeKey) error {
 		c.forget(key)
 		return nil
 	}
+	if id := string(key.UID); c.refusals.IsInBackOffSinceUpdate(id, time.Now()) {
+		c.nodeQueue.AddAfter(key, c.refusals.Get(id)/2)
+		return nil
+	}
 	blocks := c.reserve(node)
 	if blocks == nil {
 		return nil
@@ -44,7 +48,8 @@ func (c *podCIDRController) syncNode(ctx context.Context, key nodeKey) error {
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
-	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+	if rejected(err) {
+		c.refusals.Next(string(key.UID), time.Now())
 		c.Events.Eventf(node, corev1.EventTypeWarning, "PodCIDRRefused", "No pod CIDR: %v", err)
 	}
 	return err
@@ -112,7 +117,15 @@ func (c *podCIDRController) settle(node *corev1.Node, err error) {
 // refused reports whether the API server has said that it did not apply a write.
 func refused(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
-	return ok && status.Status().Code >= http.StatusBadRequest && status.Status().Code < http.StatusInternalServerError
+	return ok && slices.Contains([]int32{
+		http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound,
+		http.StatusConflict, http.StatusUnprocessableEntity, http.StatusTooManyRequests,
+	}, status.Status().Code)
+}
+
+// rejected reports whether admission or RBAC forbids the write, so that a quick retry is pointless.
+func rejected(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
 // cancel needs c.mu.
@@ -146,6 +159,7 @@ func (c *podCIDRController) occupy(node *corev1.Node) {
 func (c *podCIDRController) forget(key nodeKey) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.refusals.DeleteEntry(string(key.UID))
 	delete(c.unanswered, key.UID)
 	delete(c.waiting, key)
 	if c.blocks.Release(key.UID) {

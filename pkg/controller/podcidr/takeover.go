@@ -29,7 +29,7 @@ func (c *podCIDRController) takeOver(ctx context.Context) error {
 	var fences errgroup.Group
 	fences.SetLimit(c.Workers)
 	for _, node := range c.nodes.List() {
-		if len(node.Spec.PodCIDRs) == 0 {
+		if _, done := c.fenced.Load(node.UID); !done && len(node.Spec.PodCIDRs) == 0 {
 			fences.Go(func() error { return c.fence(ctx, node) })
 		}
 	}
@@ -46,11 +46,12 @@ func (c *podCIDRController) fence(ctx context.Context, node *corev1.Node) error 
 	next := node.DeepCopy()
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, fenceAnnotation, time.Now().UTC().Format(time.RFC3339Nano))
 	err := c.nodes.Patch(ctx, node, next)
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+	if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		c.fenced.Store(node.UID, true)
 		return nil
 	}
-	if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-		// Admission refuses changes to this node, so it refuses the former leader's too.
+	if rejected(err) {
+		// What refuses us this node refuses the former leader too, and must not hold up the others.
 		c.Events.Eventf(node, corev1.EventTypeWarning, "PodCIDRRefused", "No pod CIDR: %v", err)
 		return nil
 	}

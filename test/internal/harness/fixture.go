@@ -230,7 +230,7 @@ func (f *Fixture) Run(program string, args ...string) (output string, err error)
 	env, err := f.Cloud.Env(f.TB.TempDir(), "user")
 	f.Must(err)
 	command := exec.CommandContext(f.TB.Context(), Program(program), args...)
-	command.Env = append(env, "KUBECONFIG="+f.Kubeconfig, "HOME="+f.TB.TempDir())
+	command.Env = slices.Concat(env, []string{"KUBECONFIG=" + f.Kubeconfig, "HOME=" + f.TB.TempDir()})
 	text, err := command.CombinedOutput()
 	return string(text), err
 }

@@ -57,20 +57,21 @@ func build() (err error) {
 
 // BuildArgs begin a go command that builds as the tests were built.
 func BuildArgs(output string) []string {
-	args := []string{"build", "-tags=grpcnotrace", "-ldflags=-s -w", "-o", output}
+	args := []string{"build", "-ldflags=-s -w", "-o", output}
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
+		return append(args, "-race")
 	}
-	return args
+	// Benchmarks measure what the Makefile builds.
+	return append(args, "-tags=grpcnotrace")
 }
 
 // Program is the path of one of Mooring's programs.
 func Program(name string) string { return filepath.Join(workDir, name) }
 
 // NewPlane starts a control plane that ends with the test, with nothing installed.
-func NewPlane(tb testing.TB, apiserverArgs ...string) *sandbox.ControlPlane {
+func NewPlane(tb testing.TB) *sandbox.ControlPlane {
 	tb.Helper()
-	plane, err := sandbox.StartControlPlane(tb.Context(), tb.TempDir(), apiserverArgs...)
+	plane, err := sandbox.StartControlPlane(tb.Context(), tb.TempDir())
 	Must(tb, err)
 	tb.Cleanup(plane.Stop)
 	return plane
