@@ -37,7 +37,7 @@ func (r *Rules) Derive(node *corev1.Node, adopt bool) Outcome {
 	// Starting from the labels that others set, nothing outlives its cause.
 	var owned, clashes []string
 	for _, key := range Owned(node) {
-		if prefix, _, _ := strings.Cut(key, "/"); r.broken.Has(key) || r.broken.Has(prefix) {
+		if r.isBroken(key) {
 			owned = append(owned, key)
 		} else {
 			delete(next.Labels, key)

@@ -122,12 +122,25 @@ func (f *Folder) Equal(other *Folder) bool {
 	return f != nil && other != nil && maps.Equal(f.Files, other.Files)
 }
 
-// Lacks reports whether a file of the earlier folder is gone or emptied, as it also is in the middle of a save.
+// Lacks reports whether a file of the earlier folder has changed other than by growing, as it also has in the middle of a save.
 func (f *Folder) Lacks(earlier *Folder) bool {
 	for key, file := range earlier.Files {
-		if file != (File{}) && f.Files[key] == (File{}) {
+		if now, ok := f.Files[key]; !ok || !strings.HasPrefix(now.Text, file.Text) {
 			return true
 		}
 	}
 	return false
+}
+
+// Steady returns the folder with a problem in place of each file that differs from the earlier one.
+func (f *Folder) Steady(earlier *Folder) *Folder {
+	steady := &Folder{Files: maps.Clone(f.Files), Dirs: f.Dirs}
+	for _, files := range []map[string]File{f.Files, earlier.Files} {
+		for key := range files {
+			if f.Files[key] != earlier.Files[key] {
+				steady.Files[key] = File{Problem: "it keeps changing"}
+			}
+		}
+	}
+	return steady
 }

@@ -2,6 +2,7 @@ package labelrules
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -41,8 +42,8 @@ func (p Problem) String() string {
 type rule struct {
 	key       string
 	selectors []labels.Selector
-	// reads has the first line on which the rule tests each key.
-	reads map[string]int
+	// reads has the first line on which the rule tests each key, and negates the first that its absence satisfies.
+	reads, negates map[string]int
 }
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
@@ -58,21 +59,48 @@ func (f *Folder) Parse() *Rules {
 	}
 	r.refuseCycles(parsed)
 
-	placed := r.broken.Clone()
+	r.order(parsed)
+	return r
+}
+
+// order puts each rule after those that it reads. It refuses a rule that tests
+// for the absence of a label which may be absent for the wrong reason.
+func (r *Rules) order(parsed map[string]*rule) {
+	// doubt says, for a key, why its absence proves nothing.
+	doubt, placed := map[string]string{}, sets.New[string]()
 	var place func(key string)
 	place = func(key string) {
-		if rule := parsed[key]; rule != nil && !placed.Has(key) {
+		switch rule := parsed[key]; {
+		case placed.Has(key):
+		case isAddressLabel(key):
+			doubt[key] = "it follows the node's address, and a pool that selects on this rule would never settle"
+		case r.isBroken(key):
+			doubt[key] = "it depends on the bad rule " + key
+		case rule != nil:
 			placed.Insert(key)
-			for input := range rule.reads {
+			for _, input := range slices.Sorted(maps.Keys(rule.reads)) {
 				place(input)
+				doubt[key] = cmp.Or(doubt[key], doubt[input])
+				if line := rule.negates[input]; line > 0 && doubt[input] != "" {
+					r.refuse(key, line, fmt.Sprintf("cannot match on the absence of %s: %s", input, doubt[input]))
+					return
+				}
 			}
 			r.ordered = append(r.ordered, rule)
 		}
 	}
-	for key := range parsed {
+	for _, key := range slices.Sorted(maps.Keys(parsed)) {
 		place(key)
 	}
-	return r
+}
+
+func isAddressLabel(key string) bool {
+	return strings.HasPrefix(key, "mooring.dev/") || strings.HasPrefix(key, "tag.mooring.dev/")
+}
+
+func (r *Rules) isBroken(key string) bool {
+	prefix, _, _ := strings.Cut(key, "/")
+	return r.broken.Has(key) || r.broken.Has(prefix)
 }
 
 // Len counts the rules that work.
@@ -85,22 +113,25 @@ func (r *Rules) refuse(key string, line int, message string) {
 
 // parseFile stops at the first fault, so that a file which is no rule at all makes one problem.
 func (r *Rules) parseFile(key string, file File) *rule {
-	prefix, _, _ := strings.Cut(key, "/")
 	switch faults := content.IsLabelKey(key); {
 	case file.Problem != "":
 		r.refuse(key, 0, file.Problem)
 	case len(faults) > 0:
 		r.refuse(key, 0, "the file's path is not a label's key: "+faults[0])
-	case prefix == "mooring.dev" || prefix == "tag.mooring.dev":
-		r.refuse(key, 0, "labels under "+prefix+" belong to the address controller")
+	case isAddressLabel(key):
+		r.refuse(key, 0, "labels under this prefix belong to the address controller")
 	}
-	parsed := &rule{key: key, reads: map[string]int{}}
+	parsed := &rule{key: key, reads: map[string]int{}, negates: map[string]int{}}
 	for i, line := range strings.Split(lineEnds.Replace(file.Text), "\n") {
 		line, _, _ = strings.Cut(line, "#")
 		if line = strings.Join(strings.Fields(line), " "); line == "" || r.broken.Has(key) {
 			continue
 		}
 		selector, err := labels.Parse(line)
+		if strings.ContainsRune(line, 0) {
+			// The parser takes NUL for the end, and an empty selector matches every node.
+			err = errors.New("it holds a NUL byte")
+		}
 		if err != nil {
 			r.refuse(key, i+1, fmt.Sprintf("%.80q is not a label selector: %.300s", line, err))
 			break
@@ -109,6 +140,9 @@ func (r *Rules) parseFile(key string, file File) *rule {
 		requirements, _ := selector.Requirements()
 		for _, requirement := range requirements {
 			parsed.reads[requirement.Key()] = cmp.Or(parsed.reads[requirement.Key()], i+1)
+			if requirement.Matches(labels.Set{}) {
+				parsed.negates[requirement.Key()] = cmp.Or(parsed.negates[requirement.Key()], i+1)
+			}
 		}
 	}
 	return parsed

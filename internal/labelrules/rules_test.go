@@ -99,19 +99,21 @@ func TestProblemsNameFileAndLine(t *testing.T) {
 	dir := write(t, files{
 		"good": "a", "syntax": "a\r\n\r\nb in c", "My Rule": "a", "a/b/c": "a", "mooring.dev/address": "a", "huge": strings.Repeat("a\n", maxFileSize),
 		"p": "other\nq", "q": "r", "r": "p", "self": "!self", "after": "p",
+		"zeros": "a\n\x00\x00", "unsure": "a\nafter!=true", "has-ip": "mooring.dev/pool", "wants-ip": "a,!has-ip",
 	})
 	must(t, os.Symlink("nowhere", filepath.Join(dir, "dangling")))
 	must(t, syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
 	rules := load(t, dir)
 	for _, want := range []string{
 		`syntax:3: "b in c" is not a label selector`, "My Rule: the file's path", "a/b: a label's key has at most one slash", "mooring.dev/address: labels under",
+		`zeros:2: "\x00\x00" is not`, "unsure:2: cannot match on the absence of after: it depends on the bad rule p", "wants-ip:1: cannot match on the absence of has-ip",
 		"huge: larger than 256 KiB", "p:2: rules build on each other in a cycle: p -> q -> r -> p", "self -> self", "dangling: no such file", "pipe: not a regular file",
 	} {
 		if !strings.Contains(fmt.Sprint(rules.Problems), want) {
 			t.Errorf("%q is missing from %v", want, rules.Problems)
 		}
 	}
-	if rules.Len() != 2 {
+	if rules.Len() != 3 {
 		t.Errorf("%d rules work", rules.Len())
 	}
 }

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -137,6 +139,17 @@ func TestBadRuleIsReportedAndTheOthersCarryOn(t *testing.T) {
 	if got := f.Metric(replica, "mooring_label_rule_errors"); got != 0 {
 		t.Errorf("the metric is still %v", got)
 	}
+}
+
+func TestFileThatKeepsChangingHoldsUpNoOther(t *testing.T) {
+	f := newLabelFixture(t)
+	f.rule("x", "role")
+	f.Join("a")
+	replica := f.Start()
+	f.Until("the steady rule applies", func() bool {
+		f.rule("restless", fmt.Sprint("# ", time.Now()))
+		return f.Node("a").Labels["x"] == "true" && strings.Contains(replica.Log(), "it keeps changing")
+	})
 }
 
 func TestClashKeepsThePersonsValueAndNeverFlaps(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// A change counts once it has stood for a moment. One that takes a rule away must
+	// A change counts once it has stood for a moment. One that takes text away must
 	// stand for longer: it may be half of a save, or the start of the whole folder's removal.
 	settleTime, removalSettleTime = 100 * time.Millisecond, 500 * time.Millisecond
 	// pollPeriod catches what notifications miss: a replaced folder, a link's target, a network mount.
@@ -28,7 +28,10 @@ type reloader struct {
 	// pending has been read as it is since pendingSince, and is not applied yet.
 	applied, pending *labelrules.Folder
 	pendingSince     time.Time
-	failing          bool
+	// restless is how the folder was at restlessSince, if it has not stood still since.
+	restlessSince time.Time
+	restless      *labelrules.Folder
+	failing       bool
 }
 
 // Run returns when ctx ends.
@@ -86,6 +89,9 @@ func (r *reloader) reload(ctx context.Context, watch func(dir string) error) tim
 		return pollPeriod
 	}
 
+	if r.pending == nil {
+		r.restless, r.restlessSince = folder, time.Now()
+	}
 	if !folder.Equal(r.pending) {
 		r.pending, r.pendingSince = folder, time.Now()
 	}
@@ -94,9 +100,22 @@ func (r *reloader) reload(ctx context.Context, watch func(dir string) error) tim
 		settle = removalSettleTime
 	}
 	if left := settle - time.Since(r.pendingSince); left > 0 {
+		// One file that never stands still must not hold up the others.
+		if time.Since(r.restlessSince) > pollPeriod {
+			r.publish(logger, folder.Steady(r.restless))
+			r.restless, r.restlessSince = folder, time.Now()
+		}
 		return left
 	}
+	r.pending = nil
+	r.publish(logger, folder)
+	return pollPeriod
+}
 
+func (r *reloader) publish(logger klog.Logger, folder *labelrules.Folder) {
+	if folder.Equal(r.applied) {
+		return
+	}
 	rules := folder.Parse()
 	workingRules.Set(float64(rules.Len()))
 	ruleErrors.Reset()
@@ -105,7 +124,6 @@ func (r *reloader) reload(ctx context.Context, watch func(dir string) error) tim
 		ruleErrors.WithLabelValues(strings.ToValidUTF8(problem.File, "?"), strconv.Itoa(problem.Line)).Set(1)
 	}
 	logger.Info("Loaded the rules", "dir", r.dir, "rules", rules.Len(), "bad", len(rules.Problems))
-	r.applied, r.pending = folder, nil
+	r.applied = folder
 	r.apply(rules)
-	return pollPeriod
 }
