@@ -47,6 +47,8 @@ func (m *manager) connect(ctx context.Context) error {
 		return fmt.Errorf("loading the kubeconfig: %w", err)
 	}
 	base.QPS, base.Burst, base.UserAgent = o.Kubernetes.QPS, o.Kubernetes.Burst, "mooring/"+version.String()
+	// Inside a cluster, compressing a list of Nodes costs more than sending it.
+	base.DisableCompression = true
 
 	if o.LeaderElection.Enabled.On && !o.DryRun.On {
 		if err := m.joinElection(rest.CopyConfig(base), loader); err != nil {

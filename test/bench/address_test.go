@@ -31,7 +31,7 @@ func idlePool(f *harness.Fixture, addresses int, spec ...string) *sandbox.Replic
 }
 
 func BenchmarkNodesJoinAtOnce(b *testing.B) {
-	var small usage
+	used := map[int]usage{}
 	for _, c := range []struct {
 		nodes int
 		goal  float64
@@ -42,6 +42,9 @@ func BenchmarkNodesJoinAtOnce(b *testing.B) {
 			nodes, served := newNodes(f, "node", c.nodes, sip), watchNodes(b, f, hasAddress)
 			calls, start := len(f.Cloud.Calls()), time.Now()
 			register(b, f, nodes)
+			// The first 50 go in one burst, which costs far less than a node for which the process must wake up.
+			f.Until("the burst is over", func() bool { return served.count() >= 55 })
+			paced, beforePaced := c.nodes-served.count(), usageOf(b, replica.Process)
 			took := served.await(nodes...).Sub(start)
 
 			// AssociateAddress allows a burst of 50, then 5 a second.
@@ -52,14 +55,17 @@ func BenchmarkNodesJoinAtOnce(b *testing.B) {
 			u := usageOf(b, replica.Process)
 			b.ReportMetric(u.cpu.Seconds(), "cpu-s")
 			b.ReportMetric(u.peakMiB, "peak-MiB")
-			if c.nodes == 100 {
-				small = u
-			} else if small.cpu > 0 {
-				atMost(b, u.cpu.Seconds()/small.cpu.Seconds(), 10, "x-cpu-of-100")
-				atMost(b, u.peakMiB/small.peakMiB, 10, "x-memory-of-100")
-			}
+			pace := (u.cpu - beforePaced.cpu) / time.Duration(paced)
+			b.ReportMetric(milliseconds(pace), "cpu-ms/paced-node")
+			used[c.nodes] = u
 		})
 	}
+	// Apart, because a benchmark that fails prints no figures.
+	b.Run("growth", func(b *testing.B) {
+		b.ReportMetric(0, "ns/op")
+		atMost(b, used[1000].cpu.Seconds()/used[100].cpu.Seconds(), 10, "x-cpu")
+		atMost(b, used[1000].peakMiB/used[100].peakMiB, 10, "x-memory")
+	})
 }
 
 func BenchmarkOneNodeJoins(b *testing.B) {

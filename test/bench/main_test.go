@@ -126,6 +126,12 @@ func watchNodes(b *testing.B, f *harness.Fixture, holds func(*corev1.Node) bool)
 	return s
 }
 
+func (s *sightings) count() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.at)
+}
+
 // await returns when the last of the nodes was seen, once all have been.
 func (s *sightings) await(nodes ...*corev1.Node) (last time.Time) {
 	s.f.Until("every node is served", func() bool {

@@ -30,7 +30,8 @@ type contender func(b *testing.B, f *harness.Fixture, nodes []*corev1.Node) *san
 
 func mooring(env string, args ...string) contender {
 	return func(_ *testing.B, f *harness.Fixture, _ []*corev1.Node) *sandbox.Process {
-		return f.Spawn(append(args, "--controllers=podcidr"), env).Process
+		// With the same credentials as the others, which RBAC and API fairness let straight through.
+		return f.Spawn(append(args, "--controllers=podcidr", "--kubeconfig="+f.Kubeconfig), env).Process
 	}
 }
 
@@ -94,8 +95,7 @@ func BenchmarkPodCIDRs(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(ours.seconds/floor.seconds, "x-floor")
 			b.ReportMetric(floor.seconds/peer.seconds, "floor-x-kcm")
-			// Where the API server is the ceiling, no client can be much faster than the floor.
-			atMost(b, ours.seconds/peer.seconds, max(0.8, 1.25*floor.seconds/peer.seconds), "x-kcm-time")
+			atMost(b, ours.seconds/peer.seconds, 0.8, "x-kcm-time")
 			atMost(b, ours.peakMiB/peer.peakMiB, 0.5, "x-kcm-memory")
 		})
 	}

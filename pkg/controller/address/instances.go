@@ -20,6 +20,8 @@ const (
 	// maxLookAge is how old the look at an instance may be when its address is
 	// changed. EC2 would replace an address attached in the meantime without a word.
 	maxLookAge = 2 * time.Second
+	// refreshBatch is twice what EC2's rate limit lets through before a look is too old again.
+	refreshBatch = 20
 	// surveyBatch lets the first nodes of a large cluster be served before the last are looked at.
 	surveyBatch = 200
 	// An instance that could not be looked at is left out of surveys for a time that doubles between these.
@@ -41,15 +43,15 @@ type instances struct {
 	changedAt map[cloud.InstanceID]time.Time
 	// outdated are to be part of the next survey.
 	outdated sets.Set[cloud.InstanceID]
-	// inLine are about to be changed, and so share each refresh.
-	inLine sets.Set[cloud.InstanceID]
+	// inLine wait for the rate limit, in this order. The first of them share each refresh.
+	inLine []cloud.InstanceID
 }
 
 func newInstances(provider cloud.Addresses, clock clock.PassiveClock) *instances {
 	return &instances{
 		cloud: provider, clock: clock, backoff: flowcontrol.NewBackOff(surveyRetry, maxSurveyRetry),
 		sightings: map[cloud.InstanceID]addressplan.Sighting{}, changedAt: map[cloud.InstanceID]time.Time{},
-		outdated: sets.New[cloud.InstanceID](), inLine: sets.New[cloud.InstanceID](),
+		outdated: sets.New[cloud.InstanceID](),
 	}
 }
 
@@ -87,7 +89,7 @@ func (in *instances) recent(ctx context.Context, id cloud.InstanceID, maxAge tim
 	}
 	in.mu.Lock()
 	_, seen := in.sightings[id]
-	shared := seen && in.inLine.Has(id) && in.cloud.Traits().LooksInBatches
+	shared := seen && slices.Contains(in.inLine, id) && in.cloud.Traits().LooksInBatches
 	in.mu.Unlock()
 
 	ids := sets.New(id)
@@ -98,7 +100,7 @@ func (in *instances) recent(ctx context.Context, id cloud.InstanceID, maxAge tim
 			return instance, nil
 		}
 		in.mu.Lock()
-		ids = ids.Union(in.inLine)
+		ids.Insert(in.inLine[:min(len(in.inLine), refreshBatch)]...)
 		in.mu.Unlock()
 	}
 	found, err := in.look(ctx, ids.UnsortedList()...)
@@ -116,11 +118,11 @@ func (in *instances) cached(id cloud.InstanceID, maxAge time.Duration) (cloud.In
 func (in *instances) joinLine(id cloud.InstanceID) (leave func()) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.inLine.Insert(id)
+	in.inLine = append(in.inLine, id)
 	return func() {
 		in.mu.Lock()
 		defer in.mu.Unlock()
-		in.inLine.Delete(id)
+		in.inLine = slices.DeleteFunc(in.inLine, func(other cloud.InstanceID) bool { return other == id })
 	}
 }
 
