@@ -27,12 +27,13 @@ sandbox: build
 	bin/mooring-sandbox --cloud $(CLOUD)
 
 # One package at a time: each end-to-end package runs its own control planes.
+# Uncached, because Go does not know of the programs that those tests build.
 test:
 	@command -v micromamba >/dev/null || echo "micromamba is missing: the contract suites run against our simulator, and leave out moto."
-	go test -race -p 1 -parallel 3 -timeout 40m $$(command -v micromamba >/dev/null && echo -tags moto) ./...
+	go test -race -count 1 -p 1 -parallel 3 -timeout 40m $$(command -v micromamba >/dev/null && echo -tags moto) ./...
 
 soak:
-	go test -v -run TestCampaign -parallel 4 -timeout 0 ./test/campaign -seeds $(SEEDS) -first-seed $(FIRST_SEED)
+	go test -v -count 1 -run TestCampaign -parallel 4 -timeout 0 ./test/campaign -seeds $(SEEDS) -first-seed $(FIRST_SEED)
 
 bench:
 	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 90m -p 1 ./...
