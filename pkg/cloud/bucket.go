@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -26,6 +27,7 @@ func Urgently(ctx context.Context) context.Context {
 type bucket struct {
 	limiter *rate.Limiter
 	line    chan struct{}
+	waiting atomic.Int32
 }
 
 func newBucket(limit Limit) *bucket {
@@ -36,6 +38,8 @@ func (b *bucket) wait(ctx context.Context) error {
 	if ctx.Value(urgentKey{}) != nil {
 		return b.limiter.Wait(ctx)
 	}
+	b.waiting.Add(1)
+	defer b.waiting.Add(-1)
 	select {
 	case b.line <- struct{}{}:
 		defer func() { <-b.line }()
@@ -43,7 +47,7 @@ func (b *bucket) wait(ctx context.Context) error {
 		return ctx.Err()
 	}
 	for !b.limiter.Allow() {
-		seconds := (1 - b.limiter.Tokens()) / float64(b.limiter.Limit())
+		seconds := (b.group() - b.limiter.Tokens()) / float64(b.limiter.Limit())
 		select {
 		case <-time.After(time.Duration(seconds * float64(time.Second))):
 		case <-ctx.Done():
@@ -51,4 +55,11 @@ func (b *bucket) wait(ctx context.Context) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// group is how many tokens to sleep for. A long line moves in groups of up to a
+// second's worth: calls made together take half the CPU of calls that each wake
+// the process, the last in line is served no later, and an urgent caller mostly finds a token.
+func (b *bucket) group() float64 {
+	return float64(max(1, min(int(b.waiting.Load())/8, int(b.limiter.Limit()), b.limiter.Burst()/2)))
 }

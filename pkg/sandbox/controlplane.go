@@ -152,6 +152,9 @@ func (p *ControlPlane) StartAPIServer(ctx context.Context) (err error) {
 	})
 }
 
+// APIServer is the running kube-apiserver.
+func (p *ControlPlane) APIServer() *Process { return p.apiserver }
+
 // KillAPIServer begins an outage.
 func (p *ControlPlane) KillAPIServer() { p.apiserver.Kill() }
 

@@ -67,11 +67,12 @@ func allocate(b *testing.B, name string, run contender) (a allocation) {
 		register(b, f, nodes)
 		// Counting in etcd spares the two cores a second watch.
 		writes := f.CountWrites(b.Context(), "/registry/minions/")
-		start := time.Now()
+		start, server := time.Now(), usageOf(b, f.APIServer()).cpu
 		process := run(b, f, nodes)
 		f.Until("every node is written", func() bool { return writes() >= waitingNodes })
 		a.seconds = time.Since(start).Seconds()
 		b.ReportMetric(a.seconds, "s")
+		b.ReportMetric((usageOf(b, f.APIServer()).cpu - server).Seconds(), "apiserver-cpu-s")
 		if process != nil {
 			a.usage = usageOf(b, process)
 			b.ReportMetric(a.cpu.Seconds(), "cpu-s")
