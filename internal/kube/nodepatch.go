@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// nodePatch is a JSON merge patch of the fields that Mooring writes.
+// nodePatch is a merge patch of the fields that Mooring writes.
 type nodePatch struct {
 	Metadata struct {
 		ResourceVersion string             `json:"resourceVersion"`
