@@ -36,7 +36,7 @@ type step struct {
 }
 
 func (w *world) demo(ctx context.Context) error {
-	steps := append(w.addressStory(), w.podCIDRStep(), w.labelStep())
+	steps := append(w.addressStory(), w.podCIDRStep(), w.labelStep(), w.dnsStep())
 	for i, s := range steps {
 		fmt.Printf("\n%d. %s\n", i+1, s.title)
 		start := time.Now()

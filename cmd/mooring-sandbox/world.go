@@ -37,6 +37,8 @@ type world struct {
 	*sandbox.Cluster
 	dir  string
 	args []string
+	// zone is the ID of the simulated zone example.com.
+	zone string
 	// undo is what stop does, last first.
 	undo []func()
 }
@@ -74,6 +76,7 @@ func startWorld(ctx context.Context, o options, mooringArgs []string) (_ *world,
 		return nil, err
 	}
 	w.undo = append(w.undo, cloud.Stop)
+	w.zone = cloud.AddZone("example.com", false)
 	if w.Cluster, err = sandbox.NewCluster(ctx, plane, cloud, program, w.dir, "mooring"); err != nil {
 		return nil, err
 	}
@@ -105,7 +108,7 @@ func findMooring(path string) (string, error) {
 func (w *world) startReplicas(ctx context.Context) error {
 	running := slices.DeleteFunc(w.Replicas(), func(r *sandbox.Replica) bool { return r.Exited() != nil })
 	for range replicas - len(running) {
-		replica, err := w.StartReplica(w.args, "MOORING_CONTROLLERS=*", "MOORING_LABEL_DIR="+w.labelDir())
+		replica, err := w.StartReplica(w.args, "MOORING_CONTROLLERS=*", "MOORING_LABEL_DIR="+w.labelDir(), "MOORING_DNS_ZONE="+w.zone)
 		if err != nil {
 			return err
 		}

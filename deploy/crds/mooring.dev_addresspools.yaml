@@ -105,6 +105,26 @@ spec:
                 - Retain
                 - Detach
                 type: string
+              dns:
+                description: DNS has the dns controller publish the addresses of the
+                  holders that are Ready and not leaving.
+                properties:
+                  hostnames:
+                    description: Hostnames each get an A record.
+                    items:
+                      maxLength: 1000
+                      type: string
+                    maxItems: 1000
+                    type: array
+                  ttlSeconds:
+                    default: 60
+                    description: TTLSeconds is how long resolvers may keep an answer.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                required:
+                - hostnames
+                type: object
               failover:
                 description: Failover moves addresses off holders that are not Ready.
                   Off unless set.

@@ -7,4 +7,5 @@ resources:
   - rbac-address.yaml
   - rbac-podcidr.yaml
   - rbac-label.yaml
+  - rbac-dns.yaml
   - deployment.yaml

@@ -16,7 +16,18 @@ import (
 // Caches are the informers that the enabled controllers asked for, one for each resource.
 type Caches struct {
 	entries []*Entry
+	// need is that of the caches which are being asked for.
+	need need
 }
+
+// need is how much a cache's absence matters to readiness.
+type need int
+
+const (
+	required need = iota
+	ifServed
+	ifPossible
+)
 
 // Entry is one resource's cache.
 type Entry struct {
@@ -28,35 +39,39 @@ type Entry struct {
 		Synced() bool
 	}
 	failure atomic.Pointer[error]
-	// required is false if every controller that uses the cache can do without it.
-	required bool
+	// need is that of the controller which can least do without the cache.
+	need     need
 	unserved *atomic.Bool
 }
 
 // Share returns the cache of a resource, and builds its informer on first use.
 func Share[T Object](caches *Caches, resource string, build func() cache.TypedSharedIndexInformer[T]) *Cache[T] {
-	return share(caches, resource, true, build)
-}
-
-// ShareIfServed is Share for a resource that the API server may lack. See Cache.Unserved.
-func ShareIfServed[T Object](caches *Caches, resource string, build func() cache.TypedSharedIndexInformer[T]) *Cache[T] {
-	return share(caches, resource, false, build)
-}
-
-func share[T Object](caches *Caches, resource string, required bool, build func() cache.TypedSharedIndexInformer[T]) *Cache[T] {
 	for _, entry := range caches.entries {
 		if shared, ok := entry.cache.(*Cache[T]); ok && entry.Resource == resource {
-			entry.required = entry.required || required
+			entry.need = min(entry.need, caches.need)
 			return shared
 		}
 	}
 	informer := build()
 	shared := NewCache(informer)
-	entry := &Entry{Resource: resource, cache: shared, required: required, unserved: &shared.unserved}
+	entry := &Entry{Resource: resource, cache: shared, need: caches.need, unserved: &shared.unserved}
 	// It fails only on an informer that has started.
 	utilruntime.Must(informer.SetWatchErrorHandlerWithContext(entry.explain))
 	caches.entries = append(caches.entries, entry)
 	return shared
+}
+
+// IfServed lets the API server lack the resources that ask shares. See Cache.Unserved.
+func (c *Caches) IfServed(ask func()) { c.with(ifServed, ask) }
+
+// IfPossible keeps the process ready although the resources that ask shares are missing or forbidden.
+func (c *Caches) IfPossible(ask func()) { c.with(ifPossible, ask) }
+
+func (c *Caches) with(n need, ask func()) {
+	before := c.need
+	c.need = max(before, n)
+	ask()
+	c.need = before
 }
 
 // Entries returns every cache.
@@ -73,10 +88,12 @@ func (c *Caches) Run(ctx context.Context) {
 
 // Check returns nil once the cache has synced, and until then what stands in the way.
 func (e *Entry) Check() error {
-	if e.cache.Synced() || (!e.required && e.unserved.Load()) {
+	if e.cache.Synced() || (e.need != required && e.unserved.Load()) {
 		return nil
 	}
-	if failure := e.failure.Load(); failure != nil {
+	if failure := e.failure.Load(); failure != nil && e.need == ifPossible && apierrors.IsForbidden(*failure) {
+		return nil
+	} else if failure != nil {
 		return *failure
 	}
 	return errors.New("the cache has not synced yet")
@@ -85,7 +102,7 @@ func (e *Entry) Check() error {
 func (e *Entry) explain(ctx context.Context, reflector *cache.Reflector, err error) {
 	e.unserved.Store(apierrors.IsNotFound(err))
 	switch {
-	case apierrors.IsNotFound(err) && !e.required:
+	case apierrors.IsNotFound(err) && e.need == ifServed:
 		klog.FromContext(ctx).V(4).Info("An optional resource is not served", "resource", e.Resource)
 	case apierrors.IsNotFound(err):
 		err = fmt.Errorf("the CRD %s is not installed: apply deploy/crds", e.Resource)

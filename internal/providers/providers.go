@@ -23,8 +23,23 @@ func Addresses(ctx context.Context, config Config) (cloud.Addresses, error) {
 	case "aws":
 		return aws.NewAddresses(ctx, config.Region, config.Caller)
 	case "gcp":
-		return gcp.NewAddresses(ctx, gcp.Config{Project: config.GCPProject, Region: config.Region, Endpoint: config.GCPEndpoint}, config.Caller)
+		return gcp.NewAddresses(ctx, config.gcp(), config.Caller)
 	default:
 		return nil, fmt.Errorf("unknown cloud %q: use aws or gcp", config.Cloud)
 	}
+}
+
+// DNS returns the named provider, route53 or clouddns; if that is empty, the cloud's own.
+func DNS(ctx context.Context, provider string, config Config) (cloud.DNS, error) {
+	if provider == "clouddns" || (provider == "" && config.Cloud == "gcp") {
+		return gcp.NewDNS(ctx, config.gcp(), config.Caller)
+	}
+	if config.Cloud != "aws" {
+		config.Region = ""
+	}
+	return aws.NewDNS(ctx, config.Region, config.Caller)
+}
+
+func (c Config) gcp() gcp.Config {
+	return gcp.Config{Project: c.GCPProject, Region: c.Region, Endpoint: c.GCPEndpoint}
 }

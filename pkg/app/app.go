@@ -46,7 +46,7 @@ func Run(ctx context.Context, options *Options) error {
 		return err
 	}
 	defer logs.FlushLogs()
-	enabled, err := enabledControllers(options.Controllers)
+	enabled, err := enabledControllers(options)
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,13 @@ func Run(ctx context.Context, options *Options) error {
 	}
 	controllers := map[string]controller.Interface{}
 	for _, d := range enabled {
-		if controllers[d.name], err = d.build(ctx, m); err != nil {
+		build := func() { controllers[d.name], err = d.build(ctx, m) }
+		if d.implied {
+			m.env.Caches.IfPossible(build)
+		} else {
+			build()
+		}
+		if err != nil {
 			return fmt.Errorf("the %s controller: %w", d.name, err)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"mooring.dev/mooring/internal/providers"
 	"mooring.dev/mooring/pkg/controller"
 	"mooring.dev/mooring/pkg/controller/address"
+	"mooring.dev/mooring/pkg/controller/dns"
 	"mooring.dev/mooring/pkg/controller/label"
 	"mooring.dev/mooring/pkg/controller/podcidr"
 )
@@ -20,30 +21,49 @@ import (
 type descriptor struct {
 	name  string
 	build func(context.Context, *manager) (controller.Interface, error)
+	// needs, if set, names a setting that the controller cannot run without. An
+	// installation that says * may predate such a controller. So * leaves it out
+	// where the setting is missing, and stays ready without its CRDs and RBAC.
+	needs func(*Options) error
+	// implied is true for such a controller if * alone turned it on.
+	implied bool
 }
 
 var descriptors = []descriptor{
-	{"address", buildAddress},
-	{"podcidr", buildPodCIDR},
-	{"label", buildLabel},
+	{name: "address", build: buildAddress},
+	{name: "podcidr", build: buildPodCIDR},
+	{name: "label", build: buildLabel},
+	{name: "dns", build: buildDNS, needs: needsZone},
 }
 
-func enabledControllers(list List) ([]descriptor, error) {
+func enabledControllers(o *Options) (enabled []descriptor, err error) {
 	var known []string
 	for _, d := range descriptors {
 		known = append(known, d.name)
 	}
 	var words []string
-	for _, word := range list {
+	for _, word := range o.Controllers {
 		word = strings.ToLower(word)
 		if word != "*" && !slices.Contains(known, strings.TrimPrefix(word, "-")) {
 			return nil, fmt.Errorf("--controllers: unknown controller %q; there are %s", word, strings.Join(known, ", "))
 		}
 		words = append(words, word)
 	}
-	enabled := slices.DeleteFunc(slices.Clone(descriptors), func(d descriptor) bool {
-		return slices.Contains(words, "-"+d.name) || (!slices.Contains(words, d.name) && !slices.Contains(words, "*"))
-	})
+	for _, d := range descriptors {
+		named := slices.Contains(words, d.name)
+		if slices.Contains(words, "-"+d.name) || (!named && !slices.Contains(words, "*")) {
+			continue
+		}
+		if d.needs != nil {
+			if err := d.needs(o); err != nil && named {
+				return nil, fmt.Errorf("the %s controller needs %w", d.name, err)
+			} else if err != nil {
+				continue
+			}
+			d.implied = !named
+		}
+		enabled = append(enabled, d)
+	}
 	if len(enabled) == 0 {
 		return nil, errors.New("--controllers turns no controller on; for all but one, write *,-NAME")
 	}
@@ -59,12 +79,9 @@ func buildAddress(ctx context.Context, m *manager) (controller.Interface, error)
 	config := address.Config{
 		Cloud:         provider,
 		ResyncPeriod:  options.ResyncPeriod,
-		LeavingTaints: nodeutil.DefaultLeavingTaints,
+		LeavingTaints: m.leavingTaints(),
 		NodeName:      ownNodeName(),
 		Pool:          options.Pool,
-	}
-	if len(options.LeavingTaints) > 0 {
-		config.LeavingTaints = options.LeavingTaints
 	}
 	return address.New(m.env, config), nil
 }
@@ -79,6 +96,32 @@ func buildLabel(_ context.Context, m *manager) (controller.Interface, error) {
 		return nil, fmt.Errorf("--label-dir: %w", err)
 	}
 	return c, nil
+}
+
+func needsZone(o *Options) error {
+	if len(o.DNS.Zones) == 0 {
+		return errors.New("--dns-zone")
+	}
+	return nil
+}
+
+func buildDNS(ctx context.Context, m *manager) (controller.Interface, error) {
+	options := m.options.DNS
+	provider, err := providers.DNS(ctx, string(options.Provider), m.cloudConfig())
+	if err != nil {
+		return nil, err
+	}
+	return dns.New(m.env, dns.Config{
+		Provider: provider, Zones: options.Zones, ClusterName: strings.TrimSpace(m.options.Kubernetes.ClusterName),
+		ResyncPeriod: options.ResyncPeriod, Adopt: options.Adopt.On, LeavingTaints: m.leavingTaints(), Estafette: options.Estafette,
+	}), nil
+}
+
+func (m *manager) leavingTaints() []string {
+	if keys := m.options.Address.LeavingTaints; len(keys) > 0 {
+		return keys
+	}
+	return nodeutil.DefaultLeavingTaints
 }
 
 func ownNodeName() string { return strings.TrimSpace(os.Getenv("NODE_NAME")) }

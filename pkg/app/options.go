@@ -27,6 +27,7 @@ type Options struct {
 	Address        AddressOptions        `group:"The address controller"`
 	PodCIDR        PodCIDROptions        `group:"The podcidr controller"`
 	Label          LabelOptions          `group:"The label controller"`
+	DNS            DNSOptions            `group:"The dns controller"`
 	LeaderElection LeaderElectionOptions `group:"Leader election"`
 	Logging        LoggingOptions        `group:"Logging"`
 }
@@ -71,6 +72,17 @@ type LabelOptions struct {
 
 	// Adopt takes over labels that another tool left. It has no flag.
 	Adopt bool `no-flag:"yes"`
+}
+
+// DNSOptions are the dns controller's.
+type DNSOptions struct {
+	Provider     Word          `long:"dns-provider" env:"MOORING_DNS_PROVIDER" description:"route53 or clouddns (default: that of --cloud)"`
+	Zones        List          `long:"dns-zone" env:"MOORING_DNS_ZONE" description:"Hosted zone ID or managed zone name; repeat it, or give a comma list"`
+	ResyncPeriod time.Duration `long:"dns-resync-period" env:"MOORING_DNS_RESYNC_PERIOD" default:"5m" description:"How often each zone is listed, to repair changes made by hand"`
+	Adopt        Bool          `long:"dns-adopt" env:"MOORING_DNS_ADOPT" optional:"yes" optional-value:"true" description:"Take over a name that has no owner and already has the wanted values"`
+
+	// Estafette also serves that tool's annotations. It has no flag.
+	Estafette bool `no-flag:"yes"`
 }
 
 // LeaderElectionOptions set up the Lease.
@@ -121,11 +133,17 @@ func (o *Options) Validate() error {
 		check(len(content.IsLabelKey(key)) == 0, "leaving-taints", fmt.Sprintf("taint keys alone, not %q", key))
 	}
 
+	if o.DNS.Provider != "" {
+		oneOf(o.DNS.Provider, "dns-provider", "route53", "clouddns")
+	}
+	check(o.DNS.ResyncPeriod >= 100*time.Millisecond || len(o.DNS.Zones) == 0, "dns-resync-period", "at least 100ms")
+	check(len(o.Kubernetes.ClusterName) <= 253 || len(o.DNS.Zones) == 0, "cluster-name", "at most 253 characters")
+
 	lease := o.LeaderElection
 	// A Lease stores whole seconds, and the rest would be cut off.
 	check(lease.LeaseDuration.Truncate(time.Second) > lease.RenewDeadline, "leader-elect-lease-duration", "longer, in whole seconds, than --leader-elect-renew-deadline")
 	check(lease.RetryPeriod > 0 && lease.RenewDeadline > lease.RetryPeriod*6/5, "leader-elect-renew-deadline", "more than 1.2 times --leader-elect-retry-period")
 
-	_, err := enabledControllers(o.Controllers)
+	_, err := enabledControllers(o)
 	return errors.Join(append(problems, err)...)
 }

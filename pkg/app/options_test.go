@@ -64,6 +64,7 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
+		"--controllers=dns": "needs --dns-zone", "--dns-provider=bind": `"bind"`,
 		"--nope": "nope", "--controllers=address,nope": `"nope"`, "--controllers -address": "turns no controller on",
 		"--dry-run false": "--dry-run=false", "--dry-run=maybe": "neither true nor false", "--cloud=azure": `"azure"`,
 		"--leaving-taints=a=b:NoSchedule": "taint keys alone", "--service-cluster-ip-range=10.96.0.0": "not a CIDR", "--workers=0": "--workers", "--resync-period=30": "resync-period", "--leader-elect-resource-lock=configmaps": "leases",
@@ -71,6 +72,26 @@ func TestMistakesAreNamed(t *testing.T) {
 	} {
 		if _, err := parse(strings.Fields(args)...); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %q in it", args, err, want)
+		}
+	}
+}
+
+func TestStarLeavesOutWhatIsNotSetUp(t *testing.T) {
+	for args, want := range map[string]string{
+		"--controllers=* --cloud=gcp":              "address podcidr label",
+		"--controllers=* --cloud=gcp --dns-zone=a": "address podcidr label dns",
+	} {
+		o, err := parse(strings.Fields(args)...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var names []string
+		enabled, err := enabledControllers(o)
+		for _, d := range enabled {
+			names = append(names, d.name)
+		}
+		if got := strings.Join(names, " "); got != want || err != nil {
+			t.Errorf("%s: got %s, %v", args, got, err)
 		}
 	}
 }

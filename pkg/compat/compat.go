@@ -13,7 +13,7 @@ import (
 	"mooring.dev/mooring/pkg/app"
 )
 
-var tools = []tool{ipassign, nodeIPAMController, autoLabeller}
+var tools = []tool{ipassign, nodeIPAMController, autoLabeller, estafetteDNS}
 
 // tool describes one command line.
 type tool struct {

@@ -56,3 +56,10 @@ func (e *Env) AddressPools() *kube.Cache[*v1alpha1.AddressPool] {
 		return informers.NewTypedAddressPoolInformer(e.Mooring, 0, nil)
 	})
 }
+
+// PublicAddresses returns the shared PublicAddress cache.
+func (e *Env) PublicAddresses() *kube.Cache[*v1alpha1.PublicAddress] {
+	return kube.Share(e.Caches, "publicaddresses.mooring.dev", func() cache.TypedSharedIndexInformer[*v1alpha1.PublicAddress] {
+		return kube.NewInformer(e.Mooring.MooringV1alpha1().PublicAddresses(), &v1alpha1.PublicAddress{}, "", func(a *v1alpha1.PublicAddress) { a.ManagedFields = nil })
+	})
+}

@@ -143,11 +143,8 @@ func (r reply) send(w http.ResponseWriter) {
 func (c *Cloud) receive(r *request) (fault Fault, latency time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.buckets[r.limit.name] == nil {
-		c.buckets[r.limit.name] = rate.NewLimiter(r.limit.perSecond, r.limit.burst)
-	}
 	switch {
-	case !c.buckets[r.limit.name].Allow():
+	case !c.bucket(r.limit).Allow():
 		fault.Effect = Throttle
 	case c.behaviour.Allowed != nil && !slices.Contains(c.behaviour.Allowed, r.Action):
 		fault.Effect = Deny
@@ -157,6 +154,13 @@ func (c *Cloud) receive(r *request) (fault Fault, latency time.Duration) {
 	r.At, r.Throttled = time.Now(), fault.Effect == Throttle
 	c.calls = append(c.calls, r.Call)
 	return fault, c.behaviour.Latency
+}
+
+func (c *Cloud) bucket(l limit) *rate.Limiter {
+	if c.buckets[l.name] == nil {
+		c.buckets[l.name] = rate.NewLimiter(l.perSecond, l.burst)
+	}
+	return c.buckets[l.name]
 }
 
 // strike returns the first fault that applies to the call.

@@ -54,6 +54,10 @@ type Behaviour struct {
 	FailsLate bool
 	// ForgetsRequests: Compute Engine honours a request ID only while its operation runs.
 	ForgetsRequests bool
+	// BareBatchErrors: Route 53 sends InvalidChangeBatch as the root element.
+	BareBatchErrors bool
+	// SetsPerZone raises Route 53's quota.
+	SetsPerZone int
 }
 
 // Cloud is one account in one region, and an http.Handler for its APIs.
@@ -74,6 +78,9 @@ type Cloud struct {
 	instances map[string]*timeline[Instance]
 	addresses map[netip.Addr]*timeline[Address]
 	gce       gceState
+
+	zones         map[string]*zone
+	recordChanges []RecordChange
 }
 
 // New returns an empty cloud. The seed decides its lags and chance faults.
@@ -84,11 +91,14 @@ func New(kind Kind, behaviour Behaviour, seed uint64) *Cloud {
 		buckets:   map[string]*rate.Limiter{},
 		instances: map[string]*timeline[Instance]{},
 		addresses: map[netip.Addr]*timeline[Address]{},
+		zones:     map[string]*zone{},
 	}
 	if kind == AWS {
 		c.mux.HandleFunc("POST /{$}", c.serveEC2)
+		c.routeRoute53()
 	} else {
 		c.routeGCE()
+		c.routeCloudDNS()
 	}
 	return c
 }

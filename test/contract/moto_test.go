@@ -3,8 +3,10 @@
 package contract
 
 import (
+	"crypto/rand"
 	"net"
 	"net/netip"
+	"path"
 	"path/filepath"
 	"testing"
 	"time"
@@ -13,6 +15,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/aws-sdk-go-v2/service/route53"
+	route53types "github.com/aws/aws-sdk-go-v2/service/route53/types"
 
 	"mooring.dev/mooring/internal/providers"
 	"mooring.dev/mooring/pkg/cloud"
@@ -31,7 +35,11 @@ func startMoto(t *testing.T) (aws.Config, providers.Config) {
 	server, err := sandbox.StartProcess(filepath.Join(dir, "moto_server"), []string{"--host", host, "--port", port},
 		[]string{"AWS_EC2_METADATA_DISABLED=true", "MOTO_EC2_LOAD_DEFAULT_AMIS=false"}, filepath.Join(t.TempDir(), "moto.log"))
 	must(t, err)
-	t.Cleanup(server.Kill)
+	t.Cleanup(func() {
+		if server.Kill(); t.Failed() {
+			t.Log(server.Log())
+		}
+	})
 	must(t, sandbox.Await(t.Context(), time.Minute, func() error {
 		connection, err := net.Dial("tcp", address)
 		if err == nil {
@@ -82,5 +90,22 @@ func TestAddressesOnMoto(t *testing.T) {
 			must(t, err)
 		},
 		absent: "aws:///eu-west-1a/i-0fffffffffffffff0",
+	})
+}
+
+func TestDNSOnMoto(t *testing.T) {
+	sdkConfig, providerConfig := startMoto(t)
+	provider, err := providers.DNS(t.Context(), "route53", providerConfig)
+	must(t, err)
+	dnsContract(t, provider, func(name string, private bool) string {
+		in := &route53.CreateHostedZoneInput{Name: &name, CallerReference: new(rand.Text()), HostedZoneConfig: &route53types.HostedZoneConfig{Comment: &name, PrivateZone: private}}
+		if private {
+			vpc, err := ec2.NewFromConfig(sdkConfig).CreateVpc(t.Context(), &ec2.CreateVpcInput{CidrBlock: new("10.0.0.0/16")})
+			must(t, err)
+			in.VPC = &route53types.VPC{VPCId: vpc.Vpc.VpcId, VPCRegion: "eu-west-1"}
+		}
+		out, err := route53.NewFromConfig(sdkConfig).CreateHostedZone(t.Context(), in)
+		must(t, err)
+		return path.Base(*out.HostedZone.Id)
 	})
 }

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
+	route53types "github.com/aws/aws-sdk-go-v2/service/route53/types"
 	"github.com/aws/smithy-go"
 
 	"mooring.dev/mooring/pkg/cloud"
@@ -54,6 +56,9 @@ func translate(err error) error {
 	reply, ok := errors.AsType[smithy.APIError](err)
 	if !ok {
 		return err
+	}
+	if batch, ok := errors.AsType[*route53types.InvalidChangeBatch](err); ok && len(batch.Messages) > 0 {
+		batch.Message = new(strings.Join(batch.Messages, "; "))
 	}
 	status := 0
 	if response, ok := errors.AsType[*awshttp.ResponseError](err); ok {

@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"cloud.google.com/go/auth"
-	"cloud.google.com/go/auth/credentials"
 	"cloud.google.com/go/compute/metadata"
 	"google.golang.org/api/googleapi"
 	"google.golang.org/api/option"
@@ -31,18 +29,18 @@ type Config struct {
 
 // session is what the clients of all services share.
 type session struct {
-	project     string
-	endpoint    string
-	credentials *auth.Credentials
-	caller      *cloud.Caller
+	project  string
+	endpoint string
+	identity *identity
+	caller   *cloud.Caller
 }
 
 func newSession(ctx context.Context, config Config, caller *cloud.Caller) (*session, error) {
-	found, err := credentials.DetectDefault(&credentials.DetectOptions{Scopes: []string{"https://www.googleapis.com/auth/cloud-platform"}})
+	s := &session{project: cmp.Or(config.Project, os.Getenv("GOOGLE_CLOUD_PROJECT")), endpoint: config.Endpoint, identity: &identity{}, caller: caller}
+	found, _, err := s.identity.current()
 	if err != nil {
-		return nil, fmt.Errorf("no Google credentials: use Workload Identity or set GOOGLE_APPLICATION_CREDENTIALS: %w", err)
+		return nil, err
 	}
-	s := &session{project: cmp.Or(config.Project, os.Getenv("GOOGLE_CLOUD_PROJECT")), endpoint: config.Endpoint, credentials: found, caller: caller}
 	if s.project == "" {
 		if s.project, err = found.ProjectID(ctx); s.project == "" {
 			return nil, errors.Join(errors.New("no GCP project: set --gcp-project or GOOGLE_CLOUD_PROJECT"), err)
@@ -53,7 +51,7 @@ func newSession(ctx context.Context, config Config, caller *cloud.Caller) (*sess
 
 // clientOptions are for the service whose URLs begin with path.
 func (s *session) clientOptions(path string) []option.ClientOption {
-	options := []option.ClientOption{option.WithAuthCredentials(s.credentials), option.WithTelemetryDisabled()}
+	options := []option.ClientOption{option.WithHTTPClient(&http.Client{Transport: s.identity})}
 	if s.endpoint != "" {
 		options = append(options, option.WithEndpoint(strings.TrimRight(s.endpoint, "/")+path))
 	}
@@ -84,8 +82,12 @@ func call[Out any](ctx context.Context, s *session, action cloud.Action, guard f
 ) (out *Out, err error) {
 	err = s.caller.Do(ctx, action, guard, func(ctx context.Context) error {
 		// The client would report this like a lost reply, though nothing was sent.
-		if _, err := s.credentials.Token(ctx); err != nil {
-			return fmt.Errorf("%w: no Google access token: %w", cloud.ErrDenied, err)
+		found, _, failure := s.identity.current()
+		if failure == nil {
+			_, failure = found.Token(ctx)
+		}
+		if failure != nil {
+			return fmt.Errorf("%w: no Google access token: %w", cloud.ErrDenied, failure)
 		}
 		out, err = send(ctx)
 		return translate(err)

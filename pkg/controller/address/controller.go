@@ -16,14 +16,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
 	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	informers "mooring.dev/mooring/pkg/client/informers/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller"
 )
@@ -83,11 +81,9 @@ func New(env *controller.Env, config Config) controller.Interface {
 	registerMetrics()
 	c := &addressController{
 		Env: env, Config: config, clock: clock.RealClock{},
-		nodes: env.Nodes(),
-		pools: env.AddressPools(),
-		recordCache: kube.Share(env.Caches, "publicaddresses.mooring.dev", func() cache.TypedSharedIndexInformer[*v1alpha1.PublicAddress] {
-			return informers.NewTypedPublicAddressInformer(env.Mooring, 0, nil)
-		}),
+		nodes:            env.Nodes(),
+		pools:            env.AddressPools(),
+		recordCache:      env.PublicAddresses(),
 		plan:             &addressplan.Plan{},
 		claimed:          map[netip.Addr]*v1alpha1.PublicAddress{},
 		working:          map[netip.Addr]bool{},

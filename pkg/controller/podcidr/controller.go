@@ -84,14 +84,16 @@ func New(env *controller.Env, config Config) controller.Interface {
 		clusterCIDRs: kube.Share(env.Caches, "clustercidrs.networking.x-k8s.io", func() cache.TypedSharedIndexInformer[*networkingv1.ClusterCIDR] {
 			return informers.NewTypedClusterCIDRInformer(env.Mooring, 0, nil)
 		}),
-		// Kubernetes has served these since 1.33.
-		serviceCIDRs: kube.ShareIfServed(env.Caches, "servicecidrs.networking.k8s.io", func() cache.TypedSharedIndexInformer[*corenetworkingv1.ServiceCIDR] {
+		waiting: map[nodeKey]string{}, unanswered: map[types.UID]string{}, noStatusAt: map[types.UID]time.Time{},
+	}
+	// Kubernetes has served these since 1.33.
+	env.Caches.IfServed(func() {
+		c.serviceCIDRs = kube.Share(env.Caches, "servicecidrs.networking.k8s.io", func() cache.TypedSharedIndexInformer[*corenetworkingv1.ServiceCIDR] {
 			return kube.NewInformer(env.Kube.NetworkingV1().ServiceCIDRs(), &corenetworkingv1.ServiceCIDR{}, "", func(s *corenetworkingv1.ServiceCIDR) {
 				*s = corenetworkingv1.ServiceCIDR{ObjectMeta: kube.Identity(&s.ObjectMeta), Spec: s.Spec}
 			})
-		}),
-		waiting: map[nodeKey]string{}, unanswered: map[types.UID]string{}, noStatusAt: map[types.UID]time.Time{},
-	}
+		})
+	})
 	c.nodeQueue = controller.NewQueue("podcidr_nodes", env.Workers, c.syncNode)
 	c.rangeJob = controller.NewJob("podcidr_ranges", c.syncRanges)
 	return c

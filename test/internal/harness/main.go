@@ -115,6 +115,8 @@ var leftovers = []struct {
 	{schema.GroupVersionResource{Group: "networking.x-k8s.io", Version: "v1", Resource: "clustercidrs"}, ""},
 	{schema.GroupVersionResource{Version: "v1", Resource: "nodes"}, ""},
 	{schema.GroupVersionResource{Version: "v1", Resource: "pods"}, "default"},
+	{schema.GroupVersionResource{Version: "v1", Resource: "services"}, "default"},
+	{schema.GroupVersionResource{Group: "networking.k8s.io", Version: "v1", Resource: "ingresses"}, "default"},
 	{schema.GroupVersionResource{Version: "v1", Resource: "events"}, "default"},
 	{schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"}, sandbox.Namespace},
 }

@@ -65,6 +65,20 @@ type AddressPoolSpec struct {
 	// DeletionPolicy says what deleting the pool does to its attachments.
 	// +kubebuilder:default=Retain
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
+	// DNS has the dns controller publish the addresses of the holders that are Ready and not leaving.
+	DNS *PoolDNS `json:"dns,omitempty"`
+}
+
+// PoolDNS says under which names a pool is published.
+type PoolDNS struct {
+	// Hostnames each get an A record.
+	// +kubebuilder:validation:MaxItems=1000
+	// +kubebuilder:validation:items:MaxLength=1000
+	Hostnames []string `json:"hostnames"`
+	// TTLSeconds is how long resolvers may keep an answer.
+	// +kubebuilder:default=60
+	// +kubebuilder:validation:Minimum=1
+	TTLSeconds int32 `json:"ttlSeconds,omitempty"`
 }
 
 // AddressSelector picks reserved addresses. If both fields are given, both must hold.

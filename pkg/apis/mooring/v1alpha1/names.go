@@ -23,6 +23,16 @@ const (
 	PoolFinalizer = "mooring.dev/address-pool"
 )
 
+// Annotations on Services and Ingresses.
+const (
+	// HostnamesAnnotation is a comma list of the names to publish.
+	HostnamesAnnotation = "mooring.dev/hostnames"
+	// TTLAnnotation is their TTL in seconds.
+	TTLAnnotation = "mooring.dev/ttl"
+	// DNSZoneAnnotation chooses among the zones, also on an AddressPool: a comma list of IDs, "public" or "private".
+	DNSZoneAnnotation = "mooring.dev/dns-zone"
+)
+
 // Condition types.
 const (
 	// ConditionReady says that a pool is valid, could be listed and has addresses.

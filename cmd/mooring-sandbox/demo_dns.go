@@ -1,0 +1,40 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"mooring.dev/mooring/pkg/simulator"
+)
+
+func (w *world) dnsStep() step {
+	return step{
+		title: "The pool sip gets a hostname, which lists its holders' addresses.",
+		act: func(ctx context.Context) error {
+			return w.Apply(ctx, []byte(sipPool+"  dns: {hostnames: [sip.example.com]}\n"))
+		},
+		check: func(context.Context) error {
+			records := w.Cloud.Records(w.zone)
+			if !slices.ContainsFunc(records, func(r simulator.Record) bool {
+				return r.Name == "sip.example.com." && slices.Equal(r.Values, []string{"203.0.113.1", "203.0.113.2"})
+			}) {
+				return fmt.Errorf("the zone has %v", records)
+			}
+			return nil
+		},
+		show: func(context.Context) error {
+			w.showRecords()
+			return nil
+		},
+	}
+}
+
+func (w *world) showRecords() {
+	for _, record := range w.Cloud.Records(w.zone) {
+		if record.Type != "NS" && record.Type != "SOA" {
+			fmt.Printf("   %-26s %-4d %-4s %s\n", record.Name, record.TTL, record.Type, record.Alias+strings.Join(record.Values, " "))
+		}
+	}
+}

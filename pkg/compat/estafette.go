@@ -1,0 +1,28 @@
+package compat
+
+import (
+	"cmp"
+	"errors"
+
+	"mooring.dev/mooring/pkg/app"
+)
+
+var estafetteDNS = tool{
+	name:     "estafette-google-cloud-dns",
+	defaults: map[string]string{"controllers": "dns", "cloud": "gcp", "dns-adopt": "true", "health-probe-address": ":9101"},
+	flags:    func() ownFlags { return &estafetteFlags{} },
+}
+
+type estafetteFlags struct {
+	Project app.Word `long:"project" env:"GOOGLE_CLOUD_DNS_PROJECT" description:"Project of the zone"`
+	Zone    app.List `long:"zone" env:"GOOGLE_CLOUD_DNS_ZONE" description:"Name of the managed zone"`
+}
+
+func (f *estafetteFlags) apply(o *app.Options) error {
+	o.Cloud.GCPProject = cmp.Or(f.Project, o.Cloud.GCPProject)
+	o.DNS.Zones, o.DNS.Estafette = append(f.Zone, o.DNS.Zones...), true
+	if len(o.DNS.Zones) == 0 && !o.Version.On {
+		return errors.New("--zone or GOOGLE_CLOUD_DNS_ZONE must name a managed zone")
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+package plan
+
+import (
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+// OwnerPrefix precedes a name to give that of its ownership record, which cannot stand beside a CNAME.
+const OwnerPrefix = "_mooring."
+
+const (
+	formatV1     = "mooring/1"
+	ownershipTTL = 300
+	maxTXTString = 255
+)
+
+// Owner is the object that wants a name.
+type Owner struct{ Kind, Namespace, Name string }
+
+func (o Owner) String() string {
+	if o.Namespace == "" {
+		return o.Kind + "/" + o.Name
+	}
+	return o.Kind + "/" + o.Namespace + "/" + o.Name
+}
+
+// ownership is what a TXT record says. docs/dns.md has the format, which is stored and must stay readable.
+type ownership struct {
+	cluster string
+	owner   Owner
+	types   []string
+	// serial counts the changes, so that one which arrives late matches nothing.
+	serial int
+}
+
+func (o ownership) record(name string) cloud.RecordSet {
+	text := formatV1 + " cluster=" + url.QueryEscape(o.cluster) + " object=" + o.owner.String() + " types=" + strings.Join(o.types, ",") + " serial=" + strconv.Itoa(o.serial)
+	var quoted []string
+	for part := range slices.Chunk([]byte(text), maxTXTString) {
+		quoted = append(quoted, `"`+string(part)+`"`)
+	}
+	return cloud.RecordSet{Name: OwnerPrefix + name, Type: "TXT", TTL: ownershipTTL, Values: []string{strings.Join(quoted, " ")}}
+}
+
+// parseOwnership reports false for anything that this release did not, or might not have, written.
+func parseOwnership(set cloud.RecordSet) (o ownership, ok bool) {
+	if set.Type != "TXT" || set.Routed || len(set.Values) != 1 {
+		return o, false
+	}
+	words := strings.Split(strings.ReplaceAll(strings.Trim(set.Values[0], `"`), `" "`, ""), " ")
+	fields := map[string]string{}
+	for _, word := range words[1:] {
+		key, value, _ := strings.Cut(word, "=")
+		fields[key] = value
+	}
+	switch path := strings.Split(fields["object"], "/"); len(path) {
+	case 2:
+		o.owner = Owner{Kind: path[0], Name: path[1]}
+	case 3:
+		o.owner = Owner{path[0], path[1], path[2]}
+	}
+	o.cluster, _ = url.QueryUnescape(fields["cluster"])
+	o.serial, _ = strconv.Atoi(fields["serial"])
+	o.types = strings.Split(fields["types"], ",")
+	return o, words[0] == formatV1 && o.cluster != "" && o.owner.Name != ""
+}
+
+// covers reports whether a set of the name is the owner's. A CNAME shares its
+// name with nothing, so whatever conflicts with our records came after them.
+// The other address family may have been there first, and is left alone.
+func (o ownership) covers(set cloud.RecordSet) bool {
+	return isAddress(set) && (slices.Contains(o.types, set.Type) || set.Type == "CNAME" || slices.Contains(o.types, "CNAME"))
+}
+
+func isAddress(set cloud.RecordSet) bool {
+	return set.Type == "A" || set.Type == "AAAA" || set.Type == "CNAME"
+}

@@ -1,0 +1,229 @@
+// Package plan decides which DNS records to change. It calls nothing and logs nothing.
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+// Records are a zone's sets by name.
+type Records map[string][]cloud.RecordSet
+
+// Apply makes a change that the provider has accepted.
+func (r Records) Apply(change Change) {
+	for _, old := range change.Remove {
+		r.Set(old.Name, slices.DeleteFunc(slices.Clone(r[old.Name]), func(set cloud.RecordSet) bool { return set.Type == old.Type }))
+	}
+	for _, set := range change.Add {
+		r[set.Name] = append(slices.Clip(r[set.Name]), set)
+	}
+}
+
+// Set replaces a name's sets.
+func (r Records) Set(name string, sets []cloud.RecordSet) {
+	if r[name] = sets; len(sets) == 0 {
+		delete(r, name)
+	}
+}
+
+// State is all that one zone's plan depends on.
+type State struct {
+	Zone    cloud.Zone
+	Records Records
+	Claims  []Claim
+	Cluster string
+	// Adopt takes a name that has no owner and already has the wanted values.
+	Adopt bool
+	// Frozen reports whether an object's records must stay although it claims nothing.
+	Frozen func(Owner) bool
+}
+
+// Change is all that happens to one name. It always removes or adds the ownership
+// record, so the provider refuses it if the name has changed hands.
+type Change struct {
+	Owner       Owner
+	Hostname    string
+	Remove, Add []cloud.RecordSet
+}
+
+// Plan is what to do in one zone.
+type Plan struct {
+	Changes  []Change
+	Problems []Problem
+	// Unguarded names were refused or adopted on the word of the records alone:
+	// no provider would notice if those were out of date.
+	Unguarded []string
+	// Owned counts the names that are this cluster's.
+	Owned int
+}
+
+// Make plans one zone. Its output is sorted by name.
+func Make(state State) Plan {
+	claims := map[string][]Claim{}
+	for owned := range state.Records {
+		if name, ok := strings.CutPrefix(owned, OwnerPrefix); ok {
+			claims[name] = nil
+		}
+	}
+	for _, claim := range state.Claims {
+		claims[claim.Hostname] = append(claims[claim.Hostname], claim)
+	}
+	p := planner{State: state}
+	for _, name := range slices.Sorted(maps.Keys(claims)) {
+		p.decide(name, claims[name])
+	}
+	return p.Plan
+}
+
+type planner struct {
+	State
+	Plan
+}
+
+func (p *planner) decide(name string, claims []Claim) {
+	active := slices.DeleteFunc(slices.Clone(claims), func(c Claim) bool { return len(c.Sets) == 0 })
+	marks := p.Records[OwnerPrefix+name]
+	var held ownership
+	if len(marks) > 0 {
+		var ok bool
+		if held, ok = parseOwnership(marks[0]); !ok || len(marks) > 1 {
+			p.refuse(active, "has a record at "+OwnerPrefix+name+" that Mooring cannot read")
+			return
+		}
+		if held.cluster != p.Cluster {
+			p.refuse(active, fmt.Sprintf("belongs to %.330s in the cluster %.260q", held.owner, held.cluster))
+			return
+		}
+		p.Owned++
+	}
+
+	// The first claimant keeps a name for as long as it asks for it.
+	owner := held.owner
+	stays := len(marks) > 0 && (p.Frozen(owner) || slices.ContainsFunc(claims, func(c Claim) bool { return c.Owner == owner }))
+	if !stays && len(active) > 0 {
+		owner = active[0].Owner
+	}
+	for _, claim := range active {
+		if claim.Owner != owner {
+			p.Problems = append(p.Problems, Problem{claim.Owner, ReasonTaken, fmt.Sprintf("%s belongs to %s", name, owner)})
+		}
+	}
+	var ours, others []cloud.RecordSet
+	for _, set := range p.Records[name] {
+		if len(marks) > 0 && held.covers(set) && !set.Routed {
+			ours = append(ours, set)
+		} else {
+			others = append(others, set)
+		}
+	}
+	if i := slices.IndexFunc(active, func(c Claim) bool { return c.Owner == owner }); i >= 0 && p.publish(active[i], held, ours, others) {
+		return
+	}
+	if len(marks) > 0 && !stays {
+		p.Changes = append(p.Changes, Change{Owner: held.owner, Hostname: name, Remove: slices.Concat(marks, ours)})
+	}
+}
+
+// publish reports whether the claim can have its name.
+func (p *planner) publish(claim Claim, held ownership, ours, others []cloud.RecordSet) bool {
+	marks := p.Records[OwnerPrefix+claim.Hostname]
+	theirs := slices.DeleteFunc(slices.Clone(others), func(set cloud.RecordSet) bool { return !isAddress(set) })
+	switch wanted := slices.EqualFunc(byType(theirs), byType(claim.Sets), sameValues); {
+	case wanted && p.Adopt:
+		p.Unguarded = append(p.Unguarded, claim.Hostname)
+		ours, others = slices.Concat(ours, theirs), nil
+	case wanted:
+		p.refuse([]Claim{claim}, "has the wanted values, but they are not Mooring's; --dns-adopt would take them over")
+		return false
+	case len(marks) == 0 && len(theirs) > 0:
+		p.refuse([]Claim{claim}, "has other "+theirs[0].Type+" records, which are not Mooring's")
+		return false
+	}
+	if obstacle := p.obstacle(claim, others); obstacle != "" {
+		p.refuse([]Claim{claim}, obstacle)
+		return false
+	}
+
+	change, mark := Change{Owner: claim.Owner, Hostname: claim.Hostname}, ownership{cluster: p.Cluster, owner: claim.Owner, serial: held.serial + 1}
+	for _, want := range claim.Sets {
+		mark.types = append(mark.types, want.Type)
+		i := slices.IndexFunc(ours, func(set cloud.RecordSet) bool { return set.Type == want.Type })
+		if i >= 0 && claim.AnyTTL && ours[i].Alias == want.Alias {
+			want.TTL = ours[i].TTL
+		}
+		if i >= 0 && sameValues(ours[i], want) && ours[i].TTL == want.TTL {
+			ours = slices.Delete(ours, i, i+1)
+		} else {
+			change.Add = append(change.Add, want)
+		}
+	}
+	if len(ours)+len(change.Add) > 0 || held.owner != mark.owner || !slices.Equal(held.types, mark.types) {
+		change.Remove, change.Add = slices.Concat(marks, ours), append(change.Add, mark.record(claim.Hostname))
+		p.Changes = append(p.Changes, change)
+	}
+	return true
+}
+
+// obstacle names what keeps the claim's records from being stored, or from being seen.
+func (p *planner) obstacle(claim Claim, others []cloud.RecordSet) string {
+	for name := claim.Hostname; len(name) > len(p.Zone.Name); _, name, _ = strings.Cut(name, ".") {
+		if slices.ContainsFunc(p.Records[name], func(set cloud.RecordSet) bool { return set.Type == "NS" }) {
+			return "is in another zone, to which " + name + " is delegated"
+		}
+	}
+	for _, other := range others {
+		if slices.ContainsFunc(claim.Sets, func(want cloud.RecordSet) bool {
+			return want.Type == other.Type || want.Type == "CNAME" || other.Type == "CNAME"
+		}) {
+			return "has " + other.Type + " records in the way, which are not Mooring's"
+		}
+	}
+	return ""
+}
+
+func (p *planner) refuse(claims []Claim, why string) {
+	for _, claim := range claims {
+		p.Problems = append(p.Problems, Problem{claim.Owner, ReasonTaken, claim.Hostname + " " + why})
+		p.Unguarded = append(p.Unguarded, claim.Hostname)
+	}
+}
+
+func byType(sets []cloud.RecordSet) []cloud.RecordSet {
+	return slices.SortedFunc(slices.Values(sets), func(a, b cloud.RecordSet) int { return strings.Compare(a.Type, b.Type) })
+}
+
+func sameValues(a, b cloud.RecordSet) bool {
+	return a.Type == b.Type && a.Routed == b.Routed && a.Alias == b.Alias && slices.Equal(meaning(a.Values), meaning(b.Values))
+}
+
+// meaning drops the differences in spelling that providers allow.
+func meaning(values []string) (plain []string) {
+	for _, value := range values {
+		if ip, err := netip.ParseAddr(value); err == nil {
+			value = ip.String()
+		}
+		plain = append(plain, strings.ToLower(strings.TrimSuffix(value, ".")))
+	}
+	slices.Sort(plain)
+	return plain
+}
+
+// NextBatch returns the first changes that fit into one call; at least one.
+func NextBatch(changes []Change, traits cloud.DNSTraits) []Change {
+	values, bytes := 0, 0
+	for i, change := range changes {
+		for _, set := range slices.Concat(change.Remove, change.Add) {
+			values += max(len(set.Values), 1)
+			bytes += len(strings.Join(set.Values, ""))
+		}
+		if i > 0 && (values > traits.ValuesPerChange || bytes > traits.BytesPerChange) {
+			return changes[:i]
+		}
+	}
+	return changes
+}

@@ -1,0 +1,74 @@
+package dns
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+	"k8s.io/klog/v2"
+
+	"mooring.dev/mooring/pkg/controller/dns/internal/plan"
+)
+
+var (
+	ownedNames   = metrics.NewGaugeVec(&metrics.GaugeOpts{Name: "mooring_dns_names", Help: "Names that this cluster owns."}, []string{"zone"})
+	problemCount = metrics.NewGaugeVec(&metrics.GaugeOpts{Name: "mooring_dns_problems", Help: "Wishes that cannot be met; the zone is empty for those that reach none."}, []string{"zone"})
+	changedNames = metrics.NewCounterVec(&metrics.CounterOpts{Name: "mooring_dns_changes_total", Help: "Times that a name's records were changed."}, []string{"zone"})
+	lastListing  = metrics.NewGaugeVec(&metrics.GaugeOpts{Name: "mooring_dns_last_listing_timestamp_seconds", Help: "When the zone was last listed in full."}, []string{"zone"})
+
+	registerMetrics = sync.OnceFunc(func() { legacyregistry.MustRegister(ownedNames, problemCount, changedNames, lastListing) })
+)
+
+// warnings are the problems that have had their Event, so that each gets one for as long as it lasts.
+type warnings map[warning]bool
+
+type warning struct {
+	plan.Problem
+	uid types.UID
+}
+
+func (told *warnings) update(events record.EventRecorder, w *wishes, problems []plan.Problem) {
+	next := warnings{}
+	for _, problem := range problems {
+		// The records of an object that is gone can be refused too.
+		reference := &corev1.ObjectReference{APIVersion: apiVersions[problem.Owner.Kind], Kind: problem.Owner.Kind, Namespace: problem.Owner.Namespace, Name: problem.Owner.Name}
+		if object, ok := w.objects[problem.Owner]; ok {
+			reference = object.reference
+		}
+		key := warning{problem, reference.UID}
+		if !(*told)[key] && !next[key] {
+			events.Event(reference, corev1.EventTypeWarning, problem.Reason, problem.Message)
+		}
+		next[key] = true
+	}
+	*told = next
+}
+
+func (c *dnsController) announce(ctx context.Context, w *wishes, zoneID string, change plan.Change) {
+	changedNames.WithLabelValues(zoneID).Inc()
+	klog.FromContext(ctx).V(2).Info("Changed a name", "name", change.Hostname, "object", change.Owner, "records", outcome(change))
+	if object, ok := w.objects[change.Owner]; ok {
+		c.Events.Eventf(object.reference, corev1.EventTypeNormal, "DNSChanged", "%s: %.500s", change.Hostname, outcome(change))
+	}
+}
+
+func outcome(change plan.Change) string {
+	var parts []string
+	for _, set := range change.Add {
+		if set.Type != "TXT" {
+			parts = append(parts, set.Type+" "+set.Alias.Hostname+strings.Join(set.Values, " "))
+		}
+	}
+	switch {
+	case len(change.Add) == 0:
+		return "removed"
+	case len(parts) == 0:
+		return "ownership recorded"
+	}
+	return strings.Join(parts, ", ")
+}

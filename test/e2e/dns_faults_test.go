@@ -1,0 +1,140 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/internal/harness"
+)
+
+func TestAChangeThatLosesARaceOverwritesNothing(t *testing.T) {
+	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
+		zone := f.Zone()
+		_, change := f.DNSActions()
+		f.Start("--dns-resync-period=1h")
+		f.Service("web", named("a.example.com,b.example.com"), "192.0.2.1")
+		f.AwaitAnswers(zone, answers{"a A": "192.0.2.1", "b A": "192.0.2.1"})
+
+		trap := f.TrapBefore(simulator.Fault{Action: change})
+		f.Balance("web", "192.0.2.2")
+		trap.Await()
+		f.Cloud.SetRecord(zone, record("_mooring.a", "TXT", `"mooring/1 cluster=other object=Service/x/y types=A"`))
+		f.Cloud.SetRecord(zone, record("b", "A", "198.51.100.1"))
+		trap.Open()
+		f.AwaitEvent("web", "Warning", "HostnameTaken", `in the cluster "other"`)
+		f.AwaitAnswers(zone, answers{"a A": "192.0.2.1", "b A": "192.0.2.2"})
+	})
+}
+
+func TestAnOldCopyOfTheZoneDecidesNothing(t *testing.T) {
+	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
+		zone := f.Zone()
+		f.Cloud.SetRecord(zone, record("freed", "A", "198.51.100.1"))
+		f.Cloud.SetRecord(zone, record("moved", "A", "192.0.2.1"))
+		replica := f.Start("--dns-resync-period=1h", "--dns-adopt")
+		f.Until("the zone is listed", func() bool { return f.Metric(replica, "mooring_dns_last_listing_timestamp_seconds") > 0 })
+		f.Cloud.SetRecord(zone, record("freed", "A"))
+		f.Cloud.SetRecord(zone, record("moved", "A", "198.51.100.2"))
+		want, hostnames := answers{"freed A": "192.0.2.1", "moved A": "198.51.100.2"}, "freed.example.com,moved.example.com"
+		for i := range 12 {
+			f.Cloud.SetRecord(zone, record(fmt.Sprint("n", i), "A", "198.51.100.3"))
+			want[fmt.Sprint("n", i, " A")], hostnames = "198.51.100.3", fmt.Sprintf("%s,n%d.example.com", hostnames, i)
+		}
+		f.Service("web", named(hostnames), "192.0.2.1")
+		f.AwaitEvent("web", "Warning", "HostnameTaken", "moved.example.com")
+		f.AwaitAnswers(zone, want)
+	})
+}
+
+func TestDNSAtRestThenThrottled(t *testing.T) {
+	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+		zone := f.Zone()
+		list, change := f.DNSActions()
+		f.Service("web", named("www.example.com"), "192.0.2.1")
+		replica := f.StartAlone("--dns-resync-period=150ms")
+		f.AwaitEvent("web", "Normal", "DNSChanged", "www")
+		f.Until("the Event is counted", func() bool { return f.Writes(replica) == 1 })
+		f.Until("ten resyncs have passed", func() bool { return f.CallsOf(list) > 11 })
+		if f.CallsOf(change) != 1 || f.Writes(replica) != 1 {
+			t.Errorf("%d changes and %d writes", f.CallsOf(change), f.Writes(replica))
+		}
+
+		f.Cloud.Inject(simulator.Fault{Action: change, Effect: simulator.Throttle, Times: 5})
+		f.Cloud.Inject(simulator.Fault{Action: change, Effect: simulator.LoseReply, Times: 1})
+		f.Cloud.Inject(simulator.Fault{Action: list, Effect: simulator.Throttle, Chance: 0.3})
+		f.Balance("web", "192.0.2.2")
+		f.AwaitAnswers(zone, answers{"www A": "192.0.2.2"})
+		f.ZoneUnchanged(func() {})
+		if got := f.CallsOf(change); got != 7 || strings.Contains(fmt.Sprint(f.Events("web")), "Warning") {
+			t.Errorf("%d change calls; events: %v", got, f.Events("web"))
+		}
+	})
+}
+
+func TestWhatIsNotKnownDeletesNothing(t *testing.T) {
+	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+		zone := f.Zone()
+		list, _ := f.DNSActions()
+		f.Ingress("web", named("www.example.com"), "192.0.2.1")
+		replica := f.StartAlone()
+		f.AwaitAnswers(zone, answers{"www A": "192.0.2.1"})
+		for _, effect := range []simulator.Effect{simulator.Empty, simulator.Break, simulator.Deny} {
+			lift := f.Cloud.Inject(simulator.Fault{Action: list, Effect: effect})
+			f.ZoneUnchanged(func() {})
+			lift()
+		}
+		f.AwaitLog(replica, list)
+		replica.Kill()
+
+		proxy := f.ThroughProxy()
+		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+			if strings.HasSuffix(r.URL.Path, "/ingresses") {
+				http.Error(w, "down", http.StatusInternalServerError)
+			} else {
+				forward.ServeHTTP(w, r)
+			}
+		})
+		f.ZoneUnchanged(func() {
+			f.Spawn([]string{"--enable-leader-election=false"})
+			f.Until("listing Ingresses has failed for a while", func() bool { return len(proxy.Reads("/apis/networking.k8s.io/v1/ingresses")) > 3 })
+			proxy.Intercept(nil)
+		})
+		if calls := f.Changes(); calls != 1 {
+			t.Errorf("%d change calls", calls)
+		}
+	})
+}
+
+func TestDNSDryRun(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t, simulator.AWS)
+	f.Zone()
+	f.Service("web", named("www.example.com"), "192.0.2.1")
+	f.ZoneUnchanged(func() { f.AwaitLog(f.Start("--dry-run"), "A 192.0.2.1") })
+}
+
+func TestARotatedGoogleKeyIsPickedUp(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t, simulator.GCP)
+	zone, keyFile := f.Zone(), filepath.Join(t.TempDir(), "key.json")
+	rotate := func(actor string) {
+		key, err := simulator.GoogleCredentials(f.Cloud.URL(), actor)
+		f.Must(err)
+		f.Must(os.WriteFile(keyFile, key, 0o600))
+	}
+	rotate("old")
+	f.AwaitReady(f.Spawn(nil, "GOOGLE_APPLICATION_CREDENTIALS="+keyFile))
+	writeFile(t, keyFile, `{"type": "serv`)
+	f.Service("web", named("www.example.com"), "192.0.2.1")
+	f.AwaitAnswers(zone, answers{"www A": "192.0.2.1"})
+
+	f.Cloud.Inject(simulator.Fault{Actor: "old", Effect: simulator.Deny})
+	rotate("new")
+	f.Balance("web", "192.0.2.2")
+	f.AwaitAnswers(zone, answers{"www A": "192.0.2.2"})
+}

@@ -1,0 +1,222 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/internal/harness"
+)
+
+type answers = harness.Answers
+
+func named(hostnames string) string { return fmt.Sprintf("mooring.dev/hostnames: %q", hostnames) }
+
+func record(name, kind string, values ...string) simulator.Record {
+	return simulator.Record{Name: name + ".example.com.", Type: kind, TTL: 300, Values: values}
+}
+
+func deleteService(f *fixture, name string) {
+	f.TB.Helper()
+	f.Must(f.Kube.CoreV1().Services("default").Delete(f.TB.Context(), name, metav1.DeleteOptions{}))
+}
+
+func TestDNSFollowsAService(t *testing.T) {
+	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+		zone := f.Zone()
+		f.Cloud.Behave(func(b *simulator.Behaviour) { b.PageSize = 3 })
+		replica := f.Start()
+		f.Service("web", named(" WWW.Example.com. , *.bücher.example.com,")+", mooring.dev/ttl: '60'", "192.0.2.2", "2001:db8::1", "192.0.2.1")
+		addresses := answers{
+			"www A": "192.0.2.1 192.0.2.2", "www AAAA": "2001:db8::1", "*.xn--bcher-kva A": "192.0.2.1 192.0.2.2", "*.xn--bcher-kva AAAA": "2001:db8::1",
+		}
+		f.AwaitAnswers(zone, addresses)
+		f.AwaitEvent("web", "Normal", "DNSChanged", "www.example.com: A 192.0.2.1 192.0.2.2")
+		f.Until("two names are counted", func() bool { return f.Metric(replica, "mooring_dns_names") == 2 })
+
+		f.Balance("web", "lb.example.net")
+		f.AwaitAnswers(zone, answers{"www CNAME": "lb.example.net.", "*.xn--bcher-kva CNAME": "lb.example.net."})
+		f.Balance("web", "192.0.2.1", "192.0.2.2", "2001:db8::1")
+		f.AwaitAnswers(zone, addresses)
+		changes := f.Cloud.RecordChanges()
+		if len(changes) != 3 || changes[0].Added[0].TTL != 60 {
+			t.Errorf("want one change for each step, got %+v", changes)
+		}
+
+		f.Cloud.SetRecord(zone, record("www", "A", "198.51.100.1"))
+		f.Cloud.SetRecord(zone, record("www", "AAAA"))
+		f.AwaitAnswers(zone, addresses)
+
+		replica.Kill()
+		f.Service("web", "", "192.0.2.1")
+		f.StartAlone()
+		f.Until("only SOA and NS are left", func() bool { return len(f.Cloud.Records(zone)) == 2 })
+	})
+}
+
+func TestDNSNeedsNoCRDAndOnlyItsOwnRBAC(t *testing.T) {
+	t.Parallel()
+	plane := harness.NewPlane(t)
+	harness.Must(t, plane.Install(t.Context(), onlyFor(t, "dns")...))
+	f := harness.On(t, plane, harness.NewCloud(t, simulator.AWS, simulator.Behaviour{}, 1), "mooring")
+	zone := f.Zone()
+	// Whether this pool exists cannot be told, so its record stays.
+	f.Cloud.SetRecord(zone, record("sip", "A", "203.0.113.1"))
+	f.Cloud.SetRecord(zone, record("_mooring.sip", "TXT", `"mooring/1 cluster=prod object=AddressPool/sip types=A"`))
+	f.Start("--cluster-name=prod")
+	f.Service("web", named("www.example.com"), "192.0.2.1")
+	f.AwaitAnswers(zone, answers{"www A": "192.0.2.1", "sip A": "203.0.113.1"})
+}
+
+func TestOneBadNameBlocksNoOther(t *testing.T) {
+	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
+		zone := f.Zone()
+		f.Cloud.SetRecord(zone, record("shop", "CNAME", "shop.example.net."))
+		f.Cloud.ProtectNames(zone, "locked.example.com.")
+		f.Service("web", named("a b.example.com,shop.example.com,locked.example.com,example.org,good.example.com,more.example.com"), "192.0.2.1")
+		f.Start()
+		want := answers{"shop CNAME": "shop.example.net.", "good A": "192.0.2.1", "more A": "192.0.2.1"}
+		f.AwaitAnswers(zone, want)
+		f.AwaitEvent("web", "Warning", "InvalidHostname", `"a b.example.com"`)
+		f.AwaitEvent("web", "Warning", "HostnameTaken", "shop.example.com has other CNAME records")
+		f.AwaitEvent("web", "Warning", "NoDNSZone", "example.org is outside the zones")
+		f.AwaitEvent("web", "Warning", "DNSRecordRefused", "locked.example.com")
+
+		f.Cloud.ProtectNames(zone)
+		want["locked A"] = "192.0.2.1"
+		f.AwaitAnswers(zone, want)
+	})
+}
+
+func TestASourceWithoutAnAddressKeepsItsRecord(t *testing.T) {
+	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+		zone := f.Zone()
+		f.Start()
+		f.Ingress("first", named("www.example.com"), "192.0.2.1")
+		f.AwaitAnswers(zone, answers{"www A": "192.0.2.1"})
+		f.ZoneUnchanged(func() {
+			f.Ingress("first", named("www.example.com"))
+			f.Service("second", named("www.example.com"), "192.0.2.2")
+			f.AwaitEvent("second", "Warning", "HostnameTaken", "belongs to Ingress/default/first")
+		})
+		f.Must(f.Kube.NetworkingV1().Ingresses("default").Delete(t.Context(), "first", metav1.DeleteOptions{}))
+		f.AwaitAnswers(zone, answers{"www A": "192.0.2.2"})
+		deleteService(f, "second")
+		f.AwaitAnswers(zone, answers{})
+	})
+}
+
+func TestAPoolsNameFollowsItsLiveAddresses(t *testing.T) {
+	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
+		zone := f.Zone()
+		f.Reserve(2)
+		f.Pool("dns: {hostnames: [SIP.example.com.]}")
+		f.Join("a", "b")
+		f.Start("--controllers=address,dns")
+		holders := f.AwaitHolderCount(2)
+		f.Service("own", named("a.example.com"), holders["a"])
+		both := answers{"sip A": "203.0.113.1 203.0.113.2", "a A": holders["a"]}
+		f.AwaitAnswers(zone, both)
+
+		f.Cordon("a")
+		f.AwaitAnswers(zone, answers{"sip A": holders["b"], "a A": holders["a"]})
+		f.ZoneUnchanged(func() { f.Ready("b", false) })
+		f.End("a")
+		f.Join("c")
+		f.AwaitAnswers(zone, answers{"sip A": holders["a"], "a A": holders["a"]})
+		f.Ready("b", true)
+		f.AwaitAnswers(zone, both)
+		f.DeletePool("sip")
+		f.AwaitAnswers(zone, answers{"a A": holders["a"]})
+	})
+}
+
+func TestSeveralZones(t *testing.T) {
+	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
+		public, private, child := f.Zone(), f.Cloud.AddZone("example.com", true), f.Cloud.AddZone("eu.example.com", false)
+		f.Start("--dns-zone", public, "--dns-zone", private+","+child)
+		f.Service("inner", named("db.example.com")+", mooring.dev/dns-zone: "+private, "10.0.0.1")
+		f.Service("unsure", named("www.example.com,www.eu.example.com"), "192.0.2.1")
+		f.AwaitEvent("unsure", "Warning", "NoDNSZone", "choose with the annotation mooring.dev/dns-zone")
+		f.AwaitAnswers(private, answers{"db A": "10.0.0.1"})
+		f.AwaitAnswers(child, answers{"www.eu A": "192.0.2.1"})
+		f.AwaitAnswers(public, answers{})
+
+		f.Service("inner", named("db.example.com")+", mooring.dev/dns-zone: Public", "10.0.0.1")
+		f.AwaitAnswers(public, answers{"db A": "10.0.0.1"})
+		f.AwaitAnswers(private, answers{})
+	})
+}
+
+func TestALoadBalancerAtTheApex(t *testing.T) {
+	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+		const balancer = "web-1.eu-west-1.elb.amazonaws.com"
+		zone := f.Zone()
+		f.Start()
+		f.Service("web", named("example.com"), balancer)
+		if f.Cloud.Kind() == simulator.GCP {
+			f.AwaitEvent("web", "Warning", "DNSRecordRefused", "apex")
+			return
+		}
+		f.AwaitAnswers(zone, answers{"example.com. A": balancer + "."})
+		if !slices.ContainsFunc(f.Cloud.Records(zone), func(r simulator.Record) bool { return r.AliasZone == "Z32O12XQLNTSW2" }) {
+			t.Errorf("the zone has %+v", f.Cloud.Records(zone))
+		}
+		f.ZoneUnchanged(func() {})
+		f.Balance("web", "192.0.2.1")
+		f.AwaitAnswers(zone, answers{"example.com. A": "192.0.2.1"})
+	})
+}
+
+func TestTwoClustersInOneZone(t *testing.T) {
+	harness.EachCloud(t, func(t *testing.T, one *fixture) {
+		zone := one.Zone()
+		two := harness.In(t, one.Cloud, "two")
+		two.Env = one.Env
+		one.Start()
+		two.Start()
+		one.Service("web", named("one.example.com,shared.example.com"), "192.0.2.1")
+		one.AwaitAnswers(zone, answers{"one A": "192.0.2.1", "shared A": "192.0.2.1"})
+		two.Service("web", named("two.example.com,shared.example.com"), "192.0.2.2")
+		two.AwaitEvent("web", "Warning", "HostnameTaken", "in the cluster")
+		one.AwaitAnswers(zone, answers{"one A": "192.0.2.1", "shared A": "192.0.2.1", "two A": "192.0.2.2"})
+		one.ZoneUnchanged(func() { two.ZoneUnchanged(func() {}) })
+		deleteService(one, "web")
+		one.AwaitAnswers(zone, answers{"shared A": "192.0.2.2", "two A": "192.0.2.2"})
+	})
+}
+
+func TestTakingOverFromEstafette(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t, simulator.GCP)
+	f.Grant("../../deploy/compat/estafette-google-cloud-dns.yaml")
+	zone := f.Cloud.AddZone("example.com", false)
+	const annotations = `estafette.io/google-cloud-dns: "true", estafette.io/google-cloud-dns-hostnames: `
+	old := record("old", "A", "192.0.2.1")
+	old.TTL = 120
+	f.Cloud.SetRecord(zone, old)
+	f.Cloud.SetRecord(zone, record("manual", "A", "198.51.100.1"))
+	f.Service("old", annotations+`old.example.com, estafette.io/google-cloud-dns-state: '{"enabled":"true","hostnames":"old.example.com","ipAddress":"192.0.2.1"}'`, "192.0.2.1", "192.0.2.7")
+	f.Service("clash", annotations+"manual.example.com", "192.0.2.3")
+	replica := f.AwaitReady(f.Spawn([]string{"as", "estafette-google-cloud-dns", "--project", simulator.Project}, "GOOGLE_CLOUD_DNS_ZONE="+zone, "MOORING_DNS_RESYNC_PERIOD=400ms"))
+	f.Until("the name is adopted", func() bool { return f.Metric(replica, "mooring_dns_names") == 1 })
+	if changes := f.Cloud.RecordChanges(); len(changes) != 1 || len(changes[0].Removed) > 0 || len(changes[0].Added) != 1 || changes[0].Added[0].Type != "TXT" {
+		t.Fatalf("the takeover made %+v", changes)
+	}
+
+	f.Ingress("new", annotations+"new.example.com", "192.0.2.2")
+	f.Until("the state is written", func() bool {
+		ingress, err := f.Kube.NetworkingV1().Ingresses("default").Get(t.Context(), "new", metav1.GetOptions{})
+		return err == nil && ingress.Annotations["estafette.io/google-cloud-dns-state"] == `{"enabled":"true","hostnames":"new.example.com","ipAddress":"192.0.2.2"}`
+	})
+	f.AwaitAnswers(zone, answers{"old A": "192.0.2.1", "manual A": "198.51.100.1", "new A": "192.0.2.2"})
+	for _, labels := range [][]string{{`status="succeeded"`, `type="ingress"`, `initiator="watcher"`, `namespace="default"`}, {`status="failed"`}, {`status="skipped"`}} {
+		f.Until(fmt.Sprint(labels, " is counted"), func() bool { return f.Metric(replica, "estafette_google_cloud_dns_record_totals", labels...) > 0 })
+	}
+
+	replica.Kill()
+	f.ZoneUnchanged(func() { f.StartAlone("--controllers=dns", "--dns-zone="+zone, "--dns-resync-period=400ms") })
+}
