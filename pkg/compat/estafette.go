@@ -8,9 +8,13 @@ import (
 )
 
 var estafetteDNS = tool{
-	name:     "estafette-google-cloud-dns",
-	defaults: map[string]string{"controllers": "dns", "cloud": "gcp", "dns-adopt": "true", "health-probe-address": ":9101"},
-	flags:    func() ownFlags { return &estafetteFlags{} },
+	name: "estafette-google-cloud-dns",
+	defaults: map[string]string{
+		"controllers": "dns", "cloud": "gcp", "dns-adopt": "true", "health-probe-address": ":9101",
+		// With Mooring's own lease, this would keep a Mooring beside it from its work.
+		"leader-elect-resource-name": "estafette-google-cloud-dns",
+	},
+	flags: func() ownFlags { return &estafetteFlags{} },
 }
 
 type estafetteFlags struct {
