@@ -33,7 +33,7 @@ test:
 	go test -race -count 1 -p 1 -parallel 3 -timeout 40m $$(command -v micromamba >/dev/null && echo -tags moto) ./...
 
 soak:
-	go test -v -count 1 -run TestCampaign -parallel 4 -timeout 0 ./test/campaign -seeds $(SEEDS) -first-seed $(FIRST_SEED)
+	go test -v -count 1 -run Campaign -parallel 4 -timeout 0 ./test/campaign -seeds $(SEEDS) -first-seed $(FIRST_SEED)
 
 bench:
 	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 90m -p 1 ./...

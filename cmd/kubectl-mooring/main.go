@@ -44,7 +44,7 @@ func main() {
 	p.config.AddFlags(flags)
 	flags.VarP(&p.out.format, "output", "o", "Output format: json or yaml")
 	flags.StringSliceVar(&p.leavingTaints, "leaving-taints", nodeutil.DefaultLeavingTaints, "The controller's --leaving-taints")
-	for _, command := range []*cobra.Command{p.statusCommand(), p.whyCommand(), p.planCommand(), p.moveCommand(), p.labelsCommand()} {
+	for _, command := range []*cobra.Command{p.statusCommand(), p.whyCommand(), p.planCommand(), p.moveCommand(), p.labelsCommand(), p.cycleCommand()} {
 		command.PreRunE = func(*cobra.Command, []string) error { return p.connect() }
 		root.AddCommand(command)
 	}

@@ -83,17 +83,7 @@ func (p *plugin) move(ctx context.Context, r *moveResult) error {
 func (p *plugin) follow(ctx context.Context, asked *v1alpha1.PublicAddress) (*v1alpha1.PublicAddress, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	records := kube.NewCache(kube.NewInformer(p.mooring.MooringV1alpha1().PublicAddresses(), &v1alpha1.PublicAddress{},
-		"metadata.name="+asked.Name, func(*v1alpha1.PublicAddress) {}))
-	changes := make(chan *v1alpha1.PublicAddress)
-	records.OnChange(func(_, record *v1alpha1.PublicAddress) {
-		select {
-		case changes <- record:
-		case <-ctx.Done():
-		}
-	})
-	go records.Run(ctx)
-
+	changes := watchObject(ctx, p.mooring.MooringV1alpha1().PublicAddresses(), asked)
 	progress := printer{Writer: os.Stderr}
 	shown, start := whereabouts(asked), time.Now()
 	progress.line(asked.Name + " is " + shown)

@@ -18,6 +18,7 @@ type statusResult struct {
 	Ranges    []rangeRow             `json:"ranges,omitempty"`
 	// WithoutPodCIDR is empty in a cluster without ranges.
 	WithoutPodCIDR []v1alpha1.WaitingNode `json:"withoutPodCIDR,omitempty"`
+	NodeGroups     []nodeGroupRow         `json:"nodeGroups,omitempty"`
 
 	noPoolCRD bool
 }
@@ -43,13 +44,17 @@ type addressRow struct {
 
 func (p *plugin) statusCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "status", Short: "Show pools, addresses, their holders, pod CIDR ranges and the nodes that wait", Args: arguments(0),
+		Use: "status", Short: "Show pools, addresses, their holders, pod CIDR ranges, and the nodes that wait or are outdated", Args: arguments(0),
 		RunE: func(command *cobra.Command, _ []string) error {
 			s, err := p.snapshot(command.Context())
 			if err != nil {
 				return err
 			}
-			return p.out.print(s.status())
+			r := s.status()
+			if r.NodeGroups, err = p.nodeGroupRows(command.Context()); err != nil {
+				return err
+			}
+			return p.out.print(r)
 		},
 	}
 }
@@ -116,6 +121,7 @@ func (r *statusResult) describe(p printer) {
 	waitingTable(p, r.Waiting)
 	rangeTable(p, r.Ranges)
 	waitingTable(p, r.WithoutPodCIDR)
+	nodeGroupTables(p, r.NodeGroups)
 }
 
 func waitingTable(p printer, nodes []v1alpha1.WaitingNode) {

@@ -37,6 +37,9 @@ type step struct {
 
 func (w *world) demo(ctx context.Context) error {
 	steps := append(w.addressStory(), w.podCIDRStep(), w.labelStep(), w.dnsStep())
+	if w.Cloud.Kind() == simulator.AWS {
+		steps = append(steps, w.cycleStory()...)
+	}
 	for i, s := range steps {
 		fmt.Printf("\n%d. %s\n", i+1, s.title)
 		start := time.Now()

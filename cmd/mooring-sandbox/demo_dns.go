@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
+	"os"
 	"slices"
 	"strings"
 
@@ -25,16 +27,16 @@ func (w *world) dnsStep() step {
 			return nil
 		},
 		show: func(context.Context) error {
-			w.showRecords()
+			w.showRecords(os.Stdout)
 			return nil
 		},
 	}
 }
 
-func (w *world) showRecords() {
+func (w *world) showRecords(out io.Writer) {
 	for _, record := range w.Cloud.Records(w.zone) {
 		if record.Type != "NS" && record.Type != "SOA" {
-			fmt.Printf("   %-26s %-4d %-4s %s\n", record.Name, record.TTL, record.Type, record.Alias+strings.Join(record.Values, " "))
+			fmt.Fprintf(out, "   %-26s %-4d %-4s %s\n", record.Name, record.TTL, record.Type, record.Alias+strings.Join(record.Values, " "))
 		}
 	}
 }

@@ -45,6 +45,13 @@ var commands = []command{
 	{"show", "", "list the addresses, as the cloud has them", 0, func(w *world, ctx context.Context, out io.Writer, _ []string) error {
 		return w.showAddresses(ctx, out)
 	}},
+	{"release", "", "on AWS, add the Auto Scaling group mail, or else a new version of its template", 0, func(w *world, ctx context.Context, _ io.Writer, _ []string) error {
+		return w.release(ctx)
+	}},
+	{"records", "", "list the records of the zone example.com", 0, func(w *world, _ context.Context, out io.Writer, _ []string) error {
+		w.showRecords(out)
+		return nil
+	}},
 	{"kill-leader", "", "kill the leading replica; another starts in its place", 0, func(w *world, ctx context.Context, _ io.Writer, _ []string) error {
 		leader, err := w.Leader(ctx)
 		if err == nil {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"text/tabwriter"
 	"time"
 
@@ -29,7 +30,8 @@ const (
 
 // Shorter than the defaults, so that nobody waits for the story to go on.
 var quickFlags = []string{
-	"--resync-period=2s", "--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=500ms",
+	"--resync-period=2s", "--dns-resync-period=10s", "--drift-check-interval=1s", "--drift-wait-interval=1s",
+	"--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=500ms",
 }
 
 // world is a running sandbox.
@@ -38,7 +40,8 @@ type world struct {
 	dir  string
 	args []string
 	// zone is the ID of the simulated zone example.com.
-	zone string
+	zone            string
+	templateVersion atomic.Int32
 	// undo is what stop does, last first.
 	undo []func()
 }
@@ -85,6 +88,7 @@ func startWorld(ctx context.Context, o options, mooringArgs []string) (_ *world,
 		return nil, err
 	}
 	w.keepRunning(ctx)
+	w.undo = append(w.undo, w.RunFleet(ctx, sandbox.Fleet{Labels: map[string]string{"role": "mail"}, BootTime: 500 * time.Millisecond}))
 	return w, nil
 }
 

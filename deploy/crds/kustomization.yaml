@@ -4,3 +4,5 @@ resources:
   - mooring.dev_addresspools.yaml
   - mooring.dev_publicaddresses.yaml
   - networking.x-k8s.io_clustercidrs.yaml
+  - atlassian.com_cyclenoderequests.yaml
+  - atlassian.com_nodegroups.yaml

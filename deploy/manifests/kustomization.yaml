@@ -8,4 +8,6 @@ resources:
   - rbac-podcidr.yaml
   - rbac-label.yaml
   - rbac-dns.yaml
+  - rbac-drift.yaml
+  - rbac-cycle.yaml
   - deployment.yaml

@@ -120,8 +120,8 @@ func (c *Cache[T]) prune() {
 // Synced reports whether the first listing is in.
 func (c *Cache[T]) Synced() bool { return c.informer.HasSynced() }
 
-// Unserved reports whether the API server has said that it has no such resource.
-func (c *Cache[T]) Unserved() bool { return !c.Synced() && c.unserved.Load() }
+// Settled reports whether the cache has synced, or the API server has said that it has no such resource.
+func (c *Cache[T]) Settled() bool { return c.Synced() || c.unserved.Load() }
 
 // Run keeps the cache up to date until ctx ends.
 func (c *Cache[T]) Run(ctx context.Context) { c.informer.RunWithContext(ctx) }

@@ -33,6 +33,8 @@ const (
 type Entry struct {
 	// Resource is the plural name with its group, as in a CRD's name.
 	Resource string
+	// Namespace is empty for all of them.
+	Namespace string
 
 	cache interface {
 		Run(context.Context)
@@ -46,22 +48,26 @@ type Entry struct {
 
 // Share returns the cache of a resource, and builds its informer on first use.
 func Share[T Object](caches *Caches, resource string, build func() cache.TypedSharedIndexInformer[T]) *Cache[T] {
+	return share(caches, resource, "", build)
+}
+
+func share[T Object](caches *Caches, resource, namespace string, build func() cache.TypedSharedIndexInformer[T]) *Cache[T] {
 	for _, entry := range caches.entries {
-		if shared, ok := entry.cache.(*Cache[T]); ok && entry.Resource == resource {
+		if shared, ok := entry.cache.(*Cache[T]); ok && entry.Resource == resource && entry.Namespace == namespace {
 			entry.need = min(entry.need, caches.need)
 			return shared
 		}
 	}
 	informer := build()
 	shared := NewCache(informer)
-	entry := &Entry{Resource: resource, cache: shared, need: caches.need, unserved: &shared.unserved}
+	entry := &Entry{Resource: resource, Namespace: namespace, cache: shared, need: caches.need, unserved: &shared.unserved}
 	// It fails only on an informer that has started.
 	utilruntime.Must(informer.SetWatchErrorHandlerWithContext(entry.explain))
 	caches.entries = append(caches.entries, entry)
 	return shared
 }
 
-// IfServed lets the API server lack the resources that ask shares. See Cache.Unserved.
+// IfServed lets the API server lack the resources that ask shares. See Cache.Settled.
 func (c *Caches) IfServed(ask func()) { c.with(ifServed, ask) }
 
 // IfPossible keeps the process ready although the resources that ask shares are missing or forbidden.

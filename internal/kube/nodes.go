@@ -20,6 +20,9 @@ import (
 	"k8s.io/klog/v2"
 )
 
+// ScaleDownDisabled is the annotation that keeps the cluster autoscaler from removing a node.
+const ScaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+
 // Nodes is the Node cache that all controllers share, and their one way to change a Node.
 type Nodes struct {
 	*Cache[*corev1.Node]
@@ -53,7 +56,7 @@ func trimNode(node *corev1.Node) {
 	}
 	for key, value := range node.Annotations {
 		// A pool may choose the key under which its holders' address is written.
-		if _, err := netip.ParseAddr(value); err == nil || strings.HasPrefix(key, "mooring.dev/") {
+		if _, err := netip.ParseAddr(value); err == nil || strings.HasPrefix(key, "mooring.dev/") || key == ScaleDownDisabled {
 			metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, key, value)
 		}
 	}

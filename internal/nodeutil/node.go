@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // DefaultLeavingTaints are set by Karpenter, the cluster autoscaler and the spot
@@ -36,4 +37,12 @@ func Leaving(node *corev1.Node, taintKeys []string) bool {
 // Shows reports whether the node's status lists ip as an external address.
 func Shows(node *corev1.Node, ip netip.Addr) bool {
 	return slices.Contains(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeExternalIP, Address: ip.String()})
+}
+
+// HoldsUpDrain is false for DaemonSet, mirror and ended pods. It is true for a terminating one, which may be finishing its calls.
+func HoldsUpDrain(pod *corev1.Pod) bool {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	owner := metav1.GetControllerOfNoCopy(pod)
+	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return !mirror && !ended && (owner == nil || owner.Kind != "DaemonSet")
 }

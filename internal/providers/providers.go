@@ -40,6 +40,11 @@ func DNS(ctx context.Context, provider string, config Config) (cloud.DNS, error)
 	return aws.NewDNS(ctx, config.Region, config.Caller)
 }
 
+// Groups returns the cloud's scaling groups, which only AWS has here.
+func Groups(ctx context.Context, config Config) (cloud.Groups, error) {
+	return aws.NewGroups(ctx, config.Region, config.Caller)
+}
+
 func (c Config) gcp() gcp.Config {
 	return gcp.Config{Project: c.GCPProject, Region: c.Region, Endpoint: c.GCPEndpoint}
 }

@@ -33,6 +33,8 @@ type manager struct {
 	caller  *cloud.Caller
 	// elector is nil without leader election.
 	elector *leaderelection.Elector
+	// finish ends the process, with an error if it is given one.
+	finish func(error)
 }
 
 // Run runs the manager until ctx ends, the lease is lost, or the leader
@@ -55,7 +57,10 @@ func Run(ctx context.Context, options *Options) error {
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 
-	m := &manager{options: options}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var outcome error
+	m := &manager{options: options, finish: func(err error) { outcome = err; cancel() }}
 	m.caller = cloud.NewCaller(cloud.Limit{QPS: options.Cloud.QPS, Burst: options.Cloud.Burst}, m.fence)
 	if err := m.connect(background); err != nil {
 		return err
@@ -68,7 +73,10 @@ func Run(ctx context.Context, options *Options) error {
 		} else {
 			build()
 		}
-		if err != nil {
+		if err != nil && d.implied {
+			klog.FromContext(ctx).Error(err, "A controller that only * turns on is left out", "controller", d.name)
+			delete(controllers, d.name)
+		} else if err != nil {
 			return fmt.Errorf("the %s controller: %w", d.name, err)
 		}
 	}
@@ -81,9 +89,10 @@ func Run(ctx context.Context, options *Options) error {
 	work := func(ctx context.Context) { runControllers(ctx, controllers) }
 	if m.elector == nil {
 		work(ctx)
-		return nil
+	} else if err := m.elector.Run(ctx, work); err != nil {
+		return err
 	}
-	return m.elector.Run(ctx, work)
+	return outcome
 }
 
 // runControllers starts each controller when its own caches are ready, so that

@@ -12,7 +12,9 @@ import (
 	"mooring.dev/mooring/internal/providers"
 	"mooring.dev/mooring/pkg/controller"
 	"mooring.dev/mooring/pkg/controller/address"
+	"mooring.dev/mooring/pkg/controller/cycle"
 	"mooring.dev/mooring/pkg/controller/dns"
+	"mooring.dev/mooring/pkg/controller/drift"
 	"mooring.dev/mooring/pkg/controller/label"
 	"mooring.dev/mooring/pkg/controller/podcidr"
 )
@@ -34,6 +36,8 @@ var descriptors = []descriptor{
 	{name: "podcidr", build: buildPodCIDR},
 	{name: "label", build: buildLabel},
 	{name: "dns", build: buildDNS, needs: needsZone},
+	{name: "drift", build: buildDrift, needs: needsAWS},
+	{name: "cycle", build: buildCycle, needs: needsAWS},
 }
 
 func enabledControllers(o *Options) (enabled []descriptor, err error) {
@@ -114,6 +118,42 @@ func buildDNS(ctx context.Context, m *manager) (controller.Interface, error) {
 	return dns.New(m.env, dns.Config{
 		Provider: provider, Zones: options.Zones, ClusterName: strings.TrimSpace(m.options.Kubernetes.ClusterName),
 		ResyncPeriod: options.ResyncPeriod, Adopt: options.Adopt.On, LeavingTaints: m.leavingTaints(), Estafette: options.Estafette,
+	}), nil
+}
+
+func needsAWS(o *Options) error {
+	if o.Cloud.Name != "aws" {
+		return errors.New("--cloud=aws: it works on Auto Scaling groups")
+	}
+	return nil
+}
+
+func buildDrift(ctx context.Context, m *manager) (controller.Interface, error) {
+	options := m.options.Drift
+	provider, err := providers.Groups(ctx, m.cloudConfig())
+	if err != nil {
+		return nil, err
+	}
+	config := drift.Config{
+		Cloud: provider, Namespaces: options.Namespaces.lower(),
+		CycleNamespace: string(m.options.Cycle.Namespace), RequestNamespaces: m.options.Cycle.requestNamespaces(),
+		FirstLookAfter: options.FirstLookAfter, CheckInterval: options.CheckInterval, WaitInterval: options.WaitInterval,
+		PrometheusAddress: options.PrometheusAddress, ScrapeInterval: options.ScrapeInterval, NodeStartupTime: options.NodeStartupTime,
+	}
+	if options.Once {
+		config.Done = m.finish
+	}
+	return drift.New(m.env, config)
+}
+
+func buildCycle(ctx context.Context, m *manager) (controller.Interface, error) {
+	provider, err := providers.Groups(ctx, m.cloudConfig())
+	if err != nil {
+		return nil, err
+	}
+	return cycle.New(m.env, cycle.Config{
+		Cloud: provider, Namespaces: m.options.Cycle.requestNamespaces(), BootTimeout: m.options.Cycle.BootTimeout,
+		Settle: m.options.Address.ResyncPeriod, LeavingTaints: m.leavingTaints(),
 	}), nil
 }
 

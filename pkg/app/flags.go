@@ -41,6 +41,8 @@ func (l *List) UnmarshalFlag(value string) error {
 	return nil
 }
 
+func (l List) lower() []string { return splitList(strings.ToLower(strings.Join(l, ","))) }
+
 // IsValidValue implements flags.ValueValidator, so that a value may start with one dash.
 func (l *List) IsValidValue(value string) error {
 	if strings.HasPrefix(value, "--") {

@@ -1,13 +1,7 @@
 package app
 
 import (
-	"errors"
-	"fmt"
-	"slices"
-	"strings"
 	"time"
-
-	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
@@ -28,6 +22,8 @@ type Options struct {
 	PodCIDR        PodCIDROptions        `group:"The podcidr controller"`
 	Label          LabelOptions          `group:"The label controller"`
 	DNS            DNSOptions            `group:"The dns controller"`
+	Drift          DriftOptions          `group:"The drift controller"`
+	Cycle          CycleOptions          `group:"The cycle controller"`
 	LeaderElection LeaderElectionOptions `group:"Leader election"`
 	Logging        LoggingOptions        `group:"Logging"`
 }
@@ -85,6 +81,34 @@ type DNSOptions struct {
 	Estafette bool `no-flag:"yes"`
 }
 
+// DriftOptions are the drift controller's.
+type DriftOptions struct {
+	Namespaces        List          `long:"drift-namespaces" env:"MOORING_DRIFT_NAMESPACES" default:"kube-system" description:"Namespaces whose OnDelete DaemonSets count, as a comma list"`
+	CheckInterval     time.Duration `long:"drift-check-interval" env:"MOORING_DRIFT_CHECK_INTERVAL" default:"5m" description:"Time between looks for outdated nodes"`
+	WaitInterval      time.Duration `long:"drift-wait-interval" env:"MOORING_DRIFT_WAIT_INTERVAL" default:"2m" description:"Time until the second look, which a request follows"`
+	PrometheusAddress string        `long:"prometheus-address" env:"MOORING_PROMETHEUS_ADDRESS" description:"URL of a Prometheus that scrapes the cluster autoscaler; no request is made while that scales up"`
+	ScrapeInterval    time.Duration `long:"prometheus-scrape-interval" env:"MOORING_PROMETHEUS_SCRAPE_INTERVAL" default:"40s" description:"How old the autoscaler's last scale-down pass may be before it counts as scaling up"`
+	NodeStartupTime   time.Duration `long:"node-startup-time" env:"MOORING_NODE_STARTUP_TIME" default:"2m" description:"How long to wait after the autoscaler has scaled up"`
+
+	// FirstLookAfter delays the first look, and Once ends the process after it. They have no flags.
+	FirstLookAfter time.Duration `no-flag:"yes"`
+	Once           bool          `no-flag:"yes"`
+}
+
+// CycleOptions are the cycle controller's.
+type CycleOptions struct {
+	Namespace         Word          `long:"cycle-namespace" env:"MOORING_CYCLE_NAMESPACE" default:"kube-system" description:"Namespace in which drift makes its CycleNodeRequests"`
+	RequestNamespaces List          `long:"cycle-request-namespaces" env:"MOORING_CYCLE_REQUEST_NAMESPACES" description:"Namespaces whose CycleNodeRequests are honoured, as a comma list (default: --cycle-namespace)"`
+	BootTimeout       time.Duration `long:"cycle-boot-timeout" env:"MOORING_CYCLE_BOOT_TIMEOUT" default:"20m" description:"How long a replacement may take to be launched, and again to get Ready"`
+}
+
+func (o CycleOptions) requestNamespaces() []string {
+	if len(o.RequestNamespaces) == 0 {
+		return []string{string(o.Namespace)}
+	}
+	return o.RequestNamespaces.lower()
+}
+
 // LeaderElectionOptions set up the Lease.
 type LeaderElectionOptions struct {
 	Enabled       Bool          `long:"enable-leader-election" env:"MOORING_ENABLE_LEADER_ELECTION" default:"true" optional:"yes" optional-value:"true" description:"Work only while holding the lease"`
@@ -105,45 +129,4 @@ type LoggingOptions struct {
 	VModule        string        `long:"vmodule" env:"MOORING_VMODULE" description:"Verbosity by file, as pattern=N,..."`
 	Format         Word          `long:"logging-format" env:"MOORING_LOGGING_FORMAT" default:"text" description:"text or json"`
 	FlushFrequency time.Duration `long:"log-flush-frequency" env:"MOORING_LOG_FLUSH_FREQUENCY" default:"5s" description:"Longest time between log flushes"`
-}
-
-const maxWorkers = 1000
-
-// Validate names every setting that is out of range.
-func (o *Options) Validate() error {
-	var problems []error
-	check := func(ok bool, flag, requirement string) {
-		if !ok {
-			problems = append(problems, fmt.Errorf("--%s must be %s", flag, requirement))
-		}
-	}
-	oneOf := func(value Word, flag string, choices ...string) {
-		check(slices.Contains(choices, string(value)), flag, fmt.Sprintf("%s, not %q", strings.Join(choices, " or "), value))
-	}
-	oneOf(o.Cloud.Name, "cloud", "aws", "gcp")
-	oneOf(o.LeaderElection.ResourceLock, "leader-elect-resource-lock", "leases")
-	oneOf(o.Logging.Format, "logging-format", "text", "json")
-	check(o.Workers >= 1 && o.Workers <= maxWorkers, "workers", fmt.Sprintf("between 1 and %d", maxWorkers))
-	check(o.Kubernetes.QPS != 0, "kube-api-qps", "positive, or negative for no limit")
-	check(o.Kubernetes.Burst > 0, "kube-api-burst", "positive")
-	check(o.Cloud.QPS >= 0, "cloud-qps", "positive")
-	check(o.Cloud.Burst >= 0, "cloud-burst", "positive")
-	check(o.Address.ResyncPeriod >= 100*time.Millisecond, "resync-period", "at least 100ms")
-	for _, key := range o.Address.LeavingTaints {
-		check(len(content.IsLabelKey(key)) == 0, "leaving-taints", fmt.Sprintf("taint keys alone, not %q", key))
-	}
-
-	if o.DNS.Provider != "" {
-		oneOf(o.DNS.Provider, "dns-provider", "route53", "clouddns")
-	}
-	check(o.DNS.ResyncPeriod >= 100*time.Millisecond || len(o.DNS.Zones) == 0, "dns-resync-period", "at least 100ms")
-	check(len(o.Kubernetes.ClusterName) <= 253 || len(o.DNS.Zones) == 0, "cluster-name", "at most 253 characters")
-
-	lease := o.LeaderElection
-	// A Lease stores whole seconds, and the rest would be cut off.
-	check(lease.LeaseDuration.Truncate(time.Second) > lease.RenewDeadline, "leader-elect-lease-duration", "longer, in whole seconds, than --leader-elect-renew-deadline")
-	check(lease.RetryPeriod > 0 && lease.RenewDeadline > lease.RetryPeriod*6/5, "leader-elect-renew-deadline", "more than 1.2 times --leader-elect-retry-period")
-
-	_, err := enabledControllers(o)
-	return errors.Join(append(problems, err)...)
 }

@@ -64,7 +64,7 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
-		"--controllers=dns": "needs --dns-zone", "--dns-provider=bind": `"bind"`,
+		"--controllers=cycle --cloud=gcp": "needs --cloud=aws", "--controllers=drift --prometheus-address=localhost": "a URL", "--controllers=dns": "needs --dns-zone", "--dns-provider=bind": `"bind"`,
 		"--nope": "nope", "--controllers=address,nope": `"nope"`, "--controllers -address": "turns no controller on",
 		"--dry-run false": "--dry-run=false", "--dry-run=maybe": "neither true nor false", "--cloud=azure": `"azure"`,
 		"--leaving-taints=a=b:NoSchedule": "taint keys alone", "--service-cluster-ip-range=10.96.0.0": "not a CIDR", "--workers=0": "--workers", "--resync-period=30": "resync-period", "--leader-elect-resource-lock=configmaps": "leases",
@@ -80,6 +80,7 @@ func TestStarLeavesOutWhatIsNotSetUp(t *testing.T) {
 	for args, want := range map[string]string{
 		"--controllers=* --cloud=gcp":              "address podcidr label",
 		"--controllers=* --cloud=gcp --dns-zone=a": "address podcidr label dns",
+		"--controllers=*,-label":                   "address podcidr drift cycle",
 	} {
 		o, err := parse(strings.Fields(args)...)
 		if err != nil {

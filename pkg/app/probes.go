@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"path"
 	"strings"
 	"time"
 
@@ -24,7 +25,7 @@ type check struct {
 func (m *manager) serveProbes(ctx context.Context) error {
 	var live, ready []check
 	for _, entry := range m.env.Caches.Entries() {
-		ready = append(ready, check{"cache " + entry.Resource, entry.Check})
+		ready = append(ready, check{"cache " + path.Join(entry.Namespace, entry.Resource), entry.Check})
 	}
 	if m.elector != nil {
 		live = append(live, check{"leader-election", m.elector.Healthy})

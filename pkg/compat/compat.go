@@ -13,7 +13,7 @@ import (
 	"mooring.dev/mooring/pkg/app"
 )
 
-var tools = []tool{ipassign, nodeIPAMController, autoLabeller, estafetteDNS}
+var tools = []tool{ipassign, nodeIPAMController, autoLabeller, estafetteDNS, cyclopsObserver}
 
 // tool describes one command line.
 type tool struct {

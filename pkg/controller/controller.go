@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"mooring.dev/mooring/internal/kube"
+	atlassianv1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/client/clientset/versioned"
 	informers "mooring.dev/mooring/pkg/client/informers/mooring/v1alpha1"
@@ -61,5 +62,21 @@ func (e *Env) AddressPools() *kube.Cache[*v1alpha1.AddressPool] {
 func (e *Env) PublicAddresses() *kube.Cache[*v1alpha1.PublicAddress] {
 	return kube.Share(e.Caches, "publicaddresses.mooring.dev", func() cache.TypedSharedIndexInformer[*v1alpha1.PublicAddress] {
 		return kube.NewInformer(e.Mooring.MooringV1alpha1().PublicAddresses(), &v1alpha1.PublicAddress{}, "", func(a *v1alpha1.PublicAddress) { a.ManagedFields = nil })
+	})
+}
+
+// NodeGroups returns the shared NodeGroup cache.
+func (e *Env) NodeGroups() *kube.Cache[*atlassianv1.NodeGroup] {
+	return kube.Share(e.Caches, "nodegroups.atlassian.com", func() cache.TypedSharedIndexInformer[*atlassianv1.NodeGroup] {
+		return kube.NewInformer(e.Mooring.AtlassianV1().NodeGroups(), &atlassianv1.NodeGroup{}, "", func(g *atlassianv1.NodeGroup) { g.ManagedFields = nil })
+	})
+}
+
+// CycleNodeRequests returns the shared caches of the requests in some namespaces.
+func (e *Env) CycleNodeRequests(namespaces []string) kube.Namespaced[*atlassianv1.CycleNodeRequest] {
+	return kube.ShareIn(e.Caches, "cyclenoderequests.atlassian.com", namespaces, func(namespace string) cache.TypedSharedIndexInformer[*atlassianv1.CycleNodeRequest] {
+		return kube.NewInformer(e.Mooring.AtlassianV1().CycleNodeRequests(namespace), &atlassianv1.CycleNodeRequest{}, "", func(r *atlassianv1.CycleNodeRequest) {
+			r.ManagedFields, r.Annotations, r.Spec.NodeNames, r.Status.KnownInstances = nil, nil, nil, nil
+		})
 	})
 }

@@ -75,6 +75,10 @@ type Transfer struct {
 func (c *Cloud) Launch(instance Instance) Instance {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.launch(instance)
+}
+
+func (c *Cloud) launch(instance Instance) Instance {
 	serial := c.nextSerial()
 	if c.kind == AWS {
 		instance.ID = fmt.Sprintf("i-%017x", serial)
@@ -112,6 +116,16 @@ func (c *Cloud) Instance(id string) Instance {
 	return instance
 }
 
+// Instances returns every instance there has been, as it is now.
+func (c *Cloud) Instances() (instances []Instance) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, states := range c.instances {
+		instances = append(instances, states.now())
+	}
+	return instances
+}
+
 // SetState starts, stops or terminates an instance. Only termination frees its addresses.
 func (c *Cloud) SetState(id string, state State) {
 	c.mu.Lock()
@@ -133,6 +147,9 @@ func (c *Cloud) setState(id string, state State) {
 		instance.PublicIP = netip.Addr{}
 	}
 	c.instances[id].set(instance)
+	if group, member := c.groupOf(id); member && state == Terminated {
+		c.balance(group.without(id))
+	}
 }
 
 // Reserve adds an address.

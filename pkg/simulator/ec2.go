@@ -30,6 +30,10 @@ func (c *Cloud) serveEC2(w http.ResponseWriter, r *http.Request) {
 		ec2Error(http.StatusUnauthorized, "AuthFailure", "The request is not signed.").send(w)
 		return
 	}
+	if form.Get("Version") == autoScalingVersion {
+		c.serve(w, c.autoScalingRequest(form, actor))
+		return
+	}
 	call := request{
 		Call:    Call{Action: "ec2:" + action, Actor: actor},
 		limit:   limit{action, 100, 20},
@@ -50,6 +54,11 @@ func (c *Cloud) serveEC2(w http.ResponseWriter, r *http.Request) {
 	case "DisassociateAddress":
 		call.Mutates, call.limit = true, limit{action, 50, 5}
 		call.apply = func(Effect) reply { return c.disassociateAddress(form, actor) }
+	case "DescribeLaunchTemplates":
+		call.apply = func(Effect) reply { return c.describeTemplates(form) }
+	case "TerminateInstances":
+		call.Mutates, call.limit, call.Instance = true, limit{action, 50, 5}, form.Get("InstanceId.1")
+		call.apply = func(Effect) reply { return c.terminateInstance(call.Instance) }
 	default:
 		call.apply = func(Effect) reply { return ec2Refusal("InvalidAction", "The action %s is not simulated.", action) }
 	}

@@ -78,6 +78,8 @@ type Cloud struct {
 	instances map[string]*timeline[Instance]
 	addresses map[netip.Addr]*timeline[Address]
 	gce       gceState
+	groups    map[string]*timeline[Group]
+	templates map[string]Template
 
 	zones         map[string]*zone
 	recordChanges []RecordChange
@@ -91,6 +93,8 @@ func New(kind Kind, behaviour Behaviour, seed uint64) *Cloud {
 		buckets:   map[string]*rate.Limiter{},
 		instances: map[string]*timeline[Instance]{},
 		addresses: map[netip.Addr]*timeline[Address]{},
+		groups:    map[string]*timeline[Group]{},
+		templates: map[string]Template{},
 		zones:     map[string]*zone{},
 	}
 	if kind == AWS {
@@ -141,7 +145,7 @@ func (c *Cloud) readMoment() time.Time {
 }
 
 // timeline is every state that a thing has had, so that reads can lag.
-type timeline[T Instance | Address] struct {
+type timeline[T Instance | Address | Group] struct {
 	times  []time.Time
 	states []T
 }

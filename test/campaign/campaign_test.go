@@ -25,15 +25,19 @@ var keptSeeds = []uint64{2, 3, 15, 103, 117, 161}
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-func TestCampaign(t *testing.T) {
-	seeds := keptSeeds
-	if *seedCount > 0 {
-		seeds = nil
-		for i := range *seedCount {
-			seeds = append(seeds, *firstSeed+i)
-		}
+// seedsOr returns the seeds that the flags ask for, or else the kept ones.
+func seedsOr(kept []uint64) (seeds []uint64) {
+	for i := range *seedCount {
+		seeds = append(seeds, *firstSeed+i)
 	}
-	for _, seed := range seeds {
+	if seeds == nil {
+		return kept
+	}
+	return seeds
+}
+
+func TestCampaign(t *testing.T) {
+	for _, seed := range seedsOr(keptSeeds) {
 		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
 			t.Parallel()
 			s := newStorm(t, seed, "")

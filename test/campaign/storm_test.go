@@ -24,6 +24,8 @@ const (
 	resyncPeriod = 600 * time.Millisecond
 )
 
+var quickLease = []string{"MOORING_LEADER_ELECT_LEASE_DURATION=2s", "MOORING_LEADER_ELECT_RENEW_DEADLINE=1500ms", "MOORING_LEADER_ELECT_RETRY_PERIOD=200ms"}
+
 // storm is one seed's run: two clusters that share a pool, the first with two replicas.
 type storm struct {
 	t        *testing.T
@@ -66,9 +68,7 @@ func newStorm(t *testing.T, seed uint64, program string) *storm {
 		c := &cluster{Fixture: harness.In(t, s.cloud, actor), replicas: 2 - i}
 		// An API server that is starting refuses requests until it has read its RBAC rules.
 		c.ExpectDenials, c.Patience = true, 60*time.Second
-		c.Env = append(c.Env, "MOORING_RESYNC_PERIOD="+resyncPeriod.String(),
-			"MOORING_LEADER_ELECT_LEASE_DURATION=2s", "MOORING_LEADER_ELECT_RENEW_DEADLINE=1500ms", "MOORING_LEADER_ELECT_RETRY_PERIOD=200ms")
-		c.Env = append(c.Env, "MOORING_CONTROLLERS=address,podcidr")
+		c.Env = slices.Concat(c.Env, quickLease, []string{"MOORING_RESYNC_PERIOD=" + resyncPeriod.String(), "MOORING_CONTROLLERS=address,podcidr"})
 		// Few enough blocks that nodes wait and freed ones are reused; every third node takes a smaller one.
 		c.Range("large", "perNodeHostBits: 8", "ipv4: 10.0.0.0/21")
 		c.Range("small", "perNodeHostBits: 6", "ipv4: 10.0.0.0/21",

@@ -13,6 +13,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	autoscalingtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/route53"
@@ -108,4 +110,27 @@ func TestDNSOnMoto(t *testing.T) {
 		must(t, err)
 		return path.Base(*out.HostedZone.Id)
 	})
+}
+
+func TestGroupsOnMoto(t *testing.T) {
+	sdkConfig, providerConfig := startMoto(t)
+	instances, groups, ctx := ec2.NewFromConfig(sdkConfig), autoscaling.NewFromConfig(sdkConfig), t.Context()
+	provider, err := providers.Groups(ctx, providerConfig)
+	must(t, err)
+	data := &types.RequestLaunchTemplateData{ImageId: new("ami-12345678"), InstanceType: types.InstanceTypeT3Micro}
+	_, err = instances.CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{LaunchTemplateName: new("base"), LaunchTemplateData: data})
+	must(t, err)
+	_, err = instances.CreateLaunchTemplateVersion(ctx, &ec2.CreateLaunchTemplateVersionInput{LaunchTemplateName: new("base"), LaunchTemplateData: data})
+	must(t, err)
+	_, err = groups.CreateLaunchConfiguration(ctx, &autoscaling.CreateLaunchConfigurationInput{LaunchConfigurationName: new("old"), ImageId: data.ImageId, InstanceType: new("t3.micro")})
+	must(t, err)
+	for _, in := range []*autoscaling.CreateAutoScalingGroupInput{
+		{AutoScalingGroupName: new("sip"), MaxSize: new(int32(2)), LaunchTemplate: &autoscalingtypes.LaunchTemplateSpecification{LaunchTemplateName: new("base"), Version: new("$Latest")}},
+		{AutoScalingGroupName: new("classic"), MaxSize: new(int32(1)), LaunchConfigurationName: new("old")},
+	} {
+		in.MinSize, in.DesiredCapacity, in.AvailabilityZones = new(int32(1)), in.MaxSize, []string{"eu-west-1a"}
+		_, err = groups.CreateAutoScalingGroup(ctx, in)
+		must(t, err)
+	}
+	groupsContract(t, provider)
 }

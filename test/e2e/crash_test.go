@@ -25,8 +25,12 @@ func crashAfterEachStep(t *testing.T, f *fixture, minSteps int, scene func(round
 		}
 	}
 	f.ThroughProxy().AfterWrite(step)
-	f.Cloud.Inject(simulator.Fault{Action: f.Actions().Attach, After: step})
-	f.Cloud.Inject(simulator.Fault{Action: f.Actions().Detach, After: step})
+	for _, action := range []string{
+		f.Actions().Attach, f.Actions().Detach, "ec2:TerminateInstances",
+		"autoscaling:DetachInstances", "autoscaling:AttachInstances", "autoscaling:UpdateAutoScalingGroup", "autoscaling:TerminateInstanceInAutoScalingGroup",
+	} {
+		f.Cloud.Inject(simulator.Fault{Action: action, After: step})
+	}
 	victim.Store(f.StartAlone())
 
 	for round := 1; ; round++ {

@@ -5,6 +5,7 @@ package e2e
 import (
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,13 +29,13 @@ func mustContain(t *testing.T, text string, parts ...string) {
 	}
 }
 
-// onlyFor names the shipped files to leave out, so that there is no CRD and only one controller's RBAC.
-func onlyFor(t *testing.T, controller string) (except []string) {
+// onlyFor names the shipped files to leave out, so that there is no other CRD, and only one controller's RBAC.
+func onlyFor(t *testing.T, controller string, crds ...string) (except []string) {
 	for _, pattern := range []string{"crds/*_*.yaml", "manifests/rbac-*.yaml"} {
 		files, err := fs.Glob(deploy.Files, pattern)
 		harness.Must(t, err)
 		for _, file := range files {
-			if name := path.Base(file); name != "rbac-"+controller+".yaml" {
+			if name := path.Base(file); name != "rbac-"+controller+".yaml" && !slices.Contains(crds, name) {
 				except = append(except, name)
 			}
 		}

@@ -156,7 +156,7 @@ func TestDryRunWritesNothing(t *testing.T) {
 func TestMissingCRDAndPermissionAreNamed(t *testing.T) {
 	t.Parallel()
 	plane := harness.NewPlane(t)
-	harness.Must(t, plane.Install(t.Context(), "mooring.dev_publicaddresses.yaml", "rbac-address.yaml", "rbac-podcidr.yaml", "rbac-label.yaml", "rbac-dns.yaml"))
+	harness.Must(t, plane.Install(t.Context(), "mooring.dev_publicaddresses.yaml", "rbac-address.yaml", "rbac-podcidr.yaml", "rbac-label.yaml", "rbac-dns.yaml", "rbac-drift.yaml", "rbac-cycle.yaml"))
 	f := harness.On(t, plane, harness.NewCloud(t, simulator.AWS, simulator.Behaviour{}, 1), "mooring")
 	f.ExpectDenials = true
 	ip := f.Reserve(1)[0]

@@ -14,6 +14,7 @@ import (
 	wait "k8s.io/apimachinery/pkg/util/wait"
 	cache "k8s.io/client-go/tools/cache"
 	versioned "mooring.dev/mooring/pkg/client/clientset/versioned"
+	atlassian "mooring.dev/mooring/pkg/client/informers/atlassian"
 	internalinterfaces "mooring.dev/mooring/pkg/client/informers/internalinterfaces"
 	mooring "mooring.dev/mooring/pkg/client/informers/mooring"
 	networking "mooring.dev/mooring/pkg/client/informers/networking"
@@ -310,8 +311,13 @@ type SharedInformerFactory interface {
 	// client.
 	InformerFor(obj runtime.Object, newFunc internalinterfaces.NewInformerFunc) cache.SharedIndexInformer
 
+	Atlassian() atlassian.Interface
 	Mooring() mooring.Interface
 	Networking() networking.Interface
+}
+
+func (f *sharedInformerFactory) Atlassian() atlassian.Interface {
+	return atlassian.New(f, f.namespace, f.tweakListOptions)
 }
 
 func (f *sharedInformerFactory) Mooring() mooring.Interface {

@@ -7,8 +7,9 @@ import (
 
 	schema "k8s.io/apimachinery/pkg/runtime/schema"
 	cache "k8s.io/client-go/tools/cache"
+	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	v1alpha1 "mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	v1 "mooring.dev/mooring/pkg/apis/networking/v1"
+	networkingv1 "mooring.dev/mooring/pkg/apis/networking/v1"
 )
 
 // GenericInformer is type of SharedIndexInformer which will locate and delegate to other
@@ -37,14 +38,20 @@ func (f *genericInformer) Lister() cache.GenericLister {
 // TODO extend this to unknown resources with a client pool
 func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource) (GenericInformer, error) {
 	switch resource {
-	// Group=mooring.dev, Version=v1alpha1
+	// Group=atlassian.com, Version=v1
+	case v1.SchemeGroupVersion.WithResource("cyclenoderequests"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Atlassian().V1().CycleNodeRequests().Informer()}, nil
+	case v1.SchemeGroupVersion.WithResource("nodegroups"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Atlassian().V1().NodeGroups().Informer()}, nil
+
+		// Group=mooring.dev, Version=v1alpha1
 	case v1alpha1.SchemeGroupVersion.WithResource("addresspools"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Mooring().V1alpha1().AddressPools().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("publicaddresses"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Mooring().V1alpha1().PublicAddresses().Informer()}, nil
 
 		// Group=networking.x-k8s.io, Version=v1
-	case v1.SchemeGroupVersion.WithResource("clustercidrs"):
+	case networkingv1.SchemeGroupVersion.WithResource("clustercidrs"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Networking().V1().ClusterCIDRs().Informer()}, nil
 
 	}

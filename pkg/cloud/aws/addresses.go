@@ -29,9 +29,8 @@ var (
 // elasticIPs holds the client's methods and not the client: in a build that
 // uses text/template, the linker keeps every method of a type that an interface can reach.
 type elasticIPs struct {
-	session
+	instanceReader
 	describeAddresses   operation[ec2.DescribeAddressesInput, ec2.DescribeAddressesOutput]
-	describeInstances   operation[ec2.DescribeInstancesInput, ec2.DescribeInstancesOutput]
 	associateAddress    operation[ec2.AssociateAddressInput, ec2.AssociateAddressOutput]
 	disassociateAddress operation[ec2.DisassociateAddressInput, ec2.DisassociateAddressOutput]
 }
@@ -40,18 +39,14 @@ type operation[In, Out any] func(context.Context, *In, ...func(*ec2.Options)) (*
 
 // NewAddresses returns the Elastic IPs of a region; "" follows the SDK's usual rules.
 func NewAddresses(ctx context.Context, region string, caller *cloud.Caller) (cloud.Addresses, error) {
-	s, err := newSession(ctx, region, caller)
+	s, err := newRegionalSession(ctx, region, caller)
 	if err != nil {
 		return nil, err
 	}
-	if s.config.Region == "" {
-		return nil, errors.New("no AWS region: set --region or AWS_REGION")
-	}
 	client := ec2.NewFromConfig(s.config)
 	return &elasticIPs{
-		session:             s,
+		instanceReader:      instanceReader{s, client.DescribeInstances},
 		describeAddresses:   client.DescribeAddresses,
-		describeInstances:   client.DescribeInstances,
 		associateAddress:    client.AssociateAddress,
 		disassociateAddress: client.DisassociateAddress,
 	}, nil

@@ -35,6 +35,14 @@ func newSession(ctx context.Context, region string, caller *cloud.Caller) (sessi
 	return session{config: cfg, caller: caller}, nil
 }
 
+func newRegionalSession(ctx context.Context, region string, caller *cloud.Caller) (session, error) {
+	s, err := newSession(ctx, region, caller)
+	if err == nil && s.config.Region == "" {
+		err = errors.New("no AWS region: set --region or AWS_REGION")
+	}
+	return s, err
+}
+
 // call sends one request of an SDK client through the Caller.
 func call[In, Out, Option any](ctx context.Context, s session, action cloud.Action, guard func(context.Context) error,
 	send func(context.Context, *In, ...Option) (*Out, error), in *In,

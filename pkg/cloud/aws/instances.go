@@ -20,7 +20,12 @@ const maxFilterValues = 200
 // A kubelet writes its own provider ID, so nothing but an instance ID may reach a filter.
 var instanceIDPattern = regexp.MustCompile(`^i-[0-9a-z]{1,32}$`)
 
-func (e *elasticIPs) ParseProviderID(providerID string) (cloud.InstanceID, error) {
+type instanceReader struct {
+	session
+	describeInstances operation[ec2.DescribeInstancesInput, ec2.DescribeInstancesOutput]
+}
+
+func (instanceReader) ParseProviderID(providerID string) (cloud.InstanceID, error) {
 	last := providerID[strings.LastIndex(providerID, "/")+1:]
 	switch {
 	case strings.HasPrefix(last, "fargate-"):
@@ -31,7 +36,7 @@ func (e *elasticIPs) ParseProviderID(providerID string) (cloud.InstanceID, error
 	return cloud.InstanceID(last), nil
 }
 
-func (e *elasticIPs) Instances(ctx context.Context, ids []cloud.InstanceID) (map[cloud.InstanceID]cloud.Instance, error) {
+func (e instanceReader) Instances(ctx context.Context, ids []cloud.InstanceID) (map[cloud.InstanceID]cloud.Instance, error) {
 	found := make(map[cloud.InstanceID]cloud.Instance, len(ids))
 	for batch := range slices.Chunk(ids, maxFilterValues) {
 		// A filter, because one unknown ID in InstanceIds fails the whole call.

@@ -6,11 +6,11 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"mooring.dev/mooring/internal/kube"
+	"mooring.dev/mooring/internal/nodeutil"
 )
 
 // drains watches the pods of single nodes, for as long as a handover waits for
@@ -67,17 +67,9 @@ func (d *drains) drained() map[string]bool {
 	defer d.mu.Unlock()
 	drained := map[string]bool{}
 	for name, w := range d.watches {
-		drained[name] = w.pods.Synced() && !slices.ContainsFunc(w.pods.List(), holdsUpDrain)
+		drained[name] = w.pods.Synced() && !slices.ContainsFunc(w.pods.List(), nodeutil.HoldsUpDrain)
 	}
 	return drained
-}
-
-// holdsUpDrain is true for a terminating pod too: it may be finishing its calls.
-func holdsUpDrain(pod *corev1.Pod) bool {
-	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	owner := metav1.GetControllerOfNoCopy(pod)
-	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	return !mirror && !ended && (owner == nil || owner.Kind != "DaemonSet")
 }
 
 func trimPod(pod *corev1.Pod) {

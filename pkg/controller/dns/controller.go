@@ -93,8 +93,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 }
 
 func (c *dnsController) Synced() bool {
-	return c.services.Synced() && c.ingresses.Synced() && c.nodes.Synced() &&
-		(c.pools.Synced() || c.pools.Unserved()) && (c.addresses.Synced() || c.addresses.Unserved())
+	return c.services.Synced() && c.ingresses.Synced() && c.nodes.Synced() && c.pools.Settled() && c.addresses.Settled()
 }
 
 func (c *dnsController) Run(ctx context.Context) {

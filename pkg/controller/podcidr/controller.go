@@ -69,10 +69,10 @@ type podCIDRController struct {
 	unanswered map[types.UID]string
 
 	// The rest is rangeJob's own: the objects that have had their Warning, the
-	// metrics' labels, and when a range's status could last not be written.
-	warned     sets.Set[types.UID]
-	series     map[[2]string]bool
-	noStatusAt map[types.UID]time.Time
+	// metrics' labels, and the ranges that have no status.
+	warned   sets.Set[types.UID]
+	series   map[[2]string]bool
+	noStatus kube.Statusless
 }
 
 // New returns the podcidr controller.
@@ -84,7 +84,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 		clusterCIDRs: kube.Share(env.Caches, "clustercidrs.networking.x-k8s.io", func() cache.TypedSharedIndexInformer[*networkingv1.ClusterCIDR] {
 			return informers.NewTypedClusterCIDRInformer(env.Mooring, 0, nil)
 		}),
-		waiting: map[nodeKey]string{}, unanswered: map[types.UID]string{}, noStatusAt: map[types.UID]time.Time{},
+		waiting: map[nodeKey]string{}, unanswered: map[types.UID]string{},
 	}
 	// Kubernetes has served these since 1.33.
 	env.Caches.IfServed(func() {
@@ -100,7 +100,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 }
 
 func (c *podCIDRController) Synced() bool {
-	return c.nodes.Synced() && c.clusterCIDRs.Synced() && (c.serviceCIDRs.Synced() || c.serviceCIDRs.Unserved())
+	return c.nodes.Synced() && c.clusterCIDRs.Synced() && c.serviceCIDRs.Settled()
 }
 
 func (c *podCIDRController) Run(ctx context.Context) {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -17,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/internal/cidrrange"
 	"mooring.dev/mooring/internal/kube"
@@ -25,12 +23,8 @@ import (
 	"mooring.dev/mooring/pkg/controller/podcidr/internal/allocator"
 )
 
-const (
-	// maxCount is the largest integer that JSON keeps exact.
-	maxCount = 1 << 53
-	// statusRetry is how long a CRD that has no status is taken to stay so.
-	statusRetry = 10 * time.Minute
-)
+// maxCount is the largest integer that JSON keeps exact.
+const maxCount = 1 << 53
 
 // syncRanges keeps the ranges' finalizers, status and metrics, and warns of blocks that are in none.
 func (c *podCIDRController) syncRanges(ctx context.Context) error {
@@ -111,17 +105,13 @@ func (c *podCIDRController) syncRange(ctx context.Context, r *cidrrange.Range, u
 
 	next := object.DeepCopy()
 	setStatus(&next.Status, r, usage, dependants)
-	if equality.Semantic.DeepEqual(object.Status, next.Status) || time.Since(c.noStatusAt[r.UID]) < statusRetry {
+	if equality.Semantic.DeepEqual(object.Status, next.Status) || c.noStatus.Has(r.UID) {
 		return nil
 	}
 	if next, err = client.UpdateStatus(ctx, next, metav1.UpdateOptions{}); err == nil {
 		c.clusterCIDRs.Wrote(next)
-	} else if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-		klog.FromContext(ctx).Info("A range's status is not kept: the CRD has none, or RBAC does not allow it", "range", klog.KObj(object), "err", err)
-		c.noStatusAt[r.UID] = time.Now()
-		return nil
 	}
-	return err
+	return c.noStatus.Excuse(ctx, object, err)
 }
 
 func setStatus(status *networkingv1.ClusterCIDRStatus, r *cidrrange.Range, usage []allocator.Usage, dependants int) {

@@ -117,6 +117,13 @@ var leftovers = []struct {
 	{schema.GroupVersionResource{Version: "v1", Resource: "pods"}, "default"},
 	{schema.GroupVersionResource{Version: "v1", Resource: "services"}, "default"},
 	{schema.GroupVersionResource{Group: "networking.k8s.io", Version: "v1", Resource: "ingresses"}, "default"},
+	{schema.GroupVersionResource{Group: "atlassian.com", Version: "v1", Resource: "nodegroups"}, ""},
+	{schema.GroupVersionResource{Group: "atlassian.com", Version: "v1", Resource: "cyclenoderequests"}, "kube-system"},
+	{schema.GroupVersionResource{Group: "policy", Version: "v1", Resource: "poddisruptionbudgets"}, "default"},
+	{schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "daemonsets"}, "kube-system"},
+	{schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "controllerrevisions"}, "kube-system"},
+	{schema.GroupVersionResource{Version: "v1", Resource: "pods"}, "kube-system"},
+	{schema.GroupVersionResource{Version: "v1", Resource: "events"}, "kube-system"},
 	{schema.GroupVersionResource{Version: "v1", Resource: "events"}, "default"},
 	{schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"}, sandbox.Namespace},
 }

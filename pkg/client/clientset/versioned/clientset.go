@@ -9,12 +9,14 @@ import (
 	discovery "k8s.io/client-go/discovery"
 	rest "k8s.io/client-go/rest"
 	flowcontrol "k8s.io/client-go/util/flowcontrol"
+	atlassianv1 "mooring.dev/mooring/pkg/client/clientset/versioned/typed/atlassian/v1"
 	mooringv1alpha1 "mooring.dev/mooring/pkg/client/clientset/versioned/typed/mooring/v1alpha1"
 	networkingv1 "mooring.dev/mooring/pkg/client/clientset/versioned/typed/networking/v1"
 )
 
 type Interface interface {
 	Discovery() discovery.DiscoveryInterfaces
+	AtlassianV1() atlassianv1.AtlassianV1Interface
 	MooringV1alpha1() mooringv1alpha1.MooringV1alpha1Interface
 	NetworkingV1() networkingv1.NetworkingV1Interface
 }
@@ -22,8 +24,14 @@ type Interface interface {
 // Clientset contains the clients for groups.
 type Clientset struct {
 	*discovery.DiscoveryClient
+	atlassianV1     *atlassianv1.AtlassianV1Client
 	mooringV1alpha1 *mooringv1alpha1.MooringV1alpha1Client
 	networkingV1    *networkingv1.NetworkingV1Client
+}
+
+// AtlassianV1 retrieves the AtlassianV1Client
+func (c *Clientset) AtlassianV1() atlassianv1.AtlassianV1Interface {
+	return c.atlassianV1
 }
 
 // MooringV1alpha1 retrieves the MooringV1alpha1Client
@@ -80,6 +88,10 @@ func NewForConfigAndClient(c *rest.Config, httpClient *http.Client) (*Clientset,
 
 	var cs Clientset
 	var err error
+	cs.atlassianV1, err = atlassianv1.NewForConfigAndClient(&configShallowCopy, httpClient)
+	if err != nil {
+		return nil, err
+	}
 	cs.mooringV1alpha1, err = mooringv1alpha1.NewForConfigAndClient(&configShallowCopy, httpClient)
 	if err != nil {
 		return nil, err
@@ -109,6 +121,7 @@ func NewForConfigOrDie(c *rest.Config) *Clientset {
 // New creates a new Clientset for the given RESTClient.
 func New(c rest.Interface) *Clientset {
 	var cs Clientset
+	cs.atlassianV1 = atlassianv1.New(c)
 	cs.mooringV1alpha1 = mooringv1alpha1.New(c)
 	cs.networkingV1 = networkingv1.New(c)
 

@@ -8,6 +8,7 @@ import (
 	schema "k8s.io/apimachinery/pkg/runtime/schema"
 	serializer "k8s.io/apimachinery/pkg/runtime/serializer"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	atlassianv1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	mooringv1alpha1 "mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	networkingv1 "mooring.dev/mooring/pkg/apis/networking/v1"
 )
@@ -16,6 +17,7 @@ var Scheme = runtime.NewScheme()
 var Codecs = serializer.NewCodecFactory(Scheme)
 var ParameterCodec = runtime.NewParameterCodec(Scheme)
 var localSchemeBuilder = runtime.SchemeBuilder{
+	atlassianv1.AddToScheme,
 	mooringv1alpha1.AddToScheme,
 	networkingv1.AddToScheme,
 }

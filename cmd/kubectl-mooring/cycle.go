@@ -1,0 +1,160 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	watchtools "k8s.io/client-go/tools/watch"
+
+	"mooring.dev/mooring/internal/rotation"
+	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+// answerTime is how long a request may go unanswered before the user is told what to check.
+const answerTime = 10 * time.Second
+
+type cycleResult struct {
+	Request string     `json:"request,omitempty"`
+	DryRun  bool       `json:"dryRun,omitempty"`
+	Nodes   []cycleRow `json:"nodes"`
+	Cycled  int32      `json:"numNodesCycled"`
+	// Plan says how they would be replaced.
+	Plan string `json:"plan"`
+}
+
+type cycleRow struct {
+	Name    string `json:"name"`
+	Address string `json:"address,omitempty"`
+}
+
+func (r *cycleResult) describe(p printer) {
+	if !r.DryRun {
+		p.line(fmt.Sprintf("Request %s is done. Nodes replaced: %d.", r.Request, r.Cycled))
+		return
+	}
+	table(p, "NODE ADDRESS", r.Nodes, func(row cycleRow) []string { return []string{row.Name, row.Address} })
+	p.line("Would replace " + r.Plan + ". Nothing was changed.")
+}
+
+func (p *plugin) cycleCommand() *cobra.Command {
+	var (
+		dryRun      bool
+		concurrency int64
+		timeout     time.Duration
+	)
+	command := &cobra.Command{
+		Use: "cycle GROUP [NODE...]", Short: "Replace the nodes of a NodeGroup, or those named, and show the progress",
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) == 0 || concurrency < 0 {
+				return fmt.Errorf("usage: %s, with a positive --concurrency if any", command.UseLine())
+			}
+			ctx, cancel := watchtools.ContextWithOptionalTimeout(command.Context(), timeout)
+			defer cancel()
+			request, r, err := p.prepareRequest(ctx, objectName(args[0]), args[1:], concurrency)
+			if err != nil {
+				return err
+			}
+			options := metav1.CreateOptions{}
+			if r.DryRun = dryRun; dryRun {
+				options.DryRun = []string{metav1.DryRunAll}
+			}
+			if request, err = p.mooring.AtlassianV1().CycleNodeRequests(request.Namespace).Create(ctx, request, options); err == nil && !dryRun {
+				r.Request = request.Namespace + "/" + request.Name
+				r.Cycled, err = p.followRequest(ctx, request)
+			}
+			if err != nil {
+				return err
+			}
+			return p.out.print(r)
+		},
+	}
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "Show which nodes would be replaced")
+	command.Flags().Int64Var(&concurrency, "concurrency", 0, "Nodes to replace at once (default: the NodeGroup's, or else 1)")
+	command.Flags().DurationVar(&timeout, "timeout", 0, "How long to watch; 0 is without limit")
+	return command
+}
+
+func (p *plugin) prepareRequest(ctx context.Context, name string, nodeArgs []string, concurrency int64) (*v1.CycleNodeRequest, *cycleResult, error) {
+	group, err := p.mooring.AtlassianV1().NodeGroups().Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		err = fmt.Errorf("there is no NodeGroup %q: see kubectl get nodegroups", name)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	selector, err := metav1.LabelSelectorAsSelector(&group.Spec.NodeSelector)
+	if err != nil {
+		return nil, nil, fmt.Errorf("NodeGroup %s: %w", name, err)
+	}
+	nodes, err := p.listNodes(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	var names []string
+	for _, arg := range nodeArgs {
+		names = append(names, objectName(arg))
+	}
+	nodes = slices.DeleteFunc(nodes, func(n *corev1.Node) bool {
+		return !selector.Matches(labels.Set(n.Labels)) || (names != nil && !slices.Contains(names, n.Name))
+	})
+	for _, name := range names {
+		if !slices.ContainsFunc(nodes, func(n *corev1.Node) bool { return n.Name == name }) {
+			return nil, nil, fmt.Errorf("NodeGroup %s selects no node %q", group.Name, name)
+		}
+	}
+
+	request := rotation.NewRequest(group, "manual", cmp.Or(*p.config.Namespace, metav1.NamespaceSystem), "asked for with kubectl mooring cycle", names)
+	// A NodeGroup's 0 turns drift off; in a request it would take every node at once.
+	settings := &request.Spec.CycleSettings
+	settings.Concurrency = cmp.Or(concurrency, settings.Concurrency, 1)
+	r := &cycleResult{Nodes: []cycleRow{}, Plan: fmt.Sprintf("those of these nodes that are in %s, %d at a time, by the method %s",
+		strings.Join(rotation.GroupNames(group.Spec.Groups), " or "), settings.Concurrency, settings.Method)}
+	for _, node := range nodes {
+		r.Nodes = append(r.Nodes, cycleRow{node.Name, node.Labels[v1alpha1.AddressLabel]})
+	}
+	return request, r, nil
+}
+
+func (p *plugin) followRequest(ctx context.Context, made *v1.CycleNodeRequest) (cycled int32, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	changes := watchObject(ctx, p.mooring.AtlassianV1().CycleNodeRequests(made.Namespace), made)
+	progress, start, shown := printer{Writer: os.Stderr}, time.Now(), ""
+	progress.line(fmt.Sprintf("Made request %s/%s.", made.Namespace, made.Name))
+	silence := time.After(answerTime)
+	for {
+		select {
+		case <-ctx.Done():
+			return 0, fmt.Errorf("stopped watching; the request goes on until: kubectl -n %s delete cnr %s", made.Namespace, made.Name)
+		case <-silence:
+			progress.line("No answer yet. Does Mooring run cycle, and honour requests in " + made.Namespace + "?")
+		case request := <-changes:
+			if request == nil {
+				return 0, errors.New("the request was deleted")
+			}
+			status := request.Status
+			if line := fmt.Sprintf("%-18s  %s", status.Phase, status.Message); status.Phase != "" && line != shown {
+				shown, silence = line, nil
+				progress.line(fmt.Sprintf("%6.1fs  %s", time.Since(start).Seconds(), line))
+			}
+			if status.Phase == v1.PhaseFailed {
+				return 0, fmt.Errorf("the request failed, with %d nodes replaced: %s", status.NumNodesCycled, status.Message)
+			}
+			if status.Phase == v1.PhaseSuccessful {
+				return status.NumNodesCycled, nil
+			}
+		}
+	}
+}

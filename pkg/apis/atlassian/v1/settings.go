@@ -1,0 +1,115 @@
+package v1
+
+// Groups names Auto Scaling groups. Both fields count.
+type Groups struct {
+	// NodeGroupName is the name of a group.
+	// +optional
+	// +kubebuilder:validation:MaxLength=255
+	NodeGroupName string `json:"nodeGroupName"`
+	// NodeGroupsList has further names.
+	// +kubebuilder:validation:MaxItems=100
+	// +kubebuilder:validation:items:MaxLength=255
+	NodeGroupsList []string `json:"nodeGroupsList,omitempty"`
+}
+
+// Settings say how nodes are replaced. A NodeGroup passes them on to its requests.
+type Settings struct {
+	// CycleSettings say how many nodes are worked on, and how they are emptied.
+	CycleSettings CycleSettings `json:"cycleSettings"`
+	// HealthChecks must pass on each replacement, and at the start on the old nodes.
+	// +kubebuilder:validation:MaxItems=16
+	HealthChecks []HealthCheck `json:"healthChecks,omitempty"`
+	// PreTerminationChecks run in order on each old node, once it is cordoned.
+	// +kubebuilder:validation:MaxItems=16
+	PreTerminationChecks []PreTerminationCheck `json:"preTerminationChecks,omitempty"`
+	// SkipInitialHealthChecks lets unhealthy nodes be replaced.
+	SkipInitialHealthChecks bool `json:"skipInitialHealthChecks,omitempty"`
+	// SkipPreTerminationChecks leaves those checks out.
+	SkipPreTerminationChecks bool `json:"skipPreTerminationChecks,omitempty"`
+	// ValidationOptions relax what a request demands.
+	// +optional
+	ValidationOptions ValidationOptions `json:"validationOptions,omitzero"`
+}
+
+// Method is how a node is emptied.
+//
+// +kubebuilder:validation:Enum=Drain;Wait
+type Method string
+
+// The methods.
+const (
+	MethodDrain Method = "Drain"
+	MethodWait  Method = "Wait"
+)
+
+// Duration is a length of time such as 90s or 1h30m. It is kept as text, so that
+// a malformed one, which cyclops's CRDs let through, spoils only its own object.
+//
+// +kubebuilder:validation:MaxLength=32
+// +kubebuilder:validation:Pattern=`^([0-9]+([.][0-9]+)?(ms|s|m|h))+$`
+type Duration string
+
+// CycleSettings say how many nodes are worked on, and how they are emptied.
+type CycleSettings struct {
+	// Method Drain evicts the pods. Wait first waits for those annotated cyclops.atlassian.com/do-not-disrupt.
+	Method Method `json:"method"`
+	// Concurrency is how many nodes are replaced at once. Absent or 0, a request takes all its nodes, and a NodeGroup makes no request.
+	// +kubebuilder:validation:Minimum=0
+	Concurrency int64 `json:"concurrency,omitempty"`
+	// LabelsToRemove are taken off each pod before it goes, to take it out of its Services.
+	// +kubebuilder:validation:MaxItems=64
+	LabelsToRemove []string `json:"labelsToRemove,omitempty"`
+	// IgnorePodsLabels maps a label to values. Wait neither waits for nor evicts a pod that has one.
+	IgnorePodsLabels map[string][]string `json:"ignorePodsLabels,omitempty"`
+	// IgnoreNamespaces does the same for whole namespaces.
+	IgnoreNamespaces []string `json:"ignoreNamespaces,omitempty"`
+	// CyclingTimeout is how long a node may take from its cordon to its termination; 3h if absent.
+	CyclingTimeout Duration `json:"cyclingTimeout,omitempty"`
+}
+
+// HealthCheck is an HTTP GET that must pass.
+type HealthCheck struct {
+	// Endpoint is a URL, in which {{ .NodeIP }} stands for the node's internal IP.
+	// +kubebuilder:validation:MaxLength=2048
+	Endpoint string `json:"endpoint"`
+	// WaitPeriod is how long it may take to pass; 5m if absent.
+	WaitPeriod Duration `json:"waitPeriod,omitempty"`
+	// ValidStatusCodes pass; 200 if absent.
+	ValidStatusCodes []int32 `json:"validStatusCodes,omitempty"`
+	// RegexMatch must match in the first MiB of the body.
+	// +kubebuilder:validation:MaxLength=2048
+	RegexMatch string `json:"regexMatch,omitempty"`
+	// TLS is for https.
+	// +optional
+	TLS TLSConfig `json:"tls,omitzero"`
+}
+
+// PreTerminationCheck tells a node that it will go, and waits until it is ready to.
+type PreTerminationCheck struct {
+	// TriggerEndpoint gets an HTTP POST, at least once.
+	// +kubebuilder:validation:MaxLength=2048
+	TriggerEndpoint string `json:"triggerEndpoint"`
+	// ValidStatusCodes accept the trigger; 200 if absent.
+	ValidStatusCodes []int32 `json:"validStatusCodes,omitempty"`
+	// TLS is for the trigger.
+	// +optional
+	TLS TLSConfig `json:"tls,omitzero"`
+	// HealthCheck must pass after the trigger.
+	HealthCheck HealthCheck `json:"healthCheck"`
+}
+
+// TLSConfig names environment variables of Mooring's that hold PEM text.
+type TLSConfig struct {
+	// RootCA has the authorities to trust, in place of the system's.
+	RootCA string `json:"rootCA,omitempty"`
+	// Certificate has the client's certificate.
+	Certificate string `json:"crt,omitempty"`
+	// Key has its key.
+	Key string `json:"key,omitempty"`
+}
+
+// ValidationOptions relax what a request demands.
+type ValidationOptions struct {
+	// SkipMissingNamedNodes passes over a named node that is not in the groups, instead of failing.
+	SkipMissingNamedNodes bool `json:"skipMissingNamedNodes,omitempty"`
+}

@@ -1,0 +1,64 @@
+package cloud
+
+import "context"
+
+// Groups are the scaling groups of one region. Reads may lag behind changes, and no change has a token against repeats.
+type Groups interface {
+	// ParseProviderID finds the instance in a Node's spec.providerID.
+	ParseProviderID(providerID string) (InstanceID, error)
+	// Describe leaves out a group that does not exist.
+	Describe(ctx context.Context, names []string) (map[string]Group, error)
+	// Versions says which versions of a launch's template $Latest and $Default stand for.
+	Versions(ctx context.Context, launch Launch) (TemplateVersions, error)
+	// State says where an instance is in its life, in a group or not.
+	State(ctx context.Context, id InstanceID) (InstanceState, error)
+
+	// Detach takes an instance out of its group, which then launches another.
+	Detach(ctx context.Context, group string, id InstanceID) error
+	// Attach puts it back, and raises the desired capacity by one.
+	Attach(ctx context.Context, group string, id InstanceID) error
+	// Terminate ends an instance that is in no group. It is no error if there is none.
+	Terminate(ctx context.Context, id InstanceID) error
+	// Shrink ends a member, and lowers the desired capacity by one.
+	Shrink(ctx context.Context, id InstanceID) error
+	// SetDesired sets the desired capacity. Below the number of members, the group chooses which to end.
+	SetDesired(ctx context.Context, group string, capacity int32) error
+	// SetMax sets the maximum size.
+	SetMax(ctx context.Context, group string, size int32) error
+}
+
+// Group is a scaling group.
+type Group struct {
+	Name         string
+	Desired, Max int32
+	// Weighted is true if the capacity counts something other than instances.
+	Weighted bool
+	// Launch is what a new member gets, unless one of Overrides is for its type.
+	Launch    Launch
+	Overrides []Launch
+	// Members leaves out the instances that are on their way out, on standby or in a warm pool.
+	Members map[InstanceID]Member
+}
+
+// Member is an instance in a group.
+type Member struct {
+	Zone string
+	// InService is true once it has started, for as long as the group finds it healthy.
+	InService bool
+	Launch    Launch
+}
+
+// Launch is what an instance is made from: a launch configuration or a template.
+type Launch struct {
+	Configuration            string
+	TemplateID, TemplateName string
+	// Version is a number, or for a group also $Latest or $Default.
+	Version string
+	// InstanceType is empty for an override that picks types by their attributes.
+	InstanceType string
+	// Image is set for an override that has its own, and for a member where the cloud says.
+	Image string
+}
+
+// TemplateVersions are numbers.
+type TemplateVersions struct{ Latest, Default string }

@@ -1,0 +1,230 @@
+package cycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/controller/cycle/internal/plan"
+)
+
+// fail records that what has begun is to be undone.
+func (t *turn) fail(ctx context.Context, why string) error {
+	status := &t.request.Status
+	status.Phase, status.Failure, status.Message = v1.PhaseHealing, why, why
+	for i, r := range status.Replacements {
+		if r.Step != plan.Terminated {
+			_ = t.newTask(&status.Replacements[i]).enter(plan.Returning)
+		}
+	}
+	return t.save(ctx)
+}
+
+// heal gives every old node back its work at once. It then mends the groups for
+// one node at a time, since each step there depends on the capacity that the last has left.
+func (t *turn) heal(ctx context.Context) error {
+	status := &t.request.Status
+	if len(status.Replacements) == 0 {
+		return t.finish(ctx, v1.PhaseFailed, status.Failure)
+	}
+	turn := status.Replacements[:1]
+	step := (*task).mend
+	if slices.ContainsFunc(status.Replacements, func(r v1.Replacement) bool { return r.Step == plan.Returning }) {
+		turn, step = status.Replacements, (*task).giveBack
+	}
+	replaced := turn[0].Step == plan.Terminated
+	notes, _ := t.stepAll(ctx, turn, step)
+	t.dropFinished(replaced)
+	status.Message = status.Failure + "; undoing it: " + t.progress(notes)
+	t.poll(0)
+	return t.save(ctx)
+}
+
+// leave notes something that stays as it is, and goes on to the next step.
+func (t *task) leave(what string, next v1.Step) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if status := &t.request.Status; len(status.Failure) < maxFailure {
+		status.Failure += "; " + what
+	}
+	return t.enter(next)
+}
+
+const maxFailure = 4000
+
+func (t *task) giveBack(ctx context.Context) error {
+	if t.Step != plan.Returning {
+		return nil
+	}
+	// First, because a cordoned node is given no address.
+	if err := t.uncordon(ctx, t.oldNode()); err != nil {
+		return err
+	}
+	if err := t.takeBack(ctx); errors.Is(err, errUnmoved) || (err != nil && t.age() > t.BootTimeout) {
+		return t.leave(fmt.Sprintf("address %s is not back on node %s: %v", t.Address, t.Name, err), plan.Locating)
+	} else if err != nil {
+		return err
+	}
+	return t.enter(plan.Locating)
+}
+
+func (t *task) mend(ctx context.Context) error {
+	if t.Step == plan.Terminated {
+		return t.removeNode(ctx)
+	}
+	group, err := t.group(t.NodeGroupName)
+	if errors.Is(err, errNoGroup) && t.age() > t.BootTimeout {
+		return t.leave(fmt.Sprintf("group %s is gone, and instance %s is in none", t.NodeGroupName, t.oldInstance), plan.Finished)
+	}
+	if err != nil {
+		return err
+	}
+	switch t.Step {
+	case plan.Locating:
+		return t.locate(group)
+	case plan.Attaching:
+		return t.attach(ctx, group)
+	case plan.Emptying:
+		return t.empty(ctx, group)
+	case plan.Shrinking:
+		return t.shrink(ctx, group)
+	default:
+		return t.restore(ctx, group)
+	}
+}
+
+// locate believes that the instance never left its group only once a detachment would have shown.
+func (t *task) locate(group cloud.Group) error {
+	if _, member := group.Members[t.oldInstance]; !member {
+		return t.enter(plan.Attaching)
+	}
+	if t.age() < t.Settle {
+		return errors.New("making sure that it is still in its group")
+	}
+	return t.enter(plan.Finished)
+}
+
+// attach never gives up on a live instance, which would be leaked.
+func (t *task) attach(ctx context.Context, group cloud.Group) error {
+	if _, member := group.Members[t.oldInstance]; member {
+		return t.enter(plan.Emptying)
+	}
+	state, err := t.Cloud.State(ctx, t.oldInstance)
+	switch {
+	case err != nil:
+		return err
+	case state == cloud.InstanceEnded, state == cloud.InstanceMissing && t.age() > t.BootTimeout:
+		return t.leave(fmt.Sprintf("the instance of node %s has ended, so its replacement stays", t.Name), plan.Restoring)
+	case group.Desired >= group.Max && t.MaxSize == nil:
+		t.MaxSize = &group.Max
+		return nil
+	case t.MaxSize != nil && group.Max == *t.MaxSize:
+		return t.Cloud.SetMax(ctx, group.Name, *t.MaxSize+1)
+	default:
+		return cmp.Or(t.Cloud.Attach(ctx, group.Name, t.oldInstance), errors.New("putting it back into its group"))
+	}
+}
+
+// empty readies the surplus instance for its end. One that is in use stays.
+func (t *task) empty(ctx context.Context, group cloud.Group) error {
+	if _, member := group.Members[t.oldInstance]; !member && t.age() < t.Settle {
+		return errors.New("waiting for its group to list it")
+	}
+	id := cloud.InstanceID(t.NewInstance)
+	if _, member := group.Members[id]; !member && t.pair(group) {
+		return nil
+	}
+	keep := func(why string) error {
+		if err := t.uncordon(ctx, t.newNode()); err != nil {
+			return err
+		}
+		return t.leave(fmt.Sprintf("instance %s %s, so group %s keeps it and is one larger", id, why, group.Name), plan.Restoring)
+	}
+	if slices.ContainsFunc(t.addresses.List(), func(r *v1alpha1.PublicAddress) bool { return r.Name == t.Address && t.isAt(r.Status.Target, id) }) {
+		return keep("holds " + t.Address)
+	}
+	if node := t.newNode(); node != nil {
+		inUse, err := t.vacate(ctx, node)
+		if inUse {
+			return keep("is healthy and runs pods")
+		}
+		if err != nil && t.age() > t.BootTimeout {
+			return keep(fmt.Sprintf("cannot be drained (%v)", err))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	t.DesiredCapacity = new(group.Desired - 1)
+	return t.enter(plan.Shrinking)
+}
+
+// vacate evicts pods only from a replacement that has failed.
+func (t *task) vacate(ctx context.Context, node *corev1.Node) (inUse bool, err error) {
+	if !node.Spec.Unschedulable {
+		return false, cmp.Or(t.cordon(ctx, node), errors.New("cordoning its replacement"))
+	}
+	pods, err := t.podsOn(ctx, node.Name)
+	if err != nil {
+		return false, err
+	}
+	if len(pods.Evictable)+len(pods.Undisruptable) > 0 && t.check(ctx, node) == nil {
+		return true, nil
+	}
+	return false, t.evictAll(ctx, pods)
+}
+
+// shrink goes by the recorded capacity, so that a repeat lowers it no further.
+func (t *task) shrink(ctx context.Context, group cloud.Group) (err error) {
+	_, oldListed := group.Members[t.oldInstance]
+	_, newListed := group.Members[cloud.InstanceID(t.NewInstance)]
+	switch {
+	case !oldListed && t.age() < t.Settle:
+		return errors.New("waiting for its group to list it")
+	case t.DesiredCapacity == nil || group.Desired <= *t.DesiredCapacity:
+	case newListed:
+		err = t.Cloud.Shrink(ctx, cloud.InstanceID(t.NewInstance))
+	case len(group.Members) < int(group.Desired) && group.Desired == *t.DesiredCapacity+1:
+		// The group has not managed to launch one, so no instance has to go.
+		err = t.Cloud.SetDesired(ctx, group.Name, *t.DesiredCapacity)
+	case t.pair(group):
+		return t.enter(plan.Emptying)
+	default:
+		return t.leave(fmt.Sprintf("group %s has changed its size, and is left as it is", group.Name), plan.Restoring)
+	}
+	if err != nil && t.age() > t.BootTimeout {
+		return t.leave(fmt.Sprintf("group %s stays one larger: %v", group.Name, err), plan.Restoring)
+	} else if err != nil {
+		return err
+	}
+	// Its Node lingers for a while, and must not be uncordoned with the others.
+	if node := t.newNode(); node != nil {
+		if err := t.deleteNode(ctx, node); err != nil {
+			return err
+		}
+	}
+	return t.enter(plan.Restoring)
+}
+
+// restore never sets a maximum below the capacity, for which the group would end an instance of its own choice.
+func (t *task) restore(ctx context.Context, group cloud.Group) error {
+	switch {
+	case t.MaxSize == nil || group.Max > *t.MaxSize+1:
+	case group.Desired <= *t.MaxSize && (group.Max > *t.MaxSize || t.age() > t.Settle):
+		if err := t.Cloud.SetMax(ctx, group.Name, *t.MaxSize); err != nil {
+			return err
+		}
+	case t.age() < t.Settle:
+		return errors.New("waiting for its group to shrink")
+	default:
+		return t.leave(fmt.Sprintf("the maximum size of group %s stays raised from %d", group.Name, *t.MaxSize), plan.Finished)
+	}
+	return t.enter(plan.Finished)
+}

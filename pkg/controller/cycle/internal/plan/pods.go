@@ -1,0 +1,52 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"mooring.dev/mooring/internal/nodeutil"
+	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+)
+
+const doNotDisrupt = "cyclops.atlassian.com/do-not-disrupt"
+
+// Pods sorts a node's pods by what a drain does about them.
+type Pods struct {
+	// Undisruptable are waited for, under Wait; Evictable are evicted; Leaving are within their grace period.
+	Undisruptable, Evictable, Leaving []*corev1.Pod
+	// Staying go down with the node.
+	Staying []*corev1.Pod
+}
+
+// SortPods does not wait for a kubelet's word beyond a pod's grace period, since a move may have cut it off.
+func SortPods(all []corev1.Pod, settings v1.CycleSettings, now time.Time) (pods Pods) {
+	waits := settings.Method == v1.MethodWait
+	for i := range all {
+		switch pod := &all[i]; {
+		case !nodeutil.HoldsUpDrain(pod), waits && ignored(pod, settings):
+			pods.Staying = append(pods.Staying, pod)
+		case pod.DeletionTimestamp != nil:
+			// The timestamp is the end of the grace period, cut to whole seconds.
+			if now.Before(pod.DeletionTimestamp.Add(time.Second)) {
+				pods.Leaving = append(pods.Leaving, pod)
+			}
+		case waits && strings.EqualFold(strings.TrimSpace(pod.Annotations[doNotDisrupt]), "true"):
+			pods.Undisruptable = append(pods.Undisruptable, pod)
+		default:
+			pods.Evictable = append(pods.Evictable, pod)
+		}
+	}
+	return pods
+}
+
+func ignored(pod *corev1.Pod, settings v1.CycleSettings) bool {
+	for key, values := range settings.IgnorePodsLabels {
+		if value, ok := pod.Labels[key]; ok && slices.Contains(values, value) {
+			return true
+		}
+	}
+	return slices.Contains(settings.IgnoreNamespaces, pod.Namespace)
+}

@@ -1,0 +1,192 @@
+// Package drift finds outdated nodes, and asks for their replacement with
+// CycleNodeRequests, which the cycle controller or cyclops's operator carries out.
+package drift
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+	"k8s.io/klog/v2"
+
+	"mooring.dev/mooring/internal/kube"
+	"mooring.dev/mooring/internal/rotation"
+	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/controller"
+	"mooring.dev/mooring/pkg/controller/drift/internal/plan"
+)
+
+// editDelay lets a burst of edits share a look.
+const editDelay = time.Second
+
+var (
+	outdatedNodes = metrics.NewGaugeVec(&metrics.GaugeOpts{Name: "mooring_drift_outdated_nodes", Help: "Outdated nodes, with the reason of the NodeGroup's condition."}, []string{"nodegroup", "reason"})
+	looks         = metrics.NewCounter(&metrics.CounterOpts{Name: "mooring_drift_looks_total", Help: "Looks at the NodeGroups."})
+	requestsMade  = metrics.NewCounter(&metrics.CounterOpts{Name: "mooring_drift_requests_total", Help: "CycleNodeRequests made."})
+
+	registerMetrics = sync.OnceFunc(func() { legacyregistry.MustRegister(outdatedNodes, looks, requestsMade) })
+)
+
+// Config is what the controller needs besides its environment.
+type Config struct {
+	Cloud cloud.Groups
+	// Namespaces are those whose DaemonSets count.
+	Namespaces []string
+	// CycleNamespace gets the new requests; those in RequestNamespaces hold a group back too.
+	CycleNamespace    string
+	RequestNamespaces []string
+
+	// FirstLookAfter delays the first look. CheckInterval is the time between looks, and WaitInterval that until a finding is confirmed.
+	FirstLookAfter, CheckInterval, WaitInterval time.Duration
+	// PrometheusAddress, if set, has the cluster autoscaler's metrics.
+	PrometheusAddress               string
+	ScrapeInterval, NodeStartupTime time.Duration
+	// Done, if set, is called once the first look has been confirmed and acted on.
+	Done func(error)
+}
+
+type driftController struct {
+	*controller.Env
+	Config
+
+	nodes      *kube.Nodes
+	nodeGroups *kube.Cache[*v1.NodeGroup]
+	requests   kube.Namespaced[*v1.CycleNodeRequest]
+	daemons    daemons
+	autoscaler *autoscaler
+	job        *controller.Job
+
+	// The rest is the job's own.
+	outdatedSince map[types.UID]time.Time
+	noStatus      kube.Statusless
+}
+
+// New returns the drift controller.
+func New(env *controller.Env, config Config) (controller.Interface, error) {
+	registerMetrics()
+	watcher, err := newAutoscaler(config)
+	if err != nil {
+		return nil, err
+	}
+	c := &driftController{
+		Env: env, Config: config, nodes: env.Nodes(), nodeGroups: env.NodeGroups(), autoscaler: watcher, daemons: shareDaemons(env, config.Namespaces),
+		requests: env.CycleNodeRequests(append(slices.Clone(config.RequestNamespaces), config.CycleNamespace)),
+	}
+	c.job = controller.NewJob("drift", c.look)
+	return c, nil
+}
+
+func (c *driftController) Synced() bool {
+	return c.nodes.Synced() && c.nodeGroups.Synced() && c.requests.Synced() && c.daemons.synced()
+}
+
+func (c *driftController) Run(ctx context.Context) {
+	first := time.Now().Add(c.FirstLookAfter)
+	lookSoon := func(relevant bool) {
+		if relevant && c.Done == nil && time.Now().After(first) {
+			c.job.After(editDelay)
+		}
+	}
+	c.nodeGroups.OnChange(func(before, after *v1.NodeGroup) {
+		lookSoon(before == nil || after == nil || before.Generation != after.Generation)
+	})
+	c.requests.OnChange(func(before, after *v1.CycleNodeRequest) {
+		lookSoon(after == nil || (before != nil && before.Status.Phase.Finished() != after.Status.Phase.Finished()))
+	})
+	c.job.After(c.FirstLookAfter)
+	c.job.Run(ctx)
+}
+
+func (c *driftController) look(ctx context.Context) error {
+	state := plan.State{NodeGroups: c.nodeGroups.List(), OutdatedSince: c.outdatedSince, Wait: c.WaitInterval}
+	// Requests are read before the cloud, so that one which ends in between is not answered with another.
+	state.Requests = c.requests.List()
+	var problem error
+	state.Groups, state.Errors, problem = c.readGroups(ctx, state.NodeGroups)
+	state.Fleet, state.DaemonDrift = rotation.NewFleet(c.nodes.List(), c.Cloud.ParseProviderID), c.daemons.drift()
+	var recheck time.Duration
+	state.Autoscaler, recheck = c.autoscaler.holdsBack(ctx)
+	state.Now = time.Now()
+
+	next, confirming := state.Now.Add(c.CheckInterval), false
+	c.outdatedSince = map[types.UID]time.Time{}
+	outdatedNodes.Reset()
+	for _, f := range plan.Make(state) {
+		if len(f.Outdated) > 0 && f.Reason != plan.InProgress {
+			c.outdatedSince[f.UID] = cmp.Or(state.OutdatedSince[f.UID], state.Now)
+		}
+		if f.Reason == plan.ScalingUp {
+			f.Wake = state.Now.Add(recheck)
+		}
+		if !f.Wake.IsZero() && f.Wake.Before(next) {
+			next = f.Wake
+		}
+		confirming = confirming || f.Reason == plan.Confirming
+		if f.Reason == plan.Due {
+			problem = errors.Join(problem, c.request(ctx, &f))
+		}
+		outdatedNodes.WithLabelValues(f.Name, f.Reason).Set(float64(len(f.Outdated)))
+		problem = errors.Join(problem, c.report(ctx, f))
+	}
+	looks.Inc()
+	if c.Done != nil && !confirming {
+		c.Done(problem)
+	}
+	c.job.After(time.Until(next))
+	return problem
+}
+
+// request makes the request, and gives the finding its outcome.
+func (c *driftController) request(ctx context.Context, f *plan.Finding) error {
+	request := f.Request(c.CycleNamespace)
+	logger := klog.FromContext(ctx).WithValues("nodeGroup", klog.KObj(f), "reason", request.Annotations["reason"])
+	if c.DryRun {
+		logger.Info("Dry run: would request the replacement of nodes")
+		return nil
+	}
+	// If the reply is lost, the wait for another confirmation lets the cache show the request.
+	delete(c.outdatedSince, f.UID)
+	request, err := c.Mooring.AtlassianV1().CycleNodeRequests(c.CycleNamespace).Create(ctx, request, metav1.CreateOptions{})
+	if err != nil {
+		f.Reason, f.Message = "RequestRefused", err.Error()
+		return fmt.Errorf("making a request for NodeGroup %s: %w", f.Name, err)
+	}
+	c.requests[c.CycleNamespace].Wrote(request)
+	requestsMade.Inc()
+	f.Reason, f.Message = plan.InProgress, "request "+request.Namespace+"/"+request.Name+" is not finished"
+	logger.V(2).Info("Requested the replacement of nodes", "request", klog.KObj(request))
+	c.Events.Eventf(f.NodeGroup, corev1.EventTypeNormal, "ReplacementRequested", "Request %s/%s is for %d outdated nodes", request.Namespace, request.Name, len(f.Outdated))
+	return nil
+}
+
+func (c *driftController) report(ctx context.Context, f plan.Finding) error {
+	next := f.DeepCopy()
+	if next.Status = f.NewStatus(); equality.Semantic.DeepEqual(f.Status, next.Status) {
+		return nil
+	}
+	if c.DryRun || c.noStatus.Has(f.UID) {
+		klog.FromContext(ctx).Info("Looked at a NodeGroup", "nodeGroup", klog.KObj(f), "outdated", len(f.Outdated), "reason", f.Reason, "message", f.Message)
+		return nil
+	}
+	next, err := c.Mooring.AtlassianV1().NodeGroups().UpdateStatus(ctx, next, metav1.UpdateOptions{})
+	if err == nil {
+		c.nodeGroups.Wrote(next)
+	}
+	if apierrors.IsConflict(err) {
+		c.job.After(editDelay)
+		return nil
+	}
+	return c.noStatus.Excuse(ctx, f, err)
+}

@@ -1,0 +1,189 @@
+// Package plan decides which nodes are outdated, and what holds their replacement back.
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"mooring.dev/mooring/internal/rotation"
+	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+// The reasons of a NodeGroup's condition.
+const (
+	UpToDate        = "UpToDate"
+	InvalidSpec     = "InvalidSpec"
+	CloudError      = "CloudError"
+	ConcurrencyZero = "ConcurrencyZero"
+	InProgress      = "RequestInProgress"
+	TooManyFailures = "TooManyFailures"
+	OutsideWindow   = "OutsideWindow"
+	LowerPriority   = "LowerPriorityFirst"
+	ScalingUp       = "AutoscalerScalingUp"
+	Confirming      = "Confirming"
+	// Due is no condition: it asks for a request.
+	Due = "Due"
+)
+
+// State is one look at the cluster and the cloud.
+type State struct {
+	Now        time.Time
+	NodeGroups []*v1.NodeGroup
+	Requests   []*v1.CycleNodeRequest
+	Fleet      rotation.Fleet
+	// Groups have their versions resolved. Errors has those that could not be read.
+	Groups map[string]cloud.Group
+	Errors map[string]error
+	// DaemonDrift is by node.
+	DaemonDrift map[string][]string
+
+	// OutdatedSince is the first of the unbroken looks that found a NodeGroup outdated, and Wait how long that must last.
+	OutdatedSince map[types.UID]time.Time
+	Wait          time.Duration
+	// Autoscaler, if not empty, says why it holds every group back.
+	Autoscaler string
+}
+
+// Finding is the verdict on one NodeGroup.
+type Finding struct {
+	*v1.NodeGroup
+	Nodes           int
+	Outdated        []v1.OutdatedNode
+	Reason, Message string
+	// Wake, if set, is when the verdict will change by itself.
+	Wake time.Time
+}
+
+// Make returns a finding for each NodeGroup, by rising priority.
+func Make(state State) (findings []Finding) {
+	groups := slices.SortedFunc(slices.Values(state.NodeGroups), func(a, b *v1.NodeGroup) int {
+		return cmp.Or(cmp.Compare(a.Spec.Priority, b.Spec.Priority), cmp.Compare(a.Name, b.Name))
+	})
+	for _, group := range groups {
+		f := Finding{NodeGroup: group}
+		f.Reason, f.Message = state.judge(&f, findings)
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+func (s State) judge(f *Finding, earlier []Finding) (reason, message string) {
+	names := rotation.GroupNames(f.Spec.Groups)
+	for _, name := range names {
+		if err := s.Errors[name]; err != nil {
+			return CloudError, err.Error()
+		}
+	}
+	members, err := s.Fleet.Select(&f.Spec.NodeSelector, names, s.Groups)
+	if err != nil {
+		return InvalidSpec, err.Error()
+	}
+	f.Nodes = len(members)
+	for _, member := range members {
+		reasons := s.DaemonDrift[member.Node.Name]
+		if drift := launchDrift(s.Groups[member.Group], member.Launch); drift != "" {
+			reasons = append([]string{drift}, reasons...)
+		}
+		if len(reasons) > 0 {
+			f.Outdated = append(f.Outdated, v1.OutdatedNode{Name: member.Node.Name, Reason: strings.Join(reasons, "; ")})
+		}
+	}
+	opens, err := rotation.NextOpen(f.Spec.Windows, s.Now)
+	unfinished, failed := s.requestsFor(names)
+	switch {
+	case err != nil:
+		return InvalidSpec, err.Error()
+	case len(unfinished) > 0:
+		return InProgress, "request " + unfinished[0] + " is not finished"
+	case len(f.Outdated) == 0:
+		return UpToDate, "no node is outdated"
+	case f.Spec.CycleSettings.Concurrency <= 0:
+		return ConcurrencyZero, "cycleSettings.concurrency is 0, so no request is made"
+	case int64(len(failed)) > f.Spec.MaxFailedCycleNodeRequests:
+		return TooManyFailures, fmt.Sprintf("%d requests have failed, and %d may: read and delete %s", len(failed), f.Spec.MaxFailedCycleNodeRequests, failed[0])
+	case opens.After(s.Now):
+		f.Wake = opens
+		return OutsideWindow, "the next window opens at " + opens.Format(time.RFC3339)
+	}
+	return s.queue(f, earlier)
+}
+
+// queue judges a group that only others, or the time, can hold back.
+func (s State) queue(f *Finding, earlier []Finding) (reason, message string) {
+	for _, other := range earlier {
+		// A group that has opted out, or is misconfigured, is in nobody's way.
+		if other.Spec.Priority < f.Spec.Priority && !slices.Contains([]string{UpToDate, InvalidSpec, ConcurrencyZero}, other.Reason) {
+			return LowerPriority, "NodeGroup " + other.Name + " goes first"
+		}
+		if other.Reason == Due && rotation.Overlap(rotation.GroupNames(other.Spec.Groups), rotation.GroupNames(f.Spec.Groups)) {
+			return InProgress, "NodeGroup " + other.Name + " has a request for the same Auto Scaling group"
+		}
+	}
+	if s.Autoscaler != "" {
+		return ScalingUp, s.Autoscaler
+	}
+	since, seen := s.OutdatedSince[f.UID]
+	if f.Wake = cmp.Or(since, s.Now).Add(s.Wait); !seen || f.Wake.After(s.Now) {
+		return Confirming, "a request follows if a second look finds outdated nodes too"
+	}
+	f.Wake = time.Time{}
+	return Due, ""
+}
+
+func (s State) requestsFor(names []string) (unfinished, failed []string) {
+	for _, request := range s.Requests {
+		if request.Status.Phase == v1.PhaseSuccessful || !rotation.Overlap(names, rotation.RequestGroups(request)) {
+			continue
+		}
+		if name := request.Namespace + "/" + request.Name; request.Status.Phase == v1.PhaseFailed {
+			failed = append(failed, name)
+		} else {
+			unfinished = append(unfinished, name)
+		}
+	}
+	slices.Sort(unfinished)
+	slices.Sort(failed)
+	return unfinished, failed
+}
+
+const maxListed = 100
+
+// Request returns the request that replaces the outdated nodes.
+func (f Finding) Request(namespace string) *v1.CycleNodeRequest {
+	var names, lines []string
+	byReason := map[string][]string{}
+	for _, node := range f.Outdated {
+		names, byReason[node.Reason] = append(names, node.Name), append(byReason[node.Reason], node.Name)
+	}
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+		lines = append(lines, fmt.Sprintf("%.1000s: %.1000s", strings.Join(byReason[reason], ", "), reason))
+	}
+	return rotation.NewRequest(f.NodeGroup, "observer", namespace, strings.Join(lines[:min(len(lines), maxListed)], "\n"), names)
+}
+
+// NewStatus returns the NodeGroup's status. A failed look leaves the last counts.
+func (f Finding) NewStatus() v1.NodeGroupStatus {
+	status := *f.Status.DeepCopy()
+	condition := metav1.Condition{Type: v1.ConditionUpToDate, Status: metav1.ConditionFalse, Reason: f.Reason, Message: f.Message}
+	switch f.Reason {
+	case UpToDate:
+		condition.Status = metav1.ConditionTrue
+	case CloudError, InvalidSpec:
+		condition.Status = metav1.ConditionUnknown
+	}
+	if f.Reason != CloudError {
+		status.Nodes, status.Outdated, status.OutdatedNodes = int32(f.Nodes), int32(len(f.Outdated)), f.Outdated[:min(len(f.Outdated), maxListed)]
+	}
+	status.ObservedGeneration = f.Generation
+	meta.SetStatusCondition(&status.Conditions, condition)
+	return status
+}

@@ -1,0 +1,194 @@
+package simulator
+
+import (
+	"cmp"
+	"encoding/hex"
+	"encoding/xml"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const autoScalingVersion = "2011-01-01"
+
+// AWS documents no rate for Auto Scaling: this one is the simulator's own.
+var autoScalingRequests = limit{"autoscaling", 100, 20}
+
+func (c *Cloud) autoScalingRequest(form url.Values, actor string) request {
+	action := form.Get("Action")
+	call := request{
+		Call:  Call{Action: "autoscaling:" + action, Actor: actor, Mutates: !strings.HasPrefix(action, "Describe"), Instance: form.Get("InstanceId") + form.Get("InstanceIds.member.1")},
+		limit: autoScalingRequests,
+		failure: func(effect Effect) reply {
+			return queryFailure(effect, "autoscaling:"+action, "ScalingActivityInProgress")
+		},
+	}
+	call.apply = func(effect Effect) reply {
+		if action == "DescribeAutoScalingGroups" {
+			return c.describeGroups(form, effect)
+		}
+		if refusal := c.changeGroup(action, form, call.Instance); refusal != "" {
+			return queryError(http.StatusBadRequest, "ValidationError", refusal)
+		}
+		return reply{http.StatusOK, "text/xml", []byte("<" + action + "Response><" + action + "Result/></" + action + "Response>")}
+	}
+	return call
+}
+
+// changeGroup takes one instance to a call.
+func (c *Cloud) changeGroup(action string, form url.Values, id string) (refusal string) {
+	group, member := c.groupOf(id)
+	if name := form.Get("AutoScalingGroupName"); name != "" {
+		if c.groups[name] == nil {
+			return "AutoScalingGroup name not found"
+		}
+		if action == "AttachInstances" && member {
+			return "The instance " + id + " is already part of an Auto Scaling group."
+		}
+		group = c.groups[name].now()
+	}
+	switch action {
+	case "DetachInstances", "TerminateInstanceInAutoScalingGroup":
+		if !group.has(id) {
+			return "The instance " + id + " is not part of the Auto Scaling group."
+		}
+		if group = group.without(id); form.Get("ShouldDecrementDesiredCapacity") == "true" {
+			group.Desired--
+		}
+	case "AttachInstances":
+		if c.instances[id] == nil || c.instances[id].now().State != Running {
+			return "The instance " + id + " is not in the running state."
+		}
+		group.Desired++
+		group.Members = append(slices.Clip(group.Members), Member{ID: id, Zone: c.instances[id].now().Zone})
+	case "SetDesiredCapacity":
+		group.Desired, _ = strconv.Atoi(form.Get("DesiredCapacity"))
+	case "UpdateAutoScalingGroup":
+		group.Max, _ = strconv.Atoi(form.Get("MaxSize"))
+		group.Desired = min(group.Desired, group.Max)
+	default:
+		return "The action " + action + " is not simulated."
+	}
+	if group.Desired < group.Min || group.Desired > group.Max {
+		return "The desired capacity would be outside the group's minimum and maximum size."
+	}
+	if c.balance(group); action == "TerminateInstanceInAutoScalingGroup" {
+		c.setState(id, Terminated)
+	}
+	return ""
+}
+
+type templateReference struct {
+	ID      string `xml:"LaunchTemplateId"`
+	Name    string `xml:"LaunchTemplateName"`
+	Version string `xml:",omitempty"`
+}
+
+func templateID(name string) string { return "lt-" + hex.EncodeToString([]byte(name)) }
+
+func (l Launch) reference() *templateReference {
+	if l.Template == "" {
+		return nil
+	}
+	return &templateReference{templateID(l.Template), l.Template, l.Version}
+}
+
+type groupInstance struct {
+	ID                                             string `xml:"InstanceId"`
+	AvailabilityZone, LifecycleState, HealthStatus string
+	InstanceType, LaunchConfigurationName          string `xml:",omitempty"`
+	LaunchTemplate                                 *templateReference
+}
+
+type groupOverride struct {
+	InstanceType, WeightedCapacity string `xml:",omitempty"`
+	LaunchTemplateSpecification    *templateReference
+}
+
+type mixedPolicy struct {
+	Base      *templateReference `xml:"LaunchTemplate>LaunchTemplateSpecification"`
+	Overrides []groupOverride    `xml:"LaunchTemplate>Overrides>member"`
+}
+
+type groupDescription struct {
+	AutoScalingGroupName              string
+	MinSize, DesiredCapacity, MaxSize int
+	LaunchConfigurationName           string `xml:",omitempty"`
+	LaunchTemplate                    *templateReference
+	MixedInstancesPolicy              *mixedPolicy
+	Instances                         []groupInstance `xml:"Instances>member"`
+}
+
+func (c *Cloud) describeGroups(form url.Values, effect Effect) reply {
+	size, _ := strconv.Atoi(cmp.Or(form.Get("MaxRecords"), "50"))
+	names := members(form, "AutoScalingGroupNames.member")
+	if size > 100 || len(names) > size {
+		return queryError(http.StatusBadRequest, "ValidationError", "There are too many names or records.")
+	}
+	var out struct {
+		XMLName   xml.Name           `xml:"DescribeAutoScalingGroupsResponse"`
+		Groups    []groupDescription `xml:"DescribeAutoScalingGroupsResult>AutoScalingGroups>member"`
+		NextToken string             `xml:"DescribeAutoScalingGroupsResult>NextToken,omitempty"`
+	}
+	for _, group := range c.groupsAt(c.readMoment()) {
+		if effect == Empty || group.Name < form.Get("NextToken") || (len(names) > 0 && !slices.Contains(names, group.Name)) {
+			continue
+		}
+		if len(out.Groups) == cmp.Or(c.behaviour.PageSize, size) {
+			out.NextToken = group.Name
+			break
+		}
+		out.Groups = append(out.Groups, group.description())
+	}
+	return xmlReply(http.StatusOK, out)
+}
+
+func (g Group) description() groupDescription {
+	out := groupDescription{
+		AutoScalingGroupName: g.Name, MinSize: g.Min, DesiredCapacity: g.Desired, MaxSize: g.Max,
+		LaunchConfigurationName: g.Launch.Configuration, LaunchTemplate: g.Launch.reference(),
+	}
+	if len(g.Overrides) > 0 {
+		out.LaunchTemplate, out.MixedInstancesPolicy = nil, &mixedPolicy{Base: g.Launch.reference()}
+	}
+	for _, override := range g.Overrides {
+		out.MixedInstancesPolicy.Overrides = append(out.MixedInstancesPolicy.Overrides, groupOverride{override.InstanceType, g.Weight, override.reference()})
+	}
+	for _, m := range g.Members {
+		out.Instances = append(out.Instances, groupInstance{m.ID, m.Zone, "InService", "Healthy", m.Launch.InstanceType, m.Launch.Configuration, m.Launch.reference()})
+	}
+	return out
+}
+
+func (c *Cloud) describeTemplates(form url.Values) reply {
+	type item struct {
+		ID      string `xml:"launchTemplateId"`
+		Name    string `xml:"launchTemplateName"`
+		Latest  int    `xml:"latestVersionNumber"`
+		Default int    `xml:"defaultVersionNumber"`
+	}
+	var out struct {
+		XMLName xml.Name `xml:"DescribeLaunchTemplatesResponse"`
+		Items   []item   `xml:"launchTemplates>item"`
+	}
+	ids, names := members(form, "LaunchTemplateId"), members(form, "LaunchTemplateName")
+	for name, template := range c.templates {
+		if slices.Contains(ids, templateID(name)) || slices.Contains(names, name) {
+			out.Items = append(out.Items, item{templateID(name), name, template.Latest, template.Default})
+		}
+	}
+	if len(out.Items) < len(ids)+len(names) {
+		return ec2Refusal("InvalidLaunchTemplateId.NotFound", "At least one of the launch templates specified in the request does not exist.")
+	}
+	return xmlReply(http.StatusOK, out)
+}
+
+func (c *Cloud) terminateInstance(id string) reply {
+	if c.instances[id] == nil {
+		return ec2Refusal("InvalidInstanceID.NotFound", "The instance ID '%s' does not exist", id)
+	}
+	c.setState(id, Terminated)
+	return reply{http.StatusOK, "text/xml", []byte("<TerminateInstancesResponse/>")}
+}

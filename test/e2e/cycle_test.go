@@ -1,0 +1,331 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/pkg/sandbox"
+	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/internal/harness"
+)
+
+const scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+
+// rotating returns a cluster with the group "sip", and a pool with one address for each node. Mooring is not running yet.
+func rotating(t *testing.T, size int, fleet sandbox.Fleet) *fixture {
+	t.Parallel()
+	f := harness.New(t, simulator.AWS)
+	f.Env = append(f.Env, "MOORING_CONTROLLERS=address,cycle")
+	f.Fleet(fleet)
+	f.Group("sip", size)
+	f.Reserve(size)
+	f.Pool()
+	return f
+}
+
+func awaitTidy(f *fixture, size int, nodes ...string) {
+	f.TB.Helper()
+	f.AwaitNodes(nodes...)
+	f.Eventually(func() error { return f.Tidy(size) })
+}
+
+func podIsThere(f *fixture, name string) bool {
+	pod, err := f.Kube.CoreV1().Pods("default").Get(f.TB.Context(), name, metav1.GetOptions{})
+	return err == nil && pod.DeletionTimestamp == nil
+}
+
+func TestNodesAreReplacedSinglyThroughARestart(t *testing.T) {
+	f := rotating(t, 3, sandbox.Fleet{Boot: func(node *corev1.Node, number int) {
+		if number == 5 {
+			node.Annotations = map[string]string{scaleDownDisabled: "mine"}
+		}
+	}})
+	replica := f.StartAlone()
+	before := f.AwaitHolderCount(3)
+	f.Pod("call", "sip-3")
+	f.Budget("call", 0)
+	f.Request("all", "sip")
+	f.AwaitRequest("all", v1.PhaseWaitingTermination, "sip-3: pod default/call cannot be evicted: The disruption budget call")
+	f.AwaitHolders(holding{"sip-4": before["sip-1"], "sip-5": before["sip-2"], "sip-3": before["sip-3"]})
+	for _, name := range []string{"sip-3", "sip-4", "sip-6"} {
+		if got := f.Node(name).Annotations[scaleDownDisabled]; got != "true" {
+			t.Errorf("%s is not protected: %q", name, got)
+		}
+	}
+
+	replica.Kill()
+	replica = f.StartAlone()
+	f.Budget("call", 1)
+	f.AwaitRequest("all", v1.PhaseSuccessful, "nodes replaced: 3")
+	f.AwaitHolders(holding{"sip-4": before["sip-1"], "sip-5": before["sip-2"], "sip-6": before["sip-3"]})
+	awaitTidy(f, 3, "sip-4", "sip-5", "sip-6")
+	if f.Node("sip-5").Annotations[scaleDownDisabled] != "mine" || podIsThere(f, "call") {
+		t.Error("someone else's annotation is gone, or the pod is not")
+	}
+	f.Until("the request is counted", func() bool { return f.Metric(replica, "mooring_cycle_requests", `phase="Successful"`) == 1 })
+}
+
+func TestSeveralGroupsAtOnceAndOneRequestAtATime(t *testing.T) {
+	f := rotating(t, 2, sandbox.Fleet{})
+	f.Group("web", 2)
+	f.Reserve(2)
+	f.Start()
+	f.AwaitHolderCount(4)
+	f.Pod("call", "web-1")
+	f.Budget("call", 0)
+	trap := f.TrapBefore(simulator.Fault{Action: "autoscaling:DetachInstances"})
+	f.Request("first", "sip", "nodeGroupsList: [' web ', sip]", "cycleSettings: {method: Drain}")
+	trap.Await()
+	if got := f.Requests()[0].Status.Replacements; len(got) != 4 {
+		t.Errorf("without a concurrency, %d nodes were begun", len(got))
+	}
+	trap.Open()
+	f.Request("a-second", "web", "nodeNames: [web-1, WEB-3]", "validationOptions: {skipMissingNamedNodes: true}")
+	f.AwaitRequest("a-second", v1.PhasePending, "waiting for request kube-system/first")
+	f.Budget("call", 1)
+	f.AwaitRequest("a-second", v1.PhaseSuccessful, "nodes replaced: 1")
+	awaitTidy(f, 2, "sip-3", "sip-4", "web-4", "web-5")
+	f.AwaitHolderCount(4)
+}
+
+func TestRequestsThatCannotWorkChangeNothing(t *testing.T) {
+	f := rotating(t, 1, sandbox.Fleet{})
+	f.GroupAs(simulator.Group{Name: "weighted", Desired: 1, Max: 1, Weight: "4", Overrides: []simulator.Launch{{InstanceType: "large"}}})
+	f.Start("--controllers=cycle")
+	f.Must(f.Apply(t.Context(), []byte(`{"apiVersion": "atlassian.com/v1", "kind": "CycleNodeRequest", "metadata": {"name": "tenant", "namespace": "default"},
+		"spec": {"nodeGroupName": "sip", "selector": {}, "cycleSettings": {"method": "Drain"}}}`)))
+	for i, c := range []struct{ group, spec, want string }{
+		{"absent", "", `no Auto Scaling group "absent"`},
+		{"weighted", "", "weighted capacity"},
+		{"sip", "nodeNames: [weighted-1]", `no node "weighted-1"`},
+		{"sip", `healthChecks: [{endpoint: 'http://{{ env "X" }}/'}]`, "no placeholder but"},
+		{"sip", "healthChecks: [{endpoint: 'http://127.0.0.1/', regexMatch: '('}]", "regexMatch"},
+		{"sip", "healthChecks: [{endpoint: 'https://127.0.0.1/', tls: {rootCA: AWS_SECRET_ACCESS_KEY}}]", "tls.rootCA must name"},
+		{"sip", "cycleSettings: {method: Drain, cyclingTimeout: 0s}", "cyclingTimeout"},
+	} {
+		f.Request(fmt.Sprint("r", i), c.group, c.spec)
+		f.AwaitRequest(fmt.Sprint("r", i), v1.PhaseFailed, c.want)
+	}
+	f.Ready("sip-1", false)
+	f.Request("unready", "sip")
+	f.AwaitRequest("unready", v1.PhaseFailed, "node sip-1 is not Ready; skipInitialHealthChecks")
+	if f.Changes() != 0 {
+		t.Errorf("calls: %+v", f.Cloud.Calls())
+	}
+	f.Request("anyway", "sip", "skipInitialHealthChecks: true")
+	f.AwaitRequest("anyway", v1.PhaseSuccessful, "nodes replaced: 1")
+}
+
+func TestABlockedDrainStopsAtTheTimeout(t *testing.T) {
+	f := rotating(t, 1, sandbox.Fleet{})
+	f.Start()
+	before := f.AwaitHolderCount(1)
+	f.Pod("call", "sip-1")
+	f.Budget("call", 0)
+	f.Request("r", "sip", "cycleSettings: {method: Drain, cyclingTimeout: 2s, labelsToRemove: [app]}")
+	f.AwaitRequest("r", v1.PhaseFailed, "gave up after 2s: pod default/call cannot be evicted: The disruption budget call")
+	f.AwaitEvent("r", "Warning", "Failed", "default/call")
+	awaitTidy(f, 1, "sip-1")
+	if f.AwaitHolders(before); !podIsThere(f, "call") || len(f.Cloud.History()) != 1 {
+		t.Errorf("the pod is gone, or the address has moved: %+v", f.Cloud.History())
+	}
+}
+
+func neverReady(node *corev1.Node, number int) {
+	if number > 2 {
+		node.Status.Conditions = nil
+	}
+}
+
+func TestABadReplacementCostsNoOldNode(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		boot       func(*corev1.Node, int)
+		meddle     func(*fixture)
+		spec, want string
+	}{
+		"never Ready": {boot: neverReady, want: "its replacement sip-3 is not Ready"},
+		"vanishes": {boot: neverReady, want: "has left the group", meddle: func(f *fixture) {
+			f.AwaitRequest("r", v1.PhaseScalingUp, "sip-3 is not Ready")
+			f.Cloud.SetState(f.InstanceOf("sip-3").ID, simulator.Terminated)
+		}},
+		"is never launched": {want: "has launched no replacement"},
+		"fails a check": {
+			spec: "skipInitialHealthChecks: true\n  healthChecks: [{endpoint: 'http://{{.NodeIP}}:PORT/', regexMatch: Ready, waitPeriod: 2s}]", want: "does not match regexMatch",
+			meddle: func(f *fixture) {
+				f.AwaitRequest("r", v1.PhaseScalingUp, "fails the health check")
+				f.Pod("stray", "sip-3")
+			},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := rotating(t, 2, sandbox.Fleet{Boot: c.boot})
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "secret") }))
+			defer server.Close()
+			f.Cloud.EditGroup("sip", func(g *simulator.Group) { g.LaunchFails = name == "is never launched" })
+			f.Start("--cycle-boot-timeout=3s")
+			before := f.AwaitHolderCount(2)
+			f.Request("r", "sip", strings.Replace(c.spec, ":PORT", server.URL[strings.LastIndex(server.URL, ":"):], 1))
+			if c.meddle != nil {
+				c.meddle(f)
+			}
+			f.AwaitRequest("r", v1.PhaseFailed, c.want)
+			awaitTidy(f, 2, "sip-1", "sip-2")
+			if f.AwaitHolders(before); f.CallsOf("autoscaling:DetachInstances") != 1 || len(f.Cloud.History()) != 2 || strings.Contains(fmt.Sprint(f.Requests()), "secret") {
+				t.Errorf("a second node or an address was touched, or a reply was copied: %+v", f.Requests()[0].Status)
+			}
+		})
+	}
+}
+
+// draining returns once the address is on sip-2, and a pod keeps sip-1 from going.
+func draining(t *testing.T) (f *fixture, ip string) {
+	f = rotating(t, 1, sandbox.Fleet{StopTime: time.Hour})
+	f.Start()
+	ip = f.AwaitHolderCount(1)["sip-1"]
+	f.Pod("slow", "sip-1", func(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(3600)) })
+	f.Request("r", "sip")
+	f.AwaitRequest("r", v1.PhaseWaitingTermination, "waiting for pod default/slow to end")
+	f.AwaitHolders(holding{"sip-2": ip})
+	return f, ip
+}
+
+func TestAMoveIsUndoneIfTheReplacementFails(t *testing.T) {
+	f, ip := draining(t)
+	f.Ready("sip-2", false)
+	f.AwaitRequest("r", v1.PhaseFailed, "sip-2 is not Ready")
+	f.AwaitHolders(holding{"sip-1": ip})
+	awaitTidy(f, 1, "sip-1")
+}
+
+func TestDeletingARequestKeepsAHealthyHolder(t *testing.T) {
+	f, ip := draining(t)
+	f.DeleteRequest("r")
+	f.Until("the request is gone", func() bool { return len(f.Requests()) == 0 })
+	f.AwaitEvent("r", "Warning", "Failed", "holds "+ip+", so group sip keeps it")
+	f.AwaitHolders(holding{"sip-2": ip})
+	awaitTidy(f, 2, "sip-1", "sip-2")
+}
+
+func TestARefusedMoveCostsNoOldNode(t *testing.T) {
+	f := rotating(t, 1, sandbox.Fleet{Boot: func(node *corev1.Node, number int) {
+		if number > 1 {
+			delete(node.Labels, "role")
+		}
+	}})
+	f.Start()
+	before := f.AwaitHolderCount(1)
+	f.Request("r", "sip")
+	f.AwaitRequest("r", v1.PhaseFailed, "there is no such node among those that pool sip selects")
+	awaitTidy(f, 1, "sip-1")
+	f.AwaitHolders(before)
+}
+
+func TestWaitMovesTheAddressAfterThePodsHaveLeft(t *testing.T) {
+	// No kubelet ever confirms that a pod has stopped.
+	f := rotating(t, 1, sandbox.Fleet{StopTime: time.Hour})
+	f.Start()
+	ip := f.AwaitHolderCount(1)["sip-1"]
+	keep := func(p *corev1.Pod) { p.Annotations = map[string]string{"cyclops.atlassian.com/do-not-disrupt": "true"} }
+	f.Pod("call", "sip-1", keep)
+	f.Pod("agent", "sip-1", keep)
+	f.Pod("web", "sip-1", func(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(1)) })
+	f.Request("r", "sip", "cycleSettings: {method: Wait, ignorePodsLabels: {app: [agent]}, labelsToRemove: [app]}")
+	f.AwaitRequest("r", v1.PhaseWaitingTermination, "waiting for pod default/call to end")
+	f.Unchanged(func() {})
+	f.Must(f.Kube.CoreV1().Pods("default").Delete(t.Context(), "call", *metav1.NewDeleteOptions(0)))
+	f.AwaitRequest("r", v1.PhaseSuccessful, "")
+	f.AwaitHolders(holding{"sip-2": ip})
+	web, err := f.Kube.CoreV1().Pods("default").Get(t.Context(), "web", metav1.GetOptions{})
+	if f.Must(err); len(web.Labels) > 0 || web.DeletionTimestamp == nil || !podIsThere(f, "agent") {
+		t.Errorf("web is left as %+v, or the ignored pod was evicted", web.ObjectMeta)
+	}
+}
+
+func TestPreTerminationChecksComeBeforeTheMove(t *testing.T) {
+	f := rotating(t, 1, sandbox.Fleet{})
+	var triggers atomic.Int32
+	var drained atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			triggers.Add(1)
+			w.WriteHeader(http.StatusAccepted)
+		} else if !drained.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}))
+	defer server.Close()
+	f.Start()
+	before := f.AwaitHolderCount(1)
+	f.Request("r", "sip", fmt.Sprintf("preTerminationChecks: [{triggerEndpoint: %[1]q, validStatusCodes: [202], healthCheck: {endpoint: %[1]q}}]", server.URL))
+	f.AwaitRequest("r", v1.PhaseCordoningNode, "status 503")
+	if f.AwaitHolders(before); !f.Node("sip-1").Spec.Unschedulable {
+		t.Error("the node is not cordoned")
+	}
+	drained.Store(true)
+	if f.AwaitRequest("r", v1.PhaseSuccessful, ""); triggers.Load() != 1 {
+		t.Errorf("%d triggers", triggers.Load())
+	}
+}
+
+func TestCycleNeedsOnlyItsOwnCRDAndRBAC(t *testing.T) {
+	t.Parallel()
+	plane := harness.NewPlane(t)
+	harness.Must(t, plane.Install(t.Context(), onlyFor(t, "cycle", "atlassian.com_cyclenoderequests.yaml")...))
+	f := harness.On(t, plane, harness.NewCloud(t, simulator.AWS, simulator.Behaviour{}, 1), "mooring")
+	f.Fleet(sandbox.Fleet{})
+	f.Group("sip", 1)
+	f.Request("r", "sip")
+	f.AwaitLog(f.Start("--controllers=cycle", "--dry-run"), "would replace a node")
+	f.Start("--controllers=cycle")
+	f.AwaitRequest("r", v1.PhaseSuccessful, "")
+	awaitTidy(f, 1, "sip-2")
+}
+
+// rotateWithCrashes replaces the one node of a group again and again, with a kill one step later each time.
+func rotateWithCrashes(t *testing.T, minSteps int, phase v1.Phase, fleet sandbox.Fleet, args ...string) {
+	f := rotating(t, 1, fleet)
+	f.Env = append(f.Env, args...)
+	crashAfterEachStep(t, f, minSteps, func(round int) (func(), func() error) {
+		f.AwaitHolderCount(1)
+		name, old := fmt.Sprint("r", round), f.Nodes()[0].Name
+		f.Pod(name, old)
+		return func() { f.Request(name, "sip") }, func() error {
+			if err := f.RequestIs(name, phase, ""); err != nil {
+				return err
+			}
+			if ended := f.InstanceOf(old).State == simulator.Terminated; ended != (phase == v1.PhaseSuccessful) {
+				return fmt.Errorf("the rotation %w: the old instance has ended: %t", sandbox.ErrHopeless, ended)
+			}
+			return f.Tidy(1)
+		}
+	})
+	terminated := map[string]bool{}
+	for _, call := range f.Cloud.Calls() {
+		if strings.Contains(call.Action, "Terminate") {
+			if terminated[call.Instance] {
+				t.Errorf("%s was terminated twice", call.Instance)
+			}
+			terminated[call.Instance] = true
+		}
+	}
+}
+
+func TestCrashAfterEachStepOfARotation(t *testing.T) {
+	rotateWithCrashes(t, 25, v1.PhaseSuccessful, sandbox.Fleet{})
+}
+
+func TestCrashAfterEachStepOfHealing(t *testing.T) {
+	rotateWithCrashes(t, 20, v1.PhaseFailed, sandbox.Fleet{Boot: func(node *corev1.Node, number int) { neverReady(node, number+1) }},
+		"MOORING_CYCLE_BOOT_TIMEOUT=1s")
+}
