@@ -51,6 +51,25 @@ func TestAnOldCopyOfTheZoneDecidesNothing(t *testing.T) {
 	})
 }
 
+func TestANameIsReadAgainBeforeItIsClaimedOrAdopted(t *testing.T) {
+	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+		zone := f.Zone()
+		f.Cloud.SetRecord(zone, record("www", "A", "192.0.2.9"))
+		f.Service("web", named("www.example.com"), "192.0.2.1")
+		replica := f.Start("--dns-resync-period=1h", "--dns-adopt")
+		f.AwaitEvent("web", "Warning", "HostnameTaken", "www.example.com")
+		f.Cloud.SetRecord(zone, record("www", "A", "198.51.100.1"))
+		f.Cloud.SetRecord(zone, record("v6", "AAAA", "2001:db8::1"))
+		f.Balance("web", "192.0.2.9")
+		f.Service("later", named("v6.example.com,own.example.com"), "192.0.2.2")
+		f.AwaitEvent("later", "Warning", "HostnameTaken", "v6.example.com")
+		f.Until("one name is owned", func() bool { return f.Metric(replica, "mooring_dns_names") == 1 })
+		if records := f.Cloud.Records(zone); len(records) != 6 {
+			t.Errorf("the zone has %v", records)
+		}
+	})
+}
+
 func TestDNSAtRestThenThrottled(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
 		zone := f.Zone()

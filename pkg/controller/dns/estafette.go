@@ -45,7 +45,7 @@ func (c *dnsController) readEstafette(meta *metav1.ObjectMeta, source *plan.Sour
 	source.Hostnames, source.AnyTTL, source.Target = meta.Annotations[estafetteHostnames], true, ""
 	if !c.Estafette || len(source.IPs) == 0 {
 		// The records stay, so that leaving that tool's command line behind takes none down.
-		source.IPs = nil
+		source.IPs, source.KeepOnly = nil, !c.Estafette
 		return nil
 	}
 	// That tool published the first address alone.

@@ -21,7 +21,7 @@ type mirror struct {
 
 	// records is nil until the first listing is complete.
 	records plan.Records
-	// stale names must be read again before the next plan.
+	// stale names must be read again before anything is done or said about them.
 	stale sets.Set[string]
 	// listing is the one under way. It survives a failed page, so that it gets through a throttled account.
 	listing *listing
@@ -71,23 +71,23 @@ func (m *mirror) readPage(ctx context.Context) (complete bool, err error) {
 	return true, nil
 }
 
-// refresh reads the stale names, and reports false if that takes a listing.
-func (m *mirror) refresh(ctx context.Context) (done bool, err error) {
-	if m.records == nil || len(m.stale) > maxLookups {
+// refresh reads the stale names, or if they are many has the zone listed.
+func (m *mirror) refresh(ctx context.Context) error {
+	if len(m.stale) > maxLookups {
 		m.beginListing()
-		return false, nil
+		return nil
 	}
 	for stale := range m.stale {
 		for _, name := range []string{stale, plan.OwnerPrefix + stale} {
 			found, err := m.provider.Lookup(ctx, m.zone, name)
 			if err != nil {
-				return false, err
+				return err
 			}
 			m.records.Set(name, found)
 		}
 		m.learned(stale)
 	}
-	return true, nil
+	return nil
 }
 
 func (m *mirror) applied(change plan.Change) {

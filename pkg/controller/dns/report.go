@@ -2,6 +2,8 @@ package dns
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -24,6 +26,8 @@ var (
 	registerMetrics = sync.OnceFunc(func() { legacyregistry.MustRegister(ownedNames, problemCount, changedNames, lastListing) })
 )
 
+const maxListed = 10
+
 // warnings are the problems that have had their Event, so that each gets one for as long as it lasts.
 type warnings map[warning]bool
 
@@ -32,16 +36,26 @@ type warning struct {
 	uid types.UID
 }
 
+// update sends one Event for each object and reason, because client-go drops an object's Events past the 25th.
 func (told *warnings) update(events record.EventRecorder, w *wishes, problems []plan.Problem) {
-	next := warnings{}
+	messages := map[plan.Problem][]string{}
 	for _, problem := range problems {
+		kind := plan.Problem{Owner: problem.Owner, Reason: problem.Reason}
+		messages[kind] = append(messages[kind], problem.Message)
+	}
+	next := warnings{}
+	for problem, all := range messages {
+		all = slices.Compact(all)
+		if problem.Message = strings.Join(all[:min(len(all), maxListed)], "; "); len(all) > maxListed {
+			problem.Message += fmt.Sprintf("; and %d more", len(all)-maxListed)
+		}
 		// The records of an object that is gone can be refused too.
 		reference := &corev1.ObjectReference{APIVersion: apiVersions[problem.Owner.Kind], Kind: problem.Owner.Kind, Namespace: problem.Owner.Namespace, Name: problem.Owner.Name}
 		if object, ok := w.objects[problem.Owner]; ok {
 			reference = object.reference
 		}
 		key := warning{problem, reference.UID}
-		if !(*told)[key] && !next[key] {
+		if !(*told)[key] {
 			events.Event(reference, corev1.EventTypeWarning, problem.Reason, problem.Message)
 		}
 		next[key] = true

@@ -34,6 +34,8 @@ type Source struct {
 	Hostnames, TTL, Zones string
 	// AnyTTL accepts the TTL that a record has, unless TTL is set.
 	AnyTTL bool
+	// KeepOnly asks for no record, and is told of no problem. It keeps those that it has.
+	KeepOnly bool
 
 	// IPs win over Target, a hostname. With neither, the last records stay.
 	IPs    []netip.Addr
@@ -53,6 +55,8 @@ type Claim struct {
 type Problem struct {
 	Owner           Owner
 	Reason, Message string
+	// Hostname is set if the problem lies in a zone.
+	Hostname string
 }
 
 // Wishes are what all sources want.
@@ -87,11 +91,15 @@ type gatherer struct {
 }
 
 func (g *gatherer) problem(reason, message string) {
-	g.Problems = append(g.Problems, Problem{g.Owner, reason, message})
+	g.Problems = append(g.Problems, Problem{Owner: g.Owner, Reason: reason, Message: message})
 }
 
 func (g *gatherer) gather() {
-	entries := SplitList(g.Hostnames)
+	if g.KeepOnly {
+		g.Frozen[g.Owner] = true
+		return
+	}
+	entries := splitList(g.Hostnames)
 	ttl, chosen, err := g.settings()
 	if len(entries) > maxHostnames {
 		err = fmt.Errorf("%d hostnames are more than the %d that one object may have", len(entries), maxHostnames)
@@ -120,7 +128,7 @@ func (g *gatherer) settings() (ttl int64, chosen []cloud.Zone, err error) {
 	if ttl, err = strconv.ParseInt(text, 10, 64); err != nil || ttl < 1 || ttl > maxTTL {
 		return 0, nil, fmt.Errorf("the TTL %.40q is not a number of seconds from 1 to %d", text, maxTTL)
 	}
-	for _, word := range SplitList(strings.ToLower(g.Zones)) {
+	for _, word := range splitList(strings.ToLower(g.Zones)) {
 		before := len(chosen)
 		for _, zone := range g.zones {
 			if strings.EqualFold(strings.TrimPrefix(word, "/hostedzone/"), zone.ID) || word == visibility(zone) {

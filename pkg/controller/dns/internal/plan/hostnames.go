@@ -18,8 +18,8 @@ const (
 // Hyphens are checked after the conversion, because names such as "db--1" are in use.
 var toASCII = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.CheckHyphens(false)).ToASCII
 
-// SplitList splits at commas and line ends, and drops what is blank.
-func SplitList(list string) (entries []string) {
+// splitList splits at commas and line ends, and drops what is blank.
+func splitList(list string) (entries []string) {
 	for entry := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == '\n' || r == '\r' }) {
 		if entry = strings.TrimFunc(entry, func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' }); entry != "" {
 			entries = append(entries, entry)

@@ -51,13 +51,15 @@ type Change struct {
 	Remove, Add []cloud.RecordSet
 }
 
+// Verdict is a decision to claim, adopt or refuse a name. It rests on the records
+// alone: no provider would notice if those were out of date.
+type Verdict struct{ Hostname, Decision string }
+
 // Plan is what to do in one zone.
 type Plan struct {
-	Changes  []Change
-	Problems []Problem
-	// Unguarded names were refused or adopted on the word of the records alone:
-	// no provider would notice if those were out of date.
-	Unguarded []string
+	Changes   []Change
+	Problems  []Problem
+	Unguarded []Verdict
 	// Owned counts the names that are this cluster's.
 	Owned int
 }
@@ -102,17 +104,6 @@ func (p *planner) decide(name string, claims []Claim) {
 		p.Owned++
 	}
 
-	// The first claimant keeps a name for as long as it asks for it.
-	owner := held.owner
-	stays := len(marks) > 0 && (p.Frozen(owner) || slices.ContainsFunc(claims, func(c Claim) bool { return c.Owner == owner }))
-	if !stays && len(active) > 0 {
-		owner = active[0].Owner
-	}
-	for _, claim := range active {
-		if claim.Owner != owner {
-			p.Problems = append(p.Problems, Problem{claim.Owner, ReasonTaken, fmt.Sprintf("%s belongs to %s", name, owner)})
-		}
-	}
 	var ours, others []cloud.RecordSet
 	for _, set := range p.Records[name] {
 		if len(marks) > 0 && held.covers(set) && !set.Routed {
@@ -121,10 +112,20 @@ func (p *planner) decide(name string, claims []Claim) {
 			others = append(others, set)
 		}
 	}
-	if i := slices.IndexFunc(active, func(c Claim) bool { return c.Owner == owner }); i >= 0 && p.publish(active[i], held, ours, others) {
-		return
+
+	// The first claimant keeps a name for as long as it asks for it. Otherwise it goes to the oldest that can have it.
+	owner := held.owner
+	stays := len(marks) > 0 && (p.Frozen(owner) || slices.ContainsFunc(claims, func(c Claim) bool { return c.Owner == owner }))
+	settled, published := stays, false
+	for _, claim := range active {
+		switch {
+		case settled && claim.Owner != owner:
+			p.Problems = append(p.Problems, Problem{claim.Owner, ReasonTaken, fmt.Sprintf("%s belongs to %s", name, owner), name})
+		case !published && p.publish(claim, held, slices.Clone(ours), others):
+			owner, settled, published = claim.Owner, true, true
+		}
 	}
-	if len(marks) > 0 && !stays {
+	if len(marks) > 0 && !settled {
 		p.Changes = append(p.Changes, Change{Owner: held.owner, Hostname: name, Remove: slices.Concat(marks, ours)})
 	}
 }
@@ -135,7 +136,7 @@ func (p *planner) publish(claim Claim, held ownership, ours, others []cloud.Reco
 	theirs := slices.DeleteFunc(slices.Clone(others), func(set cloud.RecordSet) bool { return !isAddress(set) })
 	switch wanted := slices.EqualFunc(byType(theirs), byType(claim.Sets), sameValues); {
 	case wanted && p.Adopt:
-		p.Unguarded = append(p.Unguarded, claim.Hostname)
+		p.Unguarded = append(p.Unguarded, Verdict{claim.Hostname, fmt.Sprint("adopt ", claim.Sets)})
 		ours, others = slices.Concat(ours, theirs), nil
 	case wanted:
 		p.refuse([]Claim{claim}, "has the wanted values, but they are not Mooring's; --dns-adopt would take them over")
@@ -143,6 +144,8 @@ func (p *planner) publish(claim Claim, held ownership, ours, others []cloud.Reco
 	case len(marks) == 0 && len(theirs) > 0:
 		p.refuse([]Claim{claim}, "has other "+theirs[0].Type+" records, which are not Mooring's")
 		return false
+	case len(marks) == 0:
+		p.Unguarded = append(p.Unguarded, Verdict{claim.Hostname, "claim"})
 	}
 	if obstacle := p.obstacle(claim, others); obstacle != "" {
 		p.refuse([]Claim{claim}, obstacle)
@@ -188,8 +191,8 @@ func (p *planner) obstacle(claim Claim, others []cloud.RecordSet) string {
 
 func (p *planner) refuse(claims []Claim, why string) {
 	for _, claim := range claims {
-		p.Problems = append(p.Problems, Problem{claim.Owner, ReasonTaken, claim.Hostname + " " + why})
-		p.Unguarded = append(p.Unguarded, claim.Hostname)
+		p.Problems = append(p.Problems, Problem{claim.Owner, ReasonTaken, claim.Hostname + " " + why, claim.Hostname})
+		p.Unguarded = append(p.Unguarded, Verdict{claim.Hostname, why})
 	}
 }
 
@@ -211,19 +214,4 @@ func meaning(values []string) (plain []string) {
 	}
 	slices.Sort(plain)
 	return plain
-}
-
-// NextBatch returns the first changes that fit into one call; at least one.
-func NextBatch(changes []Change, traits cloud.DNSTraits) []Change {
-	values, bytes := 0, 0
-	for i, change := range changes {
-		for _, set := range slices.Concat(change.Remove, change.Add) {
-			values += max(len(set.Values), 1)
-			bytes += len(strings.Join(set.Values, ""))
-		}
-		if i > 0 && (values > traits.ValuesPerChange || bytes > traits.BytesPerChange) {
-			return changes[:i]
-		}
-	}
-	return changes
 }

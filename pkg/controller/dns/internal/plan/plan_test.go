@@ -193,3 +193,13 @@ func TestPlansConvergeAndTouchNothingForeign(t *testing.T) {
 		t.Errorf("only %d changes were tried", changes)
 	}
 }
+
+func TestANameGoesToTheOldestThatCanHaveIt(t *testing.T) {
+	blue, green := source("www.example.com"), source("www.example.com")
+	green.Name, green.Created, green.IPs = "green", time.Unix(1, 0), []netip.Addr{netip.MustParseAddr("192.0.2.2")}
+	state, _ := stateFor(Records{"www.example.com": {{Name: "www.example.com", Type: "A", TTL: 300, Values: []string{"192.0.2.2"}}}}, blue, green)
+	state.Adopt = true
+	if p := Make(state); len(p.Changes) != 1 || p.Changes[0].Owner != green.Owner || len(p.Problems) != 1 || p.Problems[0].Owner != blue.Owner {
+		t.Errorf("got %+v", p)
+	}
+}
