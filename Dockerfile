@@ -3,6 +3,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
+# docker buildx build --platform linux/amd64,linux/arm64 --build-arg VERSION=v1.2.3 .
 ARG TARGETARCH
 ARG VERSION=v0.0.0-dev
 RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -tags grpcnotrace -trimpath \

@@ -15,10 +15,16 @@ BENCH ?= .
 SEEDS ?= 200
 FIRST_SEED ?= 1
 
-.PHONY: build demo sandbox test soak bench lint generate verify
+.PHONY: dist build demo sandbox test soak bench lint generate verify
 
 build:
 	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+# The source of the last commit, and the chart.
+dist:
+	mkdir -p dist
+	git archive --prefix mooring-$(VERSION)/ -o dist/mooring-$(VERSION).tar.gz HEAD
+	hack/helm.sh package deploy/chart --app-version $(subst +,-,$(VERSION)) --destination dist
 
 demo: build
 	bin/mooring-sandbox --demo --cloud $(CLOUD)
@@ -29,8 +35,8 @@ sandbox: build
 # One package at a time: each end-to-end package runs its own control planes.
 # Uncached, because Go does not know of the programs that those tests build.
 test:
-	@command -v micromamba >/dev/null || echo "micromamba is missing: the contract suites run against our simulator, and leave out moto."
-	go test -race -count 1 -p 1 -parallel 3 -timeout 40m $$(command -v micromamba >/dev/null && echo -tags moto) ./...
+	@command -v micromamba >/dev/null || echo "micromamba is missing: the tests leave out moto and Prometheus."
+	go test -race -count 1 -p 1 -parallel 3 -timeout 40m $$(command -v micromamba >/dev/null && echo -tags conda) ./...
 
 soak:
 	go test -v -count 1 -run Campaign -parallel 4 -timeout 0 ./test/campaign -seeds $(SEEDS) -first-seed $(FIRST_SEED)
@@ -39,7 +45,7 @@ bench:
 	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 90m -p 1 ./...
 
 lint: $(GOLANGCI_LINT)
-	go vet -tags moto ./...
+	go vet -tags conda ./...
 	$(GOLANGCI_LINT) run
 
 $(GOLANGCI_LINT):
@@ -47,7 +53,9 @@ $(GOLANGCI_LINT):
 
 generate:
 	hack/update-codegen.sh
+	hack/update-manifests.sh
+	go run ./hack/reference
 
 verify:
-	hack/verify-codegen.sh
+	hack/verify-generated.sh
 	go mod tidy -diff

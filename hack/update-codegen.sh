@@ -16,6 +16,7 @@ done
 
 rm -rf pkg/client deploy/crds/*_*.yaml
 controller-gen object crd paths=./pkg/apis/... output:crd:dir=deploy/crds
+mv deploy/crds/atlassian.com_*.yaml deploy/crds/atlassian
 client-gen --go-header-file /dev/null --clientset-name versioned --fake-clientset=false \
   --input-base "$module/pkg/apis" "${inputs[@]}" \
   --output-dir pkg/client/clientset --output-pkg "$client/clientset"

@@ -13,6 +13,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 
 	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/internal/version"
@@ -25,9 +26,10 @@ type plugin struct {
 	leavingTaints []string
 	out           printer
 
-	kube    kubernetes.Interface
-	mooring versioned.Interface
-	dynamic dynamic.Interface
+	kube     kubernetes.Interface
+	mooring  versioned.Interface
+	dynamic  dynamic.Interface
+	metadata metadata.Interface
 }
 
 func main() {
@@ -44,7 +46,7 @@ func main() {
 	p.config.AddFlags(flags)
 	flags.VarP(&p.out.format, "output", "o", "Output format: json or yaml")
 	flags.StringSliceVar(&p.leavingTaints, "leaving-taints", nodeutil.DefaultLeavingTaints, "The controller's --leaving-taints")
-	for _, command := range []*cobra.Command{p.statusCommand(), p.whyCommand(), p.planCommand(), p.moveCommand(), p.labelsCommand(), p.cycleCommand()} {
+	for _, command := range []*cobra.Command{p.statusCommand(), p.whyCommand(), p.planCommand(), p.moveCommand(), p.labelsCommand(), p.cycleCommand(), p.doctorCommand(), p.uninstallCommand()} {
 		command.PreRunE = func(*cobra.Command, []string) error { return p.connect() }
 		root.AddCommand(command)
 	}
@@ -68,6 +70,9 @@ func (p *plugin) connect() error {
 		return err
 	}
 	if p.mooring, err = versioned.NewForConfig(config); err != nil {
+		return err
+	}
+	if p.metadata, err = metadata.NewForConfig(config); err != nil {
 		return err
 	}
 	p.dynamic, err = dynamic.NewForConfig(config)

@@ -4,5 +4,3 @@ resources:
   - mooring.dev_addresspools.yaml
   - mooring.dev_publicaddresses.yaml
   - networking.x-k8s.io_clustercidrs.yaml
-  - atlassian.com_cyclenoderequests.yaml
-  - atlassian.com_nodegroups.yaml

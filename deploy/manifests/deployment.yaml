@@ -1,8 +1,22 @@
+# Generated from deploy/chart by make generate.
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: mooring
+  namespace: "mooring-system"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: mooring
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: mooring
-  namespace: mooring-system
+  namespace: "mooring-system"
   labels:
     app.kubernetes.io/name: mooring
 spec:
@@ -16,10 +30,17 @@ spec:
         app.kubernetes.io/name: mooring
     spec:
       serviceAccountName: mooring
-      priorityClassName: system-cluster-critical
+      priorityClassName: "system-cluster-critical"
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: mooring
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -29,11 +50,17 @@ spec:
                 labelSelector:
                   matchLabels:
                     app.kubernetes.io/name: mooring
+        # A change of address can cut a node off.
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 50
+              preference:
+                matchExpressions:
+                  - {key: mooring.dev/pool, operator: DoesNotExist}
       containers:
         - name: mooring
-          # No image is published: build one from the Dockerfile, and name it in an overlay.
-          image: mooring:dev
-          args: [-v=2]
+          image: "mooring:dev"
+          args: ["-v=2"]
           env:
             - name: NODE_NAME
               valueFrom:
@@ -46,7 +73,9 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
           resources:
-            requests: {cpu: 20m, memory: 128Mi}
+            requests:
+              cpu: 20m
+              memory: 160Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

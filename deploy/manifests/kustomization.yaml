@@ -7,7 +7,5 @@ resources:
   - rbac-address.yaml
   - rbac-podcidr.yaml
   - rbac-label.yaml
-  - rbac-dns.yaml
-  - rbac-drift.yaml
-  - rbac-cycle.yaml
   - deployment.yaml
+  - service.yaml

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/internal/nodeutil"
@@ -195,6 +196,25 @@ func (s NodeState) taint(node *corev1.Node, held *Pool) {
 	if len(managed) > 0 {
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, v1alpha1.TaintsAnnotation, strings.Join(sets.List(managed), ","))
 	}
+}
+
+// WithoutTaints returns a copy of the node that has none of the pools' taints, and the keys that it had.
+func WithoutTaints(node *corev1.Node, pools []*Pool) (*corev1.Node, []string) {
+	ours, had := sets.New[string](), sets.New[string]()
+	for _, pool := range pools {
+		for _, key := range slices.Concat(pool.TaintKeys(), pool.Status.TaintKeys) {
+			if pool.Err == nil && (pool.nodes.Matches(labels.Set(node.Labels)) || slices.Contains(managedTaints(node), key)) {
+				ours.Insert(key)
+			}
+		}
+	}
+	node = node.DeepCopy()
+	delete(node.Annotations, v1alpha1.TaintsAnnotation)
+	for _, taint := range node.Spec.Taints {
+		had.Insert(taint.Key)
+	}
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return ours.Has(t.Key) })
+	return node, sets.List(had.Intersection(ours))
 }
 
 func managedTaints(node *corev1.Node) []string {

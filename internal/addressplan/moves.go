@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 )
@@ -108,7 +109,7 @@ func (p *planner) handOver() {
 			continue
 		}
 		queue := p.queue(pool)
-		for _, s := range p.movable(pool, func(n *node) bool { return n.leaving }) {
+		for _, s := range p.movable(pool, func(n *node) bool { return n.leaving && n.Annotations[nodeutil.CordonedBy] == "" }) {
 			if whenDrained {
 				p.plan.WatchPods = append(p.plan.WatchPods, s.holder.Name)
 				if !p.Drained[s.holder.Name] {

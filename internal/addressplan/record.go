@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"mooring.dev/mooring/internal/condition"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 )
@@ -152,7 +152,5 @@ func (s *Status) enter(phase v1alpha1.AddressPhase, now time.Time, message strin
 }
 
 func (s *Status) setCondition(kind string, status metav1.ConditionStatus, reason, message string, now time.Time) {
-	meta.SetStatusCondition(&s.Conditions, metav1.Condition{
-		Type: kind, Status: status, Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(now).Rfc3339Copy(),
-	})
+	condition.Set(&s.Conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message}, now)
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"mooring.dev/mooring/internal/condition"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
@@ -184,7 +185,7 @@ func (r *Report) Status(previous *v1alpha1.AddressPoolStatus, now time.Time) v1a
 	}
 	set := func(c metav1.Condition) {
 		c.ObservedGeneration, c.LastTransitionTime = r.Generation, metav1.NewTime(now)
-		meta.SetStatusCondition(&status.Conditions, c)
+		condition.Set(&status.Conditions, c, now)
 	}
 	set(*r.Ready)
 	set(r.waitingCondition())

@@ -111,7 +111,7 @@ func (e *Entry) explain(ctx context.Context, reflector *cache.Reflector, err err
 	case apierrors.IsNotFound(err) && e.need == ifServed:
 		klog.FromContext(ctx).V(4).Info("An optional resource is not served", "resource", e.Resource)
 	case apierrors.IsNotFound(err):
-		err = fmt.Errorf("the CRD %s is not installed: apply deploy/crds", e.Resource)
+		err = fmt.Errorf("the CRD %s is not installed: see kubectl mooring doctor", e.Resource)
 		klog.FromContext(ctx).Error(err, "Cannot watch a resource", "resource", e.Resource)
 	case apierrors.IsForbidden(err):
 		err = fmt.Errorf("RBAC must allow list and watch on %s: %w", e.Resource, err)

@@ -21,6 +21,9 @@ var DefaultLeavingTaints = []string{
 	"cloud.google.com/impending-node-termination",
 }
 
+// CordonedBy marks the cordon of a CycleNodeRequest, which hands the node's address on itself.
+const CordonedBy = "mooring.dev/cordoned-by"
+
 // Ready reports whether the node's Ready condition is true.
 func Ready(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {

@@ -20,20 +20,19 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"mooring.dev/mooring/deploy"
+	"mooring.dev/mooring/internal/shipped"
 	"mooring.dev/mooring/pkg/simulator"
 )
 
 // Install applies the shipped CRDs and manifests, less the files whose names are in except.
 // No kubelet runs here, so the Deployment starts nothing.
 func (p *ControlPlane) Install(ctx context.Context, except ...string) error {
-	files := []string{"manifests/namespace.yaml"}
-	for _, pattern := range []string{"crds/*_*.yaml", "manifests/rbac*.yaml", "manifests/deployment.yaml"} {
-		matches, err := fs.Glob(deploy.Files, pattern)
-		if err != nil {
-			return err
-		}
-		files = append(files, matches...)
+	crds, err := shipped.Files("crds", "*_*.yaml")
+	roles, errRoles := shipped.Files("manifests", "rbac*.yaml")
+	if err := errors.Join(err, errRoles); err != nil {
+		return err
 	}
+	files := slices.Concat([]string{"manifests/namespace.yaml"}, crds, roles, []string{"manifests/deployment.yaml"})
 	for _, file := range files {
 		if slices.Contains(except, path.Base(file)) {
 			continue
@@ -100,8 +99,11 @@ func (p *ControlPlane) ServiceAccountKubeconfig(ctx context.Context, name string
 }
 
 // ShippedActions returns the actions that the files in deploy/iam allow on a cloud.
-func ShippedActions(kind simulator.Kind) ([]string, error) {
-	files, err := fs.Glob(deploy.Files, "iam/"+string(kind)+"-*")
+func ShippedActions(kind simulator.Kind) ([]string, error) { return ActionsFor(kind, "*") }
+
+// ActionsFor is ShippedActions for one controller.
+func ActionsFor(kind simulator.Kind, controller string) ([]string, error) {
+	files, err := fs.Glob(deploy.Files, "iam/"+string(kind)+"-"+controller+".*")
 	if err != nil {
 		return nil, err
 	}

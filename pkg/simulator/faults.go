@@ -64,6 +64,14 @@ type Call struct {
 	Throttled bool
 }
 
+// Permissions are all that the call may need: Google checks further ones as part of some.
+func (c Call) Permissions() []string {
+	return append(map[string][]string{
+		"compute.instances.addAccessConfig": {"compute.addresses.use", "compute.networks.useExternalIp", "compute.subnetworks.useExternalIp"},
+		"dns.changes.create":                {"dns.resourceRecordSets.create", "dns.resourceRecordSets.delete", "dns.resourceRecordSets.update"},
+	}[c.Action], c.Action)
+}
+
 // Inject adds a fault, and returns the function that lifts it.
 func (c *Cloud) Inject(fault Fault) (lift func()) {
 	c.mu.Lock()
@@ -146,7 +154,7 @@ func (c *Cloud) receive(r *request) (fault Fault, latency time.Duration) {
 	switch {
 	case !c.bucket(r.limit).Allow():
 		fault.Effect = Throttle
-	case c.behaviour.Allowed != nil && !slices.Contains(c.behaviour.Allowed, r.Action):
+	case c.behaviour.Allowed != nil && slices.ContainsFunc(r.Permissions(), func(p string) bool { return !slices.Contains(c.behaviour.Allowed, p) }):
 		fault.Effect = Deny
 	default:
 		fault = c.strike(r.Call)

@@ -50,7 +50,7 @@ func atMost(b *testing.B, figure, goal float64, unit string) {
 
 func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
-func median(samples []time.Duration) time.Duration {
+func median[T time.Duration | float64](samples []T) T {
 	return slices.Sorted(slices.Values(samples))[len(samples)/2]
 }
 

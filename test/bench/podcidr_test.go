@@ -2,15 +2,20 @@ package bench
 
 import (
 	"fmt"
+	"io"
+	"maps"
 	"path/filepath"
-	"strings"
+	"slices"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 
 	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
@@ -58,6 +63,23 @@ func patchLoop(b *testing.B, f *harness.Fixture, nodes []*corev1.Node) *sandbox.
 	return nil
 }
 
+// readingLoop adds what no allocator can do without: it is sent every Node, and then every change. It decodes none of that.
+func readingLoop(b *testing.B, f *harness.Fixture, nodes []*corev1.Node) *sandbox.Process {
+	config := rest.CopyConfig(f.Config)
+	config.DisableCompression, config.AcceptContentTypes = true, runtime.ContentTypeProtobuf
+	client := kubernetes.NewForConfigOrDie(config).CoreV1()
+	first, err := client.Nodes().List(b.Context(), metav1.ListOptions{Limit: 1})
+	f.Must(err)
+	f.Must(client.RESTClient().Get().Resource("nodes").Do(b.Context()).Error())
+	changes, err := client.RESTClient().Get().Resource("nodes").Param("watch", "true").Param("resourceVersion", first.ResourceVersion).Stream(b.Context())
+	f.Must(err)
+	go func() {
+		defer changes.Close()
+		_, _ = io.Copy(io.Discard, changes)
+	}()
+	return patchLoop(b, f, nodes)
+}
+
 // allocate times a contender from its start until every Node has its block, on a control plane of its own.
 func allocate(b *testing.B, name string, run contender) (a allocation) {
 	b.Run(name, func(b *testing.B) {
@@ -84,20 +106,34 @@ func allocate(b *testing.B, name string, run contender) (a allocation) {
 	return a
 }
 
+// BenchmarkPodCIDRs goes by the medians of rounds in which the contenders take turns, since single runs differ by a fifth.
 func BenchmarkPodCIDRs(b *testing.B) {
-	for _, lists := range []struct{ name, env string }{
-		{"streamed", "KUBE_FEATURE_WatchListClient=true"}, {"listed", "KUBE_FEATURE_WatchListClient=false"},
-	} {
-		gate := "--feature-gates=" + strings.TrimPrefix(lists.env, "KUBE_FEATURE_")
-		peer := allocate(b, lists.name+"-kcm", controllerManager(lists.env, gate, "--kube-api-qps=100000", "--kube-api-burst=100000"))
-		floor := allocate(b, lists.name+"-patch-loop", patchLoop)
-		ours := allocate(b, lists.name+"-mooring", mooring(lists.env, "--kube-api-qps=-1"))
-		b.Run(lists.name+"-ratios", func(b *testing.B) {
+	const rounds = 3
+	kinds := map[string]string{"streamed": "WatchListClient=true", "listed": "WatchListClient=false"}
+	contenders := map[string]contender{"patch-loop": patchLoop, "reading-loop": readingLoop}
+	for kind, gate := range kinds {
+		contenders[kind+"-kcm"] = controllerManager("KUBE_FEATURE_"+gate, "--feature-gates="+gate, "--kube-api-qps=100000", "--kube-api-burst=100000")
+		contenders[kind+"-mooring"] = mooring("KUBE_FEATURE_"+gate, "--kube-api-qps=-1")
+	}
+	seconds, memory := map[string][]float64{}, map[string][]float64{}
+	for range rounds {
+		for _, name := range slices.Sorted(maps.Keys(contenders)) {
+			a := allocate(b, name, contenders[name])
+			seconds[name], memory[name] = append(seconds[name], a.seconds), append(memory[name], a.peakMiB)
+		}
+	}
+	for kind := range kinds {
+		ours, peer := median(seconds[kind+"-mooring"]), median(seconds[kind+"-kcm"])
+		b.Run(kind+"-ratios", func(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(ours.seconds/floor.seconds, "x-floor")
-			b.ReportMetric(floor.seconds/peer.seconds, "floor-x-kcm")
-			atMost(b, ours.seconds/peer.seconds, 0.8, "x-kcm-time")
-			atMost(b, ours.peakMiB/peer.peakMiB, 0.5, "x-kcm-memory")
+			b.ReportMetric(median(seconds["patch-loop"])/peer, "patch-loop-x-kcm")
+			b.ReportMetric(median(seconds["reading-loop"])/peer, "reading-loop-x-kcm")
+			b.ReportMetric(ours/median(seconds["reading-loop"]), "x-reading-loop")
+			atMost(b, median(memory[kind+"-mooring"])/median(memory[kind+"-kcm"]), 0.5, "x-kcm-memory")
+		})
+		b.Run(kind+"-time", func(b *testing.B) {
+			b.ReportMetric(0, "ns/op")
+			atMost(b, ours/peer, 0.8, "x-kcm-time")
 		})
 	}
 }

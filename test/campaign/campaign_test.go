@@ -57,8 +57,8 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 	for name, bug := range map[string]struct{ file, sound, planted, violation string }{
 		"reassociation is allowed": {"pkg/cloud/aws/addresses.go", "AllowReassociation: new(false)", "AllowReassociation: new(true)", "not its own"},
 		"a healthy holder yields": {
-			"internal/addressplan/moves.go", `return n.leaving }) {`,
-			`return true }) { if n := p.successor(s, queue); n != nil { p.move(s, n, ReasonMoved); continue }`, "undisturbed holder",
+			"internal/addressplan/moves.go", `return n.leaving && n.Annotations[nodeutil.CordonedBy] == "" }) {`,
+			`return nodeutil.CordonedBy != "" }) { if n := p.successor(s, queue); n != nil { p.move(s, n, ReasonMoved); continue }`, "undisturbed holder",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

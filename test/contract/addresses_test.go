@@ -1,5 +1,5 @@
 // Package contract holds each provider to the cloud interfaces, through the real
-// SDKs: against our simulator, and with the build tag "moto" against moto too.
+// SDKs: against our simulator, and with the build tag "conda" against moto too.
 package contract
 
 import (

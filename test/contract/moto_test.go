@@ -1,4 +1,4 @@
-//go:build moto
+//go:build conda
 
 package contract
 

@@ -141,6 +141,56 @@ func TestABlockedDrainStopsAtTheTimeout(t *testing.T) {
 	}
 }
 
+func TestRemovingLabelsTakesNoPodOutOfItsBudget(t *testing.T) {
+	f := rotating(t, 1, sandbox.Fleet{StopTime: time.Hour})
+	for _, name := range []string{"a", "b"} {
+		f.Pod(name, "sip-1", func(p *corev1.Pod) { p.Labels["app"] = "call" })
+	}
+	f.Budget("call", 1)
+	f.Start()
+	f.Request("r", "sip", "cycleSettings: {method: Drain, labelsToRemove: [app]}")
+	if f.AwaitRequest("r", v1.PhaseWaitingTermination, "pod default/b cannot be evicted"); podIsThere(f, "a") || !podIsThere(f, "b") {
+		t.Error("want exactly one pod evicted")
+	}
+}
+
+func TestAnOutageOfAutoScalingFailsNoRequest(t *testing.T) {
+	f, _ := draining(t)
+	const describe = "autoscaling:DescribeAutoScalingGroups"
+	f.Cloud.Inject(simulator.Fault{Action: describe, Effect: simulator.Throttle, Times: 20})
+	f.Must(f.Kube.CoreV1().Pods("default").Delete(t.Context(), "slow", *metav1.NewDeleteOptions(0)))
+	f.AwaitRequest("r", v1.PhaseSuccessful, "")
+}
+
+func TestARequestEndsIfItsGroupGoes(t *testing.T) {
+	f := rotating(t, 2, sandbox.Fleet{})
+	f.Start("--cycle-boot-timeout=3s")
+	trap := f.TrapAfter(simulator.Fault{Action: "ec2:TerminateInstances"})
+	f.Request("r", "sip")
+	trap.Await()
+	f.Cloud.Inject(simulator.Fault{Action: "autoscaling:DescribeAutoScalingGroups", Effect: simulator.Empty})
+	trap.Open()
+	f.AwaitRequest("r", v1.PhaseFailed, "is not listed")
+	awaitTidy(f, 2, "sip-2", "sip-3")
+}
+
+func TestHealingAGroupThatOthersResize(t *testing.T) {
+	t.Parallel()
+	for action, desired := range map[string]int{"autoscaling:AttachInstances": 3, "autoscaling:TerminateInstanceInAutoScalingGroup": 2} {
+		t.Run(action, func(t *testing.T) {
+			f := rotating(t, 2, sandbox.Fleet{Boot: neverReady})
+			f.Start("--cycle-boot-timeout=2s")
+			trap := f.TrapBefore(simulator.Fault{Action: action, Effect: simulator.Throttle})
+			f.Request("r", "sip")
+			trap.Await()
+			f.Cloud.EditGroup("sip", func(g *simulator.Group) { g.Desired = desired })
+			trap.Open()
+			f.AwaitRequest("r", v1.PhaseFailed, "")
+			f.Until("each member has its Node, and no other", func() bool { return len(f.Nodes()) == desired && len(f.Cloud.Groups()[0].Members) == desired })
+		})
+	}
+}
+
 func neverReady(node *corev1.Node, number int) {
 	if number > 2 {
 		node.Status.Conditions = nil
@@ -265,10 +315,12 @@ func TestPreTerminationChecksComeBeforeTheMove(t *testing.T) {
 		}
 	}))
 	defer server.Close()
+	f.Pool("handover: WhenLeaving")
 	f.Start()
 	before := f.AwaitHolderCount(1)
 	f.Request("r", "sip", fmt.Sprintf("preTerminationChecks: [{triggerEndpoint: %[1]q, validStatusCodes: [202], healthCheck: {endpoint: %[1]q}}]", server.URL))
 	f.AwaitRequest("r", v1.PhaseCordoningNode, "status 503")
+	f.Unchanged(func() {})
 	if f.AwaitHolders(before); !f.Node("sip-1").Spec.Unschedulable {
 		t.Error("the node is not cordoned")
 	}

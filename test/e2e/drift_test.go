@@ -211,7 +211,7 @@ func TestCyclopsObserverUnderCyclopsCRDs(t *testing.T) {
 	}
 
 	// Such a CRD cannot hold the steps, and its own operator may be at work.
-	f.Grant("../../deploy/manifests/rbac-cycle.yaml")
+	f.Grant("../../deploy/manifests/cycle/rbac-cycle.yaml")
 	f.Start("--controllers=cycle")
 	if f.AwaitEvent(f.Requests()[0].Name, "Warning", "Ignored", "Mooring's CRD"); f.Changes() > 0 || len(f.Requests()[0].Finalizers) > 0 {
 		t.Errorf("the request was worked on: %+v", f.Requests())

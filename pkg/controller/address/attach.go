@@ -75,8 +75,7 @@ func (t *task) callAttach(ctx context.Context, address cloud.Address, instance c
 	if errors.Is(err, errChanged) {
 		return nil
 	}
-	unmade := errors.Is(err, cloud.ErrThrottled) || errors.Is(err, cloud.ErrNotSent)
-	if !unmade || t.Cloud.Traits().SwapCutsOff {
+	if !unmade(err) || t.Cloud.Traits().SwapCutsOff {
 		t.instances.changed(instance.ID)
 	}
 
@@ -84,7 +83,7 @@ func (t *task) callAttach(ctx context.Context, address cloud.Address, instance c
 	switch {
 	case err == nil:
 		return t.attached(ctx, binding)
-	case ctx.Err() != nil, unmade:
+	case ctx.Err() != nil, unmade(err):
 		return err
 	case errors.Is(err, cloud.ErrInUse) && !t.exhausted():
 		// By whom, perhaps by this very instance after a lost reply, only a listing can say.

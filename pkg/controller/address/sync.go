@@ -248,9 +248,14 @@ func (t *task) tell(ctx context.Context, before *v1alpha1.PublicAddress) {
 	}
 }
 
+// unmade reports whether a call never got as far as its resource, and so says nothing about it.
+func unmade(err error) bool {
+	return errors.Is(err, cloud.ErrThrottled) || errors.Is(err, cloud.ErrNotSent)
+}
+
 // trouble puts a failed call on the record, and returns it so that the sync is retried.
 func (t *task) trouble(ctx context.Context, err error) error {
-	if errors.Is(err, cloud.ErrThrottled) || errors.Is(err, cloud.ErrNotSent) || ctx.Err() != nil {
+	if unmade(err) || ctx.Err() != nil {
 		return err
 	}
 	next := t.record.DeepCopy()

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -30,16 +29,23 @@ func (t *task) isAt(at *v1alpha1.Placement, instance cloud.InstanceID) bool {
 	return err == nil && id == instance
 }
 
+// heldBy returns the record of an address that is on the instance or on its way there, or nil.
+func (t *task) heldBy(instance cloud.InstanceID) *v1alpha1.PublicAddress {
+	for _, r := range t.addresses.List() {
+		if t.isAt(r.Status.Target, instance) {
+			return r
+		}
+	}
+	return nil
+}
+
 // addressToHandOn returns the record of an address that the old node has, or is
 // gaining or losing, unless the replacement has one of its own.
 func (t *task) addressToHandOn() *v1alpha1.PublicAddress {
-	records := t.addresses.List()
-	if slices.ContainsFunc(records, func(r *v1alpha1.PublicAddress) bool {
-		return r.Status.Phase == v1alpha1.PhaseAttached && t.isAt(r.Status.Target, cloud.InstanceID(t.NewInstance))
-	}) {
+	if own := t.heldBy(cloud.InstanceID(t.NewInstance)); own != nil && own.Status.Phase == v1alpha1.PhaseAttached {
 		return nil
 	}
-	for _, r := range records {
+	for _, r := range t.addresses.List() {
 		if t.isAt(r.Status.Target, t.oldInstance) || (addressplan.StatusOf(r).Moving() && t.isAt(r.Status.Former, t.oldInstance)) {
 			return r
 		}
@@ -53,7 +59,7 @@ func (t *task) handOn(ctx context.Context) error {
 		return t.enter(plan.Draining)
 	}
 	t.Address = record.Name
-	err := t.move(ctx, record, t.NewNode, func() error { return t.tolerate(t.healthy(ctx)) })
+	err := t.move(ctx, record, t.NewNode, func() error { return t.confirm(ctx) })
 	if errors.Is(err, errUnmoved) {
 		return fatal{err}
 	}

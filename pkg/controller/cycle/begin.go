@@ -1,6 +1,7 @@
 package cycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -146,9 +147,14 @@ func (t *turn) begin() (wait time.Duration, err error) {
 			return wait, err
 		}
 		group, err := t.group(next.NodeGroupName)
+		if errors.Is(err, errNoGroup) {
+			status.GroupMissingSince = cmp.Or(status.GroupMissingSince, new(metav1.NowMicro()))
+			return maxPoll, within(t.BootTimeout, status.GroupMissingSince.Time, err)
+		}
 		if err != nil {
 			return maxPoll, err
 		}
+		status.GroupMissingSince = nil
 		id, _ := t.Cloud.ParseProviderID(next.ProviderID)
 		member, stays := group.Members[id]
 		if status.NodesAvailable = status.NodesAvailable[1:]; !stays || t.nodeOf(next) == nil {

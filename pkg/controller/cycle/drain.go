@@ -70,17 +70,15 @@ func (t *task) drain(ctx context.Context) error {
 // evictAll returns nil once the pods have gone. One that is refused holds up no other.
 func (t *task) evictAll(ctx context.Context, pods plan.Pods) (refusal error) {
 	for _, pod := range pods.Evictable {
-		var err error
-		if len(t.labelsOf(pod)) > 0 {
-			// A pod that must stay keeps its labels, and with them its traffic.
-			if err = t.evict(ctx, pod, metav1.DryRunAll); err == nil {
-				err = t.removeLabels(ctx, pod)
-			}
-		}
+		// The eviction comes first: without its labels, the pod might be outside its disruption budget.
+		err := t.evict(ctx, pod)
 		if err == nil {
-			err = t.evict(ctx, pod)
+			err = t.removeLabels(ctx, pod)
 		}
 		refusal = cmp.Or(refusal, err)
+	}
+	for _, pod := range pods.Leaving {
+		refusal = cmp.Or(refusal, t.removeLabels(ctx, pod))
 	}
 	if left := slices.Concat(pods.Undisruptable, pods.Evictable, pods.Leaving); refusal == nil && len(left) > 0 {
 		return fmt.Errorf("waiting for pod %s to end", klog.KObj(left[0]))

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
-	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller/cycle/internal/plan"
 )
@@ -125,8 +124,10 @@ func (t *task) attach(ctx context.Context, group cloud.Group) error {
 	case group.Desired >= group.Max && t.MaxSize == nil:
 		t.MaxSize = &group.Max
 		return nil
-	case t.MaxSize != nil && group.Max == *t.MaxSize:
-		return t.Cloud.SetMax(ctx, group.Name, *t.MaxSize+1)
+	case state == cloud.InstanceStopped:
+		return fmt.Errorf("instance %s is stopped, and cannot rejoin its group: start or terminate it", t.oldInstance)
+	case group.Desired >= group.Max:
+		return t.Cloud.SetMax(ctx, group.Name, group.Desired+1)
 	default:
 		return cmp.Or(t.Cloud.Attach(ctx, group.Name, t.oldInstance), errors.New("putting it back into its group"))
 	}
@@ -147,8 +148,9 @@ func (t *task) empty(ctx context.Context, group cloud.Group) error {
 		}
 		return t.leave(fmt.Sprintf("instance %s %s, so group %s keeps it and is one larger", id, why, group.Name), plan.Restoring)
 	}
-	if slices.ContainsFunc(t.addresses.List(), func(r *v1alpha1.PublicAddress) bool { return r.Name == t.Address && t.isAt(r.Status.Target, id) }) {
-		return keep("holds " + t.Address)
+	// A spare address goes back to its pool, but not one that has taken the place of the old node's.
+	if record := t.heldBy(id); record != nil && t.Address != "" && t.heldBy(t.oldInstance) == nil {
+		return keep("holds " + record.Name)
 	}
 	if node := t.newNode(); node != nil {
 		inUse, err := t.vacate(ctx, node)
@@ -189,6 +191,10 @@ func (t *task) shrink(ctx context.Context, group cloud.Group) (err error) {
 	case !oldListed && t.age() < t.Settle:
 		return errors.New("waiting for its group to list it")
 	case t.DesiredCapacity == nil || group.Desired <= *t.DesiredCapacity:
+		if newListed && t.age() > t.Settle {
+			// Someone else has scaled the group in, so the replacement is no surplus.
+			return t.enter(plan.Restoring)
+		}
 	case newListed:
 		err = t.Cloud.Shrink(ctx, cloud.InstanceID(t.NewInstance))
 	case len(group.Members) < int(group.Desired) && group.Desired == *t.DesiredCapacity+1:
@@ -206,7 +212,13 @@ func (t *task) shrink(ctx context.Context, group cloud.Group) (err error) {
 	}
 	// Its Node lingers for a while, and must not be uncordoned with the others.
 	if node := t.newNode(); node != nil {
-		if err := t.deleteNode(ctx, node); err != nil {
+		state, err := t.Cloud.State(ctx, cloud.InstanceID(t.NewInstance))
+		if state == cloud.InstanceEnded {
+			err = t.deleteNode(ctx, node)
+		} else if t.age() < t.Settle {
+			return cmp.Or(err, errors.New("waiting for its replacement to end"))
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -216,7 +228,7 @@ func (t *task) shrink(ctx context.Context, group cloud.Group) (err error) {
 // restore never sets a maximum below the capacity, for which the group would end an instance of its own choice.
 func (t *task) restore(ctx context.Context, group cloud.Group) error {
 	switch {
-	case t.MaxSize == nil || group.Max > *t.MaxSize+1:
+	case t.MaxSize == nil:
 	case group.Desired <= *t.MaxSize && (group.Max > *t.MaxSize || t.age() > t.Settle):
 		if err := t.Cloud.SetMax(ctx, group.Name, *t.MaxSize); err != nil {
 			return err

@@ -9,13 +9,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/internal/kube"
+	"mooring.dev/mooring/internal/nodeutil"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 )
 
 // Each of these has a request's UID, and is written in the same patch as the
 // change that it stands for. So a cordon or a protection that was there before is never undone.
 const (
-	cordonedBy  = "mooring.dev/cordoned-by"
+	cordonedBy  = nodeutil.CordonedBy
 	protectedBy = "mooring.dev/protected-by"
 )
 

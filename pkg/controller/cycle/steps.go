@@ -77,6 +77,9 @@ func (t *task) detach(ctx context.Context) error {
 	if err := t.protect(ctx, t.oldNode()); err != nil {
 		return err
 	}
+	if record := t.heldBy(t.oldInstance); record != nil {
+		t.Address = record.Name
+	}
 	group, err := t.group(t.NodeGroupName)
 	if _, member := group.Members[t.oldInstance]; member {
 		err = t.Cloud.Detach(ctx, t.NodeGroupName, t.oldInstance)
@@ -166,7 +169,15 @@ func (t *task) awaitChecks(ctx context.Context) error {
 	return t.enter(plan.Cordoning)
 }
 
-// healthy asks the API server, the cloud and the checks themselves, for the steps that cannot be taken back.
+// confirm asks the API server, the cloud and the checks themselves, for the steps that cannot be taken back.
+func (t *task) confirm(ctx context.Context) error {
+	if _, err := t.group(t.NodeGroupName); err != nil {
+		// An outage of the cloud's API is no fault of the replacement's.
+		return err
+	}
+	return t.tolerate(t.healthy(ctx))
+}
+
 func (t *task) healthy(ctx context.Context) error {
 	if err := t.inService(); err != nil {
 		return err
@@ -250,7 +261,7 @@ func (t *task) terminate(ctx context.Context) error {
 	if state == cloud.InstanceEnded {
 		return t.enter(plan.Terminated)
 	}
-	if err := t.tolerate(t.healthy(ctx)); err != nil {
+	if err := t.confirm(ctx); err != nil {
 		return err
 	}
 	if node := t.oldNode(); node != nil && (t.addressToHandOn() != nil || !node.Spec.Unschedulable) {

@@ -173,7 +173,7 @@ func (c *driftController) request(ctx context.Context, f *plan.Finding) error {
 
 func (c *driftController) report(ctx context.Context, f plan.Finding) error {
 	next := f.DeepCopy()
-	if next.Status = f.NewStatus(); equality.Semantic.DeepEqual(f.Status, next.Status) {
+	if next.Status = f.NewStatus(time.Now()); equality.Semantic.DeepEqual(f.Status, next.Status) {
 		return nil
 	}
 	if c.DryRun || c.noStatus.Has(f.UID) {

@@ -7,17 +7,18 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/internal/cidrrange"
+	"mooring.dev/mooring/internal/condition"
 	"mooring.dev/mooring/internal/kube"
 	networkingv1 "mooring.dev/mooring/pkg/apis/networking/v1"
 	"mooring.dev/mooring/pkg/controller/podcidr/internal/allocator"
@@ -132,7 +133,7 @@ func setStatus(status *networkingv1.ClusterCIDRStatus, r *cidrrange.Range, usage
 	default:
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, "Ready", "blocks are free"
 	}
-	meta.SetStatusCondition(&status.Conditions, ready)
+	condition.Set(&status.Conditions, ready, time.Now())
 }
 
 func familyOf(p netip.Prefix) string {

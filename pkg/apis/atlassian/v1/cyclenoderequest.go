@@ -77,6 +77,8 @@ type CycleNodeRequestStatus struct {
 	// KnownInstances are no replacements, or have been taken as one.
 	// +listType=atomic
 	KnownInstances []string `json:"knownInstances,omitempty"`
+	// GroupMissingSince is set while the next node's group is not listed.
+	GroupMissingSince *metav1.MicroTime `json:"groupMissingSince,omitempty"`
 	// Failure is why the request is Healing or Failed, and what could not be undone.
 	Failure string `json:"failure,omitempty"`
 }

@@ -56,7 +56,7 @@ type CycleSettings struct {
 	// Concurrency is how many nodes are replaced at once. Absent or 0, a request takes all its nodes, and a NodeGroup makes no request.
 	// +kubebuilder:validation:Minimum=0
 	Concurrency int64 `json:"concurrency,omitempty"`
-	// LabelsToRemove are taken off each pod before it goes, to take it out of its Services.
+	// LabelsToRemove are taken off each pod once its eviction is granted, to take it out of its Services.
 	// +kubebuilder:validation:MaxItems=64
 	LabelsToRemove []string `json:"labelsToRemove,omitempty"`
 	// IgnorePodsLabels maps a label to values. Wait neither waits for nor evicts a pod that has one.

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"mooring.dev/mooring/internal/condition"
 	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/cloud"
@@ -97,6 +97,7 @@ func (s State) judge(f *Finding, earlier []Finding) (reason, message string) {
 			f.Outdated = append(f.Outdated, v1.OutdatedNode{Name: member.Node.Name, Reason: strings.Join(reasons, "; ")})
 		}
 	}
+	s.addDetached(f, names, members)
 	opens, err := rotation.NextOpen(f.Spec.Windows, s.Now)
 	unfinished, failed := s.requestsFor(names)
 	switch {
@@ -115,6 +116,17 @@ func (s State) judge(f *Finding, earlier []Finding) (reason, message string) {
 		return OutsideWindow, "the next window opens at " + opens.Format(time.RFC3339)
 	}
 	return s.queue(f, earlier)
+}
+
+// addDetached counts the nodes that a request has taken out of their group, and that still run.
+func (s State) addDetached(f *Finding, names []string, members []rotation.Member) {
+	for _, request := range s.Requests {
+		for _, r := range request.Status.Replacements {
+			if slices.Contains(names, r.NodeGroupName) && !slices.ContainsFunc(members, func(m rotation.Member) bool { return m.Node.Name == r.Name }) {
+				f.Nodes, f.Outdated = f.Nodes+1, append(f.Outdated, v1.OutdatedNode{Name: r.Name, Reason: "it is being replaced"})
+			}
+		}
+	}
 }
 
 // queue judges a group that only others, or the time, can hold back.
@@ -171,19 +183,19 @@ func (f Finding) Request(namespace string) *v1.CycleNodeRequest {
 }
 
 // NewStatus returns the NodeGroup's status. A failed look leaves the last counts.
-func (f Finding) NewStatus() v1.NodeGroupStatus {
+func (f Finding) NewStatus(now time.Time) v1.NodeGroupStatus {
 	status := *f.Status.DeepCopy()
-	condition := metav1.Condition{Type: v1.ConditionUpToDate, Status: metav1.ConditionFalse, Reason: f.Reason, Message: f.Message}
+	c := metav1.Condition{Type: v1.ConditionUpToDate, Status: metav1.ConditionFalse, Reason: f.Reason, Message: f.Message}
 	switch f.Reason {
 	case UpToDate:
-		condition.Status = metav1.ConditionTrue
+		c.Status = metav1.ConditionTrue
 	case CloudError, InvalidSpec:
-		condition.Status = metav1.ConditionUnknown
+		c.Status = metav1.ConditionUnknown
 	}
 	if f.Reason != CloudError {
 		status.Nodes, status.Outdated, status.OutdatedNodes = int32(f.Nodes), int32(len(f.Outdated)), f.Outdated[:min(len(f.Outdated), maxListed)]
 	}
 	status.ObservedGeneration = f.Generation
-	meta.SetStatusCondition(&status.Conditions, condition)
+	condition.Set(&status.Conditions, c, now)
 	return status
 }

@@ -92,8 +92,8 @@ spec:
                       waits for nor evicts a pod that has one.
                     type: object
                   labelsToRemove:
-                    description: LabelsToRemove are taken off each pod before it goes,
-                      to take it out of its Services.
+                    description: LabelsToRemove are taken off each pod once its eviction
+                      is granted, to take it out of its Services.
                     items:
                       type: string
                     maxItems: 64

@@ -4,44 +4,41 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.23.0
-  name: cyclenoderequests.atlassian.com
+  name: nodegroups.atlassian.com
 spec:
   group: atlassian.com
   names:
     categories:
     - mooring
-    kind: CycleNodeRequest
-    listKind: CycleNodeRequestList
-    plural: cyclenoderequests
+    kind: NodeGroup
+    listKind: NodeGroupList
+    plural: nodegroups
     shortNames:
-    - cnr
-    singular: cyclenoderequest
-  scope: Namespaced
+    - ng
+    singular: nodegroup
+  scope: Cluster
   versions:
   - additionalPrinterColumns:
     - jsonPath: .spec.nodeGroupName
       name: Group
       type: string
-    - jsonPath: .spec.cycleSettings.method
-      name: Method
-      type: string
-    - jsonPath: .status.numNodesCycled
-      name: Cycled
+    - jsonPath: .status.nodes
+      name: Nodes
       type: integer
-    - jsonPath: .status.phase
+    - jsonPath: .status.outdated
+      name: Outdated
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="UpToDate")].reason
       name: Status
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
-    - jsonPath: .status.message
-      name: Message
-      priority: 1
-      type: string
     name: v1
     schema:
       openAPIV3Schema:
-        description: CycleNodeRequest asks once for nodes to be replaced.
+        description: NodeGroup has the drift controller watch Auto Scaling groups
+          for outdated nodes.
         properties:
           apiVersion:
             description: |-
@@ -49,9 +46,6 @@ spec:
               Servers should convert recognized schemas to the latest internal value, and
               may reject unrecognized values.
               More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
-            type: string
-          clusterName:
-            description: ClusterName is accepted for cyclops's sake, and means nothing.
             type: string
           kind:
             description: |-
@@ -64,7 +58,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: CycleNodeRequestSpec says which nodes to replace, and how.
+            description: NodeGroupSpec says which nodes are watched, and how they
+              are replaced.
             properties:
               cycleSettings:
                 description: CycleSettings say how many nodes are worked on, and how
@@ -97,8 +92,8 @@ spec:
                       waits for nor evicts a pod that has one.
                     type: object
                   labelsToRemove:
-                    description: LabelsToRemove are taken off each pod before it goes,
-                      to take it out of its Services.
+                    description: LabelsToRemove are taken off each pod once its eviction
+                      is granted, to take it out of its Services.
                     items:
                       type: string
                     maxItems: 64
@@ -159,6 +154,12 @@ spec:
                   type: object
                 maxItems: 16
                 type: array
+              maxFailedCycleNodeRequests:
+                description: MaxFailedCycleNodeRequests is how many failed requests
+                  may exist before no more are made.
+                format: int64
+                minimum: 0
+                type: integer
               nodeGroupName:
                 description: NodeGroupName is the name of a group.
                 maxLength: 255
@@ -170,12 +171,52 @@ spec:
                   type: string
                 maxItems: 100
                 type: array
-              nodeNames:
-                description: NodeNames, if any, narrows that down to these.
-                items:
-                  type: string
-                maxItems: 5000
-                type: array
+              nodeSelector:
+                description: NodeSelector picks among the groups' nodes.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
               preTerminationChecks:
                 description: PreTerminationChecks run in order on each old node, once
                   it is cordoned.
@@ -255,52 +296,10 @@ spec:
                   type: object
                 maxItems: 16
                 type: array
-              selector:
-                description: Selector picks among the groups' nodes.
-                properties:
-                  matchExpressions:
-                    description: matchExpressions is a list of label selector requirements.
-                      The requirements are ANDed.
-                    items:
-                      description: |-
-                        A label selector requirement is a selector that contains values, a key, and an operator that
-                        relates the key and values.
-                      properties:
-                        key:
-                          description: key is the label key that the selector applies
-                            to.
-                          type: string
-                        operator:
-                          description: |-
-                            operator represents a key's relationship to a set of values.
-                            Valid operators are In, NotIn, Exists and DoesNotExist.
-                          type: string
-                        values:
-                          description: |-
-                            values is an array of string values. If the operator is In or NotIn,
-                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
-                            the values array must be empty. This array is replaced during a strategic
-                            merge patch.
-                          items:
-                            type: string
-                          type: array
-                          x-kubernetes-list-type: atomic
-                      required:
-                      - key
-                      - operator
-                      type: object
-                    type: array
-                    x-kubernetes-list-type: atomic
-                  matchLabels:
-                    additionalProperties:
-                      type: string
-                    description: |-
-                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
-                      map is equivalent to an element of matchExpressions, whose key field is "key", the
-                      operator is "In", and the values array contains only "value". The requirements are ANDed.
-                    type: object
-                type: object
-                x-kubernetes-map-type: atomic
+              priority:
+                description: 'Priority orders NodeGroups: the lower goes first.'
+                format: int32
+                type: integer
               skipInitialHealthChecks:
                 description: SkipInitialHealthChecks lets unhealthy nodes be replaced.
                 type: boolean
@@ -315,123 +314,126 @@ spec:
                       is not in the groups, instead of failing.
                     type: boolean
                 type: object
+              windows:
+                description: Windows, if any, are the times outside which no node's
+                  replacement begins, whoever asked for it.
+                items:
+                  description: Window is a recurring span of time.
+                  properties:
+                    duration:
+                      description: Duration is how long it stays open.
+                      maxLength: 32
+                      pattern: ^([0-9]+([.][0-9]+)?(ms|s|m|h))+$
+                      type: string
+                    schedule:
+                      description: Schedule is when it opens, as five cron fields.
+                      maxLength: 256
+                      type: string
+                    timeZone:
+                      description: TimeZone is a name such as Europe/Berlin; UTC if
+                        absent.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - duration
+                  - schedule
+                  type: object
+                maxItems: 32
+                type: array
             required:
             - cycleSettings
-            - selector
+            - nodeSelector
             type: object
           status:
-            description: CycleNodeRequestStatus has each step before it is taken.
+            description: NodeGroupStatus is the outcome of the last look.
             properties:
-              failure:
-                description: Failure is why the request is Healing or Failed, and
-                  what could not be undone.
-                type: string
-              knownInstances:
-                description: KnownInstances are no replacements, or have been taken
-                  as one.
+              conditions:
+                description: Conditions has UpToDate.
                 items:
-                  type: string
-                type: array
-                x-kubernetes-list-type: atomic
-              message:
-                description: Message says what is going on, or what went wrong.
-                type: string
-              nodesAvailable:
-                description: NodesAvailable are yet to be begun.
-                items:
-                  description: CycleNode is a node to be replaced.
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
                   properties:
-                    name:
-                      description: Name is the Node's.
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
                       type: string
-                    nodeGroupName:
-                      description: NodeGroupName is its Auto Scaling group.
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
                       type: string
-                    providerId:
-                      description: ProviderID tells it from a later Node of that name.
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                       type: string
                   required:
-                  - name
-                  - nodeGroupName
-                  - providerId
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
                   type: object
                 type: array
-                x-kubernetes-list-type: atomic
-              numNodesCycled:
-                description: NumNodesCycled counts the nodes that are replaced.
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              nodes:
+                description: Nodes counts the selected nodes in the groups.
                 format: int32
                 type: integer
-              phase:
-                description: Phase is Pending, Initialised, ScalingUp, CordoningNode,
-                  WaitingTermination, Successful, Healing or Failed.
-                type: string
-              replacements:
-                description: Replacements are under way.
+              observedGeneration:
+                description: ObservedGeneration is the generation that this status
+                  describes.
+                format: int64
+                type: integer
+              outdated:
+                description: Outdated counts those to be replaced.
+                format: int32
+                type: integer
+              outdatedNodes:
+                description: OutdatedNodes says why, for up to 100 of them.
                 items:
-                  description: Replacement is the progress of one node.
+                  description: OutdatedNode says why a node is outdated.
                   properties:
-                    address:
-                      description: Address is the pool address that is handed on.
-                      type: string
-                    checksPassed:
-                      description: ChecksPassed counts the pre-termination checks
-                        that are done.
-                      format: int32
-                      type: integer
-                    cordonedAt:
-                      description: CordonedAt starts the cycling timeout.
-                      format: date-time
-                      type: string
-                    desiredCapacity:
-                      description: DesiredCapacity is what healing is bringing the
-                        group back to.
-                      format: int32
-                      type: integer
-                    maxSize:
-                      description: MaxSize is the group's own, while healing has raised
-                        it.
-                      format: int32
-                      type: integer
-                    movesAsked:
-                      description: MovesAsked counts the step's requests for a move.
-                      format: int32
-                      type: integer
                     name:
                       description: Name is the Node's.
                       type: string
-                    newInstance:
-                      description: NewInstance is the replacement.
-                      type: string
-                    newNode:
-                      description: NewNode is its Node.
-                      type: string
-                    nodeGroupName:
-                      description: NodeGroupName is its Auto Scaling group.
-                      type: string
-                    providerId:
-                      description: ProviderID tells it from a later Node of that name.
-                      type: string
-                    since:
-                      description: Since is when the step began.
-                      format: date-time
-                      type: string
-                    step:
-                      description: Step is what is being done.
-                      type: string
-                    unhealthySince:
-                      description: UnhealthySince is set while a replacement that
-                        has passed its checks fails them.
-                      format: date-time
-                      type: string
-                    zone:
-                      description: Zone is the old instance's.
+                    reason:
+                      description: Reason names what differs, with both values.
                       type: string
                   required:
                   - name
-                  - nodeGroupName
-                  - providerId
-                  - since
-                  - step
+                  - reason
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic

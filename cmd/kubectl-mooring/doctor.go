@@ -1,0 +1,149 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+type diagnosis struct {
+	Findings []finding `json:"findings"`
+}
+
+type finding struct {
+	Subject string `json:"subject"`
+	Message string `json:"message"`
+	// Fix is empty if all is well.
+	Fix string `json:"fix,omitempty"`
+}
+
+func (d *diagnosis) add(subject, message, fix string) {
+	d.Findings = append(d.Findings, finding{subject, message, fix})
+}
+
+func (d *diagnosis) describe(p printer) {
+	for _, f := range d.Findings {
+		if f.Fix == "" {
+			p.line("ok    " + f.Subject + ": " + f.Message)
+		} else {
+			p.line("FAIL  " + f.Subject + ": " + f.Message)
+			p.line("      To fix it: " + f.Fix)
+		}
+	}
+}
+
+func (p *plugin) doctorCommand() *cobra.Command {
+	command := &cobra.Command{Use: "doctor", Short: "Check the CRDs, RBAC, the leader and the pools, and say how to fix what is wrong", Args: arguments(0)}
+	name := deploymentFlag(command)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		i, err := p.findInstallation(command.Context(), *name)
+		if err != nil {
+			return err
+		}
+		d := &diagnosis{}
+		for _, check := range []struct {
+			subject string
+			run     func(context.Context, *installation, *diagnosis) error
+		}{{"Deployment", p.checkDeployment}, {"CRDs", p.checkCRDs}, {"RBAC", p.checkRBAC}, {"Leader", p.checkLeader}, {"Pools", p.checkPools}} {
+			if err := check.run(command.Context(), i, d); err != nil {
+				d.add(check.subject, "not checked: "+err.Error(), "run this again as someone who may make that request")
+			}
+		}
+		if err := p.out.print(d); err != nil || !slices.ContainsFunc(d.Findings, func(f finding) bool { return f.Fix != "" }) {
+			return err
+		}
+		return errors.New("some checks failed")
+	}
+	return command
+}
+
+func (i *installation) logs() string {
+	return fmt.Sprintf("kubectl -n %s logs deployment/%s --all-pods", i.namespace, i.name)
+}
+
+func (p *plugin) checkDeployment(_ context.Context, i *installation, d *diagnosis) error {
+	subject := "Deployment " + i.namespace + "/" + i.name
+	switch {
+	case i.deployment == nil:
+		d.add(subject, "there is none", "install the chart, or name yours with --namespace and --deployment")
+	case i.deployment.Status.ObservedGeneration > 0 && i.deployment.Status.UnavailableReplicas > 0:
+		d.add(subject, fmt.Sprintf("%d replicas are not ready", i.deployment.Status.UnavailableReplicas),
+			fmt.Sprintf("see kubectl -n %s describe pods, and %s", i.namespace, i.logs()))
+	default:
+		d.add(subject, "it has the controllers "+strings.Join(i.controllers(), ", "), "")
+	}
+	return nil
+}
+
+func (p *plugin) checkLeader(ctx context.Context, i *installation, d *diagnosis) error {
+	leader, err := p.leader(ctx, i)
+	switch {
+	case err != nil:
+		return err
+	case leader != "":
+		d.add("Leader", leader, "")
+	case i.setting("enable-leader-election", fmt.Sprint(i.tool() != "cyclops-observer")) == "false":
+		d.add("Leader", "election is turned off", "")
+	default:
+		d.add("Leader", "no replica holds the lease", "check that a replica runs without --dry-run, and read "+i.logs())
+	}
+	return nil
+}
+
+func (p *plugin) checkPools(ctx context.Context, i *installation, d *diagnosis) error {
+	if !slices.Contains(i.controllers(), "address") {
+		return nil
+	}
+	pools, err := p.mooring.MooringV1alpha1().AddressPools().List(ctx, metav1.ListOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if len(pools.Items) == 0 {
+		d.add("Pools", "there are none yet", "")
+	}
+	for _, pool := range pools.Items {
+		message, fix := diagnosePool(&pool)
+		d.add("Pool "+pool.Name, message, fix)
+	}
+	return nil
+}
+
+func diagnosePool(pool *v1alpha1.AddressPool) (message, fix string) {
+	status := pool.Status
+	ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
+	waiting := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionNodesWaiting)
+	paused := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionFailoverPaused)
+	switch {
+	case ready == nil || status.ObservedGeneration != pool.Generation:
+		return "Mooring has not looked at this spec", "mend what fails above, or wait a moment"
+	case ready.Status != metav1.ConditionTrue:
+		return ready.Message, cmp.Or(poolFixes[ready.Reason], "see kubectl describe addresspool "+pool.Name)
+	case paused != nil && paused.Status == metav1.ConditionTrue:
+		return paused.Message, "find out why the holders are not Ready; kubectl mooring move shifts an address by hand"
+	case status.WaitingNodes > 0 && waiting != nil:
+		return waiting.Message, cmp.Or(poolFixes[waiting.Reason], "kubectl mooring status lists the nodes, and kubectl mooring why NODE says what to do")
+	default:
+		return fmt.Sprintf("%d of %d addresses are assigned", status.Assigned, status.Total), ""
+	}
+}
+
+var poolFixes = map[string]string{
+	"CloudError":    "give the ServiceAccount's cloud identity the policy in deploy/iam, and check --cloud and --region",
+	"NoAddresses":   "reserve addresses that the addressSelector matches, in Mooring's region; tags are matched literally",
+	"NoFreeAddress": "reserve more addresses for the pool, or select fewer nodes",
+	"CannotRecord":  "grant the RBAC for address, or find the admission rule that refuses PublicAddresses",
+	"InvalidSpec":   "correct the field that the message names",
+}

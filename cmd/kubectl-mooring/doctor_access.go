@@ -1,0 +1,151 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"mooring.dev/mooring/internal/shipped"
+)
+
+// crdUsers are the controllers that need a CRD.
+var crdUsers = map[string][]string{
+	"AddressPool": {"address"}, "PublicAddress": {"address"}, "ClusterCIDR": {"podcidr"}, "NodeGroup": {"drift"}, "CycleNodeRequest": {"drift", "cycle"},
+}
+
+func (p *plugin) checkCRDs(ctx context.Context, i *installation, d *diagnosis) error {
+	crds, err := shipped.CRDs()
+	if err != nil {
+		return err
+	}
+	for _, want := range crds {
+		users := slices.DeleteFunc(i.controllers(), func(name string) bool { return !slices.Contains(crdUsers[want.Spec.Names.Kind], name) })
+		if len(users) == 0 {
+			continue
+		}
+		subject, fix := "CRD "+want.Name, "upgrade the chart, or kubectl apply -k deploy/crds"
+		if want.Spec.Group == "atlassian.com" {
+			fix += "/atlassian"
+		}
+		text, err := p.kube.Discovery().RESTClient().Get().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", want.Name).DoRaw(ctx)
+		if apierrors.IsNotFound(err) {
+			d.add(subject, "it is not installed", fix)
+			continue
+		}
+		var got shipped.CRD
+		if err = cmp.Or(err, json.Unmarshal(text, &got)); err != nil {
+			return err
+		}
+		missing := missingField("", want.Spec.Versions[0].Schema.OpenAPIV3Schema, got.Spec.Versions[0].Schema.OpenAPIV3Schema)
+		switch theirs := got.Spec.Versions[0].Subresources.Status == nil; {
+		case theirs && slices.Contains(users, "cycle"):
+			d.add(subject, "it is cyclops's, under which cycle cannot work", "stop cyclops's operator, and kubectl apply -k deploy/crds/atlassian")
+		case theirs:
+			d.add(subject, "it is another tool's, so its objects get no status", "")
+		case missing != "":
+			d.add(subject, "it is older than this plugin, and lacks "+missing[1:], fix)
+		default:
+			d.add(subject, "installed", "")
+		}
+	}
+	return nil
+}
+
+func missingField(at string, want, got shipped.Schema) string {
+	if want.Items != nil && got.Items != nil {
+		return missingField(at, *want.Items, *got.Items)
+	}
+	for _, name := range slices.Sorted(maps.Keys(want.Properties)) {
+		field, ok := got.Properties[name]
+		if !ok {
+			return at + "." + name
+		}
+		if missing := missingField(at+"."+name, want.Properties[name], field); missing != "" {
+			return missing
+		}
+	}
+	return ""
+}
+
+// checkRBAC asks the API server about each thing that the shipped roles allow.
+func (p *plugin) checkRBAC(ctx context.Context, i *installation, d *diagnosis) error {
+	if i.deployment == nil {
+		return nil
+	}
+	account := i.namespace + ":" + cmp.Or(i.deployment.Spec.Template.Spec.ServiceAccountName, "default")
+	for _, controller := range append([]string{""}, i.controllers()...) {
+		file := strings.TrimSuffix("rbac-"+controller, "-") + ".yaml"
+		roles, err := shipped.Roles(file)
+		if err != nil {
+			return err
+		}
+		var denied []string
+		for _, need := range i.needs(roles) {
+			review, err := p.kube.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+				User: "system:serviceaccount:" + account, Groups: []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + i.namespace},
+				ResourceAttributes: &need,
+			}}, metav1.CreateOptions{})
+			if err != nil {
+				return err
+			}
+			if !review.Status.Allowed {
+				denied = append(denied, strings.TrimSuffix(need.Verb+" "+path.Join(need.Resource, need.Subresource)+" in "+need.Namespace, " in "))
+			}
+		}
+		if subject := "RBAC for " + cmp.Or(controller, "the lease and Events"); len(denied) > 0 {
+			d.add(subject, account+" may not "+strings.Join(denied, ", "), "set the controllers and namespaces through the chart's values, or apply "+file+" from deploy/manifests")
+		} else {
+			d.add(subject, "granted", "")
+		}
+	}
+	return nil
+}
+
+func (i *installation) needs(roles []rbacv1.Role) (needs []authorizationv1.ResourceAttributes) {
+	_, lease := i.lease()
+	for _, role := range roles {
+		for _, namespace := range i.namespacesOf(role) {
+			for _, rule := range role.Rules {
+				name := strings.Join(rule.ResourceNames, "")
+				if name == "mooring" {
+					name = lease
+				}
+				for _, resource := range rule.Resources {
+					resource, subresource, _ := strings.Cut(resource, "/")
+					for _, verb := range rule.Verbs {
+						needs = append(needs, authorizationv1.ResourceAttributes{
+							Namespace: namespace, Verb: verb, Group: rule.APIGroups[0], Resource: resource, Subresource: subresource, Name: name,
+						})
+					}
+				}
+			}
+		}
+	}
+	return needs
+}
+
+// namespacesOf says where this installation needs a shipped role.
+func (i *installation) namespacesOf(role rbacv1.Role) []string {
+	switch cycle := i.setting("cycle-namespace", metav1.NamespaceSystem); role.Name {
+	case "mooring-leader-election":
+		namespace, _ := i.lease()
+		return []string{namespace}
+	case "mooring-drift-create":
+		return []string{cycle}
+	case "mooring-drift-requests", "mooring-cycle-requests":
+		return i.list("cycle-request-namespaces", cycle)
+	case "mooring-drift-daemonsets":
+		return i.list("drift-namespaces", metav1.NamespaceSystem)
+	default:
+		return []string{role.Namespace}
+	}
+}

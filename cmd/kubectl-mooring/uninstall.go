@@ -1,0 +1,154 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+
+	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/internal/kube"
+	atlassianv1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	networkingv1 "mooring.dev/mooring/pkg/apis/networking/v1"
+)
+
+type uninstallation struct {
+	DryRun  bool     `json:"dryRun,omitempty"`
+	Cleared []string `json:"cleared"`
+	// Notes are what is left for the user to do.
+	Notes []string `json:"notes,omitempty"`
+}
+
+func (u *uninstallation) describe(p printer) {
+	verb := "Cleared "
+	if u.DryRun {
+		verb = "Would clear "
+	}
+	for _, what := range u.Cleared {
+		p.line(verb + what)
+	}
+	if len(u.Cleared) == 0 {
+		p.line("There is nothing to clear.")
+	}
+	for _, note := range u.Notes {
+		p.line(note)
+	}
+	p.line("Addresses, DNS records, pod CIDRs and labels stay as they are.")
+}
+
+func (p *plugin) uninstallCommand() *cobra.Command {
+	u := &uninstallation{Cleared: []string{}}
+	command := &cobra.Command{Use: "uninstall", Short: "Clear the finalizers and taints of a Mooring that is stopped", Args: arguments(0)}
+	command.Flags().BoolVar(&u.DryRun, "dry-run", false, "Show what would be cleared")
+	name := deploymentFlag(command)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		ctx := command.Context()
+		i, err := p.findInstallation(ctx, *name)
+		if err != nil {
+			return err
+		}
+		if leader, err := p.leader(ctx, i); err != nil {
+			return err
+		} else if (leader != "" || (i.deployment != nil && i.deployment.Status.Replicas > 0)) && !u.DryRun {
+			return fmt.Errorf("the Deployment %s/%s still runs, and would put everything back: uninstall it or scale it to zero first", i.namespace, i.name)
+		}
+		if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return p.uninstall(ctx, u) }); err != nil {
+			return err
+		}
+		return p.out.print(u)
+	}
+	return command
+}
+
+func (p *plugin) uninstall(ctx context.Context, u *uninstallation) error {
+	s, err := p.snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	requests, err := p.mooring.AtlassianV1().CycleNodeRequests("").List(ctx, metav1.ListOptions{})
+	if err = kube.IgnoreNotFound(err); err != nil {
+		return err
+	}
+	if err := unfinishedWork(s, requests.Items); err != nil {
+		return err
+	}
+	// Taints first, because a deleted pool goes with its finalizer, and it alone says which they are.
+	if err := p.clearTaints(ctx, s, u); err != nil {
+		return err
+	}
+	for _, pool := range s.pools {
+		err = cmp.Or(err, clearFinalizer(ctx, u, p.mooring.MooringV1alpha1().AddressPools(), "AddressPool", pool, v1alpha1.PoolFinalizer))
+	}
+	for _, r := range s.ranges {
+		err = cmp.Or(err, clearFinalizer(ctx, u, p.mooring.NetworkingV1().ClusterCIDRs(), "ClusterCIDR", r.ClusterCIDR, networkingv1.Finalizer))
+	}
+	for _, r := range requests.Items {
+		err = cmp.Or(err, clearFinalizer(ctx, u, p.mooring.AtlassianV1().CycleNodeRequests(r.Namespace), "CycleNodeRequest", &r, atlassianv1.Finalizer))
+	}
+	return err
+}
+
+// unfinishedWork names what only Mooring can bring to an end, and without it would be an outage or a leak.
+func unfinishedWork(s *snapshot, requests []atlassianv1.CycleNodeRequest) error {
+	for _, r := range requests {
+		if slices.Contains(r.Finalizers, atlassianv1.Finalizer) && !r.Status.Phase.Finished() && r.Status.Phase != atlassianv1.PhasePending {
+			return fmt.Errorf("request %s/%s is %s, and may have instances outside their group: run Mooring until it has ended, or has undone it after you delete it", r.Namespace, r.Name, r.Status.Phase)
+		}
+	}
+	for _, record := range s.records {
+		if addressplan.StatusOf(record).Moving() {
+			return fmt.Errorf("address %s is %s: run Mooring until it is at rest, or see to it in the cloud and delete the PublicAddress", record.Name, record.Status.Phase)
+		}
+	}
+	return nil
+}
+
+func (p *plugin) clearTaints(ctx context.Context, s *snapshot, u *uninstallation) error {
+	pools, nodes := addressplan.CompilePools(s.pools, s.leavingTaints), kube.ShareNodes(&kube.Caches{}, p.kube.CoreV1().Nodes(), p.metadata, false)
+	for _, node := range s.nodes {
+		next, keys := addressplan.WithoutTaints(node, pools)
+		if len(keys) > 0 && !u.DryRun {
+			// A heartbeat is enough for a conflict.
+			err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+				fresh, err := nodes.Fetch(ctx, next.Name)
+				if err != nil {
+					return err
+				}
+				next, keys = addressplan.WithoutTaints(fresh, pools)
+				return nodes.Patch(ctx, fresh, next)
+			})
+			if kube.IgnoreNotFound(err) != nil {
+				return err
+			}
+		}
+		if len(keys) > 0 {
+			u.Cleared = append(u.Cleared, "the taint "+strings.Join(keys, " and ")+" of node "+node.Name)
+		}
+	}
+	u.Notes = nil
+	for _, pool := range pools {
+		if key := pool.Spec.Taints.UntilDecided; key != "" {
+			u.Notes = append(u.Notes, fmt.Sprintf("Take the taint %s out of your node templates: nothing lifts it any more.", key))
+		}
+	}
+	return nil
+}
+
+func clearFinalizer[T kube.Object](ctx context.Context, u *uninstallation, client kube.Patcher[T], kind string, object T, finalizer string) error {
+	if !slices.Contains(object.GetFinalizers(), finalizer) {
+		return nil
+	}
+	if !u.DryRun {
+		if _, err := kube.SetFinalizer(ctx, client, object, finalizer, false); err != nil {
+			return kube.IgnoreNotFound(err)
+		}
+	}
+	u.Cleared = append(u.Cleared, "the finalizer of "+kind+" "+object.GetName())
+	return nil
+}

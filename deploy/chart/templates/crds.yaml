@@ -1,0 +1,15 @@
+{{- /* These are templates, because Helm never upgrades what is in a chart's crds folder. */}}
+{{- $on := .Values.controllers }}
+{{- $wanted := dict "mooring.dev" (has "address" $on) "networking.x-k8s.io" (has "podcidr" $on) "atlassian.com" (or (has "drift" $on) (has "cycle" $on)) }}
+{{- range $path, $_ := .Files.Glob "files/*.yaml" }}
+{{- $crd := $.Files.Get $path | trimPrefix "---\n" | fromYaml }}
+{{- if and $.Values.crds.install (get $wanted $crd.spec.group) (not (has $crd.metadata.name $.Values.crds.except)) }}
+{{- $installed := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" $crd.metadata.name }}
+{{- $ours := eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $installed) $.Release.Name }}
+{{- if or (not $installed) $ours (eq $crd.spec.group "mooring.dev") }}
+{{- $_ := set $crd.metadata.annotations "helm.sh/resource-policy" "keep" }}
+---
+{{ toYaml $crd }}
+{{- end }}
+{{- end }}
+{{- end }}

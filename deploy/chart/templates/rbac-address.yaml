@@ -1,0 +1,12 @@
+{{- if has "address" .Values.controllers }}
+{{ include "mooring.grant" (list . "address" "") }}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  # Only for pools with nodeStatus: Update.
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  # Only for pools with handover: WhenDrained.
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  # Patch is for the finalizer.
+  - {apiGroups: [mooring.dev], resources: [addresspools], verbs: [get, list, watch, patch]}
+  - {apiGroups: [mooring.dev], resources: [publicaddresses], verbs: [get, list, watch, create, update, delete]}
+  - {apiGroups: [mooring.dev], resources: [addresspools/status, publicaddresses/status], verbs: [update]}
+{{- end }}

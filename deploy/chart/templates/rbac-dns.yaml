@@ -1,0 +1,9 @@
+{{- if has "dns" .Values.controllers }}
+{{ include "mooring.grant" (list . "dns" "") }}
+  - {apiGroups: [""], resources: [services, nodes], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
+  - {apiGroups: [mooring.dev], resources: [addresspools, publicaddresses], verbs: [list, watch]}
+  # Its UID is the default --cluster-name.
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+{{- end }}

@@ -1,0 +1,106 @@
+# For promtool test rules. Each alert is quiet for twenty minutes, and then has its cause.
+rule_files: [alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'leader_election_master_status{job="mooring"}', values: 1+0x20 0+0x40}
+    alert_rule_test:
+      - {alertname: MooringNoLeader, eval_time: 22m}
+      - alertname: MooringNoLeader
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No replica of Mooring leads, so no new node is served. Run kubectl mooring doctor.
+  - interval: 1m
+    input_series:
+      - {series: 'mooring_waiting_nodes{pool="sip"}', values: 1+0x9 0+0x10 2+0x40}
+    alert_rule_test:
+      - {alertname: MooringNodesWaiting, eval_time: 22m}
+      - alertname: MooringNodesWaiting
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: sip}
+            exp_annotations:
+              summary: Nodes of pool sip have no address. Run kubectl mooring status.
+  - interval: 1m
+    input_series:
+      - {series: 'mooring_addresses{pool="sip",phase="Detaching"}', values: 0+0x20 1+0x40}
+      - {series: 'mooring_addresses{pool="sip",phase="Attached"}', values: 3+0x60}
+    alert_rule_test:
+      - {alertname: MooringAddressStuck, eval_time: 22m}
+      - alertname: MooringAddressStuck
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: critical, pool: sip}
+            exp_annotations:
+              summary: An address of pool sip is neither on a node nor free. Run kubectl get publicaddresses -o wide.
+  - interval: 1m
+    input_series:
+      - {series: 'mooring_addresses{pool="sip",phase="Free"}', values: 2+0x20 1+0x40}
+      - {series: 'mooring_addresses{pool="sip",phase="Attached"}', values: 18+0x20 19+0x40}
+    alert_rule_test:
+      - {alertname: MooringPoolNearlyFull, eval_time: 22m}
+      - alertname: MooringPoolNearlyFull
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: info, pool: sip}
+            exp_annotations:
+              summary: Less than a tenth of pool sip is free. Silence this for a pool that is meant to have no spare.
+  - interval: 1m
+    input_series:
+      - {series: 'mooring_podcidr_usage_ratio{range="pods",family="ipv4"}', values: 0.9+0x20 0.95+0x40}
+    alert_rule_test:
+      - {alertname: MooringRangeNearlyFull, eval_time: 22m}
+      - alertname: MooringRangeNearlyFull
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: warning, range: pods}
+            exp_annotations:
+              summary: ClusterCIDR pods has less than a tenth of its blocks left. Add another.
+  - interval: 1m
+    input_series:
+      - {series: 'mooring_podcidr_waiting_nodes', values: 0+0x20 1+0x40}
+    alert_rule_test:
+      - {alertname: MooringNodesWithoutPodCIDR, eval_time: 22m}
+      - alertname: MooringNodesWithoutPodCIDR
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: No ClusterCIDR can serve some nodes. Run kubectl mooring status.
+  - interval: 1m
+    input_series:
+      - {series: 'mooring_cloud_calls_total{action="list",result="success"}', values: 0+10x20 200+0x40}
+      - {series: 'mooring_cloud_calls_total{action="list",result="denied"}', values: 0+1x60}
+    alert_rule_test:
+      - {alertname: MooringCloudErrors, eval_time: 22m}
+      - alertname: MooringCloudErrors
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: warning, action: list}
+            exp_annotations:
+              summary: Most calls of list fail. The leader's log has the cause.
+  - interval: 1m
+    input_series:
+      - {series: 'mooring_dns_problems{zone="a"}', values: 0+0x20 1+0x40}
+    alert_rule_test:
+      - {alertname: MooringHostnamesRefused, eval_time: 22m}
+      - alertname: MooringHostnamesRefused
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Some hostnames are not published. Their objects have Warning Events.
+  - interval: 1m
+    input_series:
+      - {series: 'mooring_cycle_requests{phase="Failed"}', values: 0+0x20 1+0x40}
+      - {series: 'mooring_cycle_requests{phase="Successful"}', values: 4+0x60}
+    alert_rule_test:
+      - {alertname: MooringCycleFailed, eval_time: 22m}
+      - alertname: MooringCycleFailed
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: warning, phase: Failed}
+            exp_annotations:
+              summary: A CycleNodeRequest is Failed. Read it with kubectl get cnr -A -o wide, and delete it once it has failed.

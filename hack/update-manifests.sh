@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Writes deploy/manifests from the chart, the chart's copy of the CRDs, and the PrometheusRule.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+rm -rf deploy/chart/files
+mkdir deploy/chart/files
+cp deploy/crds/*_*.yaml deploy/crds/atlassian/*_*.yaml deploy/chart/files
+
+# render TEMPLATE FOLDER [HELM FLAGS...]
+render() {
+  {
+    echo "# Generated from deploy/chart by make generate."
+    hack/helm.sh template mooring deploy/chart --namespace mooring-system --kube-version 1.34.0 --show-only "templates/$1" "${@:3}" |
+      grep -v '^# Source: ' | grep .
+  } >"deploy/manifests/$2/$1"
+}
+for template in rbac.yaml deployment.yaml service.yaml; do
+  render $template .
+done
+for controller in address podcidr label; do
+  render rbac-$controller.yaml . --set "controllers={$controller}"
+done
+for controller in dns drift cycle; do
+  render rbac-$controller.yaml $controller --set "controllers={$controller},dns.zones={any}"
+done
+
+{
+  printf '# Generated from alerts.yaml by make generate.\napiVersion: monitoring.coreos.com/v1\nkind: PrometheusRule\nmetadata:\n  name: mooring\nspec:\n'
+  sed 's/^./  &/' deploy/monitoring/alerts.yaml
+} >deploy/monitoring/prometheusrule.yaml

@@ -1,0 +1,77 @@
+// Package shipped reads the embedded manifests, so that whatever depends on them has one source.
+package shipped
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"mooring.dev/mooring/deploy"
+)
+
+// CRD is the part of a CustomResourceDefinition that is read here.
+type CRD struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Group, Scope string
+		Names        struct{ Kind string }
+		Versions     []struct {
+			Name         string
+			Schema       struct{ OpenAPIV3Schema Schema }
+			Subresources struct{ Status *struct{} }
+		}
+	}
+}
+
+// Schema is a field's.
+type Schema struct {
+	Type, Description string
+	Default           json.RawMessage
+	Enum, Required    []string
+	Properties        map[string]Schema
+	Items             *Schema
+}
+
+// Files returns the paths of the files in a folder and below it whose names match the pattern. A folder's own come first.
+func Files(dir, pattern string) ([]string, error) {
+	own, err := fs.Glob(deploy.Files, path.Join(dir, pattern))
+	below, errBelow := fs.Glob(deploy.Files, path.Join(dir, "*", pattern))
+	return append(own, below...), errors.Join(err, errBelow)
+}
+
+// CRDs returns every CRD.
+func CRDs() ([]CRD, error) { return decode[CRD]("crds", "*_*.yaml") }
+
+// Roles returns the Roles and ClusterRoles in a file such as rbac-dns.yaml.
+func Roles(file string) ([]rbacv1.Role, error) {
+	roles, err := decode[rbacv1.Role]("manifests", file)
+	return slices.DeleteFunc(roles, func(role rbacv1.Role) bool { return len(role.Rules) == 0 }), err
+}
+
+func decode[T CRD | rbacv1.Role](dir, pattern string) (objects []T, err error) {
+	files, err := Files(dir, pattern)
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range files {
+		content, err := deploy.Files.ReadFile(file)
+		for decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(content)); err == nil; {
+			var object *T
+			if err = decoder.Decode(&object); object != nil {
+				objects = append(objects, *object)
+			}
+		}
+		if !errors.Is(err, io.EOF) {
+			return nil, err
+		}
+	}
+	return objects, nil
+}
