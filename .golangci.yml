@@ -19,6 +19,27 @@ linters:
           deny:
             - {pkg: mooring.dev/mooring/pkg/simulator, desc: never linked into the product}
             - {pkg: mooring.dev/mooring/pkg/sandbox, desc: never linked into the product}
+        controllers-never-call-each-other:
+          files: ["**/pkg/controller/**"]
+          list-mode: lax
+          deny:
+            - {pkg: mooring.dev/mooring/pkg/controller/, desc: controllers cooperate through API objects}
+            - {pkg: mooring.dev/mooring/pkg/app, desc: imports point away from the wiring}
+            - {pkg: mooring.dev/mooring/pkg/cloud/, desc: controllers know a cloud by its interfaces}
+          allow:
+            - mooring.dev/mooring/pkg/controller/cycle/internal
+            - mooring.dev/mooring/pkg/controller/dns/internal
+            - mooring.dev/mooring/pkg/controller/drift/internal
+            - mooring.dev/mooring/pkg/controller/podcidr/internal
+        shared-code-knows-no-controller:
+          files: ["${base-path}/internal/**", "**/pkg/cloud/**", "**/pkg/apis/**", "**/pkg/leaderelection/**"]
+          deny:
+            - {pkg: mooring.dev/mooring/pkg/controller, desc: imports point away from the controllers}
+            - {pkg: mooring.dev/mooring/pkg/app, desc: imports point away from the wiring}
+        the-bottom-layer-stands-alone:
+          files: ["**/pkg/cloud/**", "**/pkg/apis/**"]
+          deny:
+            - {pkg: mooring.dev/mooring/internal, desc: imports point towards this package}
   exclusions:
     presets: [std-error-handling]
 issues:

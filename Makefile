@@ -6,6 +6,9 @@ TAGS := grpcnotrace
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
+PROMTOOL_VERSION := v0.316.0
+PROMTOOL := bin/tools/promtool-$(PROMTOOL_VERSION)/promtool
+
 # The cloud that the demo and the sandbox simulate: aws or gcp.
 CLOUD ?= aws
 # Which benchmarks to run, as a regular expression.
@@ -34,7 +37,8 @@ sandbox: build
 
 # One package at a time: each end-to-end package runs its own control planes.
 # Uncached, because Go does not know of the programs that those tests build.
-test:
+test: $(PROMTOOL)
+	$(PROMTOOL) test rules deploy/monitoring/alerts_test.yaml
 	@command -v micromamba >/dev/null || echo "micromamba is missing: the tests leave out moto and Prometheus."
 	go test -race -count 1 -p 1 -parallel 3 -timeout 40m $$(command -v micromamba >/dev/null && echo -tags conda) ./...
 
@@ -42,7 +46,7 @@ soak:
 	go test -v -count 1 -run Campaign -parallel 4 -timeout 0 ./test/campaign -seeds $(SEEDS) -first-seed $(FIRST_SEED)
 
 bench:
-	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 90m -p 1 ./...
+	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -p 1 ./...
 
 lint: $(GOLANGCI_LINT)
 	go vet -tags conda ./...
@@ -50,6 +54,10 @@ lint: $(GOLANGCI_LINT)
 
 $(GOLANGCI_LINT):
 	GOBIN=$(abspath $(dir $@)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+# Service discovery would bring in the SDK of every cloud.
+$(PROMTOOL):
+	GOBIN=$(abspath $(dir $@)) go install -tags remove_all_sd github.com/prometheus/prometheus/cmd/promtool@$(PROMTOOL_VERSION)
 
 generate:
 	hack/update-codegen.sh

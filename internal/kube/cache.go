@@ -29,6 +29,8 @@ type Cache[T Object] struct {
 
 	mu      sync.Mutex
 	written map[string]T
+	// pending has the writes in their order, so that pruning need not go through them all.
+	pending []T
 }
 
 // NewCache wraps an informer, which the caller runs.
@@ -97,7 +99,7 @@ func (c *Cache[T]) Wrote(object T) {
 	defer c.mu.Unlock()
 	key := cache.MetaObjectToName(object).String()
 	if known, ok := c.written[key]; !c.Reached(object.GetResourceVersion()) && (!ok || Newer(object, known)) {
-		c.written[key] = object
+		c.written[key], c.pending = object, append(c.pending, object)
 	}
 }
 
@@ -110,10 +112,12 @@ func (c *Cache[T]) Reached(version string) bool {
 func (c *Cache[T]) prune() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for key, object := range c.written {
-		if c.Reached(object.GetResourceVersion()) {
+	for len(c.pending) > 0 && c.Reached(c.pending[0].GetResourceVersion()) {
+		if key := cache.MetaObjectToName(c.pending[0]).String(); c.written[key] == c.pending[0] {
 			delete(c.written, key)
 		}
+		clear(c.pending[:1])
+		c.pending = c.pending[1:]
 	}
 }
 

@@ -138,11 +138,12 @@ func (n *Nodes) send(ctx context.Context, result *corev1.Node, patch nodePatch, 
 		return nil
 	}
 	// A strategic patch costs the API server a fifth less, but it would merge the addresses and not replace them.
+	// The search for unknown fields, of which a typed patch has none, would go through the whole Node.
 	kind := types.StrategicMergePatchType
 	if patch.Status.Addresses != nil {
 		kind = types.MergePatchType
 	}
-	reply, err := n.metadata.Patch(ctx, result.Name, kind, body, metav1.PatchOptions{}, subresources...)
+	reply, err := n.metadata.Patch(ctx, result.Name, kind, body, metav1.PatchOptions{FieldValidation: metav1.FieldValidationIgnore}, subresources...)
 	if err != nil {
 		return fmt.Errorf("patching node %s: %w", result.Name, err)
 	}

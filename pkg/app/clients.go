@@ -61,6 +61,9 @@ func (m *manager) connect(ctx context.Context) error {
 	if m.env.Kube, err = kubernetes.NewForConfig(base); err != nil {
 		return err
 	}
+	if m.env.SlimNodes, err = kube.NewSlimNodeClient(base); err != nil {
+		return err
+	}
 	if m.env.Metadata, err = metadata.NewForConfig(base); err != nil {
 		return err
 	}

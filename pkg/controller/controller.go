@@ -3,10 +3,12 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
@@ -33,8 +35,10 @@ type Env struct {
 	Kube     kubernetes.Interface
 	Metadata metadata.Interface
 	Mooring  versioned.Interface
-	Caches   *kube.Caches
-	Events   record.EventRecorder
+	// SlimNodes, if set, is a cheaper way than Kube to read Nodes.
+	SlimNodes corev1client.NodeInterface
+	Caches    *kube.Caches
+	Events    record.EventRecorder
 
 	// Workers is the size of each queue's pool of workers.
 	Workers int
@@ -48,7 +52,7 @@ type Env struct {
 
 // Nodes returns the shared Node cache.
 func (e *Env) Nodes() *kube.Nodes {
-	return kube.ShareNodes(e.Caches, e.Kube.CoreV1().Nodes(), e.Metadata, e.DryRun)
+	return kube.ShareNodes(e.Caches, cmp.Or(e.SlimNodes, e.Kube.CoreV1().Nodes()), e.Metadata, e.DryRun)
 }
 
 // AddressPools returns the shared AddressPool cache.

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -16,8 +17,10 @@ import (
 
 // Fleet says how the instances of Auto Scaling groups behave as nodes. They are named GROUP-1, GROUP-2 and so on.
 type Fleet struct {
+	// Groups, if any, are the only ones that get kubelets.
+	Groups []string
 	Labels map[string]string
-	// BootTime passes before an instance registers, and StopTime before a deleted pod is gone.
+	// BootTime passes before an instance registers, and StopTime before a deleted pod of the namespace default is gone.
 	BootTime, StopTime time.Duration
 	// Boot, if set, may change a Node before it registers. Its number counts within the group.
 	Boot func(node *corev1.Node, number int)
@@ -51,7 +54,7 @@ func (c *Cluster) RunFleet(ctx context.Context, fleet Fleet) (stop func()) {
 func (k *kubelets) runMachines(ctx context.Context) {
 	for _, group := range k.Cloud.Groups() {
 		for _, member := range group.Members {
-			if k.machines[member.ID] == nil {
+			if k.machines[member.ID] == nil && (k.Groups == nil || slices.Contains(k.Groups, group.Name)) {
 				k.machines[member.ID] = k.newMachine(group.Name, k.Cloud.Instance(member.ID))
 			}
 		}
@@ -81,7 +84,7 @@ func (k *kubelets) newMachine(group string, instance simulator.Instance) *machin
 }
 
 func (k *kubelets) stopPods(ctx context.Context) {
-	pods, err := k.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
+	pods, err := k.Kube.CoreV1().Pods(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return
 	}

@@ -57,7 +57,7 @@ func patchLoop(b *testing.B, f *harness.Fixture, nodes []*corev1.Node) *sandbox.
 	client := metadata.NewForConfigOrDie(f.Config).Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
 	inParallel(b, len(nodes), func(i int) error {
 		patch := fmt.Appendf(nil, `{"spec":{"podCIDR":%[1]q,"podCIDRs":[%[1]q]}}`, fmt.Sprintf("10.%d.%d.0/24", i/256, i%256))
-		_, err := client.Patch(b.Context(), nodes[i].Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
+		_, err := client.Patch(b.Context(), nodes[i].Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldValidation: metav1.FieldValidationIgnore})
 		return err
 	})
 	return nil
