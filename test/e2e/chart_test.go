@@ -228,7 +228,7 @@ func TestTheChartNamesBadValues(t *testing.T) {
 	t.Parallel()
 	f := harness.New(t, simulator.AWS)
 	for value, want := range map[string]string{
-		"controllers={adress}": "controllers", "replica=3": "replica", "controllers={dns}": "needs dns.zones", "controllers={cycle},cloud=gcp": "need cloud: aws",
+		"controllers={nope}": "controllers", "replica=3": "replica", "controllers={dns}": "needs dns.zones", "controllers={cycle},cloud=gcp": "need cloud: aws",
 		"labelRules.a={b}": "need label", "pools.sip.paused=true": "nodeSelector",
 	} {
 		_, err := helm(t, f.ControlPlane, "template", "mooring", chart, "--set", value)

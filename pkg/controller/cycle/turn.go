@@ -192,11 +192,11 @@ func (t *turn) save(ctx context.Context) error {
 	t.stored, t.request = saved, saved.DeepCopy()
 	replacedNodes.Add(float64(after.NumNodesCycled - before.NumNodesCycled))
 	klog.FromContext(ctx).V(2).Info("A request went on", "request", klog.KObj(saved), "phase", after.Phase, "message", after.Message)
-	switch {
-	case after.Phase == before.Phase:
-	case after.Phase == v1.PhaseHealing, after.Phase == v1.PhaseFailed:
+	switch after.Phase {
+	case before.Phase:
+	case v1.PhaseHealing, v1.PhaseFailed:
 		t.Events.Event(saved, corev1.EventTypeWarning, string(after.Phase), after.Failure)
-	case after.Phase == v1.PhaseSuccessful:
+	case v1.PhaseSuccessful:
 		t.Events.Event(saved, corev1.EventTypeNormal, string(after.Phase), after.Message)
 	}
 	return nil
