@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"mooring.dev/mooring/internal/providers"
 	"mooring.dev/mooring/pkg/cloud"
@@ -24,6 +25,19 @@ func TestDNSOnTheSimulator(t *testing.T) {
 				zones.refusesConflicts()
 			})
 		}
+	}
+}
+
+func TestOverlappingWritesToRoute53AreThrottling(t *testing.T) {
+	sim, config := startSimulator(t, simulator.AWS, simulator.Behaviour{Latency: time.Second})
+	provider, err := providers.DNS(t.Context(), "", config)
+	must(t, err)
+	zone, outcomes := cloud.Zone{ID: sim.AddZone("example.com", false)}, make(chan error)
+	for _, name := range []string{"a.", "b."} {
+		go func() { outcomes <- provider.Replace(t.Context(), zone, nil, sets(set(name, "A", "192.0.2.1"))) }()
+	}
+	if err := errors.Join(<-outcomes, <-outcomes); !errors.Is(err, cloud.ErrThrottled) || len(sim.RecordChanges()) != 1 {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -16,8 +16,8 @@ import (
 	"mooring.dev/mooring/pkg/simulator"
 )
 
-// QuickTiming shortens every wait that a test would otherwise sit out.
-var QuickTiming = []string{
+// quickTiming shortens every wait that a test would otherwise sit out.
+var quickTiming = []string{
 	"MOORING_RESYNC_PERIOD=500ms",
 	"MOORING_LEADER_ELECT_LEASE_DURATION=4s", "MOORING_LEADER_ELECT_RENEW_DEADLINE=3500ms", "MOORING_LEADER_ELECT_RETRY_PERIOD=300ms",
 }
@@ -60,7 +60,7 @@ func On(tb testing.TB, plane *sandbox.ControlPlane, cloud *sandbox.Cloud, actor 
 	tb.Helper()
 	cluster, err := sandbox.NewCluster(tb.Context(), plane, cloud, Program("mooring"), tb.TempDir(), actor)
 	Must(tb, err)
-	f := &Fixture{Cluster: cluster, TB: tb, Env: slices.Clone(QuickTiming), Patience: 40 * time.Second}
+	f := &Fixture{Cluster: cluster, TB: tb, Env: slices.Clone(quickTiming), Patience: 40 * time.Second}
 	tb.Cleanup(f.finish)
 	return f
 }

@@ -16,8 +16,8 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-// MaxAtOnce keeps a request's status within what etcd stores.
-const MaxAtOnce = 500
+// maxAtOnce keeps a request's status within what etcd stores.
+const maxAtOnce = 500
 
 // The steps of a replacement, in order. A request's status stores these words.
 const (
@@ -129,7 +129,7 @@ func named(members []rotation.Member, spec v1.CycleNodeRequestSpec) ([]rotation.
 
 // Room is how many more replacements may begin.
 func Room(request *v1.CycleNodeRequest) int {
-	limit := int(min(cmp.Or(request.Spec.CycleSettings.Concurrency, MaxAtOnce), MaxAtOnce))
+	limit := int(min(cmp.Or(request.Spec.CycleSettings.Concurrency, maxAtOnce), maxAtOnce))
 	return max(0, min(limit-len(request.Status.Replacements), len(request.Status.NodesAvailable)))
 }
 
