@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
@@ -46,7 +47,7 @@ func (p *plugin) doctorCommand() *cobra.Command {
 	command := &cobra.Command{Use: "doctor", Short: "Check the CRDs, RBAC, the leader and the pools, and say how to fix what is wrong", Args: arguments(0)}
 	name := deploymentFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		i, err := p.findInstallation(command.Context(), *name)
+		i, err := p.findInstallation(command.Context(), p.namespace(), *name)
 		if err != nil {
 			return err
 		}
@@ -133,7 +134,7 @@ func diagnosePool(pool *v1alpha1.AddressPool) (message, fix string) {
 		return ready.Message, cmp.Or(poolFixes[ready.Reason], "see kubectl describe addresspool "+pool.Name)
 	case paused != nil && paused.Status == metav1.ConditionTrue:
 		return paused.Message, "find out why the holders are not Ready; kubectl mooring move shifts an address by hand"
-	case status.WaitingNodes > 0 && waiting != nil:
+	case status.WaitingNodes > 0 && waiting != nil && !addressplan.Cause(waiting.Reason).Transient():
 		return waiting.Message, cmp.Or(poolFixes[waiting.Reason], "kubectl mooring status lists the nodes, and kubectl mooring why NODE says what to do")
 	default:
 		return fmt.Sprintf("%d of %d addresses are assigned", status.Assigned, status.Total), ""

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -32,10 +33,12 @@ func (p *plugin) checkCRDs(ctx context.Context, i *installation, d *diagnosis) e
 		if len(users) == 0 {
 			continue
 		}
-		subject, fix := "CRD "+want.Name, "upgrade the chart, or kubectl apply -k deploy/crds"
-		if want.Spec.Group == "atlassian.com" {
-			fix += "/atlassian"
+		plural, group, _ := strings.Cut(want.Name, ".")
+		folder := "deploy/crds"
+		if group == "atlassian.com" {
+			folder += "/atlassian"
 		}
+		subject, fix := "CRD "+want.Name, fmt.Sprintf("upgrade the chart, or kubectl apply -f %s/%s_%s.yaml", folder, group, plural)
 		text, err := p.kube.Discovery().RESTClient().Get().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", want.Name).DoRaw(ctx)
 		if apierrors.IsNotFound(err) {
 			d.add(subject, "it is not installed", fix)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -23,15 +24,19 @@ type installation struct {
 	deployment *appsv1.Deployment
 }
 
+const defaultNamespace, defaultDeployment = "mooring-system", "mooring"
+
 // toolControllers says what "mooring as TOOL" runs.
 var toolControllers = map[string]string{"node-ipam-controller": "podcidr", "k8s-auto-labeller": "label", "estafette-google-cloud-dns": "dns", "cyclops-observer": "drift"}
 
 func deploymentFlag(command *cobra.Command) *string {
-	return command.Flags().String("deployment", "mooring", "Mooring's Deployment, in --namespace or else mooring-system")
+	return command.Flags().String("deployment", defaultDeployment, "Mooring's Deployment, in --namespace or else mooring-system")
 }
 
-func (p *plugin) findInstallation(ctx context.Context, name string) (*installation, error) {
-	i := &installation{namespace: cmp.Or(*p.config.Namespace, "mooring-system"), name: objectName(name)}
+func (p *plugin) namespace() string { return cmp.Or(*p.config.Namespace, defaultNamespace) }
+
+func (p *plugin) findInstallation(ctx context.Context, namespace, name string) (*installation, error) {
+	i := &installation{namespace: namespace, name: objectName(name)}
 	deployment, err := p.kube.AppsV1().Deployments(i.namespace).Get(ctx, i.name, metav1.GetOptions{})
 	if err == nil {
 		i.deployment = deployment
@@ -76,15 +81,13 @@ func (i *installation) tool() string {
 	return ""
 }
 
+// controllers leaves out drift and cycle unless they are named, since under * they may lack their CRDs and RBAC by intent.
 func (i *installation) controllers() []string {
 	words := i.list("controllers", cmp.Or(toolControllers[i.tool()], "address"))
 	if slices.Contains(words, "*") {
 		words = append(words, "address", "podcidr", "label")
 		if i.setting("dns-zone", "") != "" {
 			words = append(words, "dns")
-		}
-		if i.setting("cloud", "aws") == "aws" {
-			words = append(words, "drift", "cycle")
 		}
 	}
 	return slices.DeleteFunc([]string{"address", "podcidr", "label", "dns", "drift", "cycle"}, func(name string) bool {
@@ -110,8 +113,12 @@ func (p *plugin) leader(ctx context.Context, i *installation) (string, error) {
 	if err != nil {
 		return "", kube.IgnoreNotFound(err)
 	}
+	return holder(lease), nil
+}
+
+func holder(lease *coordinationv1.Lease) string {
 	if spec := lease.Spec; spec.RenewTime != nil && time.Since(spec.RenewTime.Time) < time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0))*time.Second {
-		return ptr.Deref(spec.HolderIdentity, ""), nil
+		return ptr.Deref(spec.HolderIdentity, "")
 	}
-	return "", nil
+	return ""
 }

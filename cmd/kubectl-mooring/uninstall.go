@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
@@ -49,14 +50,8 @@ func (p *plugin) uninstallCommand() *cobra.Command {
 	name := deploymentFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx := command.Context()
-		i, err := p.findInstallation(ctx, *name)
-		if err != nil {
+		if err := p.checkStopped(ctx, *name); err != nil && !u.DryRun {
 			return err
-		}
-		if leader, err := p.leader(ctx, i); err != nil {
-			return err
-		} else if (leader != "" || (i.deployment != nil && i.deployment.Status.Replicas > 0)) && !u.DryRun {
-			return fmt.Errorf("the Deployment %s/%s still runs, and would put everything back: uninstall it or scale it to zero first", i.namespace, i.name)
 		}
 		if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return p.uninstall(ctx, u) }); err != nil {
 			return err
@@ -64,6 +59,32 @@ func (p *plugin) uninstallCommand() *cobra.Command {
 		return p.out.print(u)
 	}
 	return command
+}
+
+// checkStopped looks at the named installation, the default one, and each that the chart has made.
+func (p *plugin) checkStopped(ctx context.Context, name string) error {
+	services, err := p.kube.CoreV1().Services("").List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/part-of=mooring"})
+	if err != nil {
+		return err
+	}
+	candidates := [][2]string{{p.namespace(), name}, {defaultNamespace, defaultDeployment}}
+	for _, service := range services.Items {
+		candidates = append(candidates, [2]string{service.Namespace, service.Name})
+	}
+	for _, candidate := range candidates {
+		i, err := p.findInstallation(ctx, candidate[0], candidate[1])
+		if err != nil {
+			return err
+		}
+		leader, err := p.leader(ctx, i)
+		if err != nil {
+			return err
+		}
+		if leader != "" || (i.deployment != nil && i.deployment.Status.Replicas > 0) {
+			return fmt.Errorf("the Deployment %s/%s still runs, and would put everything back: uninstall it or scale it to zero first", i.namespace, i.name)
+		}
+	}
+	return nil
 }
 
 func (p *plugin) uninstall(ctx context.Context, u *uninstallation) error {
@@ -84,6 +105,10 @@ func (p *plugin) uninstall(ctx context.Context, u *uninstallation) error {
 	}
 	for _, pool := range s.pools {
 		err = cmp.Or(err, clearFinalizer(ctx, u, p.mooring.MooringV1alpha1().AddressPools(), "AddressPool", pool, v1alpha1.PoolFinalizer))
+	}
+	leases, listErr := p.kube.CoordinationV1().Leases("").List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=node-ipam-controller"})
+	if err = cmp.Or(err, listErr); err == nil && slices.ContainsFunc(leases.Items, func(lease coordinationv1.Lease) bool { return holder(&lease) != "" }) {
+		s.ranges, u.Notes = nil, append(u.Notes, "The ClusterCIDRs keep their finalizer, which the running node-ipam-controller uses too.")
 	}
 	for _, r := range s.ranges {
 		err = cmp.Or(err, clearFinalizer(ctx, u, p.mooring.NetworkingV1().ClusterCIDRs(), "ClusterCIDR", r.ClusterCIDR, networkingv1.Finalizer))

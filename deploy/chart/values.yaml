@@ -4,7 +4,7 @@ controllers: [address]
 # No image is published: build one from the Dockerfile.
 image:
   repository: mooring
-  # The chart's appVersion, if empty.
+  # The chart's appVersion, if empty. Quote one that is all digits. A digest goes after it: v1@sha256:...
   tag: ""
   pullSecrets: []
 
@@ -62,6 +62,7 @@ priorityClassName: system-cluster-critical
 nodeSelector: {}
 # Those for the taints of the pools above are added.
 tolerations: []
+podLabels: {}
 podAnnotations: {}
 
 # Further flags, and variables as in a container's env.

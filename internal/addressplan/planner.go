@@ -22,6 +22,7 @@ func Make(state *State) *Plan {
 	// What exists comes before what is wanted, and a free address is given out
 	// before one is taken off a holder.
 	p.reviewHolders()
+	p.screenClaims()
 	p.adopt()
 	p.screenNodes()
 	p.answerMoves()

@@ -9,6 +9,27 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
+// screenClaims keeps a Node, whose kubelet chose its provider ID, from adopting or
+// changing the address of an instance that an earlier, unselected Node stands for.
+func (p *planner) screenClaims() {
+	if !slices.ContainsFunc(p.selected, (*node).waiting) {
+		return
+	}
+	for _, other := range p.Nodes {
+		if p.byName[other.Name] != nil || other.DeletionTimestamp != nil {
+			continue
+		}
+		id, _ := p.ParseProviderID(other.Spec.ProviderID)
+		if n := p.byInstance[id]; n != nil && n.waiting() && !n.CreationTimestamp.Before(&other.CreationTimestamp) {
+			n.verdict = sharedMachine(other.Name)
+		}
+	}
+}
+
+func sharedMachine(twin string) Verdict {
+	return Verdict{CauseSharedMachine, fmt.Sprintf("node %s has the same provider ID", twin)}
+}
+
 // screenNodes gives a verdict to each node that no free address would help.
 func (p *planner) screenNodes() {
 	served := map[cloud.InstanceID]*node{}
@@ -35,7 +56,7 @@ func (p *planner) screenNodes() {
 		case n.idErr != nil:
 			n.verdict = Verdict{CauseUnsupported, n.idErr.Error()}
 		case twin != n:
-			n.verdict = Verdict{CauseSharedMachine, fmt.Sprintf("node %s has the same provider ID", twin.Name)}
+			n.verdict = sharedMachine(twin.Name)
 		default:
 			n.verdict = p.screenInstance(n)
 		}

@@ -277,3 +277,19 @@ func TestRule9AddressesAreNeitherReservedNorGivenBack(t *testing.T) {
 		}
 	})
 }
+
+func TestANodeCannotClaimTheInstanceOfAnUnselectedOne(t *testing.T) {
+	harness.EachCloud(t, func(t *testing.T, f *fixture) {
+		ip := f.Reserve(2)[0]
+		f.Pool()
+		theirs := f.JoinAs(sandbox.NodeSpec{Name: "web", Labels: map[string]string{}})
+		f.Cloud.Bind(harness.IP(ip), theirs.ID, 0)
+		f.Start()
+		f.Unchanged(func() {
+			f.Must(f.Register(t.Context(), f.NewNode(sandbox.NodeSpec{Name: "impostor", Labels: map[string]string{"role": "sip"}}, theirs)))
+			f.AwaitEvent("impostor", "Warning", "DuplicateProviderID", "node web")
+			f.Label("impostor", "role", "")
+		})
+		f.AwaitPhase(ip, v1alpha1.PhaseForeign)
+	})
+}

@@ -204,7 +204,9 @@ func TestTheChartFromInstallToUninstall(t *testing.T) {
 	_, err = helm(t, plane, "upgrade", "mooring", chart, "--reuse-values", "--force-conflicts", "--set", "pools.sip.deletionPolicy=Detach")
 	f.Must(err)
 	mustContain(t, plugin(f, false, "doctor"), "ok CRD addresspools.mooring.dev", "ok RBAC for drift")
-	mustContain(t, plugin(f, false, "uninstall"), "still runs")
+	mustContain(t, plugin(f, false, "uninstall", "--namespace=default"), "still runs")
+	_, err = helm(t, plane, "install", "second", chart, "--set", "crds.install=false")
+	mustContain(t, fmt.Sprint(err), "another installation of address")
 
 	replica.Signal(syscall.SIGTERM)
 	f.AwaitExit(replica)
@@ -233,5 +235,22 @@ func TestTheChartNamesBadValues(t *testing.T) {
 	} {
 		_, err := helm(t, f.ControlPlane, "template", "mooring", chart, "--set", value)
 		mustContain(t, fmt.Sprint(err), want)
+	}
+}
+
+func TestFromTheManifestsToTheChart(t *testing.T) {
+	t.Parallel()
+	plane := harness.NewPlane(t)
+	harness.Must(t, plane.Install(t.Context()))
+	_, err := helm(t, plane, "install", "mooring", chart, "--take-ownership", "--force-conflicts", "--set", "controllers={podcidr,cycle},tolerations=null")
+	harness.Must(t, err)
+	_, err = helm(t, plane, "upgrade", "mooring", chart, "--take-ownership", "--force-conflicts", "--set", "controllers={address}")
+	harness.Must(t, err)
+	crds, err := plane.Dynamic.Resource(crdResource).List(t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=Helm"})
+	if harness.Must(t, err); len(crds.Items) != 5 {
+		t.Errorf("the chart has taken over and kept %d CRDs", len(crds.Items))
+	}
+	if _, err := plane.Kube.RbacV1().ClusterRoles().Get(t.Context(), "mooring-cycle", metav1.GetOptions{}); err == nil {
+		t.Error("a controller that is off keeps its RBAC")
 	}
 }

@@ -5,7 +5,9 @@
 {{- $crd := $.Files.Get $path | trimPrefix "---\n" | fromYaml }}
 {{- if and $.Values.crds.install (get $wanted $crd.spec.group) (not (has $crd.metadata.name $.Values.crds.except)) }}
 {{- $installed := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" $crd.metadata.name }}
-{{- $ours := eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $installed) $.Release.Name }}
+{{- /* The other tools' CRDs have neither of these fields. */}}
+{{- $status := dig "spec" "versions" (list dict) $installed | first | dig "schema" "openAPIV3Schema" "properties" "status" "properties" dict }}
+{{- $ours := or (hasKey $status "conditions") (hasKey $status "replacements") }}
 {{- if or (not $installed) $ours (eq $crd.spec.group "mooring.dev") }}
 {{- $_ := set $crd.metadata.annotations "helm.sh/resource-policy" "keep" }}
 ---

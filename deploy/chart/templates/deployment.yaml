@@ -10,6 +10,14 @@
 {{- if and .Values.labelRules (not (has "label" $on)) }}
 {{- fail "labelRules need label among the controllers" }}
 {{- end }}
+{{- range (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "").items }}
+{{- $role := .metadata.name }}
+{{- range without $on "dns" }}
+{{- if and (contains "mooring" $role) (hasSuffix (print "-" .) $role) (ne $role (print $name "-" .)) }}
+{{- fail (printf "the ClusterRole %s belongs to another installation of %s, and the two would work against each other" $role .) }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- /* Settings go into variables, so that a flag in args overrides them. */}}
 {{- $settings := dict "CONTROLLERS" (join "," $on) "CLOUD" .Values.cloud "REGION" .Values.region "GCP_PROJECT" .Values.gcp.project
   "APISERVER" .Values.apiserver "DNS_ZONE" (join "," .Values.dns.zones) "CLUSTER_NAME" .Values.dns.clusterName
@@ -24,7 +32,7 @@
 {{- $_ := set $settings "CYCLE_REQUEST_NAMESPACES" (include "mooring.requestNamespaces" .) }}
 {{- $_ := set $settings "DRIFT_NAMESPACES" (join "," .Values.drift.namespaces) }}
 {{- end }}
-{{- $tolerations := .Values.tolerations }}
+{{- $tolerations := .Values.tolerations | default list }}
 {{- range .Values.pools }}
 {{- range values (.taints | default dict) | sortAlpha }}
 {{- $tolerations = append $tolerations (dict "key" . "operator" "Exists" "effect" "NoSchedule") }}
@@ -56,6 +64,9 @@ spec:
     metadata:
       labels:
         {{ include "mooring.labels" . }}
+        {{- range $key, $value := .Values.podLabels }}
+        {{ quote $key }}: {{ quote $value }}
+        {{- end }}
       {{- with .Values.podAnnotations }}
       annotations: {{ toJson . }}
       {{- end }}

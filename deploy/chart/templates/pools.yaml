@@ -13,6 +13,9 @@ metadata:
     # An uninstall must detach no address, whatever the pool's deletionPolicy.
     helm.sh/resource-policy: keep
     {{- if and (lookup "v1" "Namespace" "" "kube-system") (not (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "addresspools.mooring.dev")) }}
+    {{- if semverCompare "<4.0.0-0" $.Capabilities.HelmVersion.Version }}
+    {{- fail "Helm 3 would lose your next change to a pool that comes with its CRD: install without pools, and then upgrade with them" }}
+    {{- end }}
     # Helm cannot make an object along with its CRD. So a hook makes it this once, marked for the next upgrade to take over.
     helm.sh/hook: post-install,post-upgrade
     meta.helm.sh/release-name: {{ quote $.Release.Name }}
