@@ -5,6 +5,7 @@ package bench
 import (
 	"context"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -43,7 +44,7 @@ func newFixture(b *testing.B, kind simulator.Kind) *harness.Fixture {
 func atMost(b *testing.B, figure, goal float64, unit string) {
 	b.Helper()
 	b.ReportMetric(figure, unit)
-	if figure > goal {
+	if figure > goal || math.IsNaN(figure) {
 		b.Errorf("%.3f %s misses the goal of %.3f", figure, unit, goal)
 	}
 }

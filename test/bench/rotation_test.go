@@ -31,7 +31,7 @@ func BenchmarkRotation(b *testing.B) {
 }
 
 // groupedNodes adds groups of 50 on one template, each with its NodeGroup, and returns their Nodes unregistered.
-func groupedNodes(f *harness.Fixture, count int, labels map[string]string) (nodes []*corev1.Node) {
+func groupedNodes(f *harness.Fixture, count int) (nodes []*corev1.Node) {
 	const size = 50
 	f.Cloud.SetTemplate("shared", simulator.Template{Latest: 1, Default: 1})
 	for i := range count / size {
@@ -41,7 +41,7 @@ func groupedNodes(f *harness.Fixture, count int, labels map[string]string) (node
 	}
 	for _, group := range f.Cloud.Groups() {
 		for _, member := range group.Members {
-			nodes = append(nodes, f.NewNode(sandbox.NodeSpec{Name: fmt.Sprintf("node-%05d", len(nodes)), Labels: labels}, f.Cloud.Instance(member.ID)))
+			nodes = append(nodes, f.NewNode(sandbox.NodeSpec{Name: fmt.Sprintf("node-%05d", len(nodes))}, f.Cloud.Instance(member.ID)))
 		}
 	}
 	return nodes
@@ -49,7 +49,7 @@ func groupedNodes(f *harness.Fixture, count int, labels map[string]string) (node
 
 func BenchmarkDriftLook(b *testing.B) {
 	f := newFixture(b, simulator.AWS)
-	register(b, f, fullSize(groupedNodes(f, 5000, nil)))
+	register(b, f, fullSize(groupedNodes(f, 5000)))
 	f.Cloud.SetTemplate("shared", simulator.Template{Latest: 2, Default: 1})
 	replica := f.Start("--controllers=drift", "--drift-check-interval=3s")
 	f.Until("drift has looked three times", func() bool { return f.Metric(replica, "mooring_drift_looks_total") >= 3 })

@@ -33,11 +33,11 @@ func BenchmarkAllControllers(b *testing.B) {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			f := newFixture(b, simulator.AWS)
 			allSix(f)
+			nodes := fullSize(groupedNodes(f, count))
 			f.Fleet(sandbox.Fleet{Groups: []string{"sip"}})
 			f.Group("sip", count/100)
 			f.Reserve(count / 100)
 			f.Pool("dns: {hostnames: [sip.example.com]}")
-			nodes := fullSize(groupedNodes(f, count, nil))
 			register(b, f, nodes)
 			inParallel(b, count, func(i int) error {
 				if f.Pod(nodes[i].Name, nodes[i].Name, daemonPod); i%10 == 0 {
