@@ -30,8 +30,10 @@ type Cache[T Object] struct {
 	mu      sync.Mutex
 	written map[string]T
 	// pending has the writes in their order, so that pruning need not go through them all.
-	pending []T
+	pending []write
 }
+
+type write struct{ key, version string }
 
 // NewCache wraps an informer, which the caller runs.
 func NewCache[T Object](informer cache.TypedSharedIndexInformer[T]) *Cache[T] {
@@ -99,7 +101,7 @@ func (c *Cache[T]) Wrote(object T) {
 	defer c.mu.Unlock()
 	key := cache.MetaObjectToName(object).String()
 	if known, ok := c.written[key]; !c.Reached(object.GetResourceVersion()) && (!ok || Newer(object, known)) {
-		c.written[key], c.pending = object, append(c.pending, object)
+		c.written[key], c.pending = object, append(c.pending, write{key, object.GetResourceVersion()})
 	}
 }
 
@@ -112,12 +114,10 @@ func (c *Cache[T]) Reached(version string) bool {
 func (c *Cache[T]) prune() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for len(c.pending) > 0 && c.Reached(c.pending[0].GetResourceVersion()) {
-		if key := cache.MetaObjectToName(c.pending[0]).String(); c.written[key] == c.pending[0] {
-			delete(c.written, key)
+	for ; len(c.pending) > 0 && c.Reached(c.pending[0].version); c.pending = c.pending[1:] {
+		if object, ok := c.written[c.pending[0].key]; ok && object.GetResourceVersion() == c.pending[0].version {
+			delete(c.written, c.pending[0].key)
 		}
-		clear(c.pending[:1])
-		c.pending = c.pending[1:]
 	}
 }
 

@@ -3,6 +3,7 @@ package podcidr
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -33,10 +34,12 @@ func (c *podCIDRController) syncNode(ctx context.Context, key nodeKey) error {
 	if blocks == nil {
 		return nil
 	}
-	next := node.DeepCopy()
+	// The labels are shared, because the cache keeps this copy until the watch has caught up.
+	next := new(*node)
+	next.Annotations = maps.Clone(node.Annotations)
 	delete(next.Annotations, fenceAnnotation)
 	for _, block := range blocks {
-		next.Spec.PodCIDRs = append(next.Spec.PodCIDRs, block.String())
+		next.Spec.PodCIDRs = append(slices.Clip(next.Spec.PodCIDRs), block.String())
 	}
 	next.Spec.PodCIDR = next.Spec.PodCIDRs[0]
 
