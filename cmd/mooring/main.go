@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/jessevdk/go-flags"
@@ -14,6 +15,8 @@ import (
 	"mooring.dev/mooring/pkg/app"
 	"mooring.dev/mooring/pkg/compat"
 )
+
+const gcPercent = 50
 
 func main() {
 	options, err := parse(os.Args[1:])
@@ -29,6 +32,10 @@ func main() {
 		os.Exit(2)
 	}
 
+	// The heap is mostly caches that last, and the process mostly idle, so memory is dearer than collections.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
