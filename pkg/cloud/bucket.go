@@ -58,7 +58,7 @@ func (b *bucket) wait(ctx context.Context) error {
 }
 
 // group is how many tokens to sleep for. A long line moves in groups of up to a
-// second's worth: calls made together take half the CPU of calls that each wake
+// second's worth: calls made together take less CPU than calls that each wake
 // the process, the last in line is served no later, and an urgent caller mostly finds a token.
 func (b *bucket) group() float64 {
 	return float64(max(1, min(int(b.waiting.Load())/8, int(b.limiter.Limit()), b.limiter.Burst()/2)))
