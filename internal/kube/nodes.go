@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,10 +48,9 @@ func trimNode(node *corev1.Node) {
 			trimmed.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: c.Status}}
 		}
 	}
-	// Most labels are the same on thousands of nodes.
-	trimmed.Labels = make(map[string]string, len(node.Labels))
-	for key, value := range node.Labels {
-		trimmed.Labels[unique.Make(key).Value()] = unique.Make(value).Value()
+	// Never nil, so that a copy can be given a label.
+	if trimmed.Labels = node.Labels; trimmed.Labels == nil {
+		trimmed.Labels = map[string]string{}
 	}
 	for key, value := range node.Annotations {
 		// A pool may choose the key under which its holders' address is written.

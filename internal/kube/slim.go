@@ -2,9 +2,11 @@ package kube
 
 import (
 	"bytes"
+	"slices"
+	"unique"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -22,14 +24,30 @@ func NewSlimNodeClient(config *rest.Config) (corev1client.NodeInterface, error) 
 	return corev1client.New(client).Nodes(), err
 }
 
-// fields maps protobuf field numbers to what is dropped inside them; nil drops the whole field.
-type fields map[protowire.Number]fields
+// These are field numbers from Kubernetes's generated.proto files, which never change.
+const (
+	envelopeType, envelopeObject = 1, 2
+	typeKind                     = 2
+	eventType, eventObject       = 1, 2
+	extensionRaw                 = 1
+	listItems                    = 2
+	nodeMeta, nodeStatus         = 1, 3
+	metaLabels, metaManaged      = 11, 17
+	entryKey, entryValue         = 1, 2
+
+	statusCapacity, statusAllocatable, statusInfo, statusImages = 1, 2, 7, 8
+)
+
+// envelopeMagic comes before each object.
+const envelopeMagic = "k8s\x00"
 
 var (
-	// These are metadata.managedFields, and the capacity, allocatable, nodeInfo and images of the status.
-	nodeBulk = fields{1: {17: nil}, 3: {1: nil, 2: nil, 7: nil, 8: nil}}
-	// An envelope has the type in its first field, and the object in its second.
-	bulkByKind = map[string]fields{"Node": {2: nodeBulk}, "NodeList": {2: {2: nodeBulk}}}
+	// The labels are read apart, by sharedLabels.
+	nodeBulk = fields{
+		nodeMeta:   {metaLabels: nil, metaManaged: nil},
+		nodeStatus: {statusCapacity: nil, statusAllocatable: nil, statusInfo: nil, statusImages: nil},
+	}
+	bulkByKind = map[string]fields{"Node": {envelopeObject: nodeBulk}, "NodeList": {envelopeObject: {listItems: nodeBulk}}}
 )
 
 type slimCodecs struct{ runtime.NegotiatedSerializer }
@@ -38,34 +56,60 @@ func (c slimCodecs) DecoderToVersion(decoder runtime.Decoder, version runtime.Gr
 	return slimDecoder{c.NegotiatedSerializer.DecoderToVersion(decoder, version)}
 }
 
+func (c slimCodecs) SupportedMediaTypes() []runtime.SerializerInfo {
+	types := slices.Clone(c.NegotiatedSerializer.SupportedMediaTypes())
+	for i := range types {
+		if types[i].MediaType == runtime.ContentTypeProtobuf {
+			stream := *types[i].StreamSerializer
+			stream.Serializer = eventDecoder{stream.Serializer}
+			types[i].StreamSerializer = &stream
+		}
+	}
+	return types
+}
+
+// eventDecoder leaves a watch event's object in the stream's buffer, where client-go decodes it before it reads on.
+type eventDecoder struct{ runtime.Serializer }
+
+func (d eventDecoder) Decode(data []byte, kind *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+	object := message(data).first(eventObject).first(extensionRaw)
+	if event, ok := into.(*metav1.WatchEvent); ok && object != nil {
+		event.Type, event.Object.Raw = string(message(data).first(eventType)), object
+		return event, kind, nil
+	}
+	return d.Serializer.Decode(data, kind, into)
+}
+
 type slimDecoder struct{ runtime.Decoder }
 
 func (d slimDecoder) Decode(data []byte, kind *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
-	const magic = "k8s\x00"
-	if envelope, ok := bytes.CutPrefix(data, []byte(magic+"\x0a")); ok {
-		var meta runtime.TypeMeta
-		if first, _ := protowire.ConsumeBytes(envelope); meta.Unmarshal(first) == nil && bulkByKind[meta.Kind] != nil {
-			data = bulkByKind[meta.Kind].strip([]byte(magic), data[len(magic):])
+	body, isProtobuf := bytes.CutPrefix(data, []byte(envelopeMagic))
+	envelope := message(body)
+	bulk := bulkByKind[string(envelope.first(envelopeType).first(typeKind))]
+	if !isProtobuf || bulk == nil {
+		return d.Decoder.Decode(data, kind, into)
+	}
+	object, kind, err := d.Decoder.Decode(envelope.appendWithout(append(make([]byte, 0, 1024), envelopeMagic...), bulk), kind, into)
+	if err != nil {
+		return nil, kind, err
+	}
+	switch decoded := object.(type) {
+	case *corev1.Node:
+		decoded.Labels = sharedLabels(envelope.first(envelopeObject))
+	case *corev1.NodeList:
+		for i, item := range slices.Collect(envelope.first(envelopeObject).all(listItems)) {
+			decoded.Items[i].Labels = sharedLabels(item)
 		}
 	}
-	return d.Decoder.Decode(data, kind, into)
+	return object, kind, nil
 }
 
-// strip appends the message without these fields. It leaves what is malformed for the decoder to refuse.
-func (f fields) strip(out, message []byte) []byte {
-	for len(message) > 0 {
-		number, kind, length := protowire.ConsumeField(message)
-		if length < 0 {
-			return append(out, message...)
-		}
-		if inner, listed := f[number]; !listed || kind != protowire.BytesType {
-			out = append(out, message[:length]...)
-		} else if inner != nil {
-			_, _, tag := protowire.ConsumeTag(message)
-			value, _ := protowire.ConsumeBytes(message[tag:])
-			out = protowire.AppendBytes(append(out, message[:tag]...), inner.strip(make([]byte, 0, min(len(value), 2048)), value))
-		}
-		message = message[length:]
+// sharedLabels reads a Node's labels into strings that it shares with other Nodes, since most are the same on thousands.
+func sharedLabels(node message) map[string]string {
+	entries := slices.AppendSeq(make([]message, 0, 64), node.first(nodeMeta).all(metaLabels))
+	labels := make(map[string]string, len(entries))
+	for _, entry := range entries {
+		labels[unique.Make(string(entry.first(entryKey))).Value()] = unique.Make(string(entry.first(entryValue))).Value()
 	}
-	return out
+	return labels
 }
