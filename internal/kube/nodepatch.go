@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 
@@ -27,6 +28,7 @@ type specPatch struct {
 
 type statusPatch struct {
 	Addresses *[]corev1.NodeAddress `json:"addresses,omitempty"`
+	Images    json.RawMessage       `json:"images,omitempty"`
 }
 
 func (p nodePatch) empty() bool {
@@ -44,6 +46,9 @@ func patchBetween(before, after *corev1.Node) (patch nodePatch) {
 	}
 	if !slices.Equal(before.Spec.PodCIDRs, after.Spec.PodCIDRs) {
 		patch.Spec.PodCIDR, patch.Spec.PodCIDRs = after.Spec.PodCIDR, &after.Spec.PodCIDRs
+		// This changes nothing, since a write to a Node cannot touch its status. But the API server
+		// then leaves the images out of what it converts and compares, which is a tenth of its work.
+		patch.Status.Images = json.RawMessage("null")
 	}
 	return patch
 }

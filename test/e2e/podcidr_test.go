@@ -3,11 +3,14 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/diff"
 
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
@@ -53,6 +56,25 @@ func TestWaitingNodeIsServedWhenARangeAppearsOrABlockIsFreed(t *testing.T) {
 	f.Label("b", "role", "sip")
 	f.DeleteNode("a")
 	f.AwaitPodCIDRs("b", "10.0.0.0/24")
+}
+
+func TestPodCIDRIsAllThatChangesOnANode(t *testing.T) {
+	f := podCIDRFixture(t)
+	f.Join("a")
+	node := f.Node("a")
+	node.Status.Images = []corev1.ContainerImage{{Names: []string{"example.com/sip:1"}, SizeBytes: 1}}
+	before, err := f.Kube.CoreV1().Nodes().UpdateStatus(t.Context(), node, metav1.UpdateOptions{FieldManager: "kubelet"})
+	f.Must(err)
+	f.Range("pods", slash24s, "ipv4: 10.0.0.0/16")
+	f.Start()
+	f.AwaitPodCIDRs("a", "10.0.0.0/24")
+
+	after := f.Node("a")
+	after.ResourceVersion, after.Spec.PodCIDR, after.Spec.PodCIDRs = before.ResourceVersion, "", nil
+	after.ManagedFields = slices.DeleteFunc(after.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == "mooring" })
+	if !equality.Semantic.DeepEqual(before, after) {
+		t.Errorf("more has changed: %s", diff.Diff(before, after))
+	}
 }
 
 func TestNewBlocksAvoidOtherSizesAndServiceRanges(t *testing.T) {
