@@ -2,8 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"io"
-	"maps"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -11,11 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/rest"
 
 	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
@@ -52,32 +47,15 @@ func controllerManager(env string, args ...string) contender {
 	}
 }
 
-// patchLoop is the floor: it reads nothing, decides nothing, and asks for the smallest reply.
+// patchLoop is the floor: it reads nothing, decides nothing, and sends the same patches as Mooring.
 func patchLoop(b *testing.B, f *harness.Fixture, nodes []*corev1.Node) *sandbox.Process {
 	client := metadata.NewForConfigOrDie(f.Config).Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
 	inParallel(b, len(nodes), func(i int) error {
-		patch := fmt.Appendf(nil, `{"spec":{"podCIDR":%[1]q,"podCIDRs":[%[1]q]}}`, fmt.Sprintf("10.%d.%d.0/24", i/256, i%256))
+		patch := fmt.Appendf(nil, `{"spec":{"podCIDR":%[1]q,"podCIDRs":[%[1]q]},"status":{"images":null}}`, fmt.Sprintf("10.%d.%d.0/24", i/256, i%256))
 		_, err := client.Patch(b.Context(), nodes[i].Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldValidation: metav1.FieldValidationIgnore})
 		return err
 	})
 	return nil
-}
-
-// readingLoop adds what no allocator can do without: it is sent every Node, and then every change. It decodes none of that.
-func readingLoop(b *testing.B, f *harness.Fixture, nodes []*corev1.Node) *sandbox.Process {
-	config := rest.CopyConfig(f.Config)
-	config.DisableCompression, config.AcceptContentTypes = true, runtime.ContentTypeProtobuf
-	client := kubernetes.NewForConfigOrDie(config).CoreV1()
-	first, err := client.Nodes().List(b.Context(), metav1.ListOptions{Limit: 1})
-	f.Must(err)
-	f.Must(client.RESTClient().Get().Resource("nodes").Do(b.Context()).Error())
-	changes, err := client.RESTClient().Get().Resource("nodes").Param("watch", "true").Param("resourceVersion", first.ResourceVersion).Stream(b.Context())
-	f.Must(err)
-	go func() {
-		defer changes.Close()
-		_, _ = io.Copy(io.Discard, changes)
-	}()
-	return patchLoop(b, f, nodes)
 }
 
 // allocate times a contender from its start until every Node has its block, on a control plane of its own.
@@ -87,6 +65,8 @@ func allocate(b *testing.B, name string, run contender) (a allocation) {
 		f.Range("pods", "perNodeHostBits: 8", "ipv4: 10.0.0.0/10")
 		nodes := fullSize(newNodes(f, "node", waitingNodes, nil))
 		register(b, f, nodes)
+		// Every run starts at the same point of the API server's garbage collection.
+		f.Must(f.Kube.Discovery().RESTClient().Get().AbsPath("/debug/pprof/heap").Param("gc", "1").Do(b.Context()).Error())
 		// Counting in etcd spares the two cores a second watch.
 		writes := f.CountWrites(b.Context(), "/registry/minions/")
 		start, server := time.Now(), usageOf(b, f.APIServer()).cpu
@@ -106,36 +86,46 @@ func allocate(b *testing.B, name string, run contender) (a allocation) {
 	return a
 }
 
-// BenchmarkPodCIDRs goes by the medians of rounds in which the contenders take turns, since single runs differ by a fifth.
+// BenchmarkPodCIDRs goes by the median of the ratios within a round. A machine's speed drifts by a
+// fifth, so Mooring and its peer run one right after the other, and every other round is in reverse.
 func BenchmarkPodCIDRs(b *testing.B) {
-	const rounds = 3
+	const rounds = 7
 	kinds := map[string]string{"streamed": "WatchListClient=true", "listed": "WatchListClient=false"}
-	contenders := map[string]contender{"patch-loop": patchLoop, "reading-loop": readingLoop}
+	contenders := map[string]contender{"patch-loop": patchLoop}
 	for kind, gate := range kinds {
 		contenders[kind+"-kcm"] = controllerManager("KUBE_FEATURE_"+gate, "--feature-gates="+gate, "--kube-api-qps=100000", "--kube-api-burst=100000")
 		contenders[kind+"-mooring"] = mooring("KUBE_FEATURE_"+gate, "--kube-api-qps=-1")
 	}
+	order := []string{"listed-mooring", "listed-kcm", "patch-loop", "streamed-kcm", "streamed-mooring"}
 	seconds, memory := map[string][]float64{}, map[string][]float64{}
 	for range rounds {
-		for _, name := range slices.Sorted(maps.Keys(contenders)) {
+		for _, name := range order {
 			a := allocate(b, name, contenders[name])
 			seconds[name], memory[name] = append(seconds[name], a.seconds), append(memory[name], a.peakMiB)
 		}
+		slices.Reverse(order)
 	}
 	for kind := range kinds {
-		ours, peer := median(seconds[kind+"-mooring"]), median(seconds[kind+"-kcm"])
+		ours, peer := kind+"-mooring", kind+"-kcm"
 		b.Run(kind+"-ratios", func(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(median(seconds["patch-loop"])/peer, "patch-loop-x-kcm")
-			b.ReportMetric(median(seconds["reading-loop"])/peer, "reading-loop-x-kcm")
-			b.ReportMetric(ours/median(seconds["reading-loop"]), "x-reading-loop")
-			atMost(b, median(memory[kind+"-mooring"])/median(memory[kind+"-kcm"]), 0.5, "x-kcm-memory")
+			b.ReportMetric(medianRatio(seconds["patch-loop"], seconds[peer]), "patch-loop-x-kcm")
+			b.ReportMetric(medianRatio(seconds[ours], seconds["patch-loop"]), "x-patch-loop")
+			atMost(b, medianRatio(memory[ours], memory[peer]), 0.5, "x-kcm-memory")
 		})
 		b.Run(kind+"-time", func(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
-			atMost(b, ours/peer, 0.8, "x-kcm-time")
+			atMost(b, medianRatio(seconds[ours], seconds[peer]), 0.8, "x-kcm-time")
 		})
 	}
+}
+
+func medianRatio(these, those []float64) float64 {
+	ratios := make([]float64, len(these))
+	for i := range these {
+		ratios[i] = these[i] / those[i]
+	}
+	return median(ratios)
 }
 
 func BenchmarkPodCIDRsAtDefaultLimits(b *testing.B) {
