@@ -59,15 +59,21 @@ func (t *task) handOn(ctx context.Context) error {
 		return t.enter(plan.Draining)
 	}
 	t.Address = record.Name
-	err := t.move(ctx, record, t.NewNode, func() error { return t.confirm(ctx) })
+	err := t.moveDue(record, t.NewNode)
+	if err == nil {
+		err = t.confirm(ctx)
+	}
+	if err == nil {
+		err = t.move(ctx, record, t.NewNode)
+	}
 	if errors.Is(err, errUnmoved) {
 		return fatal{err}
 	}
 	return within(t.BootTimeout, t.Since.Time, err)
 }
 
-// move asks the address controller for a move that is still to be made, and says what it waits for.
-func (t *task) move(ctx context.Context, record *v1alpha1.PublicAddress, to string, guard func() error) error {
+// moveDue says why a move that is still to be made cannot be asked for now, or returns nil.
+func (t *task) moveDue(record *v1alpha1.PublicAddress, to string) error {
 	if _, asked := addressplan.RequestedNode(record); asked || addressplan.StatusOf(record).Moving() {
 		return fmt.Errorf("waiting for the address controller to move %s to node %s", record.Name, to)
 	}
@@ -81,9 +87,11 @@ func (t *task) move(ctx context.Context, record *v1alpha1.PublicAddress, to stri
 	if t.age() < time.Duration(t.MovesAsked)*t.Settle {
 		return fmt.Errorf("asking again for the move of %s: %s", record.Name, why)
 	}
-	if err := guard(); err != nil {
-		return err
-	}
+	return nil
+}
+
+// move asks the address controller for a move, and counts the request.
+func (t *task) move(ctx context.Context, record *v1alpha1.PublicAddress, to string) error {
 	if err := t.askMove(ctx, record, &to); err != nil {
 		return err
 	}
@@ -116,11 +124,14 @@ func (t *task) takeBack(ctx context.Context) error {
 	case !onNew || t.oldNode() == nil:
 		return nil
 	case asked == t.Name:
-		return t.move(ctx, record, t.Name, nil)
+		return t.moveDue(record, t.Name)
 	}
 	// By the Node and the checks alone: an outage of the cloud's API moves no address.
 	if node := t.newNode(); t.ready(node) == nil && t.check(ctx, node) == nil {
 		return nil
 	}
-	return cmp.Or(t.move(ctx, record, t.Name, func() error { return nil }), errors.New("moving "+record.Name+" back"))
+	if err := t.moveDue(record, t.Name); err != nil {
+		return err
+	}
+	return cmp.Or(t.move(ctx, record, t.Name), errors.New("moving "+record.Name+" back"))
 }
