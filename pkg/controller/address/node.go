@@ -4,9 +4,9 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
@@ -28,7 +28,7 @@ func (c *addressController) syncNode(ctx context.Context, name string) error {
 			state.Held = record
 		}
 	}
-	if err := c.nodes.Patch(ctx, node, state.Mark()); err != nil && !apierrors.IsNotFound(err) {
+	if err := c.nodes.Patch(ctx, node, state.Mark()); kube.IgnoreNotFound(err) != nil {
 		return err
 	}
 	if tags := state.UnfitTags(); len(tags) > 0 && node.Labels[v1alpha1.AddressLabel] != state.Held.Name {

@@ -186,7 +186,7 @@ func (r *records) saveObject(ctx context.Context, before, after *v1alpha1.Public
 
 func (r *records) delete(ctx context.Context, record *v1alpha1.PublicAddress) error {
 	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &record.ResourceVersion}}
-	if err := r.client.Delete(ctx, record.Name, options); err != nil && !apierrors.IsNotFound(err) {
+	if err := r.client.Delete(ctx, record.Name, options); kube.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("deleting PublicAddress %s: %w", record.Name, err)
 	}
 	// The watch may have been first, and left the record here without its UID.

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
@@ -122,7 +121,7 @@ func (c *cycleController) sync(ctx context.Context, key cache.ObjectName) error 
 	default:
 		err = t.work(ctx)
 	}
-	if err != nil && !apierrors.IsNotFound(err) {
+	if kube.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("request %s: %w", key, err)
 	}
 	return nil

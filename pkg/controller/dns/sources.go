@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -149,10 +150,9 @@ func addTarget(source *plan.Source, ip, hostname string) {
 func (c *dnsController) liveAddresses() map[string][]netip.Addr {
 	byPool := map[string][]netip.Addr{}
 	for _, record := range c.addresses.List() {
-		ip, err := netip.ParseAddr(string(record.Spec.Address))
-		if target := record.Status.Target; err == nil && record.Status.Phase == v1alpha1.PhaseAttached && target != nil {
+		if target := record.Status.Target; record.Status.Phase == v1alpha1.PhaseAttached && target != nil {
 			if node := c.nodes.Get(target.NodeName); c.serves(node) && node.Spec.ProviderID == target.ProviderID {
-				byPool[record.Spec.Pool] = append(byPool[record.Spec.Pool], ip)
+				byPool[record.Spec.Pool] = append(byPool[record.Spec.Pool], addressplan.IP(record))
 			}
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/internal/labelrules"
@@ -82,10 +81,7 @@ func (c *labelController) syncNode(ctx context.Context, name string) error {
 		}
 	}
 	// The patch fails if the node has changed, so a label that someone has just set is not overwritten.
-	if err := c.nodes.Patch(ctx, node, outcome.Node); !apierrors.IsNotFound(err) {
-		return err
-	}
-	return nil
+	return kube.IgnoreNotFound(c.nodes.Patch(ctx, node, outcome.Node))
 }
 
 func (c *labelController) swapClashes(name string, clashes []string) (known []string) {

@@ -11,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -43,7 +42,7 @@ func (c *podCIDRController) syncRanges(ctx context.Context) error {
 		if problem := errors.Join(r.Err, r.SelectorErr); problem != nil {
 			c.warnOnce(r.ClusterCIDR, warned, "InvalidSpec", problem.Error())
 		}
-		if err := c.syncRange(ctx, r, usage[r.Name], c.dependants(r, nodes, ranges)); err != nil && !apierrors.IsNotFound(err) {
+		if err := c.syncRange(ctx, r, usage[r.Name], c.dependants(r, nodes, ranges)); kube.IgnoreNotFound(err) != nil {
 			problems = append(problems, fmt.Errorf("writing ClusterCIDR %s: %w", r.Name, err))
 		}
 	}
