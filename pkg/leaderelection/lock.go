@@ -48,6 +48,10 @@ func (l *timedLock) Update(ctx context.Context, record resourcelock.LeaderElecti
 func (l *timedLock) write(ctx context.Context, record resourcelock.LeaderElectionRecord,
 	send func(context.Context, resourcelock.LeaderElectionRecord) error,
 ) error {
+	// A write that takes the lease is seen through. Cut off, it could land unnoticed, and this replica would pass for its own vanished predecessor.
+	if l.renewed.Load() == nil {
+		ctx = context.WithoutCancel(ctx)
+	}
 	ctx, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
 	// From before the request: others start their count no earlier than that.
