@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/features"
 	"k8s.io/component-base/logs"
 	logsapi "k8s.io/component-base/logs/api/v1"
 	_ "k8s.io/component-base/logs/json/register"          // --logging-format=json
@@ -48,6 +49,9 @@ func Run(ctx context.Context, options *Options) error {
 		return err
 	}
 	defer logs.FlushLogs()
+	if !features.FeatureGates().Enabled(features.AtomicFIFO) {
+		return errors.New("unset KUBE_FEATURE_AtomicFIFO: without that feature, the caches cannot tell whether they are up to date")
+	}
 	enabled, err := enabledControllers(options)
 	if err != nil {
 		return err

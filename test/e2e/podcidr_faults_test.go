@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/test/internal/harness"
@@ -113,6 +114,69 @@ func TestLatePatchOfAFormerLeaderCannotLand(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestReleasedLeaseLeavesOneWriteForEachNode(t *testing.T) {
+	f := podCIDRFixture(t)
+	f.Join("a")
+	former := f.Start()
+	f.Until("the node waits", func() bool { return f.Metric(former, "mooring_podcidr_waiting_nodes") == 1 })
+	former.Signal(syscall.SIGTERM)
+	f.AwaitExit(former)
+	f.Range("pods", slash24s, "ipv4: 10.0.0.0/16")
+
+	// The next replica's watch shows it a free lease while its write to take that lease is under way.
+	var patches atomic.Int32
+	var first sync.Once
+	taking := make(chan struct{})
+	f.ThroughProxy().Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		switch {
+		case isPatchOf(r, "a"):
+			patches.Add(1)
+		case strings.HasSuffix(r.URL.Path, "/leases"):
+			select {
+			case <-taking:
+			case <-r.Context().Done():
+			}
+		case r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/leases/"):
+			first.Do(func() {
+				body, _ := io.ReadAll(r.Body)
+				close(taking)
+				select {
+				case <-r.Context().Done():
+				case <-time.After(500 * time.Millisecond):
+				}
+				r = r.WithContext(t.Context())
+				r.Body = io.NopCloser(bytes.NewReader(body))
+			})
+		}
+		forward.ServeHTTP(w, r)
+	})
+	next := f.Spawn(nil, "KUBE_FEATURE_WatchListClient=false")
+	f.AwaitPodCIDRs("a", "10.0.0.0/24")
+	if patches.Load() != 1 || strings.Contains(next.Log(), "context canceled") {
+		t.Errorf("the node got %d patches, and the log is:\n%s", patches.Load(), next.Log())
+	}
+}
+
+func TestLowRateLimitTimesOutNoPatch(t *testing.T) {
+	f := podCIDRFixture(t)
+	for i := range 40 {
+		f.Join(fmt.Sprint("node-", i))
+	}
+	f.Range("pods", slash24s, "ipv4: 10.0.0.0/16")
+	replica := f.Start("--kube-api-qps=2", "--kube-api-burst=5")
+	f.Until("more than the burst is served", func() bool { return strings.Count(replica.Log(), "Patched a node") > 5 })
+	if log := replica.Log(); strings.Contains(log, "exceed context deadline") {
+		t.Error(log)
+	}
+}
+
+func TestCachesThatCannotTellTheirVersionAreRefused(t *testing.T) {
+	f := podCIDRFixture(t)
+	replica := f.Spawn(nil, "KUBE_FEATURE_AtomicFIFO=false")
+	f.AwaitExit(replica)
+	mustContain(t, replica.Log(), "unset KUBE_FEATURE_AtomicFIFO")
 }
 
 // laggingWriter holds back a watch's events while its gate is locked.
