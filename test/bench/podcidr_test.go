@@ -47,7 +47,7 @@ func controllerManager(env string, args ...string) contender {
 	}
 }
 
-// patchLoop is the floor: it reads nothing, decides nothing, and sends the same patches as Mooring.
+// patchLoop is the floor: it reads nothing, decides nothing, and sends Mooring's patch without its precondition.
 func patchLoop(b *testing.B, f *harness.Fixture, nodes []*corev1.Node) *sandbox.Process {
 	client := metadata.NewForConfigOrDie(f.Config).Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
 	inParallel(b, len(nodes), func(i int) error {

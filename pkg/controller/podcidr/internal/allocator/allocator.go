@@ -1,6 +1,6 @@
 // Package allocator cuts blocks out of address ranges, so that no two overlap.
-// It knows nothing of Kubernetes. Its time to allocate depends on the length of
-// an address alone, and its memory on the number of blocks that are taken.
+// It knows nothing of Kubernetes. Its time to allocate does not grow with the
+// blocks that are taken, and its memory follows their number.
 package allocator
 
 import (
