@@ -91,7 +91,7 @@ func (s *snapshot) explainPodCIDR(node *corev1.Node) *explanation {
 		}
 		e.say(fmt.Sprintf("Node %s has no pod CIDR: %s.", node.Name, message))
 		for _, r := range s.ranges {
-			if problem := errors.Join(r.Err, r.SelectorErr); problem != nil && reason == "NoMatchingRange" {
+			if problem := errors.Join(r.Err, r.SelectorErr); problem != nil && reason == cidrrange.NoMatchingRange {
 				e.say(fmt.Sprintf("ClusterCIDR %s: %v", r.Name, problem))
 			}
 		}

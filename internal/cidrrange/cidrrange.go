@@ -186,14 +186,20 @@ func BlocksOf(node *corev1.Node) (blocks []netip.Prefix) {
 	return blocks
 }
 
+// The reasons why a node gets no block.
+const (
+	NoMatchingRange = "NoMatchingRange"
+	RangesFull      = "RangesFull"
+)
+
 // WhyUnserved words the cause for a node that got no block from its candidates.
 func WhyUnserved(candidates []*Range) (reason, message string) {
 	if len(candidates) == 0 {
-		return "NoMatchingRange", "no ClusterCIDR selects the node, other than those that are invalid or being deleted"
+		return NoMatchingRange, "no ClusterCIDR selects the node, other than those that are invalid or being deleted"
 	}
 	names := make([]string, len(candidates))
 	for i, r := range candidates {
 		names[i] = r.Name
 	}
-	return "RangesFull", "every ClusterCIDR that selects the node is full: " + strings.Join(names, ", ")
+	return RangesFull, "every ClusterCIDR that selects the node is full: " + strings.Join(names, ", ")
 }

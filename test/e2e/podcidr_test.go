@@ -192,6 +192,16 @@ func TestBadRangesAreRefusedOrWarnedOf(t *testing.T) {
 	mustContain(t, fmt.Sprint(f.Apply(t.Context(), harness.RangeYAML("unmatchable", slash24s, "ipv4: 10.1.0.0/16", selector))), "cannot be changed")
 	f.Start()
 	f.AwaitEvent("unmatchable", "Warning", "InvalidSpec", `can match no node: matchExpressions[0].key: Invalid value: "my_site.example/role"`)
+
+	f.Join("a")
+	mustContain(t, plugin(f, true, "why", "a"), "no ClusterCIDR selects", "ClusterCIDR unmatchable: ")
+	f.Range("one", slash24s, "ipv4: 10.1.0.0/24")
+	f.AwaitPodCIDRs("a", "10.1.0.0/24")
+	f.Join("b")
+	f.AwaitRange("one", "1/1 Full")
+	if why := plugin(f, true, "why", "b"); !strings.Contains(why, "is full") || strings.Contains(why, "unmatchable") {
+		t.Errorf("a full range is the whole cause, but: %s", why)
+	}
 }
 
 // A CRD with no status and no validation, and nothing of the other controllers or of ServiceCIDRs.
