@@ -48,8 +48,9 @@ func trimNode(node *corev1.Node) {
 			trimmed.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: c.Status}}
 		}
 	}
+	trimmed.Labels = node.Labels
 	// Never nil, so that a copy can be given a label.
-	if trimmed.Labels = node.Labels; trimmed.Labels == nil {
+	if trimmed.Labels == nil {
 		trimmed.Labels = map[string]string{}
 	}
 	for key, value := range node.Annotations {
@@ -141,7 +142,7 @@ func (n *Nodes) send(ctx context.Context, result *corev1.Node, patch nodePatch, 
 	if patch.Status.Addresses != nil {
 		kind = types.MergePatchType
 	}
-	reply, err := n.metadata.Patch(ctx, result.Name, kind, body, metav1.PatchOptions{FieldValidation: metav1.FieldValidationIgnore}, subresources...)
+	reply, err := n.client.Patch(ctx, result.Name, kind, body, metav1.PatchOptions{FieldValidation: metav1.FieldValidationIgnore}, subresources...)
 	if err != nil {
 		return fmt.Errorf("patching node %s: %w", result.Name, err)
 	}

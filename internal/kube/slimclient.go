@@ -3,8 +3,12 @@ package kube
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,26 +18,37 @@ import (
 	"k8s.io/client-go/rest"
 )
 
+// ErrNotSent marks a write that never left this process.
+var ErrNotSent = errors.New("not sent")
+
+// answerGrace is how long a stopping leader waits for the answer to a patch.
+const answerGrace = 10 * time.Second
+
 // NewSlimNodeClient returns a client that does not decode the bulk of a Node,
 // which the cache would drop anyway. What it reads must never be written back whole.
 func NewSlimNodeClient(config *rest.Config) (corev1client.NodeInterface, error) {
 	config = rest.CopyConfig(config)
 	config.GroupVersion, config.APIPath = &corev1.SchemeGroupVersion, "/api"
 	config.NegotiatedSerializer = slimCodecs{scheme.Codecs.WithoutConversion()}
-	client, err := rest.RESTClientFor(config)
-	return slimNodes{corev1client.New(client).Nodes(), client}, err
+	reader, err := rest.RESTClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	writer, err := rest.RESTClientFor(config)
+	return slimNodes{corev1client.New(reader).Nodes(), reader, writer}, err
 }
 
+// slimNodes has two rate limits, so that no read waits behind thousands of patches.
 type slimNodes struct {
 	corev1client.NodeInterface
-	client rest.Interface
+	reader, writer rest.Interface
 }
 
 var pageBuffers = sync.Pool{New: func() any { return &bytes.Buffer{} }}
 
 // List reads each page into the buffer of the one before. client-go would leave twice a page's size as garbage.
 func (n slimNodes) List(ctx context.Context, options metav1.ListOptions) (*corev1.NodeList, error) {
-	body, err := n.client.Get().UseProtobufAsDefault().Resource("nodes").VersionedParams(&options, scheme.ParameterCodec).Stream(ctx)
+	body, err := n.reader.Get().UseProtobufAsDefault().Resource("nodes").VersionedParams(&options, scheme.ParameterCodec).Stream(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -46,4 +61,26 @@ func (n slimNodes) List(ctx context.Context, options metav1.ListOptions) (*corev
 	}
 	list := &corev1.NodeList{}
 	return list, runtime.DecodeInto(slimDecoder{scheme.Codecs.UniversalDeserializer()}, page.Bytes(), list)
+}
+
+// Patch returns a Node that has only the bare bones of its metadata. If ctx ends, a patch
+// that is under way is seen through, so that the next leader inherits no doubt about it.
+func (n slimNodes) Patch(ctx context.Context, name string, kind types.PatchType, patch []byte, options metav1.PatchOptions, subresources ...string) (*corev1.Node, error) {
+	err := ctx.Err()
+	if limiter := n.writer.GetRateLimiter(); limiter != nil {
+		err = limiter.Wait(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(answerGrace, cancel) })
+	defer stop()
+
+	var reply metav1.PartialObjectMetadata
+	err = n.writer.Patch(kind).Throttle(nil).Resource("nodes").Name(name).SubResource(subresources...).
+		SetHeader("Accept", runtime.ContentTypeProtobuf+";as=PartialObjectMetadata;g=meta.k8s.io;v=v1,"+runtime.ContentTypeJSON).
+		VersionedParams(&options, scheme.ParameterCodec).Body(patch).Do(sending).Into(&reply)
+	return &corev1.Node{ObjectMeta: reply.ObjectMeta}, err
 }

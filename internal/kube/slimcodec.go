@@ -19,10 +19,13 @@ const (
 	extensionRaw                 = 1
 	listItems                    = 2
 	nodeMeta, nodeStatus         = 1, 3
-	metaLabels, metaManaged      = 11, 17
 	entryKey, entryValue         = 1, 2
+	partialMeta                  = 1
 
-	statusCapacity, statusAllocatable, statusInfo, statusImages = 1, 2, 7, 8
+	metaLabels, metaAnnotations, metaManaged                                   = 11, 12, 17
+	statusConditions                                                           = 4
+	conditionHeartbeat, conditionTransition, conditionReason, conditionMessage = 3, 4, 5, 6
+	statusCapacity, statusAllocatable, statusInfo, statusImages                = 1, 2, 7, 8
 )
 
 // envelopeMagic comes before each object.
@@ -31,10 +34,17 @@ const envelopeMagic = "k8s\x00"
 var (
 	// The labels are read apart, by sharedLabels.
 	nodeBulk = fields{
-		nodeMeta:   {metaLabels: nil, metaManaged: nil},
-		nodeStatus: {statusCapacity: nil, statusAllocatable: nil, statusInfo: nil, statusImages: nil},
+		nodeMeta: {metaLabels: nil, metaManaged: nil},
+		nodeStatus: {
+			statusCapacity: nil, statusAllocatable: nil, statusInfo: nil, statusImages: nil,
+			statusConditions: {conditionHeartbeat: nil, conditionTransition: nil, conditionReason: nil, conditionMessage: nil},
+		},
 	}
-	bulkByKind = map[string]fields{"Node": {envelopeObject: nodeBulk}, "NodeList": {envelopeObject: {listItems: nodeBulk}}}
+	bulkByKind = map[string]fields{
+		"Node":                  {envelopeObject: nodeBulk},
+		"NodeList":              {envelopeObject: {listItems: nodeBulk}},
+		"PartialObjectMetadata": {envelopeObject: {partialMeta: {metaLabels: nil, metaAnnotations: nil, metaManaged: nil}}},
+	}
 )
 
 type slimCodecs struct{ runtime.NegotiatedSerializer }
@@ -71,11 +81,11 @@ type slimDecoder struct{ runtime.Decoder }
 
 func (d slimDecoder) Decode(data []byte, kind *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
 	body, isProtobuf := bytes.CutPrefix(data, []byte(envelopeMagic))
-	envelope := message(body)
-	bulk := bulkByKind[string(envelope.first(envelopeType).first(typeKind))]
-	if !isProtobuf || bulk == nil {
+	if !isProtobuf {
 		return d.Decoder.Decode(data, kind, into)
 	}
+	envelope := message(body)
+	bulk := bulkByKind[string(envelope.first(envelopeType).first(typeKind))]
 	object, kind, err := d.Decoder.Decode(envelope.appendWithout(append(make([]byte, 0, 1024), envelopeMagic...), bulk), kind, into)
 	if err != nil {
 		return nil, kind, err

@@ -3,7 +3,6 @@ package kube
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -16,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/streaming"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
 	restwatch "k8s.io/client-go/rest/watch"
 )
 
@@ -25,13 +23,14 @@ func fullAndSlim(name string, labels int) (full, slim *corev1.Node) {
 	slim = &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{}, Annotations: map[string]string{"b": "c"}, Finalizers: []string{"d"}},
 		Spec:       corev1.NodeSpec{PodCIDR: "e", PodCIDRs: []string{"e"}, ProviderID: "f"},
-		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: "g"}}, Addresses: []corev1.NodeAddress{{Address: "h"}}},
+		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: "g", Status: corev1.ConditionTrue}}, Addresses: []corev1.NodeAddress{{Address: "h"}}},
 	}
 	for i := range labels {
 		slim.Labels[fmt.Sprint("label-", i)] = strings.Repeat(name, i)
 	}
 	full = slim.DeepCopy()
 	full.ManagedFields, full.Status.Images, full.Status.NodeInfo.BootID = []metav1.ManagedFieldsEntry{{Manager: "i"}}, []corev1.ContainerImage{{SizeBytes: 1}}, "j"
+	full.Status.Conditions[0] = corev1.NodeCondition{Type: "g", Status: corev1.ConditionTrue, LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(), Reason: "m", Message: "n"}
 	full.Status.Capacity, full.Status.Allocatable = corev1.ResourceList{"cpu": resource.MustParse("1")}, corev1.ResourceList{"cpu": resource.MustParse("1")}
 	return full, slim
 }
@@ -69,7 +68,7 @@ func TestWatchedNodesOutliveTheStreamsBuffer(t *testing.T) {
 	sent := []watch.Event{{Type: watch.Added, Object: first}, {Type: watch.Deleted, Object: second}, {Type: watch.Error, Object: expired}}
 	want := []watch.Event{{Type: watch.Added, Object: slimFirst}, {Type: watch.Deleted, Object: slimSecond}, {Type: watch.Error, Object: expired}}
 
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	client := slimClientOf(t, -1, func(w http.ResponseWriter, _ *http.Request) {
 		info, _ := runtime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), runtime.ContentTypeProtobuf)
 		w.Header().Set("Content-Type", runtime.ContentTypeProtobuf+";stream=watch")
 		frames := streaming.NewEncoder(info.StreamSerializer.NewFrameWriter(w), info.StreamSerializer)
@@ -79,12 +78,7 @@ func TestWatchedNodesOutliveTheStreamsBuffer(t *testing.T) {
 				t.Error(err)
 			}
 		}
-	}))
-	defer server.Close()
-	client, err := NewSlimNodeClient(&rest.Config{Host: server.URL})
-	if err != nil {
-		t.Fatal(err)
-	}
+	})
 	watcher, err := client.Watch(t.Context(), metav1.ListOptions{})
 	if err != nil {
 		t.Fatal(err)

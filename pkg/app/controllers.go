@@ -91,7 +91,7 @@ func buildAddress(ctx context.Context, m *manager) (controller.Interface, error)
 }
 
 func buildPodCIDR(_ context.Context, m *manager) (controller.Interface, error) {
-	return podcidr.New(m.env, podcidr.Config{ServiceRanges: m.options.PodCIDR.ServiceRanges, QPS: m.options.Kubernetes.QPS}), nil
+	return podcidr.New(m.env, podcidr.Config{ServiceRanges: m.options.PodCIDR.ServiceRanges}), nil
 }
 
 func buildLabel(_ context.Context, m *manager) (controller.Interface, error) {

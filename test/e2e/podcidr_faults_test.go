@@ -159,17 +159,43 @@ func TestReleasedLeaseLeavesOneWriteForEachNode(t *testing.T) {
 	}
 }
 
-func TestLowRateLimitTimesOutNoPatch(t *testing.T) {
+func TestPatchesThatWaitForTheRateLimitLeaveNoDoubt(t *testing.T) {
 	f := podCIDRFixture(t)
 	for i := range 40 {
 		f.Join(fmt.Sprint("node-", i))
 	}
 	f.Range("pods", slash24s, "ipv4: 10.0.0.0/16")
-	replica := f.Start("--kube-api-qps=2", "--kube-api-burst=5")
-	f.Until("more than the burst is served", func() bool { return strings.Count(replica.Log(), "Patched a node") > 5 })
-	if log := replica.Log(); strings.Contains(log, "exceed context deadline") {
-		t.Error(log)
+	former := f.Start("--kube-api-qps=1", "--kube-api-burst=5")
+	f.Until("more than the burst is served", func() bool { return strings.Count(former.Log(), "Patched a node") > 5 })
+	former.Signal(syscall.SIGTERM)
+	f.AwaitExit(former)
+	if log := former.Log(); strings.Contains(log, "Sync failed") || strings.Count(log, "Patched a node") == 40 {
+		t.Errorf("a patch gave up on its turn, or the shutdown waited for all:\n%s", log)
 	}
+	next := f.Start()
+	f.AwaitAllPodCIDRs()
+	if strings.Contains(next.Log(), "podcidr-fence") {
+		t.Errorf("the next leader fenced:\n%s", next.Log())
+	}
+}
+
+func TestRangeGivesNothingUntilItHasItsFinalizer(t *testing.T) {
+	f := podCIDRFixture(t)
+	var allowed atomic.Bool
+	f.ThroughProxy().Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/clustercidrs/") && !allowed.Load() {
+			http.Error(w, "not by you", http.StatusForbidden)
+			return
+		}
+		forward.ServeHTTP(w, r)
+	})
+	f.Range("pods", slash24s, "ipv4: 10.0.0.0/16")
+	f.Join("a")
+	replica := f.Start()
+	f.AwaitEvent("pods", "Warning", "FinalizerRefused", "not by you")
+	f.Until("the node waits", func() bool { return f.Metric(replica, "mooring_podcidr_waiting_nodes") == 1 })
+	allowed.Store(true)
+	f.AwaitPodCIDRs("a", "10.0.0.0/24")
 }
 
 func TestCachesThatCannotTellTheirVersionAreRefused(t *testing.T) {

@@ -34,7 +34,7 @@ const reportDelay = time.Second
 type Config struct {
 	// ServiceRanges are never handed out, like those of ServiceCIDR objects.
 	ServiceRanges []netip.Prefix
-	// QPS is the limit on requests to the API server, if it is positive.
+	// Deprecated: QPS is not needed, and is ignored.
 	QPS float32
 }
 
@@ -96,12 +96,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 			})
 		})
 	})
-	// A patch that times out while it waits for the rate limit would count as one that may have landed.
-	workers := env.Workers
-	if config.QPS > 0 && config.QPS < float32(workers) {
-		workers = max(1, int(config.QPS))
-	}
-	c.nodeQueue = controller.NewQueue("podcidr_nodes", workers, c.syncNode)
+	c.nodeQueue = controller.NewQueue("podcidr_nodes", env.Workers, c.syncNode)
 	c.rangeJob = controller.NewJob("podcidr_ranges", c.syncRanges)
 	return c
 }

@@ -13,12 +13,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"mooring.dev/mooring/internal/cidrrange"
+	"mooring.dev/mooring/internal/kube"
 	networkingv1 "mooring.dev/mooring/pkg/apis/networking/v1"
 	"mooring.dev/mooring/pkg/controller/podcidr/internal/allocator"
 )
-
-// patchTimeout bounds a write, and so how long a stopping leader waits for its answer.
-const patchTimeout = 10 * time.Second
 
 func (c *podCIDRController) syncNode(ctx context.Context, key nodeKey) error {
 	node := c.nodes.Get(key.Name)
@@ -38,14 +36,12 @@ func (c *podCIDRController) syncNode(ctx context.Context, key nodeKey) error {
 	next := new(*node)
 	next.Annotations = maps.Clone(node.Annotations)
 	delete(next.Annotations, fenceAnnotation)
-	for _, block := range blocks {
-		next.Spec.PodCIDRs = append(slices.Clip(next.Spec.PodCIDRs), block.String())
+	next.Spec.PodCIDRs = make([]string, len(blocks))
+	for i, block := range blocks {
+		next.Spec.PodCIDRs[i] = block.String()
 	}
 	next.Spec.PodCIDR = next.Spec.PodCIDRs[0]
 
-	// A shutdown waits for the answer, so that the next leader inherits no doubt.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patchTimeout)
-	defer cancel()
 	err := c.nodes.Patch(ctx, node, next)
 	c.settle(node, err)
 	if apierrors.IsNotFound(err) {
@@ -110,7 +106,7 @@ func (c *podCIDRController) settle(node *corev1.Node, err error) {
 	switch now := c.nodes.Get(node.Name); {
 	case err == nil, now != nil && now.UID == node.UID && len(now.Spec.PodCIDRs) > 0:
 		delete(c.unanswered, node.UID)
-	case !refused(err):
+	case !refused(err) && !errors.Is(err, kube.ErrNotSent):
 		c.unanswered[node.UID] = node.ResourceVersion
 	case !inDoubt:
 		c.cancel(node)

@@ -1,0 +1,78 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+)
+
+func slimClientOf(t *testing.T, qps float32, serve http.HandlerFunc) corev1client.NodeInterface {
+	t.Helper()
+	server := httptest.NewServer(serve)
+	t.Cleanup(server.Close)
+	client, err := NewSlimNodeClient(&rest.Config{Host: server.URL, QPS: qps, Burst: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return client
+}
+
+func TestListedNodesOutliveTheirPagesBuffer(t *testing.T) {
+	client := slimClientOf(t, -1, func(w http.ResponseWriter, r *http.Request) {
+		full, _ := fullAndSlim(r.URL.Query().Get("continue"), 20)
+		encoder := scheme.Codecs.WithoutConversion().EncoderForVersion(protobuf.NewSerializer(scheme.Scheme, scheme.Scheme), corev1.SchemeGroupVersion)
+		w.Header().Set("Content-Type", runtime.ContentTypeProtobuf)
+		if err := encoder.Encode(&corev1.NodeList{Items: []corev1.Node{*full}}, w); err != nil {
+			t.Error(err)
+		}
+	})
+	var got, want []corev1.Node
+	for _, name := range []string{"a", "b", "c"} {
+		page, err := client.List(t.Context(), metav1.ListOptions{Continue: name})
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, slim := fullAndSlim(name, 20)
+		got, want = append(got, page.Items...), append(want, *slim)
+	}
+	if !equality.Semantic.DeepEqual(got, want) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestStoppingSeesASentPatchThroughAndSendsNoOther(t *testing.T) {
+	for _, qps := range []float32{-1, 0.001} {
+		ctx, stop := context.WithCancel(t.Context())
+		var patches atomic.Int32
+		client := slimClientOf(t, qps, func(w http.ResponseWriter, _ *http.Request) {
+			patches.Add(1)
+			stop()
+			w.Header().Set("Content-Type", runtime.ContentTypeJSON)
+			fmt.Fprint(w, `{"apiVersion":"v1","kind":"Node","metadata":{"resourceVersion":"7"}}`)
+		})
+		patch := func() (*corev1.Node, error) {
+			return client.Patch(ctx, "a", types.MergePatchType, []byte("{}"), metav1.PatchOptions{})
+		}
+		if reply, err := patch(); err != nil || reply.ResourceVersion != "7" {
+			t.Errorf("at %v a second, the sent patch got %v, %v", qps, reply, err)
+		}
+		if _, err := patch(); !errors.Is(err, ErrNotSent) || patches.Load() != 1 {
+			t.Errorf("at %v a second, the next got %v, and %d arrived", qps, err, patches.Load())
+		}
+		stop()
+	}
+}
