@@ -30,12 +30,15 @@ func idlePool(f *harness.Fixture, addresses int, spec ...string) *sandbox.Replic
 	return replica
 }
 
+// BenchmarkNodesJoinAtOnce repeats the small case around the large one, since its CPU time is short enough to vary by a fifth.
 func BenchmarkNodesJoinAtOnce(b *testing.B) {
-	used := map[int]usage{}
-	for _, c := range []struct {
+	type size struct {
 		nodes int
 		goal  float64
-	}{{100, 1.1}, {1000, 1.05}} {
+	}
+	small, large := size{100, 1.1}, size{1000, 1.05}
+	cpu, memory := map[size][]float64{}, map[size][]float64{}
+	for _, c := range []size{small, small, small, large, small, small} {
 		b.Run(fmt.Sprint(c.nodes), func(b *testing.B) {
 			f := newFixture(b, simulator.AWS)
 			replica := idlePool(f, c.nodes)
@@ -57,14 +60,14 @@ func BenchmarkNodesJoinAtOnce(b *testing.B) {
 			b.ReportMetric(u.peakMiB, "peak-MiB")
 			pace := (u.cpu - beforePaced.cpu) / time.Duration(paced)
 			b.ReportMetric(milliseconds(pace), "cpu-ms/paced-node")
-			used[c.nodes] = u
+			cpu[c], memory[c] = append(cpu[c], u.cpu.Seconds()), append(memory[c], u.peakMiB)
 		})
 	}
 	// Apart, because a benchmark that fails prints no figures.
 	b.Run("growth", func(b *testing.B) {
 		b.ReportMetric(0, "ns/op")
-		atMost(b, used[1000].cpu.Seconds()/used[100].cpu.Seconds(), 10, "x-cpu")
-		atMost(b, used[1000].peakMiB/used[100].peakMiB, 10, "x-memory")
+		atMost(b, median(cpu[large])/median(cpu[small]), 10, "x-cpu")
+		atMost(b, median(memory[large])/median(memory[small]), 10, "x-memory")
 	})
 }
 

@@ -89,7 +89,7 @@ func allocate(b *testing.B, name string, run contender) (a allocation) {
 // BenchmarkPodCIDRs goes by the median of the ratios within a round. A machine's speed drifts by a
 // fifth, so Mooring and its peer run one right after the other, and every other round is in reverse.
 func BenchmarkPodCIDRs(b *testing.B) {
-	const rounds = 7
+	const rounds = 15
 	kinds := map[string]string{"streamed": "WatchListClient=true", "listed": "WatchListClient=false"}
 	contenders := map[string]contender{"patch-loop": patchLoop}
 	for kind, gate := range kinds {
