@@ -21,8 +21,12 @@ import (
 // ErrNotSent marks a write that never left this process.
 var ErrNotSent = errors.New("not sent")
 
-// answerGrace is how long a stopping leader waits for the answer to a patch.
-const answerGrace = 10 * time.Second
+const (
+	// patchTimeout is for an answer that is lost on the way: the API server itself gives up after 34 s.
+	patchTimeout = time.Minute
+	// answerGrace is how long a stopping leader waits for an answer.
+	answerGrace = 10 * time.Second
+)
 
 // NewSlimNodeClient returns a client that does not decode the bulk of a Node,
 // which the cache would drop anyway. What it reads must never be written back whole.
@@ -73,7 +77,7 @@ func (n slimNodes) Patch(ctx context.Context, name string, kind types.PatchType,
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
-	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	sending, cancel := context.WithTimeout(context.WithoutCancel(ctx), patchTimeout)
 	defer cancel()
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(answerGrace, cancel) })
 	defer stop()
