@@ -16,6 +16,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
@@ -123,7 +124,7 @@ func (w *world) writeEnvFile(ctx context.Context, controlURL string) (string, er
 }
 
 func (w *world) add(ctx context.Context, out io.Writer, args []string) error {
-	nodeLabels, err := labels.ConvertSelectorToLabelsMap(strings.Join(args[1:], ","))
+	nodeLabels, err := labels.ConvertSelectorToLabelsMap(strings.Join(args[1:], ","), field.WithPath(field.NewPath("labels")))
 	if err != nil {
 		return err
 	}
