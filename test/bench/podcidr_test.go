@@ -35,10 +35,10 @@ func mooring(env string, args ...string) contender {
 	}
 }
 
-func controllerManager(env string, args ...string) contender {
+func controllerManager(b *testing.B, env string, args ...string) contender {
+	program, err := sandbox.Program(b.Context(), "kube-controller-manager")
+	harness.Must(b, err)
 	return func(b *testing.B, f *harness.Fixture, _ []*corev1.Node) *sandbox.Process {
-		program, err := sandbox.Program(b.Context(), "kube-controller-manager")
-		f.Must(err)
 		process, err := sandbox.StartProcess(program, append(args, "--kubeconfig="+f.Kubeconfig, "--controllers=nodeipam", "--allocate-node-cidrs",
 			"--cluster-cidr=10.0.0.0/10", "--node-cidr-mask-size=24", "--secure-port=0", "--leader-elect=false"), []string{env}, filepath.Join(b.TempDir(), "log"))
 		f.Must(err)
@@ -93,7 +93,7 @@ func BenchmarkPodCIDRs(b *testing.B) {
 	kinds := map[string]string{"streamed": "WatchListClient=true", "listed": "WatchListClient=false"}
 	contenders := map[string]contender{"patch-loop": patchLoop}
 	for kind, gate := range kinds {
-		contenders[kind+"-kcm"] = controllerManager("KUBE_FEATURE_"+gate, "--feature-gates="+gate, "--kube-api-qps=100000", "--kube-api-burst=100000")
+		contenders[kind+"-kcm"] = controllerManager(b, "KUBE_FEATURE_"+gate, "--feature-gates="+gate, "--kube-api-qps=100000", "--kube-api-burst=100000")
 		contenders[kind+"-mooring"] = mooring("KUBE_FEATURE_"+gate, "--kube-api-qps=-1")
 	}
 	order := []string{"listed-mooring", "listed-kcm", "patch-loop", "streamed-kcm", "streamed-mooring"}
@@ -129,6 +129,6 @@ func medianRatio(these, those []float64) float64 {
 }
 
 func BenchmarkPodCIDRsAtDefaultLimits(b *testing.B) {
-	allocate(b, "kcm", controllerManager("DEFAULTS=true"))
+	allocate(b, "kcm", controllerManager(b, "DEFAULTS=true"))
 	allocate(b, "mooring", mooring("DEFAULTS=true"))
 }
