@@ -103,6 +103,15 @@ func (n *Nodes) CatchUp(ctx context.Context) error {
 	return wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) { return n.Reached(newest.ResourceVersion), nil })
 }
 
+// Workers returns the size for a pool of workers that patch Nodes: as wanted, up to a second's worth of the
+// rate limit. With more, a Node that changes often would always have changed by the time its patch is sent.
+func (n *Nodes) Workers(wanted int) int {
+	if slim, ok := n.client.(slimNodes); ok && slim.writer.GetRateLimiter() != nil {
+		return int(max(1, min(float32(wanted), slim.writer.GetRateLimiter().QPS())))
+	}
+	return wanted
+}
+
 // Patch turns before, a cached Node, into after, and writes nothing if they are
 // alike. It fails with a conflict if the Node has changed since before, so no
 // one else's edit is ever lost.

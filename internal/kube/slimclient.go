@@ -8,17 +8,17 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
 )
 
-// ErrNotSent marks a write that never left this process.
+// ErrNotSent marks a patch that never left this process, or was only ever told to come back later.
 var ErrNotSent = errors.New("not sent")
 
 const (
@@ -70,21 +70,34 @@ func (n slimNodes) List(ctx context.Context, options metav1.ListOptions) (*corev
 // Patch returns a Node that has only the bare bones of its metadata. If ctx ends, a patch
 // that is under way is seen through, so that the next leader inherits no doubt about it.
 func (n slimNodes) Patch(ctx context.Context, name string, kind types.PatchType, patch []byte, options metav1.PatchOptions, subresources ...string) (*corev1.Node, error) {
-	err := ctx.Err()
-	if limiter := n.writer.GetRateLimiter(); limiter != nil {
-		err = limiter.Wait(ctx)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
-	}
-	sending, cancel := context.WithTimeout(context.WithoutCancel(ctx), patchTimeout)
+	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(answerGrace, cancel) })
 	defer stop()
 
 	var reply metav1.PartialObjectMetadata
-	err = n.writer.Patch(kind).Throttle(nil).Resource("nodes").Name(name).SubResource(subresources...).
+	err := n.writer.Patch(kind).Resource("nodes").Name(name).SubResource(subresources...).
+		Throttle(turn{n.writer.GetRateLimiter(), ctx}).Timeout(patchTimeout).
 		SetHeader("Accept", runtime.ContentTypeProtobuf+";as=PartialObjectMetadata;g=meta.k8s.io;v=v1,"+runtime.ContentTypeJSON).
 		VersionedParams(&options, scheme.ParameterCodec).Body(patch).Do(sending).Into(&reply)
 	return &corev1.Node{ObjectMeta: reply.ObjectMeta}, err
+}
+
+// turn is a patch's wait for the rate limit, which ends with its caller's context and not its own.
+// client-go waits before it starts the timeout, and again before it repeats a patch that got a 429.
+// The Gate keeps it from repeating one that may have landed.
+type turn struct {
+	flowcontrol.RateLimiter
+	caller context.Context
+}
+
+func (t turn) Wait(context.Context) error {
+	err := t.caller.Err()
+	if t.RateLimiter != nil {
+		err = t.RateLimiter.Wait(t.caller)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	return nil
 }

@@ -76,3 +76,27 @@ func TestStoppingSeesASentPatchThroughAndSendsNoOther(t *testing.T) {
 		stop()
 	}
 }
+
+func TestStoppingEndsTheRepeatsOfAThrottledPatch(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var patches atomic.Int32
+	client := slimClientOf(t, -1, func(w http.ResponseWriter, _ *http.Request) {
+		if patches.Add(1) == 2 {
+			stop()
+		}
+		w.Header().Set("Retry-After", "0")
+		w.WriteHeader(http.StatusTooManyRequests)
+	})
+	if _, err := client.Patch(ctx, "a", types.MergePatchType, []byte("{}"), metav1.PatchOptions{}); !errors.Is(err, ErrNotSent) || patches.Load() != 2 {
+		t.Errorf("got %v after %d patches", err, patches.Load())
+	}
+}
+
+func TestWorkersAreAtMostASecondsWorthOfTheRateLimit(t *testing.T) {
+	for qps, want := range map[float32]int{-1: 64, 0.1: 1, 5: 5, 300: 64} {
+		if got := (&Nodes{client: slimClientOf(t, qps, nil)}).Workers(64); got != want {
+			t.Errorf("at %v a second there are %d workers, want %d", qps, got, want)
+		}
+	}
+}

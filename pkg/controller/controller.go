@@ -35,7 +35,7 @@ type Env struct {
 	Kube     kubernetes.Interface
 	Metadata metadata.Interface
 	Mooring  versioned.Interface
-	// SlimNodes, if set, is a cheaper way than Kube to read and patch Nodes.
+	// SlimNodes, if set, is a cheaper way than Kube to read and patch Nodes, which also sees a patch through a shutdown.
 	SlimNodes corev1client.NodeInterface
 	Caches    *kube.Caches
 	Events    record.EventRecorder

@@ -179,6 +179,29 @@ func TestPatchesThatWaitForTheRateLimitLeaveNoDoubt(t *testing.T) {
 	}
 }
 
+func TestBusyNodesAreServedUnderALowRateLimit(t *testing.T) {
+	f := podCIDRFixture(t)
+	const nodes = 40
+	for i := range nodes {
+		f.Join(fmt.Sprint("node-", i))
+	}
+	f.Range("pods", slash24s, "ipv4: 10.0.0.0/16")
+	replica := f.Start("--kube-api-qps=5", "--kube-api-burst=1")
+	// Each node changes every 4 s, which is half as long as a line of them all.
+	changes := time.NewTicker(4 * time.Second / nodes)
+	defer changes.Stop()
+	for i := 0; strings.Count(replica.Log(), "Patched a node") < nodes; i++ {
+		<-changes.C
+		f.Label(fmt.Sprint("node-", i%nodes), "change", fmt.Sprint(i))
+		if i > 15*nodes {
+			t.Fatalf("nodes still wait after %d changes each", i/nodes)
+		}
+	}
+	if waits := f.Metric(replica, "rest_client_rate_limiter_duration_seconds_count", `verb="PATCH"`); waits < nodes {
+		t.Errorf("the metrics show %v waits for the rate limit", waits)
+	}
+}
+
 func TestRangeGivesNothingUntilItHasItsFinalizer(t *testing.T) {
 	f := podCIDRFixture(t)
 	var allowed atomic.Bool

@@ -100,7 +100,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 	c.urgent = controller.NewQueue("address_urgent", env.Workers, func(ctx context.Context, ip netip.Addr) error {
 		return c.syncAddress(cloud.Urgently(ctx), ip)
 	})
-	c.nodeQueue = controller.NewQueue("address_nodes", env.Workers, c.syncNode)
+	c.nodeQueue = controller.NewQueue("address_nodes", c.nodes.Workers(env.Workers), c.syncNode)
 	c.poolQueue = controller.NewQueue("address_pools", 1, c.syncPool)
 
 	c.records = newRecords(env.Mooring.MooringV1alpha1().PublicAddresses(), c.recordChanged)

@@ -43,7 +43,7 @@ func New(env *controller.Env, config Config) (controller.Interface, error) {
 	}
 	registerMetrics()
 	c := &labelController{Env: env, Config: config, nodes: env.Nodes(), clashes: map[string][]string{}}
-	c.queue = controller.NewQueue("label_nodes", env.Workers, c.syncNode)
+	c.queue = controller.NewQueue("label_nodes", c.nodes.Workers(env.Workers), c.syncNode)
 	return c, nil
 }
 

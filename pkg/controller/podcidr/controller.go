@@ -96,7 +96,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 			})
 		})
 	})
-	c.nodeQueue = controller.NewQueue("podcidr_nodes", env.Workers, c.syncNode)
+	c.nodeQueue = controller.NewQueue("podcidr_nodes", c.nodes.Workers(env.Workers), c.syncNode)
 	c.rangeJob = controller.NewJob("podcidr_ranges", c.syncRanges)
 	return c
 }
