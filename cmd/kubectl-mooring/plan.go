@@ -158,7 +158,7 @@ func (r *planResult) describe(p printer) {
 	table(p, "ACTION ADDRESS POOL FROM TO REASON", r.Changes, func(c plannedChange) []string {
 		return []string{string(c.Action), c.Address, c.Pool, c.From, c.To, c.Reason}
 	})
-	waitingTable(p, r.Waiting)
+	waitingTable(p, "WAITING", r.Waiting)
 	for _, note := range r.Notes {
 		p.line(note)
 	}

@@ -118,12 +118,12 @@ func (r *statusResult) describe(p printer) {
 	table(p, "ADDRESS POOL PHASE NODE NOTE", r.Addresses, func(row addressRow) []string {
 		return []string{row.Address, row.Pool, string(row.Phase), row.Node, row.Note}
 	})
-	waitingTable(p, r.Waiting)
+	waitingTable(p, "WAITING", r.Waiting)
 	rangeTable(p, r.Ranges)
-	waitingTable(p, r.WithoutPodCIDR)
+	waitingTable(p, "NO-POD-CIDR", r.WithoutPodCIDR)
 	nodeGroupTables(p, r.NodeGroups)
 }
 
-func waitingTable(p printer, nodes []v1alpha1.WaitingNode) {
-	table(p, "WAITING REASON MESSAGE", nodes, func(row v1alpha1.WaitingNode) []string { return []string{row.NodeName, row.Reason, row.Message} })
+func waitingTable(p printer, heading string, nodes []v1alpha1.WaitingNode) {
+	table(p, heading+" REASON MESSAGE", nodes, func(row v1alpha1.WaitingNode) []string { return []string{row.NodeName, row.Reason, row.Message} })
 }

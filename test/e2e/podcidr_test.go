@@ -45,7 +45,7 @@ func TestWaitingNodeIsServedWhenARangeAppearsOrABlockIsFreed(t *testing.T) {
 	f.Join("b")
 	f.AwaitEvent("b", "Warning", "RangesFull", "full: one")
 	f.AwaitRange("one", "1/1 Full")
-	mustContain(t, plugin(f, true, "status"), "one 10.0.0.0/24 - 8 1 1/1 Full", "b RangesFull")
+	mustContain(t, plugin(f, true, "status"), "one 10.0.0.0/24 - 8 1 1/1 Full", "NO-POD-CIDR REASON MESSAGE", "b RangesFull")
 	mustContain(t, plugin(f, true, "why", "a"), "pod CIDR 10.0.0.0/24, from ClusterCIDR one")
 	mustContain(t, plugin(f, true, "why", "b"), "has no pod CIDR: every ClusterCIDR that selects the node is full")
 	if events := f.Events("a"); len(events) != 0 {
