@@ -50,8 +50,9 @@ func controllerManager(b *testing.B, env string, args ...string) contender {
 // patchLoop is the floor: it reads nothing, decides nothing, and sends Mooring's patch without its precondition.
 func patchLoop(b *testing.B, f *harness.Fixture, nodes []*corev1.Node) *sandbox.Process {
 	client := metadata.NewForConfigOrDie(f.Config).Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
+	const format = `{"metadata":{"managedFields":null},"spec":{"podCIDR":%[1]q,"podCIDRs":[%[1]q]},"status":{"images":null}}`
 	inParallel(b, len(nodes), func(i int) error {
-		patch := fmt.Appendf(nil, `{"spec":{"podCIDR":%[1]q,"podCIDRs":[%[1]q]},"status":{"images":null}}`, fmt.Sprintf("10.%d.%d.0/24", i/256, i%256))
+		patch := fmt.Appendf(nil, format, fmt.Sprintf("10.%d.%d.0/24", i/256, i%256))
 		_, err := client.Patch(b.Context(), nodes[i].Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldValidation: metav1.FieldValidationIgnore})
 		return err
 	})
