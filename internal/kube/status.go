@@ -23,7 +23,7 @@ func (s *Statusless) Has(uid types.UID) bool { return time.Since(s.since[uid]) <
 
 // Excuse takes the outcome of a write, and returns it unless it means that there is no status to write.
 func (s *Statusless) Excuse(ctx context.Context, object metav1.Object, err error) error {
-	if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+	if !Gone(err) && !apierrors.IsForbidden(err) {
 		return err
 	}
 	klog.FromContext(ctx).Info("An object's status is not kept: the CRD has none, or RBAC does not allow it", "object", klog.KObj(object), "err", err)
@@ -35,9 +35,15 @@ func (s *Statusless) Excuse(ctx context.Context, object metav1.Object, err error
 	return nil
 }
 
+// Gone reports whether the API server itself has said that there is no such object.
+// A 404 from a gateway on the way to it proves nothing, and no deletion will follow it.
+func Gone(err error) bool {
+	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
+}
+
 // IgnoreNotFound returns nil for an object that is gone.
 func IgnoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
+	if Gone(err) {
 		return nil
 	}
 	return err

@@ -202,6 +202,38 @@ func TestBusyNodesAreServedUnderALowRateLimit(t *testing.T) {
 	}
 }
 
+func TestGatewaysNotFoundStrandsNoNode(t *testing.T) {
+	f := podCIDRFixture(t)
+	var patches atomic.Int32
+	f.ThroughProxy().Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if isPatchOf(r, "a") && patches.Add(1) == 1 {
+			forward = http.NotFoundHandler()
+		}
+		forward.ServeHTTP(w, r)
+	})
+	f.Range("one", slash24s, "ipv4: 10.0.0.0/24")
+	f.Join("a")
+	f.Start()
+	f.AwaitPodCIDRs("a", "10.0.0.0/24")
+}
+
+func TestGatewaysNotFoundIsNoFence(t *testing.T) {
+	f := podCIDRFixture(t)
+	f.Join("a")
+	former := f.Start()
+	f.AwaitLeader()
+	former.Kill()
+	var patches atomic.Int32
+	f.ThroughProxy().Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if isPatchOf(r, "a") && patches.Add(1) == 1 {
+			forward = http.NotFoundHandler()
+		}
+		forward.ServeHTTP(w, r)
+	})
+	f.Start()
+	f.Until("the node is fenced", func() bool { return f.Node("a").Annotations["mooring.dev/podcidr-fence"] != "" })
+}
+
 func TestRangeGivesNothingUntilItHasItsFinalizer(t *testing.T) {
 	f := podCIDRFixture(t)
 	var allowed atomic.Bool

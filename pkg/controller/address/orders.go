@@ -6,10 +6,10 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
@@ -151,7 +151,7 @@ func (t *task) verifyTarget(ctx context.Context, pool *addressplan.Pool, order *
 // fetchNode returns nil if there is no such Node.
 func (c *addressController) fetchNode(ctx context.Context, name string) (*corev1.Node, error) {
 	node, err := c.nodes.Fetch(ctx, name)
-	if apierrors.IsNotFound(err) {
+	if kube.Gone(err) {
 		return nil, nil
 	}
 	return node, err
@@ -160,7 +160,7 @@ func (c *addressController) fetchNode(ctx context.Context, name string) (*corev1
 // fetchPool returns nil if there is no such pool.
 func (c *addressController) fetchPool(ctx context.Context, name string) (*addressplan.Pool, error) {
 	pool, err := c.Mooring.MooringV1alpha1().AddressPools().Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
+	if kube.Gone(err) {
 		return nil, nil
 	}
 	if err != nil {

@@ -44,7 +44,7 @@ func (c *addressController) syncPool(ctx context.Context, name string) error {
 		}
 		next, err = client.UpdateStatus(ctx, next, metav1.UpdateOptions{})
 	}
-	if apierrors.IsNotFound(err) {
+	if kube.Gone(err) {
 		return nil
 	}
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
@@ -26,7 +25,7 @@ import (
 // CRD, which could not hold the steps, and whose operator may be running.
 func (t *turn) accept(ctx context.Context) error {
 	t.request.Status = v1.CycleNodeRequestStatus{Phase: v1.PhasePending, Message: "accepted"}
-	if err := t.save(ctx); apierrors.IsNotFound(err) {
+	if err := t.save(ctx); kube.Gone(err) {
 		t.Events.Event(t.stored, corev1.EventTypeWarning, "Ignored", "The cycle controller needs Mooring's CRD for CycleNodeRequests, which has a status subresource")
 		return nil
 	} else if err != nil {

@@ -6,12 +6,12 @@ import (
 	"strings"
 	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
 
+	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/pkg/controller/dns/internal/plan"
 )
 
@@ -105,7 +105,7 @@ func (c *dnsController) writeEstafetteState(ctx context.Context, owner plan.Owne
 		_, err = c.Kube.NetworkingV1().Ingresses(owner.Namespace).Patch(ctx, owner.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
 	switch {
-	case apierrors.IsNotFound(err):
+	case kube.Gone(err):
 		return nil
 	case err != nil:
 		countEstafette(owner, "failed", "watcher")

@@ -44,7 +44,7 @@ func (c *podCIDRController) syncNode(ctx context.Context, key nodeKey) error {
 
 	err := c.nodes.Patch(ctx, node, next)
 	c.settle(node, err)
-	if apierrors.IsNotFound(err) {
+	if kube.Gone(err) {
 		return nil
 	}
 	if rejected(err) {

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/pkg/leaderelection"
 )
 
@@ -46,7 +47,7 @@ func (c *podCIDRController) fence(ctx context.Context, node *corev1.Node) error 
 	next := node.DeepCopy()
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, fenceAnnotation, time.Now().UTC().Format(time.RFC3339Nano))
 	err := c.nodes.Patch(ctx, node, next)
-	if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+	if err == nil || apierrors.IsConflict(err) || kube.Gone(err) {
 		c.fenced.Store(node.UID, true)
 		return nil
 	}
