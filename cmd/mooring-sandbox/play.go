@@ -114,8 +114,8 @@ func (w *world) writeEnvFile(ctx context.Context, controlURL string) (string, er
 	}
 	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 	script := fmt.Sprintf("export PATH=%s:\"$PATH\":%s\n", quote(filepath.Dir(self)), quote(filepath.Dir(kubectl)))
-	// A mooring that the user starts then stands by, and does not work against the sandbox's own.
-	env = append(env, "MOORING_LEADER_ELECT_NAMESPACE="+sandbox.Namespace)
+	// A mooring that the user starts, also as another tool, then stands by, and does not work against the sandbox's own.
+	env = append(env, "MOORING_LEADER_ELECT_NAMESPACE="+sandbox.Namespace, "MOORING_LEADER_ELECT_RESOURCE_NAME=mooring")
 	for _, variable := range append(env, "KUBECONFIG="+w.Kubeconfig, controlVariable+"="+controlURL) {
 		script += "export " + quote(variable) + "\n"
 	}
