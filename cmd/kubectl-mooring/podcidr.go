@@ -107,9 +107,15 @@ func (s *snapshot) explainPodCIDR(node *corev1.Node) *explanation {
 		}
 		source := "from ClusterCIDR " + strings.Join(names, " or ")
 		if names == nil {
-			source = "which is no ClusterCIDR's block. It cannot be changed, and is given to no other node"
+			source = "which is no ClusterCIDR's block. It cannot be changed, and Mooring gives it to no other node"
 		}
 		e.say(fmt.Sprintf("Node %s has the pod CIDR %s, %s.", node.Name, block, source))
+		for _, other := range s.nodes {
+			if other.Name != node.Name && slices.ContainsFunc(cidrrange.BlocksOf(other), block.Overlaps) {
+				e.say(fmt.Sprintf("It overlaps the pod CIDR of node %s.", other.Name))
+				e.Reason, e.Advice = "PodCIDROverlap", "make sure that only one allocator runs, and replace all but one of these nodes."
+			}
+		}
 	}
 	return e
 }

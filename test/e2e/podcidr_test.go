@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/diff"
+	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
@@ -61,7 +62,8 @@ func TestWaitingNodeIsServedWhenARangeAppearsOrABlockIsFreed(t *testing.T) {
 func TestPodCIDRIsAllThatChangesOnANode(t *testing.T) {
 	f := podCIDRFixture(t)
 	f.Join("a")
-	node := f.Node("a")
+	node, err := f.Kube.CoreV1().Nodes().Apply(t.Context(), corev1apply.Node("a").WithLabels(map[string]string{"applied": "yes"}), metav1.ApplyOptions{FieldManager: "applier"})
+	f.Must(err)
 	node.Status.Images = []corev1.ContainerImage{{Names: []string{"example.com/sip:1"}, SizeBytes: 1}}
 	before, err := f.Kube.CoreV1().Nodes().UpdateStatus(t.Context(), node, metav1.UpdateOptions{FieldManager: "kubelet"})
 	f.Must(err)
@@ -107,6 +109,7 @@ func TestBlocksOutsideEveryRangeAreKeptAndWarnedOf(t *testing.T) {
 	f.AwaitPodCIDRs("b", "192.168.1.0/24")
 	joinWith(f, "clash", "10.0.0.128/25")
 	f.AwaitEvent("clash", "Warning", "PodCIDROverlap", "10.0.0.128/25")
+	mustContain(t, plugin(f, true, "why", "a"), "overlaps the pod CIDR of node clash", "replace all but one")
 }
 
 func TestUsageAndBlocksSurviveARestartAndChangedLabels(t *testing.T) {
