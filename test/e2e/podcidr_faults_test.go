@@ -234,6 +234,22 @@ func TestGatewaysNotFoundIsNoFence(t *testing.T) {
 	f.Until("the node is fenced", func() bool { return f.Node("a").Annotations["mooring.dev/podcidr-fence"] != "" })
 }
 
+func TestPatchThatAdmissionEmptiesIsRepeated(t *testing.T) {
+	f := podCIDRFixture(t)
+	var patches atomic.Int32
+	f.ThroughProxy().Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if isPatchOf(r, "a") && patches.Add(1) == 1 {
+			r.Body, r.ContentLength = io.NopCloser(strings.NewReader("{}")), 2
+		}
+		forward.ServeHTTP(w, r)
+	})
+	f.Range("one", slash24s, "ipv4: 10.0.0.0/24")
+	f.Join("a")
+	f.Start()
+	f.AwaitEvent("a", "Warning", "PodCIDRRefused", "mutating admission")
+	f.AwaitPodCIDRs("a", "10.0.0.0/24")
+}
+
 func TestRangeGivesNothingUntilItHasItsFinalizer(t *testing.T) {
 	f := podCIDRFixture(t)
 	var allowed atomic.Bool

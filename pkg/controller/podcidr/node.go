@@ -18,10 +18,18 @@ import (
 	"mooring.dev/mooring/pkg/controller/podcidr/internal/allocator"
 )
 
+// confirmDelay is how long after its patch a node is looked at again. Mutating admission
+// can drop the blocks from a patch that succeeds, and then the watch may have nothing to say.
+const confirmDelay = 5 * time.Second
+
 func (c *podCIDRController) syncNode(ctx context.Context, key nodeKey) error {
 	node := c.nodes.Get(key.Name)
 	if node == nil || node.UID != key.UID {
 		c.forget(key)
+		return nil
+	}
+	if len(node.Spec.PodCIDRs) > 0 && !c.nodes.Reached(node.ResourceVersion) {
+		c.nodeQueue.AddAfter(key, confirmDelay)
 		return nil
 	}
 	if id := string(key.UID); c.refusals.IsInBackOffSinceUpdate(id, time.Now()) {
@@ -44,14 +52,14 @@ func (c *podCIDRController) syncNode(ctx context.Context, key nodeKey) error {
 
 	err := c.nodes.Patch(ctx, node, next)
 	c.settle(node, err)
-	if kube.Gone(err) {
-		return nil
-	}
-	if rejected(err) {
+	switch {
+	case err == nil && !c.DryRun:
+		c.nodeQueue.AddAfter(key, confirmDelay)
+	case rejected(err):
 		c.refusals.Next(string(key.UID), time.Now())
 		c.Events.Eventf(node, corev1.EventTypeWarning, "PodCIDRRefused", "No pod CIDR: %v", err)
 	}
-	return err
+	return kube.IgnoreNotFound(err)
 }
 
 // reserve returns the blocks to write to the node, or nil if there is nothing to write.
@@ -66,6 +74,9 @@ func (c *podCIDRController) reserve(node *corev1.Node) []netip.Prefix {
 	if now := c.nodes.Get(node.Name); len(node.Spec.PodCIDRs) > 0 || now == nil || len(now.Spec.PodCIDRs) > 0 {
 		delete(c.waiting, key)
 		return nil
+	}
+	if _, inDoubt := c.unanswered[node.UID]; !inDoubt && !c.DryRun && c.blocks.Blocks(node.UID) != nil {
+		c.Events.Event(node, corev1.EventTypeWarning, "PodCIDRRefused", "No pod CIDR: a mutating admission rule has dropped it from the write")
 	}
 	delete(c.unanswered, node.UID)
 	c.cancel(node)
