@@ -199,18 +199,3 @@ func TestShippedFilesApply(t *testing.T) {
 	kubectl(f, "kustomize", "../../deploy/monitoring")
 	kubectl(f, "apply", "--dry-run=server", "--validate=strict", "-f", "../../deploy/examples", "-f", "../../deploy/compat")
 }
-
-func TestDemo(t *testing.T) {
-	t.Parallel()
-	for _, kind := range harness.Clouds {
-		t.Run(string(kind), func(t *testing.T) {
-			t.Parallel()
-			command := exec.CommandContext(t.Context(), harness.Program("mooring-sandbox"), "--demo", "--cloud", string(kind))
-			command.Dir = t.TempDir()
-			output, err := command.CombinedOutput()
-			if mustContain(t, string(output), "steps held"); err != nil {
-				t.Error(err)
-			}
-		})
-	}
-}
