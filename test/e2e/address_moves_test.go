@@ -2,9 +2,11 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -130,6 +132,28 @@ func TestFailoverClockRestartsAfterAnAPIOutage(t *testing.T) {
 	f.AwaitHolders(holding{"spare": ip})
 	if waited := f.Cloud.History()[1].At.Sub(restarted); waited < 3*time.Second {
 		t.Errorf("the address was taken %s after the API server came back", waited)
+	}
+}
+
+func TestFailoverThatWasDueBeforeAnAPIOutageWaitsAgain(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t, simulator.AWS)
+	proxy := f.ThroughProxy()
+	ip, _ := oneHolder(f, "failover: {after: 3s}")
+	f.Join("spare")
+	// The outage begins with the read that is to confirm the order.
+	var outage atomic.Pointer[time.Time]
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/addresspools/sip") && outage.CompareAndSwap(nil, new(time.Now())) {
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		forward.ServeHTTP(w, r)
+	})
+	f.Ready("a", false)
+	f.AwaitHolders(holding{"spare": ip})
+	if waited := f.Cloud.History()[1].At.Sub(*outage.Load()); waited < 3*time.Second {
+		t.Errorf("the address was taken %s after the outage", waited)
 	}
 }
 

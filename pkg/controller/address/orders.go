@@ -122,6 +122,10 @@ func (t *task) verify(ctx context.Context, order *addressplan.Order) error {
 		if kept && nodeutil.Ready(from) {
 			return errOutdated
 		}
+		// These reads may be the first answers after an outage that the plan knew nothing of.
+		if failover := pool.Spec.Failover; failover == nil || t.clock.Since(t.LastOutage()) < failover.After.Duration {
+			return errOutdated
+		}
 	}
 	if order.To == nil {
 		return nil
