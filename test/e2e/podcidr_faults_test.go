@@ -22,6 +22,20 @@ func isPatchOf(r *http.Request, node string) bool {
 	return r.Method == http.MethodPatch && strings.HasPrefix(r.URL.Path, "/api/v1/nodes/"+node)
 }
 
+// divertFirstPatch hands the node's first patch to handle, and lets all else through.
+func divertFirstPatch(f *fixture, node string, handle func(w http.ResponseWriter, r *http.Request, forward http.Handler)) {
+	var patches atomic.Int32
+	f.ThroughProxy().Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if isPatchOf(r, node) && patches.Add(1) == 1 {
+			handle(w, r, forward)
+			return
+		}
+		forward.ServeHTTP(w, r)
+	})
+}
+
+func gatewayNotFound(w http.ResponseWriter, r *http.Request, _ http.Handler) { http.NotFound(w, r) }
+
 // heldPatch is a patch that has left Mooring, and not reached the API server.
 type heldPatch struct {
 	request atomic.Pointer[http.Request]
@@ -204,13 +218,7 @@ func TestBusyNodesAreServedUnderALowRateLimit(t *testing.T) {
 
 func TestGatewaysNotFoundStrandsNoNode(t *testing.T) {
 	f := podCIDRFixture(t)
-	var patches atomic.Int32
-	f.ThroughProxy().Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
-		if isPatchOf(r, "a") && patches.Add(1) == 1 {
-			forward = http.NotFoundHandler()
-		}
-		forward.ServeHTTP(w, r)
-	})
+	divertFirstPatch(f, "a", gatewayNotFound)
 	f.Range("one", slash24s, "ipv4: 10.0.0.0/24")
 	f.Join("a")
 	f.Start()
@@ -223,24 +231,15 @@ func TestGatewaysNotFoundIsNoFence(t *testing.T) {
 	former := f.Start()
 	f.AwaitLeader()
 	former.Kill()
-	var patches atomic.Int32
-	f.ThroughProxy().Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
-		if isPatchOf(r, "a") && patches.Add(1) == 1 {
-			forward = http.NotFoundHandler()
-		}
-		forward.ServeHTTP(w, r)
-	})
+	divertFirstPatch(f, "a", gatewayNotFound)
 	f.Start()
 	f.Until("the node is fenced", func() bool { return f.Node("a").Annotations["mooring.dev/podcidr-fence"] != "" })
 }
 
 func TestPatchThatAdmissionEmptiesIsRepeated(t *testing.T) {
 	f := podCIDRFixture(t)
-	var patches atomic.Int32
-	f.ThroughProxy().Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
-		if isPatchOf(r, "a") && patches.Add(1) == 1 {
-			r.Body, r.ContentLength = io.NopCloser(strings.NewReader("{}")), 2
-		}
+	divertFirstPatch(f, "a", func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		r.Body, r.ContentLength = io.NopCloser(strings.NewReader("{}")), 2
 		forward.ServeHTTP(w, r)
 	})
 	f.Range("one", slash24s, "ipv4: 10.0.0.0/24")
