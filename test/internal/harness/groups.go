@@ -114,18 +114,21 @@ func (f *Fixture) AwaitNodeGroup(name, reason string) (status v1.NodeGroupStatus
 // Tidy checks that the groups have the size and the maximum that Group gave them,
 // that no other instance is running, and that no Node has a mark of a request's.
 func (f *Fixture) Tidy(size int) error {
-	members := map[string]bool{}
-	for _, group := range f.Cloud.Groups() {
-		if group.Desired != size || group.Max != size || len(group.Members) != size {
-			return fmt.Errorf("a group of %d is left as %+v", size, group)
-		}
+	groups, members := f.Cloud.Groups(), map[string]bool{}
+	for _, group := range groups {
 		for _, member := range group.Members {
 			members[member.ID] = true
 		}
 	}
+	// A leak comes first, since it would also explain a wrong size.
 	for _, instance := range f.Cloud.Instances() {
 		if instance.State != simulator.Terminated && !members[instance.ID] {
 			return fmt.Errorf("instance %s is leaked", instance.ID)
+		}
+	}
+	for _, group := range groups {
+		if group.Desired != size || group.Max != size || len(group.Members) != size {
+			return fmt.Errorf("a group of %d is left as %+v", size, group)
 		}
 	}
 	nodes := f.Nodes()
