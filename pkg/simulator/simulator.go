@@ -122,13 +122,15 @@ func (c *Cloud) Behave(change func(*Behaviour)) {
 
 // FreezeReads makes the reads that can lag show this moment, until thaw is called.
 func (c *Cloud) FreezeReads() (thaw func()) {
-	set := func(moment time.Time) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.frozenAt = moment
-	}
-	set(time.Now())
-	return func() { set(time.Time{}) }
+	c.FreezeReadsAt(time.Now())
+	return func() { c.FreezeReadsAt(time.Time{}) }
+}
+
+// FreezeReadsAt makes them show a past moment. The zero time thaws them.
+func (c *Cloud) FreezeReadsAt(moment time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.frozenAt = moment
 }
 
 func (c *Cloud) nextSerial() uint64 {
