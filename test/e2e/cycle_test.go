@@ -19,7 +19,10 @@ import (
 	"mooring.dev/mooring/test/internal/harness"
 )
 
-const scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+const (
+	scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	describeGroups    = "autoscaling:DescribeAutoScalingGroups"
+)
 
 // rotating returns a cluster with the group "sip", and a pool with one address for each node. Mooring is not running yet.
 func rotating(t *testing.T, size int, fleet sandbox.Fleet) *fixture {
@@ -156,8 +159,7 @@ func TestRemovingLabelsTakesNoPodOutOfItsBudget(t *testing.T) {
 
 func TestAnOutageOfAutoScalingFailsNoRequest(t *testing.T) {
 	f, _ := draining(t)
-	const describe = "autoscaling:DescribeAutoScalingGroups"
-	f.Cloud.Inject(simulator.Fault{Action: describe, Effect: simulator.Throttle, Times: 20})
+	f.Cloud.Inject(simulator.Fault{Action: describeGroups, Effect: simulator.Throttle, Times: 20})
 	f.Must(f.Kube.CoreV1().Pods("default").Delete(t.Context(), "slow", *metav1.NewDeleteOptions(0)))
 	f.AwaitRequest("r", v1.PhaseSuccessful, "")
 }
@@ -168,7 +170,7 @@ func TestARequestEndsIfItsGroupGoes(t *testing.T) {
 	trap := f.TrapAfter(simulator.Fault{Action: "ec2:TerminateInstances"})
 	f.Request("r", "sip")
 	trap.Await()
-	f.Cloud.Inject(simulator.Fault{Action: "autoscaling:DescribeAutoScalingGroups", Effect: simulator.Empty})
+	f.Cloud.Inject(simulator.Fault{Action: describeGroups, Effect: simulator.Empty})
 	trap.Open()
 	f.AwaitRequest("r", v1.PhaseFailed, "is not listed")
 	awaitTidy(f, 2, "sip-2", "sip-3")
@@ -239,9 +241,9 @@ func TestABadReplacementCostsNoOldNode(t *testing.T) {
 }
 
 // draining returns once the address is on sip-2, and a pod keeps sip-1 from going.
-func draining(t *testing.T) (f *fixture, ip string) {
+func draining(t *testing.T, args ...string) (f *fixture, ip string) {
 	f = rotating(t, 1, sandbox.Fleet{StopTime: time.Hour})
-	f.Start()
+	f.Start(args...)
 	ip = f.AwaitHolderCount(1)["sip-1"]
 	f.Pod("slow", "sip-1", func(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(3600)) })
 	f.Request("r", "sip")

@@ -15,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/cache"
 
 	"mooring.dev/mooring/internal/kube"
@@ -49,6 +50,9 @@ type cycleController struct {
 	queue      *controller.Queue[cache.ObjectName]
 	nodeQueue  *controller.Queue[string]
 
+	// troubles has when each trouble was first found. It is not stored, so a new leader looks for itself.
+	troubles *utilcache.Expiring
+
 	// admission makes one step of seeing that no request is ahead, and recording that this one has begun.
 	admission sync.Mutex
 }
@@ -56,7 +60,7 @@ type cycleController struct {
 // New returns the cycle controller.
 func New(env *controller.Env, config Config) controller.Interface {
 	registerMetrics()
-	c := &cycleController{Env: env, Config: config, nodes: env.Nodes(), requests: env.CycleNodeRequests(config.Namespaces)}
+	c := &cycleController{Env: env, Config: config, nodes: env.Nodes(), requests: env.CycleNodeRequests(config.Namespaces), troubles: utilcache.NewExpiring()}
 	env.Caches.IfServed(func() { c.nodeGroups, c.addresses = env.NodeGroups(), env.PublicAddresses() })
 	c.queue = controller.NewQueue("cycle_requests", env.Workers, c.sync)
 	c.nodeQueue = controller.NewQueue("cycle_nodes", 1, c.sweep)

@@ -66,7 +66,7 @@ func (t *task) giveBack(ctx context.Context) error {
 	if err := t.uncordon(ctx, t.oldNode()); err != nil {
 		return err
 	}
-	if err := t.takeBack(ctx); errors.Is(err, errUnmoved) || (err != nil && t.age() > t.BootTimeout) {
+	if err := t.takeBack(ctx); errors.Is(err, errUnmoved) || t.stuck(err != nil) {
 		return t.leave(fmt.Sprintf("address %s is not back on node %s: %v", t.Address, t.Name, err), plan.Locating)
 	} else if err != nil {
 		return err
@@ -79,7 +79,7 @@ func (t *task) mend(ctx context.Context) error {
 		return t.removeNode(ctx)
 	}
 	group, err := t.group(t.NodeGroupName)
-	if errors.Is(err, errNoGroup) && t.age() > t.BootTimeout {
+	if t.groupGone(errors.Is(err, errNoGroup)) {
 		return t.leave(fmt.Sprintf("group %s is gone, and instance %s is in none", t.NodeGroupName, t.oldInstance), plan.Finished)
 	}
 	if err != nil {
@@ -99,13 +99,13 @@ func (t *task) mend(ctx context.Context) error {
 	}
 }
 
-// locate believes that the instance never left its group only once a detachment would have shown.
+// locate waits until a detachment shows in every read, so that no later step takes it for an attachment.
 func (t *task) locate(group cloud.Group) error {
+	if !t.settled() {
+		return errors.New("making sure whether it has left its group")
+	}
 	if _, member := group.Members[t.oldInstance]; !member {
 		return t.enter(plan.Attaching)
-	}
-	if t.age() < t.Settle {
-		return errors.New("making sure that it is still in its group")
 	}
 	return t.enter(plan.Finished)
 }
@@ -119,7 +119,7 @@ func (t *task) attach(ctx context.Context, group cloud.Group) error {
 	switch {
 	case err != nil:
 		return err
-	case state == cloud.InstanceEnded, state == cloud.InstanceMissing && t.age() > t.BootTimeout:
+	case state == cloud.InstanceEnded, t.stuck(state == cloud.InstanceMissing):
 		return t.leave(fmt.Sprintf("the instance of node %s has ended, so its replacement stays", t.Name), plan.Restoring)
 	case group.Desired >= group.Max && t.MaxSize == nil:
 		t.MaxSize = &group.Max
@@ -135,7 +135,7 @@ func (t *task) attach(ctx context.Context, group cloud.Group) error {
 
 // empty readies the surplus instance for its end. One that is in use stays.
 func (t *task) empty(ctx context.Context, group cloud.Group) error {
-	if _, member := group.Members[t.oldInstance]; !member && t.age() < t.Settle {
+	if _, member := group.Members[t.oldInstance]; !member && !t.settled() {
 		return errors.New("waiting for its group to list it")
 	}
 	id := cloud.InstanceID(t.NewInstance)
@@ -157,7 +157,7 @@ func (t *task) empty(ctx context.Context, group cloud.Group) error {
 		if inUse {
 			return keep("is healthy and runs pods")
 		}
-		if err != nil && t.age() > t.BootTimeout {
+		if t.stuck(err != nil) {
 			return keep(fmt.Sprintf("cannot be drained (%v)", err))
 		}
 		if err != nil {
@@ -188,10 +188,10 @@ func (t *task) shrink(ctx context.Context, group cloud.Group) (err error) {
 	_, oldListed := group.Members[t.oldInstance]
 	_, newListed := group.Members[cloud.InstanceID(t.NewInstance)]
 	switch {
-	case !oldListed && t.age() < t.Settle:
+	case !oldListed && !t.settled():
 		return errors.New("waiting for its group to list it")
 	case t.DesiredCapacity == nil || group.Desired <= *t.DesiredCapacity:
-		if newListed && t.age() > t.Settle {
+		if newListed && t.settled() {
 			// Someone else has scaled the group in, so the replacement is no surplus.
 			return t.enter(plan.Restoring)
 		}
@@ -205,7 +205,7 @@ func (t *task) shrink(ctx context.Context, group cloud.Group) (err error) {
 	default:
 		return t.leave(fmt.Sprintf("group %s has changed its size, and is left as it is", group.Name), plan.Restoring)
 	}
-	if err != nil && t.age() > t.BootTimeout {
+	if t.stuck(err != nil) {
 		return t.leave(fmt.Sprintf("group %s stays one larger: %v", group.Name, err), plan.Restoring)
 	} else if err != nil {
 		return err
@@ -215,7 +215,7 @@ func (t *task) shrink(ctx context.Context, group cloud.Group) (err error) {
 		state, err := t.Cloud.State(ctx, cloud.InstanceID(t.NewInstance))
 		if state == cloud.InstanceEnded {
 			err = t.deleteNode(ctx, node)
-		} else if t.age() < t.Settle {
+		} else if !t.settled() {
 			return cmp.Or(err, errors.New("waiting for its replacement to end"))
 		}
 		if err != nil {
@@ -226,17 +226,18 @@ func (t *task) shrink(ctx context.Context, group cloud.Group) (err error) {
 }
 
 // restore never sets a maximum below the capacity, for which the group would end an instance of its own choice.
+// It waits even with nothing to restore, because the next node and the next request go by what the group shows.
 func (t *task) restore(ctx context.Context, group cloud.Group) error {
 	switch {
+	case !t.settled():
+		return errors.New("waiting for its group to show the changes")
 	case t.MaxSize == nil:
-	case group.Desired <= *t.MaxSize && (group.Max > *t.MaxSize || t.age() > t.Settle):
+	case group.Desired > *t.MaxSize:
+		return t.leave(fmt.Sprintf("the maximum size of group %s stays raised from %d", group.Name, *t.MaxSize), plan.Finished)
+	default:
 		if err := t.Cloud.SetMax(ctx, group.Name, *t.MaxSize); err != nil {
 			return err
 		}
-	case t.age() < t.Settle:
-		return errors.New("waiting for its group to shrink")
-	default:
-		return t.leave(fmt.Sprintf("the maximum size of group %s stays raised from %d", group.Name, *t.MaxSize), plan.Finished)
 	}
 	return t.enter(plan.Finished)
 }

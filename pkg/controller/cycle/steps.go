@@ -133,7 +133,7 @@ func (t *task) inService() error {
 	switch member, ok := group.Members[cloud.InstanceID(t.NewInstance)]; {
 	case err != nil:
 		return err
-	case !ok && t.age() > t.Settle:
+	case !ok && t.settled():
 		return fatal{fmt.Errorf("its replacement %s has left the group", t.NewInstance)}
 	case !member.InService:
 		return fmt.Errorf("its replacement %s is not in service", t.NewInstance)

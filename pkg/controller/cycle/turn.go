@@ -41,6 +41,8 @@ type turn struct {
 	// request is the copy whose status is being changed.
 	request *v1.CycleNodeRequest
 
+	// began is before any of the turn's reads of the cloud.
+	began time.Time
 	// groups and fleet are read at most once, and only if a step needs them.
 	groups func() (map[string]cloud.Group, error)
 	fleet  func() rotation.Fleet
@@ -55,7 +57,7 @@ type turn struct {
 }
 
 func (c *cycleController) newTurn(ctx context.Context, request *v1.CycleNodeRequest) *turn {
-	t := &turn{cycleController: c, stored: request, request: request.DeepCopy()}
+	t := &turn{cycleController: c, stored: request, request: request.DeepCopy(), began: time.Now()}
 	t.groups = sync.OnceValues(func() (map[string]cloud.Group, error) { return c.Cloud.Describe(ctx, rotation.RequestGroups(request)) })
 	t.fleet = sync.OnceValue(func() rotation.Fleet { return rotation.NewFleet(c.nodes.List(), c.Cloud.ParseProviderID) })
 	var err error
