@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
@@ -12,9 +13,12 @@ import (
 	"mooring.dev/mooring/pkg/simulator"
 )
 
-// The tests here are of what healing may conclude from a listing that is empty or behind, and from time gone by.
+// The tests here are of what healing may conclude from a listing that is empty or behind, and after time has gone by.
 
 const (
+	attachToGroup = "autoscaling:AttachInstances"
+	shrinkGroup   = "autoscaling:TerminateInstanceInAutoScalingGroup"
+
 	healingTimeout = 2 * time.Second
 	allowedLag     = 2 * time.Second
 )
@@ -42,14 +46,14 @@ func TestOneEmptyListingLeaksNoInstance(t *testing.T) {
 	for name, listing := range listings {
 		t.Run(name, func(t *testing.T) {
 			f, args := failing(t)
-			allow := f.Cloud.Inject(simulator.Fault{Action: "autoscaling:AttachInstances", Effect: simulator.Refuse})
+			allow := f.Cloud.Inject(simulator.Fault{Action: attachToGroup, Effect: simulator.Refuse})
 			f.Start(args...)
 			f.Until("the step is older than the timeout", func() bool { return stepAge(f, "Attaching") > healingTimeout })
 			trap := f.TrapBefore(simulator.Fault{Action: listing, Effect: simulator.Empty})
 			trap.Await()
 			allow()
 			trap.Open()
-			f.AwaitRequest("r", v1.PhaseFailed, "sip-3 is not Ready")
+			f.AwaitRequest("r", v1.PhaseFailed, "gave up after")
 			awaitTidy(f, 2, "sip-1", "sip-2")
 		})
 	}
@@ -60,10 +64,14 @@ func TestHealingEndsIfAListingStaysEmpty(t *testing.T) {
 	for name, want := range map[string]string{"group": "group sip is gone", "instance": "the instance of node sip-1 has ended"} {
 		t.Run(name, func(t *testing.T) {
 			f, args := failing(t)
-			f.Cloud.Inject(simulator.Fault{Action: "autoscaling:AttachInstances", Effect: simulator.Refuse})
+			f.Cloud.Inject(simulator.Fault{Action: attachToGroup, Effect: simulator.Refuse})
 			f.Start(args...)
-			f.AwaitRequest("r", v1.PhaseScalingUp, "sip-3 is not Ready")
-			f.Cloud.Inject(simulator.Fault{Action: listings[name], Effect: simulator.Empty})
+			f.Until("healing has begun", func() bool { return stepAge(f, "Attaching") > 0 })
+			// Every other call fails, which says nothing either way.
+			for range 1000 {
+				f.Cloud.Inject(simulator.Fault{Action: listings[name], Effect: simulator.Refuse, Times: 1})
+				f.Cloud.Inject(simulator.Fault{Action: listings[name], Effect: simulator.Empty, Times: 1})
+			}
 			f.AwaitRequest("r", v1.PhaseFailed, want)
 		})
 	}
@@ -71,7 +79,7 @@ func TestHealingEndsIfAListingStaysEmpty(t *testing.T) {
 
 func TestTimeWithoutALeaderCostsHealingNothing(t *testing.T) {
 	f, args := failing(t)
-	trap := f.TrapBefore(simulator.Fault{Action: "autoscaling:AttachInstances"})
+	trap := f.TrapBefore(simulator.Fault{Action: attachToGroup})
 	replica := f.StartAlone(args...)
 	trap.Await()
 	kill := sync.OnceFunc(replica.Kill)
@@ -83,7 +91,7 @@ func TestTimeWithoutALeaderCostsHealingNothing(t *testing.T) {
 	trap.Open()
 	f.Until("the step is older than the timeout", func() bool { return stepAge(f, "Emptying") > healingTimeout })
 	f.StartAlone(args...)
-	f.AwaitRequest("r", v1.PhaseFailed, "sip-3 is not Ready")
+	f.AwaitRequest("r", v1.PhaseFailed, "gave up after")
 	awaitTidy(f, 2, "sip-1", "sip-2")
 }
 
@@ -117,7 +125,7 @@ func TestAReadFromBeforeTheDetachmentLeaksNoInstance(t *testing.T) {
 // With its maximum lowered, the group would end its oldest member: the holder.
 func TestAReadFromBeforeTheAttachmentEndsNoHolder(t *testing.T) {
 	f, ip := draining(t, "--resync-period="+allowedLag.String())
-	trap := f.TrapBefore(simulator.Fault{Action: "autoscaling:AttachInstances"})
+	trap := f.TrapBefore(simulator.Fault{Action: attachToGroup})
 	f.DeleteRequest("r")
 	trap.Await()
 	lagAt(f, "Restoring")
@@ -129,12 +137,70 @@ func TestAReadFromBeforeTheAttachmentEndsNoHolder(t *testing.T) {
 
 func TestAReadFromBeforeTheShrinkLeavesNoMaximumRaised(t *testing.T) {
 	f := rotating(t, 2, sandbox.Fleet{Boot: neverReady})
-	trap := f.TrapBefore(simulator.Fault{Action: "autoscaling:TerminateInstanceInAutoScalingGroup"})
+	trap := f.TrapBefore(simulator.Fault{Action: shrinkGroup})
 	f.Start("--controllers=cycle", "--cycle-boot-timeout="+healingTimeout.String(), "--resync-period="+allowedLag.String())
 	f.Request("r", "sip", "cycleSettings: {method: Drain, concurrency: 2}")
 	trap.Await()
 	lagAt(f, "Attaching")
 	trap.Open()
-	f.AwaitRequest("r", v1.PhaseFailed, "is not Ready")
+	f.AwaitRequest("r", v1.PhaseFailed, "gave up after")
 	awaitTidy(f, 2, "sip-1", "sip-2")
+}
+
+// With its capacity lowered, the group would end an old node in place of the newcomer.
+func TestAReadFromBeforeALateLaunchEndsNoOldNode(t *testing.T) {
+	f, args := failing(t)
+	f.Cloud.EditGroup("sip", func(g *simulator.Group) { g.LaunchFails = true })
+	trap := f.TrapAfter(simulator.Fault{Action: attachToGroup})
+	f.Start(append(args, "--resync-period="+allowedLag.String())...)
+	trap.Await()
+	lagAt(f, "Shrinking")
+	f.Cloud.EditGroup("sip", func(g *simulator.Group) { g.LaunchFails = false })
+	trap.Open()
+	f.AwaitRequest("r", v1.PhaseFailed, "gave up after")
+	awaitTidy(f, 2, "sip-1", "sip-2")
+}
+
+// An autoscaler would take the room, and a read that lags would hide that.
+func TestTheMaximumIsLoweredRightAfterTheShrink(t *testing.T) {
+	f, args := failing(t)
+	trap := f.TrapAfter(simulator.Fault{Action: shrinkGroup})
+	f.Start(args...)
+	trap.Await()
+	read := f.TrapBefore(simulator.Fault{Action: describeGroups})
+	trap.Open()
+	if read.Await(); f.Cloud.Groups()[0].Max != 2 {
+		t.Errorf("at the next read the group is %+v", f.Cloud.Groups()[0])
+	}
+}
+
+func TestAMaximumThatSomeoneElseSetStays(t *testing.T) {
+	f, args := failing(t)
+	trap := f.TrapAfter(simulator.Fault{Action: shrinkGroup})
+	replica := f.StartAlone(args...)
+	trap.Await()
+	replica.Kill()
+	trap.Open()
+	f.Cloud.EditGroup("sip", func(g *simulator.Group) { g.Max = 10 })
+	f.StartAlone(args...)
+	if f.AwaitRequest("r", v1.PhaseFailed, "stays raised from 2"); f.Cloud.Groups()[0].Max != 10 {
+		t.Errorf("the group is left as %+v", f.Cloud.Groups()[0])
+	}
+}
+
+func TestAReplacementThatRegistersLateIsNotEndedInUse(t *testing.T) {
+	f, args := failing(t)
+	trap := f.TrapBefore(simulator.Fault{Action: shrinkGroup, Effect: simulator.LoseRequest})
+	replica := f.StartAlone(args...)
+	trap.Await()
+	replica.Kill()
+	trap.Open()
+	// Uncordoned, it is like a Node that registered while there was no leader.
+	f.Until("the replacement has a Node", func() bool { return len(f.Nodes()) == 3 })
+	f.Must(f.EditNode(t.Context(), "sip-3", func(node *corev1.Node) { node.Spec.Unschedulable = false }))
+	f.Ready("sip-3", true)
+	f.Pod("call", "sip-3")
+	f.StartAlone(args...)
+	f.AwaitRequest("r", v1.PhaseFailed, "is healthy and runs pods")
+	awaitTidy(f, 3, "sip-1", "sip-2", "sip-3")
 }

@@ -1,12 +1,15 @@
 package cycle
 
 import (
+	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 )
+
+var errUnsettled = errors.New("waiting for its group to show the changes")
 
 // settled reports whether the turn's reads of the cloud show all that was done before the step.
 // Until then, even a read that shows it may be followed by one that does not.
@@ -42,7 +45,9 @@ func (t *task) stuck(found bool) bool {
 	return t.persists(trouble{t.request.UID, t.Name, t.Step}, found)
 }
 
-// groupGone is persists for a group that is not listed. It holds for all its nodes at once.
-func (t *task) groupGone(unlisted bool) bool {
-	return t.persists(trouble{request: t.request.UID, subject: t.NodeGroupName}, unlisted)
+// groupGone is persists for a group that is not listed, and holds for all its nodes at once.
+// A read that failed in another way is no look.
+func (t *task) groupGone(read error) bool {
+	unlisted := errors.Is(read, errNoGroup)
+	return (read == nil || unlisted) && t.persists(trouble{request: t.request.UID, subject: t.NodeGroupName}, unlisted)
 }

@@ -79,7 +79,7 @@ func (t *task) mend(ctx context.Context) error {
 		return t.removeNode(ctx)
 	}
 	group, err := t.group(t.NodeGroupName)
-	if t.groupGone(errors.Is(err, errNoGroup)) {
+	if t.groupGone(err) {
 		return t.leave(fmt.Sprintf("group %s is gone, and instance %s is in none", t.NodeGroupName, t.oldInstance), plan.Finished)
 	}
 	if err != nil {
@@ -136,7 +136,7 @@ func (t *task) attach(ctx context.Context, group cloud.Group) error {
 // empty readies the surplus instance for its end. One that is in use stays.
 func (t *task) empty(ctx context.Context, group cloud.Group) error {
 	if _, member := group.Members[t.oldInstance]; !member && !t.settled() {
-		return errors.New("waiting for its group to list it")
+		return errUnsettled
 	}
 	id := cloud.InstanceID(t.NewInstance)
 	if _, member := group.Members[id]; !member && t.pair(group) {
@@ -185,16 +185,23 @@ func (t *task) vacate(ctx context.Context, node *corev1.Node) (inUse bool, err e
 
 // shrink goes by the recorded capacity, so that a repeat lowers it no further.
 func (t *task) shrink(ctx context.Context, group cloud.Group) (err error) {
+	if t.DesiredCapacity == nil {
+		return t.removeSurplus(ctx)
+	}
 	_, oldListed := group.Members[t.oldInstance]
 	_, newListed := group.Members[cloud.InstanceID(t.NewInstance)]
-	switch {
-	case !oldListed && !t.settled():
-		return errors.New("waiting for its group to list it")
-	case t.DesiredCapacity == nil || group.Desired <= *t.DesiredCapacity:
-		if newListed && t.settled() {
-			// Someone else has scaled the group in, so the replacement is no surplus.
-			return t.enter(plan.Restoring)
-		}
+	surplus := group.Desired > *t.DesiredCapacity
+	switch node := t.newNode(); {
+	case !t.settled() && (!oldListed || !newListed || !surplus):
+		return errUnsettled
+	case !surplus && newListed:
+		// Someone else has scaled the group in.
+		return t.enter(plan.Restoring)
+	case !surplus:
+		return t.removeSurplus(ctx)
+	case newListed && node != nil && !node.Spec.Unschedulable:
+		// It has registered since, and may be in use.
+		return t.enter(plan.Emptying)
 	case newListed:
 		err = t.Cloud.Shrink(ctx, cloud.InstanceID(t.NewInstance))
 	case len(group.Members) < int(group.Desired) && group.Desired == *t.DesiredCapacity+1:
@@ -210,7 +217,16 @@ func (t *task) shrink(ctx context.Context, group cloud.Group) (err error) {
 	} else if err != nil {
 		return err
 	}
-	// Its Node lingers for a while, and must not be uncordoned with the others.
+	t.DesiredCapacity = nil
+	// At once, before an autoscaler takes the room. If this fails, restore sees to it.
+	if t.raisedByOne(group) && t.Cloud.SetMax(ctx, group.Name, *t.MaxSize) == nil {
+		t.MaxSize = nil
+	}
+	return t.enter(plan.Shrinking)
+}
+
+// removeSurplus deletes the replacement's Node, which lingers for a while and must not be uncordoned with the others.
+func (t *task) removeSurplus(ctx context.Context) error {
 	if node := t.newNode(); node != nil {
 		state, err := t.Cloud.State(ctx, cloud.InstanceID(t.NewInstance))
 		if state == cloud.InstanceEnded {
@@ -225,14 +241,19 @@ func (t *task) shrink(ctx context.Context, group cloud.Group) (err error) {
 	return t.enter(plan.Restoring)
 }
 
-// restore never sets a maximum below the capacity, for which the group would end an instance of its own choice.
+// raisedByOne reports whether the group's maximum is still as attach left it.
+func (t *task) raisedByOne(group cloud.Group) bool {
+	return t.MaxSize != nil && group.Max == *t.MaxSize+1
+}
+
+// restore sets no maximum below the capacity that it sees, for which the group would end an instance of its own choice.
 // It waits even with nothing to restore, because the next node and the next request go by what the group shows.
 func (t *task) restore(ctx context.Context, group cloud.Group) error {
 	switch {
 	case !t.settled():
-		return errors.New("waiting for its group to show the changes")
-	case t.MaxSize == nil:
-	case group.Desired > *t.MaxSize:
+		return errUnsettled
+	case t.MaxSize == nil || group.Max <= *t.MaxSize:
+	case group.Desired > *t.MaxSize || !t.raisedByOne(group):
 		return t.leave(fmt.Sprintf("the maximum size of group %s stays raised from %d", group.Name, *t.MaxSize), plan.Finished)
 	default:
 		if err := t.Cloud.SetMax(ctx, group.Name, *t.MaxSize); err != nil {
