@@ -27,7 +27,7 @@ func crashAfterEachStep(t *testing.T, f *fixture, minSteps int, scene func(round
 	f.ThroughProxy().AfterWrite(step)
 	for _, action := range []string{
 		f.Actions().Attach, f.Actions().Detach, "ec2:TerminateInstances",
-		"autoscaling:DetachInstances", "autoscaling:AttachInstances", "autoscaling:UpdateAutoScalingGroup", "autoscaling:TerminateInstanceInAutoScalingGroup",
+		detachFromGroup, attachToGroup, "autoscaling:UpdateAutoScalingGroup", shrinkGroup,
 	} {
 		f.Cloud.Inject(simulator.Fault{Action: action, After: step})
 	}

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"sync"
 	"testing"
 	"time"
 
@@ -16,14 +15,17 @@ import (
 // The tests here are of what healing may conclude from a listing that is empty or behind, and after time has gone by.
 
 const (
-	attachToGroup = "autoscaling:AttachInstances"
-	shrinkGroup   = "autoscaling:TerminateInstanceInAutoScalingGroup"
-
 	healingTimeout = 2 * time.Second
 	allowedLag     = 2 * time.Second
 )
 
-var listings = map[string]string{"group": describeGroups, "instance": "ec2:DescribeInstances"}
+var (
+	healingArgs = []string{"--controllers=cycle", "--cycle-boot-timeout=" + healingTimeout.String()}
+	lagFlag     = "--resync-period=" + allowedLag.String()
+	laggingArgs = append([]string{lagFlag}, healingArgs...)
+
+	listings = map[string]string{"group": describeGroups, "instance": "ec2:DescribeInstances"}
+)
 
 // stepAge returns how long the first node of the request "r" has been at the step, or zero. A fault's hook may call it.
 func stepAge(f *fixture, step v1.Step) time.Duration {
@@ -34,20 +36,20 @@ func stepAge(f *fixture, step v1.Step) time.Duration {
 	return time.Since(request.Status.Replacements[0].Since.Time)
 }
 
-// failing returns a group of two whose request will have to be undone, and the flags for that. Mooring is not running yet.
-func failing(t *testing.T) (f *fixture, args []string) {
-	f = rotating(t, 2, sandbox.Fleet{Boot: neverReady})
+// failing returns a group of two whose request will have to be undone. Mooring is not running yet.
+func failing(t *testing.T) *fixture {
+	f := rotating(t, 2, sandbox.Fleet{Boot: neverReady})
 	f.Request("r", "sip")
-	return f, []string{"--controllers=cycle", "--cycle-boot-timeout=" + healingTimeout.String()}
+	return f
 }
 
 func TestOneEmptyListingLeaksNoInstance(t *testing.T) {
 	t.Parallel()
 	for name, listing := range listings {
 		t.Run(name, func(t *testing.T) {
-			f, args := failing(t)
+			f := failing(t)
 			allow := f.Cloud.Inject(simulator.Fault{Action: attachToGroup, Effect: simulator.Refuse})
-			f.Start(args...)
+			f.Start(healingArgs...)
 			f.Until("the step is older than the timeout", func() bool { return stepAge(f, "Attaching") > healingTimeout })
 			trap := f.TrapBefore(simulator.Fault{Action: listing, Effect: simulator.Empty})
 			trap.Await()
@@ -63,9 +65,9 @@ func TestHealingEndsIfAListingStaysEmpty(t *testing.T) {
 	t.Parallel()
 	for name, want := range map[string]string{"group": "group sip is gone", "instance": "the instance of node sip-1 has ended"} {
 		t.Run(name, func(t *testing.T) {
-			f, args := failing(t)
+			f := failing(t)
 			f.Cloud.Inject(simulator.Fault{Action: attachToGroup, Effect: simulator.Refuse})
-			f.Start(args...)
+			f.Start(healingArgs...)
 			f.Until("healing has begun", func() bool { return stepAge(f, "Attaching") > 0 })
 			// Every other call fails, which says nothing either way.
 			for range 1000 {
@@ -78,19 +80,18 @@ func TestHealingEndsIfAListingStaysEmpty(t *testing.T) {
 }
 
 func TestTimeWithoutALeaderCostsHealingNothing(t *testing.T) {
-	f, args := failing(t)
+	f := failing(t)
 	trap := f.TrapBefore(simulator.Fault{Action: attachToGroup})
-	replica := f.StartAlone(args...)
+	replica := f.StartAlone(healingArgs...)
 	trap.Await()
-	kill := sync.OnceFunc(replica.Kill)
 	f.Cloud.Inject(simulator.Fault{Action: describeGroups, Before: func() {
 		if stepAge(f, "Emptying") > 0 {
-			kill()
+			replica.Kill()
 		}
 	}})
 	trap.Open()
 	f.Until("the step is older than the timeout", func() bool { return stepAge(f, "Emptying") > healingTimeout })
-	f.StartAlone(args...)
+	f.StartAlone(healingArgs...)
 	f.AwaitRequest("r", v1.PhaseFailed, "gave up after")
 	awaitTidy(f, 2, "sip-1", "sip-2")
 }
@@ -111,8 +112,8 @@ func lagAt(f *fixture, step v1.Step) {
 
 func TestAReadFromBeforeTheDetachmentLeaksNoInstance(t *testing.T) {
 	f := rotating(t, 1, sandbox.Fleet{})
-	trap := f.TrapBefore(simulator.Fault{Action: "autoscaling:DetachInstances"})
-	f.Start("--controllers=cycle", "--cycle-boot-timeout="+healingTimeout.String(), "--resync-period="+allowedLag.String())
+	trap := f.TrapBefore(simulator.Fault{Action: detachFromGroup})
+	f.Start(laggingArgs...)
 	f.Request("r", "sip")
 	trap.Await()
 	f.DeleteRequest("r")
@@ -124,7 +125,7 @@ func TestAReadFromBeforeTheDetachmentLeaksNoInstance(t *testing.T) {
 
 // With its maximum lowered, the group would end its oldest member: the holder.
 func TestAReadFromBeforeTheAttachmentEndsNoHolder(t *testing.T) {
-	f, ip := draining(t, "--resync-period="+allowedLag.String())
+	f, ip := draining(t, lagFlag)
 	trap := f.TrapBefore(simulator.Fault{Action: attachToGroup})
 	f.DeleteRequest("r")
 	trap.Await()
@@ -138,7 +139,7 @@ func TestAReadFromBeforeTheAttachmentEndsNoHolder(t *testing.T) {
 func TestAReadFromBeforeTheShrinkLeavesNoMaximumRaised(t *testing.T) {
 	f := rotating(t, 2, sandbox.Fleet{Boot: neverReady})
 	trap := f.TrapBefore(simulator.Fault{Action: shrinkGroup})
-	f.Start("--controllers=cycle", "--cycle-boot-timeout="+healingTimeout.String(), "--resync-period="+allowedLag.String())
+	f.Start(laggingArgs...)
 	f.Request("r", "sip", "cycleSettings: {method: Drain, concurrency: 2}")
 	trap.Await()
 	lagAt(f, "Attaching")
@@ -149,10 +150,10 @@ func TestAReadFromBeforeTheShrinkLeavesNoMaximumRaised(t *testing.T) {
 
 // With its capacity lowered, the group would end an old node in place of the newcomer.
 func TestAReadFromBeforeALateLaunchEndsNoOldNode(t *testing.T) {
-	f, args := failing(t)
+	f := failing(t)
 	f.Cloud.EditGroup("sip", func(g *simulator.Group) { g.LaunchFails = true })
 	trap := f.TrapAfter(simulator.Fault{Action: attachToGroup})
-	f.Start(append(args, "--resync-period="+allowedLag.String())...)
+	f.Start(laggingArgs...)
 	trap.Await()
 	lagAt(f, "Shrinking")
 	f.Cloud.EditGroup("sip", func(g *simulator.Group) { g.LaunchFails = false })
@@ -163,9 +164,9 @@ func TestAReadFromBeforeALateLaunchEndsNoOldNode(t *testing.T) {
 
 // An autoscaler would take the room, and a read that lags would hide that.
 func TestTheMaximumIsLoweredRightAfterTheShrink(t *testing.T) {
-	f, args := failing(t)
+	f := failing(t)
 	trap := f.TrapAfter(simulator.Fault{Action: shrinkGroup})
-	f.Start(args...)
+	f.Start(healingArgs...)
 	trap.Await()
 	read := f.TrapBefore(simulator.Fault{Action: describeGroups})
 	trap.Open()
@@ -175,32 +176,32 @@ func TestTheMaximumIsLoweredRightAfterTheShrink(t *testing.T) {
 }
 
 func TestAMaximumThatSomeoneElseSetStays(t *testing.T) {
-	f, args := failing(t)
+	f := failing(t)
 	trap := f.TrapAfter(simulator.Fault{Action: shrinkGroup})
-	replica := f.StartAlone(args...)
+	replica := f.StartAlone(healingArgs...)
 	trap.Await()
 	replica.Kill()
 	trap.Open()
 	f.Cloud.EditGroup("sip", func(g *simulator.Group) { g.Max = 10 })
-	f.StartAlone(args...)
+	f.StartAlone(healingArgs...)
 	if f.AwaitRequest("r", v1.PhaseFailed, "stays raised from 2"); f.Cloud.Groups()[0].Max != 10 {
 		t.Errorf("the group is left as %+v", f.Cloud.Groups()[0])
 	}
 }
 
 func TestAReplacementThatRegistersLateIsNotEndedInUse(t *testing.T) {
-	f, args := failing(t)
+	f := failing(t)
 	trap := f.TrapBefore(simulator.Fault{Action: shrinkGroup, Effect: simulator.LoseRequest})
-	replica := f.StartAlone(args...)
+	replica := f.StartAlone(healingArgs...)
 	trap.Await()
 	replica.Kill()
 	trap.Open()
 	// Uncordoned, it is like a Node that registered while there was no leader.
 	f.Until("the replacement has a Node", func() bool { return len(f.Nodes()) == 3 })
-	f.Must(f.EditNode(t.Context(), "sip-3", func(node *corev1.Node) { node.Spec.Unschedulable = false }))
+	f.Edit("sip-3", func(node *corev1.Node) { node.Spec.Unschedulable = false })
 	f.Ready("sip-3", true)
 	f.Pod("call", "sip-3")
-	f.StartAlone(args...)
+	f.StartAlone(healingArgs...)
 	f.AwaitRequest("r", v1.PhaseFailed, "is healthy and runs pods")
 	awaitTidy(f, 3, "sip-1", "sip-2", "sip-3")
 }

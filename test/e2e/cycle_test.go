@@ -21,7 +21,11 @@ import (
 
 const (
 	scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-	describeGroups    = "autoscaling:DescribeAutoScalingGroups"
+
+	describeGroups  = "autoscaling:DescribeAutoScalingGroups"
+	detachFromGroup = "autoscaling:DetachInstances"
+	attachToGroup   = "autoscaling:AttachInstances"
+	shrinkGroup     = "autoscaling:TerminateInstanceInAutoScalingGroup"
 )
 
 // rotating returns a cluster with the group "sip", and a pool with one address for each node. Mooring is not running yet.
@@ -86,7 +90,7 @@ func TestSeveralGroupsAtOnceAndOneRequestAtATime(t *testing.T) {
 	f.AwaitHolderCount(4)
 	f.Pod("call", "web-1")
 	f.Budget("call", 0)
-	trap := f.TrapBefore(simulator.Fault{Action: "autoscaling:DetachInstances"})
+	trap := f.TrapBefore(simulator.Fault{Action: detachFromGroup})
 	f.Request("first", "sip", "nodeGroupsList: [' web ', sip]", "cycleSettings: {method: Drain}")
 	trap.Await()
 	if got := f.Requests()[0].Status.Replacements; len(got) != 4 {
@@ -178,7 +182,7 @@ func TestARequestEndsIfItsGroupGoes(t *testing.T) {
 
 func TestHealingAGroupThatOthersResize(t *testing.T) {
 	t.Parallel()
-	for action, desired := range map[string]int{"autoscaling:AttachInstances": 3, "autoscaling:TerminateInstanceInAutoScalingGroup": 2} {
+	for action, desired := range map[string]int{attachToGroup: 3, shrinkGroup: 2} {
 		t.Run(action, func(t *testing.T) {
 			f := rotating(t, 2, sandbox.Fleet{Boot: neverReady})
 			f.Start("--cycle-boot-timeout=2s")
@@ -233,7 +237,7 @@ func TestABadReplacementCostsNoOldNode(t *testing.T) {
 			}
 			f.AwaitRequest("r", v1.PhaseFailed, c.want)
 			awaitTidy(f, 2, "sip-1", "sip-2")
-			if f.AwaitHolders(before); f.CallsOf("autoscaling:DetachInstances") != 1 || len(f.Cloud.History()) != 2 || strings.Contains(fmt.Sprint(f.Requests()), "secret") {
+			if f.AwaitHolders(before); f.CallsOf(detachFromGroup) != 1 || len(f.Cloud.History()) != 2 || strings.Contains(fmt.Sprint(f.Requests()), "secret") {
 				t.Errorf("a second node or an address was touched, or a reply was copied: %+v", f.Requests()[0].Status)
 			}
 		})

@@ -184,6 +184,7 @@ func (t *task) vacate(ctx context.Context, node *corev1.Node) (inUse bool, err e
 }
 
 // shrink goes by the recorded capacity, so that a repeat lowers it no further.
+// Once that is reached it clears the record, and begins the step again to wait for the replacement's end.
 func (t *task) shrink(ctx context.Context, group cloud.Group) (err error) {
 	if t.DesiredCapacity == nil {
 		return t.removeSurplus(ctx)
