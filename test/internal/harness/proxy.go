@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"bytes"
 	"context"
 	"encoding/pem"
 	"io"
@@ -58,6 +59,14 @@ func (f *Fixture) ThroughProxy() *Proxy {
 }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// The API server may refuse a request before its body has come. The sender would then
+	// keep the body back, and ReverseProxy would wait for it and never end the reply.
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+
 	p.mu.Lock()
 	intercept := p.intercept
 	if r.Method == http.MethodGet {
