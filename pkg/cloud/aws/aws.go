@@ -7,16 +7,22 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
 	route53types "github.com/aws/aws-sdk-go-v2/service/route53/types"
 	"github.com/aws/smithy-go"
 
 	"mooring.dev/mooring/pkg/cloud"
 )
+
+// requestTimeout is for the SDK's own requests for credentials. It makes one for all callers
+// and drops their deadlines from it, so a lost answer would hold up every later call.
+const requestTimeout = 30 * time.Second
 
 // session is what the clients of all services share.
 type session struct {
@@ -25,14 +31,22 @@ type session struct {
 }
 
 func newSession(ctx context.Context, region string, caller *cloud.Caller) (session, error) {
-	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(region),
-		config.WithRetryer(func() aws.Retryer { return aws.NopRetryer{} }))
+	cfg, err := loadConfig(ctx, region, requestTimeout)
 	if err != nil {
 		return session{}, fmt.Errorf("loading the AWS configuration: %w", err)
 	}
+	return session{config: cfg, caller: caller}, nil
+}
+
+func loadConfig(ctx context.Context, region string, timeout time.Duration) (aws.Config, error) {
+	client := awshttp.NewBuildableClient().WithTimeout(timeout)
+	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(region),
+		config.WithRetryer(func() aws.Retryer { return aws.NopRetryer{} }),
+		config.WithHTTPClient(client),
+		config.WithEndpointCredentialOptions(func(o *endpointcreds.Options) { o.HTTPClient = client }))
 	// AWS_MAX_ATTEMPTS would otherwise bring the SDK's retries back.
 	cfg.RetryMaxAttempts = 0
-	return session{config: cfg, caller: caller}, nil
+	return cfg, err
 }
 
 func newRegionalSession(ctx context.Context, region string, caller *cloud.Caller) (session, error) {
