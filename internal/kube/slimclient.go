@@ -21,12 +21,8 @@ import (
 // ErrNotSent marks a patch that never left this process, or was only ever told to come back later.
 var ErrNotSent = errors.New("not sent")
 
-const (
-	// patchTimeout is for an answer that is lost on the way: the API server itself gives up after 34 s.
-	patchTimeout = time.Minute
-	// answerGrace is how long a stopping leader waits for an answer.
-	answerGrace = 10 * time.Second
-)
+// answerGrace is how long a stopping leader waits for an answer.
+const answerGrace = 10 * time.Second
 
 // NewSlimNodeClient returns a client that does not decode the bulk of a Node,
 // which the cache would drop anyway. What it reads must never be written back whole.
@@ -77,14 +73,14 @@ func (n slimNodes) Patch(ctx context.Context, name string, kind types.PatchType,
 
 	var reply metav1.PartialObjectMetadata
 	err := n.writer.Patch(kind).Resource("nodes").Name(name).SubResource(subresources...).
-		Throttle(turn{n.writer.GetRateLimiter(), ctx}).Timeout(patchTimeout).
+		Throttle(turn{n.writer.GetRateLimiter(), ctx}).
 		SetHeader("Accept", runtime.ContentTypeProtobuf+";as=PartialObjectMetadata;g=meta.k8s.io;v=v1,"+runtime.ContentTypeJSON).
 		VersionedParams(&options, scheme.ParameterCodec).Body(patch).Do(sending).Into(&reply)
 	return &corev1.Node{ObjectMeta: reply.ObjectMeta}, err
 }
 
 // turn is a patch's wait for the rate limit, which ends with its caller's context and not its own.
-// client-go waits before it starts the timeout, and again before it repeats a patch that got a 429.
+// client-go waits before it sends a patch, and again before it repeats one that got a 429.
 // The Gate keeps it from repeating one that may have landed.
 type turn struct {
 	flowcontrol.RateLimiter

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// Gate sits under every client of the API server. It stops writes that the
-// fence refuses, and notes when the server last failed to answer.
+// Gate sits under every client of the API server. It stops writes that the fence
+// refuses, gives up on lost answers, and notes when the server last failed to answer.
 type Gate struct {
 	lastOutage atomic.Pointer[time.Time]
 	failing    atomic.Bool
@@ -40,7 +40,7 @@ func (t *gated) RoundTrip(request *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
-	response, err := t.next.RoundTrip(request)
+	response, err := sendWithDeadline(t.next, request)
 	if errors.Is(request.Context().Err(), context.Canceled) {
 		return response, err
 	}
