@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// answerTimeout is how long the API server works on a request, by default. An answer that takes longer
-// is lost on the way. client-go would wait for it as long as the connection lives, and so would its worker.
+// answerTimeout is how long the API server works on a request, by default. A later answer is taken
+// for lost. client-go would wait for it as long as the connection lives, and so would its worker.
 const answerTimeout = time.Minute
 
 // sendWithDeadline gives up on an answer, its body included, that the API server would have ended by now.
@@ -32,6 +32,15 @@ func sendWithDeadline(next http.RoundTripper, request *http.Request) (*http.Resp
 	}
 	response.Body = cancellingBody{response.Body, cancel}
 	return response, nil
+}
+
+// limitPause shortens the pause that an answer asks for. client-go sleeps through it outside any
+// deadline, and a gateway's maintenance page may ask for hours.
+func limitPause(answer http.Header) {
+	const longest = int(answerTimeout / time.Second)
+	if seconds, err := strconv.Atoi(answer.Get("Retry-After")); err == nil && seconds > longest {
+		answer.Set("Retry-After", strconv.Itoa(longest))
+	}
 }
 
 type cancellingBody struct {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -31,7 +32,22 @@ func (s silence) RoundTrip(request *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}}, Body: body}, nil
 }
 
-func silentNodes(t *testing.T, gate *Gate, server silence) corev1client.NodeInterface {
+// busy is a server that asks for a pause of so many seconds, and then answers.
+type busy struct {
+	seconds string
+	asked   bool
+}
+
+func (b *busy) RoundTrip(*http.Request) (*http.Response, error) {
+	response := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}}, Body: io.NopCloser(strings.NewReader("{}"))}
+	if !b.asked {
+		b.asked, response.StatusCode = true, http.StatusTooManyRequests
+		response.Header.Set("Retry-After", b.seconds)
+	}
+	return response, nil
+}
+
+func gatedNodes(t *testing.T, gate *Gate, server http.RoundTripper) corev1client.NodeInterface {
 	t.Helper()
 	client, err := NewSlimNodeClient(&rest.Config{Host: "http://127.0.0.1", Transport: server, WrapTransport: gate.Wrap(nil)})
 	if err != nil {
@@ -58,7 +74,7 @@ func TestALostAnswerIsGivenUpAfterAMinute(t *testing.T) {
 		for _, server := range []silence{{sendsHeaders: false}, {sendsHeaders: true}} {
 			synctest.Test(t, func(t *testing.T) {
 				gate, start := &Gate{}, time.Now()
-				_, err := send(t.Context(), silentNodes(t, gate, server))
+				_, err := send(t.Context(), gatedNodes(t, gate, server))
 				if !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, ErrNotSent) || time.Since(start) != time.Minute {
 					t.Errorf("%s, %+v: got %v after %v", name, server, err, time.Since(start))
 				}
@@ -74,7 +90,7 @@ func TestAWatchIsGivenUpAMinuteAfterItShouldHaveEnded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
-		nodes, start := silentNodes(t, &Gate{}, silence{sendsHeaders: true}), time.Now()
+		nodes, start := gatedNodes(t, &Gate{}, silence{sendsHeaders: true}), time.Now()
 		for _, c := range []struct {
 			seconds *int64
 			endsAt  time.Duration
@@ -89,4 +105,16 @@ func TestAWatchIsGivenUpAMinuteAfterItShouldHaveEnded(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAPauseThatTheServerAsksForLastsAMinuteAtMost(t *testing.T) {
+	for seconds, want := range map[string]time.Duration{"32": 32 * time.Second, "3600": time.Minute} {
+		synctest.Test(t, func(t *testing.T) {
+			start := time.Now()
+			_, err := gatedNodes(t, &Gate{}, &busy{seconds: seconds}).Patch(t.Context(), "a", types.MergePatchType, []byte("{}"), metav1.PatchOptions{})
+			if err != nil || time.Since(start) != want {
+				t.Errorf("Retry-After %s: got %v after %v, want success after %v", seconds, err, time.Since(start), want)
+			}
+		})
+	}
 }

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// Gate sits under every client of the API server. It stops writes that the fence
-// refuses, gives up on lost answers, and notes when the server last failed to answer.
+// Gate sits under each of the manager's clients of the API server. It stops writes that the
+// fence refuses, gives up on lost answers, and notes when the server last failed to answer.
 type Gate struct {
 	lastOutage atomic.Pointer[time.Time]
 	failing    atomic.Bool
@@ -47,11 +47,15 @@ func (t *gated) RoundTrip(request *http.Request) (*http.Response, error) {
 	if failing := err != nil || response.StatusCode > http.StatusInternalServerError; t.gate.failing.Swap(failing) || failing {
 		t.gate.lastOutage.Store(new(time.Now()))
 	}
-	if err == nil && request.Method != http.MethodGet && response.StatusCode >= http.StatusInternalServerError {
+	if err != nil {
+		return nil, err
+	}
+	limitPause(response.Header)
+	if request.Method != http.MethodGet && response.StatusCode >= http.StatusInternalServerError {
 		// client-go would send the write again, and the refusal of that repeat would hide that the first had landed.
 		response.Header.Del("Retry-After")
 	}
-	return response, err
+	return response, nil
 }
 
 // WrappedRoundTripper lets client-go reach the connections underneath.

@@ -20,8 +20,8 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-// requestTimeout is for the SDK's own requests for credentials. It makes one for all callers
-// and drops their deadlines from it, so a lost answer would hold up every later call.
+// requestTimeout bounds every request of the SDK, so no Action can have longer. Those for credentials need it:
+// the SDK makes one for all callers and drops their deadlines from it, so a lost answer would hold up every later call.
 const requestTimeout = 30 * time.Second
 
 // session is what the clients of all services share.
