@@ -34,17 +34,3 @@ func (s *Statusless) Excuse(ctx context.Context, object metav1.Object, err error
 	s.since[object.GetUID()] = time.Now()
 	return nil
 }
-
-// Gone reports whether the API server itself has said that there is no such object.
-// A 404 from a gateway on the way to it proves nothing, and no deletion will follow it.
-func Gone(err error) bool {
-	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
-}
-
-// IgnoreNotFound returns nil for an object that is gone.
-func IgnoreNotFound(err error) error {
-	if Gone(err) {
-		return nil
-	}
-	return err
-}

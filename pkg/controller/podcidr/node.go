@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"net/http"
 	"net/netip"
 	"slices"
 	"time"
@@ -117,20 +116,11 @@ func (c *podCIDRController) settle(node *corev1.Node, err error) {
 	switch now := c.nodes.Get(node.Name); {
 	case err == nil, now != nil && now.UID == node.UID && len(now.Spec.PodCIDRs) > 0:
 		delete(c.unanswered, node.UID)
-	case !refused(err) && !errors.Is(err, kube.ErrNotSent):
+	case !kube.Refused(err) && !errors.Is(err, kube.ErrNotSent):
 		c.unanswered[node.UID] = node.ResourceVersion
 	case !inDoubt:
 		c.cancel(node)
 	}
-}
-
-// refused reports whether the API server has said that it did not apply a write.
-func refused(err error) bool {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
-	return ok && slices.Contains([]int32{
-		http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound,
-		http.StatusConflict, http.StatusUnprocessableEntity, http.StatusTooManyRequests,
-	}, status.Status().Code)
 }
 
 // rejected reports whether admission or RBAC forbids the write, so that a quick retry is pointless.
