@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	watchtools "k8s.io/client-go/tools/watch"
 
+	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -70,9 +71,15 @@ func (p *plugin) cycleCommand() *cobra.Command {
 			if r.DryRun = dryRun; dryRun {
 				options.DryRun = []string{metav1.DryRunAll}
 			}
-			if request, err = p.mooring.AtlassianV1().CycleNodeRequests(request.Namespace).Create(ctx, request, options); err == nil && !dryRun {
-				r.Request = request.Namespace + "/" + request.Name
-				r.Cycled, err = p.followRequest(ctx, request)
+			made, err := p.mooring.AtlassianV1().CycleNodeRequests(request.Namespace).Create(ctx, request, options)
+			switch {
+			case dryRun:
+			case err == nil:
+				r.Request = made.Namespace + "/" + made.Name
+				r.Cycled, err = p.followRequest(ctx, made)
+			case !kube.Refused(err):
+				// Its name is generated, so running the command again would make a second one.
+				err = fmt.Errorf("%w; the request may have been made: see kubectl -n %s get cnr", err, request.Namespace)
 			}
 			if err != nil {
 				return err

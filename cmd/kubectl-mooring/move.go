@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	watchtools "k8s.io/client-go/tools/watch"
@@ -19,6 +18,9 @@ import (
 	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
+
+// errUnconfirmed marks a write that failed and yet may have landed.
+var errUnconfirmed = errors.New("the write was not confirmed")
 
 type moveResult struct {
 	Address string `json:"address"`
@@ -58,17 +60,19 @@ func (p *plugin) move(ctx context.Context, r *moveResult) error {
 		metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.MoveToAnnotation, r.To)
 		return nil
 	})
-	if apierrors.IsNotFound(err) {
+	switch {
+	case kube.Gone(err):
 		return fmt.Errorf("%s is in no pool: see kubectl mooring status", r.Address)
-	}
-	if err != nil {
+	case errors.Is(err, errUnconfirmed):
+		return p.withdraw(ctx, r, err)
+	case err != nil:
 		return err
 	}
 	r.From = asked.Status.NodeName
 
 	last, err := p.follow(ctx, asked)
 	if err != nil {
-		return p.withdraw(context.WithoutCancel(ctx), r, err)
+		return p.withdraw(ctx, r, err)
 	}
 	if last.Status.NodeName == r.To {
 		return nil
@@ -108,18 +112,23 @@ func (p *plugin) follow(ctx context.Context, asked *v1alpha1.PublicAddress) (*v1
 
 // withdraw takes back a request that has no answer, which would otherwise move the address when nobody expects it.
 func (p *plugin) withdraw(ctx context.Context, r *moveResult, cause error) error {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
+	var moot error
 	_, err := p.editRecord(ctx, r.Address, func(record *v1alpha1.PublicAddress) error {
-		name, _ := addressplan.RequestedNode(record)
-		if target := record.Status.Target; name != r.To || (target != nil && target.NodeName == r.To) {
-			return errors.New("the move has begun, and goes on")
+		if target := record.Status.Target; target != nil && target.NodeName == r.To {
+			moot = errors.New("the move has begun, and goes on")
+		} else if name, _ := addressplan.RequestedNode(record); name != r.To {
+			moot = fmt.Errorf("no request stands, and %s is %s", r.Address, whereabouts(record))
 		}
 		delete(record.Annotations, v1alpha1.MoveToAnnotation)
-		return nil
+		return moot
 	})
-	if err == nil {
+	switch {
+	case err == nil:
 		err = errors.New("there was no answer, so the request is withdrawn; is Mooring running?")
+	case moot == nil:
+		err = fmt.Errorf("%w; the request may still be carried out until: kubectl annotate publicaddress %s %s-", err, r.Address, v1alpha1.MoveToAnnotation)
 	}
 	return fmt.Errorf("stopped waiting (%w): %w", cause, err)
 }
@@ -133,7 +142,9 @@ func (p *plugin) editRecord(ctx context.Context, name string, edit func(*v1alpha
 		if err := edit(record); err != nil {
 			return err
 		}
-		record, err = client.Update(ctx, record, metav1.UpdateOptions{})
+		if record, err = client.Update(ctx, record, metav1.UpdateOptions{}); err != nil && !kube.Refused(err) {
+			return fmt.Errorf("%w: %w", errUnconfirmed, err)
+		}
 		return err
 	})
 	return record, err

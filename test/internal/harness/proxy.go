@@ -22,6 +22,9 @@ import (
 
 // Proxy stands between the replicas and the API server.
 type Proxy struct {
+	// Kubeconfig takes an administrator through the proxy.
+	Kubeconfig string
+
 	forward http.Handler
 
 	mu        sync.Mutex
@@ -45,16 +48,20 @@ func (f *Fixture) ThroughProxy() *Proxy {
 	server.StartTLS()
 	f.TB.Cleanup(func() { _ = server.Config.Close() })
 
-	path, err := f.ServiceAccountKubeconfig(f.TB.Context(), "mooring")
-	f.Must(err)
-	config, err := clientcmd.LoadFromFile(path)
-	f.Must(err)
-	for _, cluster := range config.Clusters {
-		cluster.Server, cluster.CertificateAuthorityData = server.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	divert := func(path string) string {
+		config, err := clientcmd.LoadFromFile(path)
+		f.Must(err)
+		for _, cluster := range config.Clusters {
+			cluster.Server, cluster.CertificateAuthorityData = server.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+		}
+		path = filepath.Join(f.TB.TempDir(), "kubeconfig")
+		f.Must(clientcmd.WriteToFile(*config, path))
+		return path
 	}
-	path = filepath.Join(f.TB.TempDir(), "kubeconfig")
-	f.Must(clientcmd.WriteToFile(*config, path))
-	f.Env = append(f.Env, "KUBECONFIG="+path)
+	replicas, err := f.ServiceAccountKubeconfig(f.TB.Context(), "mooring")
+	f.Must(err)
+	f.Env = append(f.Env, "KUBECONFIG="+divert(replicas))
+	proxy.Kubeconfig = divert(f.Kubeconfig)
 	return proxy
 }
 
