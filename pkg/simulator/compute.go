@@ -80,14 +80,11 @@ func (c *Cloud) Launch(instance Instance) Instance {
 
 func (c *Cloud) launch(instance Instance) Instance {
 	serial := c.nextSerial()
-	if c.kind == AWS {
-		instance.ID = fmt.Sprintf("i-%017x", serial)
-	} else if c.instances[instance.ID] != nil {
+	if instance.ID = c.dialect.instanceID(instance.ID, serial); c.instances[instance.ID] != nil {
 		c.setState(instance.ID, Terminated)
 	}
-	instance.ID = cmp.Or(instance.ID, fmt.Sprintf("vm-%d", serial))
 	instance.Number = 1<<62 + serial
-	instance.Zone = cmp.Or(instance.Zone, c.kind.Zone())
+	instance.Zone = cmp.Or(instance.Zone, c.dialect.zone)
 	instance.State = cmp.Or(instance.State, Running)
 	instance.Interfaces = max(instance.Interfaces, 1)
 	if !instance.Private {
@@ -101,12 +98,7 @@ func (c *Cloud) launch(instance Instance) Instance {
 }
 
 // ProviderID is the spec.providerID of the instance's Node.
-func (c *Cloud) ProviderID(instance Instance) string {
-	if c.kind == AWS {
-		return fmt.Sprintf("aws:///%s/%s", instance.Zone, instance.ID)
-	}
-	return fmt.Sprintf("gce://%s/%s/%s", Project, instance.Zone, instance.ID)
-}
+func (c *Cloud) ProviderID(instance Instance) string { return c.dialect.providerID(instance) }
 
 // Instance returns an instance as it is now; the zero value if there never was one.
 func (c *Cloud) Instance(id string) Instance {
@@ -165,10 +157,7 @@ func (c *Cloud) Reserve(address Address) Address {
 		}
 	}
 	serial := c.nextSerial()
-	if c.kind == AWS {
-		address.ID = fmt.Sprintf("eipalloc-%017x", serial)
-	}
-	address.ID = cmp.Or(address.ID, fmt.Sprintf("address-%d", serial))
+	address.ID = c.dialect.addressID(address.ID, serial)
 	address.Tier = cmp.Or(address.Tier, "PREMIUM")
 	address.Tags = maps.Clone(address.Tags)
 	if address.Service != "" {
@@ -270,7 +259,7 @@ func (c *Cloud) unbind(ip netip.Addr, actor string) {
 	}
 	if instance := c.instances[address.Instance].now(); address.Interface == 0 {
 		instance.PublicIP, instance.Static, instance.AccessConfig = netip.Addr{}, false, ""
-		if c.kind == AWS && !instance.Private && instance.Interfaces == 1 && instance.State == Running {
+		if c.dialect.replacesEphemeral(instance) {
 			instance.PublicIP = c.ephemeralIP()
 		}
 		c.instances[instance.ID].set(instance)

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,14 +23,35 @@ const (
 	GCP Kind = "gcp"
 )
 
-// Project is the GCP project that the simulator serves.
-const Project = "sandbox"
+// dialect is what sets one cloud apart. Each is in the files that begin with its name.
+type dialect struct {
+	region, zone string
+	// route adds the cloud's APIs to c.mux.
+	route func(c *Cloud)
+	// instanceID, addressID and zoneID name a new thing. The first two get the name that was asked for, if any.
+	instanceID, addressID func(asked string, serial uint64) string
+	zoneID                func(serial uint64) string
+	providerID            func(Instance) string
+	// replacesEphemeral reports whether an instance that loses its static address gets an ephemeral IP by itself.
+	replacesEphemeral func(Instance) bool
+	// clientEnv returns the variables that have the cloud's SDK act as actor at url. It may put files into dir.
+	clientEnv func(url, dir, actor string) ([]string, error)
+}
+
+var dialects = map[Kind]dialect{AWS: awsDialect(), GCP: gcpDialect()}
 
 // Region is the region that the simulator serves.
-func (k Kind) Region() string { return map[Kind]string{AWS: "eu-west-1", GCP: "europe-west1"}[k] }
+func (k Kind) Region() string { return dialects[k].region }
 
 // Zone is the default zone of new instances.
-func (k Kind) Zone() string { return map[Kind]string{AWS: "eu-west-1a", GCP: "europe-west1-b"}[k] }
+func (k Kind) Zone() string { return dialects[k].zone }
+
+// ClientEnv returns the variables that point Mooring and the SDKs at a simulator, and away from
+// every real cloud. The simulator knows the client as actor. A key file may go into dir.
+func (k Kind) ClientEnv(url, dir, actor string) ([]string, error) {
+	own, err := dialects[k].clientEnv(url, dir, actor)
+	return slices.Concat([]string{"MOORING_CLOUD=" + string(k)}, awsIsolation(url), gcpIsolation(url), own), err
+}
 
 // Behaviour is how the cloud behaves when no fault applies.
 type Behaviour struct {
@@ -62,8 +84,9 @@ type Behaviour struct {
 
 // Cloud is one account in one region, and an http.Handler for its APIs.
 type Cloud struct {
-	kind Kind
-	mux  *http.ServeMux
+	kind    Kind
+	dialect dialect
+	mux     *http.ServeMux
 
 	mu        sync.Mutex
 	behaviour Behaviour
@@ -88,7 +111,7 @@ type Cloud struct {
 // New returns an empty cloud. The seed decides its lags and chance faults.
 func New(kind Kind, behaviour Behaviour, seed uint64) *Cloud {
 	c := &Cloud{
-		kind: kind, mux: http.NewServeMux(), behaviour: behaviour,
+		kind: kind, dialect: dialects[kind], mux: http.NewServeMux(), behaviour: behaviour,
 		random:    rand.New(rand.NewPCG(seed, 0)),
 		buckets:   map[string]*rate.Limiter{},
 		instances: map[string]*timeline[Instance]{},
@@ -97,13 +120,7 @@ func New(kind Kind, behaviour Behaviour, seed uint64) *Cloud {
 		templates: map[string]Template{},
 		zones:     map[string]*zone{},
 	}
-	if kind == AWS {
-		c.mux.HandleFunc("POST /{$}", c.serveEC2)
-		c.routeRoute53()
-	} else {
-		c.routeGCE()
-		c.routeCloudDNS()
-	}
+	c.dialect.route(c)
 	return c
 }
 

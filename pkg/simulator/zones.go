@@ -54,10 +54,7 @@ var (
 func (c *Cloud) AddZone(name string, private bool) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	z := &zone{id: fmt.Sprint("zone-", c.nextSerial()), name: name + ".", private: private}
-	if c.kind == AWS {
-		z.id = fmt.Sprintf("Z%013X", c.serial)
-	}
+	z := &zone{id: c.dialect.zoneID(c.nextSerial()), name: name + ".", private: private}
 	z.byName = map[string][]Record{z.name: {
 		{Name: z.name, Type: "NS", TTL: 21600, Values: []string{"ns.example.net."}},
 		{Name: z.name, Type: "SOA", TTL: 900, Values: []string{"ns.example.net. hostmaster.example.net. 1 7200 900 1209600 300"}},

@@ -31,7 +31,7 @@ type ec2Address struct {
 
 func (c *Cloud) ec2Address(a Address) ec2Address {
 	out := ec2Address{
-		PublicIP: a.IP.String(), AllocationID: a.ID, Domain: "vpc", BorderGroup: cmp.Or(a.BorderGroup, c.kind.Region()),
+		PublicIP: a.IP.String(), AllocationID: a.ID, Domain: "vpc", BorderGroup: cmp.Or(a.BorderGroup, c.dialect.region),
 		InstanceID: a.Instance, AssociationID: a.Association,
 	}
 	switch {

@@ -51,7 +51,7 @@ func (c *Cloud) gceAddress(a Address) gceAddress {
 	case a.Instance != "":
 		out.Users = []string{fmt.Sprintf("%s/zones/%s/instances/%s", gceBase, c.instances[a.Instance].now().Zone, a.Instance)}
 	case a.Service != "":
-		out.Users = []string{fmt.Sprintf("%s/regions/%s/routers/%s", gceBase, c.kind.Region(), a.Service)}
+		out.Users = []string{fmt.Sprintf("%s/regions/%s/routers/%s", gceBase, c.dialect.region, a.Service)}
 	default:
 		out.Status = "RESERVED"
 	}
@@ -87,7 +87,7 @@ func (a gceAddress) matches(filter string) (matches, valid bool) {
 
 func (c *Cloud) listAddresses(w http.ResponseWriter, r *http.Request) {
 	c.serveGoogle(w, r, Call{Action: "compute.addresses.list"}, gceReads, func(_ Call, effect Effect) reply {
-		if region := r.PathValue("region"); region != c.kind.Region() {
+		if region := r.PathValue("region"); region != c.dialect.region {
 			return invalid("Invalid value for field 'region': '" + region + "'. Unknown region.").reply()
 		}
 		filter := r.FormValue("filter")
