@@ -37,7 +37,7 @@ type step struct {
 
 func (w *world) demo(ctx context.Context) error {
 	steps := append(w.addressStory(), w.podCIDRStep(), w.labelStep(), w.dnsStep())
-	if w.Cloud.Kind() == simulator.AWS {
+	if w.hasGroups() {
 		steps = append(steps, w.cycleStory()...)
 	}
 	for i, s := range steps {

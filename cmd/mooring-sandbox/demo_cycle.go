@@ -35,8 +35,8 @@ spec:
 
 // release adds a version of the template mail. The first comes with a group of three, which has no address to spare and no room to grow.
 func (w *world) release(ctx context.Context) error {
-	if w.Cloud.Kind() != simulator.AWS {
-		return errors.New("only AWS has Auto Scaling groups")
+	if !w.hasGroups() {
+		return errors.New("nodes cannot be replaced on this cloud")
 	}
 	version := w.templateVersion.Add(1)
 	if w.Cloud.SetTemplate("mail", simulator.Template{Latest: int(version), Default: 1}); version > 1 {

@@ -12,11 +12,13 @@ import (
 	"syscall"
 
 	"github.com/jessevdk/go-flags"
+
+	"mooring.dev/mooring/internal/providers"
 )
 
 type options struct {
 	Demo    bool   `long:"demo" description:"Play a short story, check each step, and exit"`
-	Cloud   string `long:"cloud" default:"aws" choice:"aws" choice:"gcp" description:"The cloud to simulate"`
+	Cloud   string `long:"cloud" description:"The cloud to simulate"`
 	Mooring string `long:"mooring" description:"Path of the mooring program (default: beside this one, or on PATH)"`
 }
 
@@ -39,6 +41,8 @@ func run() error {
 
 	var o options
 	parser := flags.NewParser(&o, flags.HelpFlag)
+	cloud := parser.FindOptionByLongName("cloud")
+	cloud.Choices, cloud.Default = providers.Names(), providers.Names()[:1]
 	parser.Usage = "[OPTIONS] [-- MOORING_FLAGS...]\n  mooring-sandbox COMMAND [ARGS...]"
 	own, passed := os.Args[1:], []string(nil)
 	if i := slices.Index(own, "--"); i >= 0 {

@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"mooring.dev/mooring/internal/providers"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
@@ -141,6 +142,10 @@ func (w *world) keepRunning(ctx context.Context) {
 		}, 2*time.Second)
 	})
 	w.undo = append(w.undo, func() { cancel(); running.Wait() })
+}
+
+func (w *world) hasGroups() bool {
+	return slices.Contains(providers.WithGroups(), string(w.Cloud.Kind()))
 }
 
 func (w *world) stop() {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -19,7 +20,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/internal/kube"
-	"mooring.dev/mooring/internal/providers"
+	"mooring.dev/mooring/internal/process"
 	"mooring.dev/mooring/internal/version"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller"
@@ -29,6 +30,7 @@ import (
 // manager is one process's shared parts.
 type manager struct {
 	options *Options
+	process process.Environment
 	env     *controller.Env
 	gate    kube.Gate
 	caller  *cloud.Caller
@@ -52,40 +54,56 @@ func Run(ctx context.Context, options *Options) error {
 	if !features.FeatureGates().Enabled(features.AtomicFIFO) {
 		return errors.New("unset KUBE_FEATURE_AtomicFIFO: without that feature, the caches cannot tell whether they are up to date")
 	}
+	env, err := loadEnvironment(options.Kubernetes)
+	if err != nil {
+		return err
+	}
+	// The probes go on until the workers have stopped.
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	env.ServeProbes = func(handler http.Handler) error { return serve(serving, options.HealthProbeAddress, handler) }
+	return RunIn(ctx, options, env)
+}
+
+// RunIn is Run without its changes to the whole process, such as to logging. It is for this module's tests.
+func RunIn(ctx context.Context, options *Options, environment process.Environment) error {
 	enabled, err := enabledControllers(options)
 	if err != nil {
 		return err
 	}
 
-	// Caches, Events and probes go on until the workers have stopped.
+	// Caches and Events go on until the workers have stopped.
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var outcome error
-	m := &manager{options: options, finish: func(err error) { outcome = err; cancel() }}
+	m := &manager{options: options, process: environment, finish: func(err error) { outcome = err; cancel() }}
 	m.caller = cloud.NewCaller(cloud.Limit{QPS: options.Cloud.QPS, Burst: options.Cloud.Burst}, m.fence)
+	m.caller.Transport = environment.CloudTransport
 	if err := m.connect(background); err != nil {
 		return err
 	}
 	controllers := map[string]controller.Interface{}
 	for _, d := range enabled {
-		build := func() { controllers[d.name], err = d.build(ctx, m) }
-		if d.implied {
+		build := func() { controllers[d.Name], err = constructors[d.Name](ctx, m) }
+		if d.Implied {
 			m.env.Caches.IfPossible(build)
 		} else {
 			build()
 		}
-		if err != nil && d.implied {
-			klog.FromContext(ctx).Error(err, "A controller that only * turns on is left out", "controller", d.name)
-			delete(controllers, d.name)
+		if err != nil && d.Implied {
+			klog.FromContext(ctx).Error(err, "A controller that only * turns on is left out", "controller", d.Name)
+			delete(controllers, d.Name)
 		} else if err != nil {
-			return fmt.Errorf("the %s controller: %w", d.name, err)
+			return fmt.Errorf("the %s controller: %w", d.Name, err)
 		}
 	}
-	if err := m.serveProbes(background); err != nil {
-		return err
+	if environment.ServeProbes != nil {
+		if err := environment.ServeProbes(m.probes()); err != nil {
+			return err
+		}
 	}
 	klog.FromContext(ctx).Info("Starting", "version", version.String(), "controllers", slices.Sorted(maps.Keys(controllers)), "dryRun", options.DryRun.On)
 	go m.env.Caches.Run(background)
@@ -127,9 +145,8 @@ func (m *manager) fence() error {
 	}
 }
 
-func (m *manager) cloudConfig() providers.Config {
-	o := m.options.Cloud
-	return providers.Config{Cloud: string(o.Name), Region: string(o.Region), GCPProject: string(o.GCPProject), GCPEndpoint: o.GCPEndpoint, Caller: m.caller}
+func (m *manager) cloudConfig() cloud.Config {
+	return cloud.Config{Region: string(m.options.Cloud.Region), Flags: m.options.Cloud.flagValues(), Caller: m.caller}
 }
 
 func (o LoggingOptions) apply() error {

@@ -21,6 +21,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/internal/kube"
+	"mooring.dev/mooring/internal/process"
 	"mooring.dev/mooring/internal/version"
 	"mooring.dev/mooring/pkg/client/clientset/versioned"
 	mooringscheme "mooring.dev/mooring/pkg/client/clientset/versioned/scheme"
@@ -30,28 +31,39 @@ import (
 
 const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 
-// connect builds the clients, the elector and the controllers' environment.
-// The lease and Events get clients of their own, and so their own rate limits.
-func (m *manager) connect(ctx context.Context) error {
-	o := m.options
+// loadEnvironment reads the kubeconfig, and what a pod knows of itself.
+func loadEnvironment(o KubernetesOptions) (env process.Environment, err error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = o.Kubernetes.Kubeconfig
+	rules.ExplicitPath = o.Kubeconfig
 	overrides := &clientcmd.ConfigOverrides{}
-	overrides.ClusterInfo.Server = o.Kubernetes.APIServer
+	overrides.ClusterInfo.Server = o.APIServer
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
-	base, err := loader.ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return errors.New("no cluster to talk to: set --kubeconfig or KUBECONFIG, or run in a pod")
+	if env.Kube, err = loader.ClientConfig(); clientcmd.IsEmptyConfig(err) {
+		return env, errors.New("no cluster to talk to: set --kubeconfig or KUBECONFIG, or run in a pod")
+	}
+	if err == nil {
+		env.Namespace, _, err = loader.Namespace()
 	}
 	if err != nil {
-		return fmt.Errorf("loading the kubeconfig: %w", err)
+		return env, fmt.Errorf("loading the kubeconfig: %w", err)
 	}
+	// Outside a pod there is no such file.
+	own, _ := os.ReadFile(podNamespaceFile)
+	env.Namespace = cmp.Or(strings.TrimSpace(string(own)), env.Namespace)
+	env.NodeName = strings.TrimSpace(os.Getenv("NODE_NAME"))
+	return env, nil
+}
+
+// connect builds the clients, the elector and the controllers' environment.
+// The lease and Events get clients of their own, and so their own rate limits.
+func (m *manager) connect(ctx context.Context) (err error) {
+	o, base := m.options, rest.CopyConfig(m.process.Kube)
 	base.QPS, base.Burst, base.UserAgent = o.Kubernetes.QPS, o.Kubernetes.Burst, "mooring/"+version.String()
 	// Inside a cluster, compressing a list of Nodes costs more than sending it.
 	base.DisableCompression = true
 
 	if o.LeaderElection.Enabled.On && !o.DryRun.On {
-		if err := m.joinElection(rest.CopyConfig(base), loader); err != nil {
+		if err := m.joinElection(rest.CopyConfig(base)); err != nil {
 			return err
 		}
 	}
@@ -74,25 +86,18 @@ func (m *manager) connect(ctx context.Context) error {
 	return err
 }
 
-func (m *manager) joinElection(config *rest.Config, loader clientcmd.ClientConfig) error {
+func (m *manager) joinElection(config *rest.Config) error {
 	o := m.options.LeaderElection
-	configured, _, err := loader.Namespace()
-	if err != nil {
-		return fmt.Errorf("loading the kubeconfig: %w", err)
-	}
-	// Outside a pod there is no such file.
-	own, _ := os.ReadFile(podNamespaceFile)
-
 	config.Wrap(m.gate.Wrap(nil))
 	client, err := coordinationclient.NewForConfig(config)
 	if err != nil {
 		return err
 	}
 	m.elector, err = leaderelection.New(client, leaderelection.Config{
-		Namespace:     cmp.Or(string(o.Namespace), strings.TrimSpace(string(own)), configured),
+		Namespace:     cmp.Or(string(o.Namespace), m.process.Namespace),
 		Name:          string(o.ResourceName),
 		LeaseDuration: o.LeaseDuration, RenewDeadline: o.RenewDeadline, RetryPeriod: o.RetryPeriod,
-		Host: o.Host, NodeName: ownNodeName(),
+		Host: o.Host, NodeName: m.process.NodeName,
 	})
 	return err
 }

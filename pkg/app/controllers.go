@@ -1,13 +1,13 @@
 package app
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os"
-	"slices"
 	"strings"
+	"time"
 
+	"mooring.dev/mooring/internal/controllerset"
 	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/internal/providers"
 	"mooring.dev/mooring/pkg/controller"
@@ -19,72 +19,32 @@ import (
 	"mooring.dev/mooring/pkg/controller/podcidr"
 )
 
-// descriptor is one entry of --controllers.
-type descriptor struct {
-	name  string
-	build func(context.Context, *manager) (controller.Interface, error)
-	// needs, if set, names a setting that the controller cannot run without. An
-	// installation that says * may predate such a controller. So * leaves it out
-	// where the setting is missing, and stays ready without its CRDs and RBAC.
-	needs func(*Options) error
-	// implied is true for such a controller if * alone turned it on.
-	implied bool
+// constructors has an entry for each name in package controllerset.
+var constructors = map[string]func(context.Context, *manager) (controller.Interface, error){
+	"address": buildAddress,
+	"podcidr": buildPodCIDR,
+	"label":   buildLabel,
+	"dns":     buildDNS,
+	"drift":   buildDrift,
+	"cycle":   buildCycle,
 }
 
-var descriptors = []descriptor{
-	{name: "address", build: buildAddress},
-	{name: "podcidr", build: buildPodCIDR},
-	{name: "label", build: buildLabel},
-	{name: "dns", build: buildDNS, needs: needsZone},
-	{name: "drift", build: buildDrift, needs: needsAWS},
-	{name: "cycle", build: buildCycle, needs: needsAWS},
-}
-
-func enabledControllers(o *Options) (enabled []descriptor, err error) {
-	var known []string
-	for _, d := range descriptors {
-		known = append(known, d.name)
-	}
-	var words []string
-	for _, word := range o.Controllers {
-		word = strings.ToLower(word)
-		if word != "*" && !slices.Contains(known, strings.TrimPrefix(word, "-")) {
-			return nil, fmt.Errorf("--controllers: unknown controller %q; there are %s", word, strings.Join(known, ", "))
-		}
-		words = append(words, word)
-	}
-	for _, d := range descriptors {
-		named := slices.Contains(words, d.name)
-		if slices.Contains(words, "-"+d.name) || (!named && !slices.Contains(words, "*")) {
-			continue
-		}
-		if d.needs != nil {
-			if err := d.needs(o); err != nil && named {
-				return nil, fmt.Errorf("the %s controller needs %w", d.name, err)
-			} else if err != nil {
-				continue
-			}
-			d.implied = !named
-		}
-		enabled = append(enabled, d)
-	}
-	if len(enabled) == 0 {
-		return nil, errors.New("--controllers turns no controller on; for all but one, write *,-NAME")
-	}
-	return enabled, nil
+func enabledControllers(o *Options) ([]controllerset.Controller, error) {
+	return controllerset.Enabled(o.Controllers, controllerset.Settings{Cloud: string(o.Cloud.Name), HasDNSZone: len(o.DNS.Zones) > 0})
 }
 
 func buildAddress(ctx context.Context, m *manager) (controller.Interface, error) {
 	options := m.options.Address
-	provider, err := providers.Addresses(ctx, m.cloudConfig())
+	provider, err := providers.Addresses(ctx, string(m.options.Cloud.Name), m.cloudConfig())
 	if err != nil {
 		return nil, err
 	}
 	config := address.Config{
 		Cloud:         provider,
 		ResyncPeriod:  options.ResyncPeriod,
+		SettleTime:    m.settleTime(),
 		LeavingTaints: m.leavingTaints(),
-		NodeName:      ownNodeName(),
+		NodeName:      m.process.NodeName,
 		Pool:          options.Pool,
 	}
 	return address.New(m.env, config), nil
@@ -102,16 +62,9 @@ func buildLabel(_ context.Context, m *manager) (controller.Interface, error) {
 	return c, nil
 }
 
-func needsZone(o *Options) error {
-	if len(o.DNS.Zones) == 0 {
-		return errors.New("--dns-zone")
-	}
-	return nil
-}
-
 func buildDNS(ctx context.Context, m *manager) (controller.Interface, error) {
 	options := m.options.DNS
-	provider, err := providers.DNS(ctx, string(options.Provider), m.cloudConfig())
+	provider, err := providers.DNS(ctx, string(options.Provider), string(m.options.Cloud.Name), m.cloudConfig())
 	if err != nil {
 		return nil, err
 	}
@@ -121,16 +74,9 @@ func buildDNS(ctx context.Context, m *manager) (controller.Interface, error) {
 	}), nil
 }
 
-func needsAWS(o *Options) error {
-	if o.Cloud.Name != "aws" {
-		return errors.New("--cloud=aws: it works on Auto Scaling groups")
-	}
-	return nil
-}
-
 func buildDrift(ctx context.Context, m *manager) (controller.Interface, error) {
 	options := m.options.Drift
-	provider, err := providers.Groups(ctx, m.cloudConfig())
+	provider, err := providers.Groups(ctx, string(m.options.Cloud.Name), m.cloudConfig())
 	if err != nil {
 		return nil, err
 	}
@@ -147,13 +93,13 @@ func buildDrift(ctx context.Context, m *manager) (controller.Interface, error) {
 }
 
 func buildCycle(ctx context.Context, m *manager) (controller.Interface, error) {
-	provider, err := providers.Groups(ctx, m.cloudConfig())
+	provider, err := providers.Groups(ctx, string(m.options.Cloud.Name), m.cloudConfig())
 	if err != nil {
 		return nil, err
 	}
 	return cycle.New(m.env, cycle.Config{
 		Cloud: provider, Namespaces: m.options.Cycle.requestNamespaces(), BootTimeout: m.options.Cycle.BootTimeout,
-		Settle: m.options.Address.ResyncPeriod, LeavingTaints: m.leavingTaints(),
+		Settle: m.settleTime(), LeavingTaints: m.leavingTaints(),
 	}), nil
 }
 
@@ -164,4 +110,6 @@ func (m *manager) leavingTaints() []string {
 	return nodeutil.DefaultLeavingTaints
 }
 
-func ownNodeName() string { return strings.TrimSpace(os.Getenv("NODE_NAME")) }
+func (m *manager) settleTime() time.Duration {
+	return cmp.Or(m.options.Cloud.SettleTime, m.options.Address.ResyncPeriod)
+}

@@ -76,6 +76,7 @@ func NewParser(options *Options) *flags.Parser {
 	parser.Usage = "[OPTIONS]\n  mooring as TOOL [ARGS...]"
 	_, err := parser.AddGroup("General", "", options)
 	utilruntime.Must(err)
+	addCloudFlags(parser, &options.Cloud)
 	return parser
 }
 

@@ -38,14 +38,20 @@ type KubernetesOptions struct {
 	ClusterName string `long:"cluster-name" env:"MOORING_CLUSTER_NAME" description:"Marks the DNS records that this cluster owns (default: the UID of kube-system)"`
 }
 
-// CloudOptions say which cloud to use, and how much.
+// CloudOptions say which cloud to use, and how much. NewParser completes them from the list of clouds.
 type CloudOptions struct {
-	Name        Word    `long:"cloud" env:"MOORING_CLOUD" default:"aws" description:"aws or gcp"`
-	Region      Word    `long:"region" env:"MOORING_REGION" description:"Region of the addresses (default: the SDK's usual rules)"`
-	GCPProject  Word    `long:"gcp-project" env:"MOORING_GCP_PROJECT" description:"Project of the addresses (default: the SDK's usual rules)"`
-	GCPEndpoint string  `long:"gcp-endpoint" env:"MOORING_GCP_ENDPOINT" description:"Base URL in place of Google's; for AWS set AWS_ENDPOINT_URL"`
-	QPS         float64 `long:"cloud-qps" env:"MOORING_CLOUD_QPS" description:"Calls a second for each action (default: the cloud's documented limit)"`
-	Burst       int     `long:"cloud-burst" env:"MOORING_CLOUD_BURST" description:"Burst of calls for each action (default: the cloud's documented limit)"`
+	Name   Word    `long:"cloud" env:"MOORING_CLOUD"`
+	Region Word    `long:"region" env:"MOORING_REGION" description:"Region of the addresses (default: the SDK's usual rules)"`
+	QPS    float64 `long:"cloud-qps" env:"MOORING_CLOUD_QPS" description:"Calls a second for each action (default: the cloud's documented limit)"`
+	Burst  int     `long:"cloud-burst" env:"MOORING_CLOUD_BURST" description:"Burst of calls for each action (default: the cloud's documented limit)"`
+
+	SettleTime time.Duration `long:"cloud-settle-time" env:"MOORING_CLOUD_SETTLE_TIME" description:"How long a read of the cloud may lag behind a change, and an unanswered call may take to show (default: --resync-period)"`
+
+	// GCPProject and GCPEndpoint hold the flags of those names, which NewParser adds with every other cloud's.
+	GCPProject  Word   `no-flag:"yes"`
+	GCPEndpoint string `no-flag:"yes"`
+	// others holds the clouds' flags that have no field here.
+	others *flagValues
 }
 
 // AddressOptions are the address controller's.
@@ -72,7 +78,7 @@ type LabelOptions struct {
 
 // DNSOptions are the dns controller's.
 type DNSOptions struct {
-	Provider     Word          `long:"dns-provider" env:"MOORING_DNS_PROVIDER" description:"route53 or clouddns (default: that of --cloud)"`
+	Provider     Word          `long:"dns-provider" env:"MOORING_DNS_PROVIDER"`
 	Zones        List          `long:"dns-zone" env:"MOORING_DNS_ZONE" description:"Hosted zone ID or managed zone name; repeat it, or give a comma list"`
 	ResyncPeriod time.Duration `long:"dns-resync-period" env:"MOORING_DNS_RESYNC_PERIOD" default:"5m" description:"How often each zone is listed, to repair changes made by hand"`
 	Adopt        Bool          `long:"dns-adopt" env:"MOORING_DNS_ADOPT" optional:"yes" optional-value:"true" description:"Take over a name that has no owner and already has the wanted values"`
@@ -84,13 +90,13 @@ type DNSOptions struct {
 // DriftOptions are the drift controller's.
 type DriftOptions struct {
 	Namespaces        List          `long:"drift-namespaces" env:"MOORING_DRIFT_NAMESPACES" default:"kube-system" description:"Namespaces whose OnDelete DaemonSets count, as a comma list"`
-	CheckInterval     time.Duration `long:"drift-check-interval" env:"MOORING_DRIFT_CHECK_INTERVAL" default:"5m" description:"Time between looks for outdated nodes"`
-	WaitInterval      time.Duration `long:"drift-wait-interval" env:"MOORING_DRIFT_WAIT_INTERVAL" default:"2m" description:"Time until the second look, which a request follows"`
+	CheckInterval     time.Duration `long:"drift-check-interval" env:"MOORING_DRIFT_CHECK_INTERVAL" default:"5m" description:"Time between checks for outdated nodes"`
+	WaitInterval      time.Duration `long:"drift-wait-interval" env:"MOORING_DRIFT_WAIT_INTERVAL" default:"2m" description:"Time until the second check, after which a request is made"`
 	PrometheusAddress string        `long:"prometheus-address" env:"MOORING_PROMETHEUS_ADDRESS" description:"URL of a Prometheus that scrapes the cluster autoscaler; no request is made while that scales up"`
 	ScrapeInterval    time.Duration `long:"prometheus-scrape-interval" env:"MOORING_PROMETHEUS_SCRAPE_INTERVAL" default:"40s" description:"How old the autoscaler's last scale-down pass may be before it counts as scaling up"`
 	NodeStartupTime   time.Duration `long:"node-startup-time" env:"MOORING_NODE_STARTUP_TIME" default:"2m" description:"How long to wait after the autoscaler has scaled up"`
 
-	// FirstLookAfter delays the first look, and Once ends the process after it. They have no flags.
+	// FirstLookAfter delays the first check, and Once ends the process after it. They have no flags.
 	FirstLookAfter time.Duration `no-flag:"yes"`
 	Once           bool          `no-flag:"yes"`
 }

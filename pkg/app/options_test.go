@@ -2,12 +2,15 @@ package app
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/jessevdk/go-flags"
+
+	"mooring.dev/mooring/internal/controllerset"
 )
 
 func parse(args ...string) (*Options, error) {
@@ -67,7 +70,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"--controllers=cycle --cloud=gcp": "needs --cloud=aws", "--controllers=drift --prometheus-address=localhost": "a URL", "--controllers=dns": "needs --dns-zone", "--dns-provider=bind": `"bind"`,
 		"--nope": "nope", "--controllers=address,nope": `"nope"`, "--controllers -address": "turns no controller on",
 		"--dry-run false": "--dry-run=false", "--dry-run=maybe": "neither true nor false", "--cloud=azure": `"azure"`,
-		"--leaving-taints=a=b:NoSchedule": "taint keys alone", "--service-cluster-ip-range=10.96.0.0": "not a CIDR", "--workers=0": "--workers", "--resync-period=30": "resync-period", "--leader-elect-resource-lock=configmaps": "leases",
+		"--leaving-taints=a=b:NoSchedule": "taint keys alone", "--service-cluster-ip-range=10.96.0.0": "not a CIDR", "--workers=0": "--workers", "--cloud-settle-time=-1s": "--cloud-settle-time", "--resync-period=30": "resync-period", "--leader-elect-resource-lock=configmaps": "leases",
 		"--leader-elect-lease-duration=10500ms": "whole seconds", "--leader-elect-retry-period=9s": "retry-period",
 	} {
 		if _, err := parse(strings.Fields(args)...); !strings.Contains(fmt.Sprint(err), want) {
@@ -89,10 +92,37 @@ func TestStarLeavesOutWhatIsNotSetUp(t *testing.T) {
 		var names []string
 		enabled, err := enabledControllers(o)
 		for _, d := range enabled {
-			names = append(names, d.name)
+			names = append(names, d.Name)
 		}
 		if got := strings.Join(names, " "); got != want || err != nil {
 			t.Errorf("%s: got %s, %v", args, got, err)
 		}
+	}
+}
+
+func TestEachCloudsFlagsReachIt(t *testing.T) {
+	t.Setenv("MOORING_GCP_PROJECT", " Shop\r\n")
+	t.Setenv("MOORING_GCP_ENDPOINT", "overridden")
+	o, err := parse("--gcp-endpoint=http://127.0.0.1/Base")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprint(o.Cloud.flagValues()); got != "map[gcp-endpoint:http://127.0.0.1/Base gcp-project:shop]" || o.Cloud.GCPProject != "shop" {
+		t.Errorf("got %s and %+v", got, o.Cloud)
+	}
+}
+
+func TestSettleTimeDefaultsToTheResyncPeriod(t *testing.T) {
+	for args, want := range map[string]time.Duration{"": 30 * time.Second, "--resync-period=5m": 5 * time.Minute, "--resync-period=5m --cloud-settle-time=10s": 10 * time.Second} {
+		o, err := parse(strings.Fields(args)...)
+		if got := (&manager{options: o}).settleTime(); got != want || err != nil {
+			t.Errorf("%q: got %s, %v", args, got, err)
+		}
+	}
+}
+
+func TestEveryControllerHasAConstructor(t *testing.T) {
+	if got, want := slices.Sorted(maps.Keys(constructors)), slices.Sorted(slices.Values(controllerset.Names())); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }

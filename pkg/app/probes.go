@@ -21,8 +21,8 @@ type check struct {
 	run  func() error
 }
 
-// serveProbes serves until ctx ends. No check calls the cloud: a restart mends no outage there.
-func (m *manager) serveProbes(ctx context.Context) error {
+// probes returns the handler of the probes and the metrics. No check calls the cloud, since a restart would not end an outage there.
+func (m *manager) probes() http.Handler {
 	var live, ready []check
 	for _, entry := range m.env.Caches.Entries() {
 		ready = append(ready, check{"cache " + path.Join(entry.Namespace, entry.Resource), entry.Check})
@@ -39,14 +39,18 @@ func (m *manager) serveProbes(ctx context.Context) error {
 		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	}
+	return mux
+}
 
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", m.options.HealthProbeAddress)
+// serve starts a server that runs until ctx ends.
+func serve(ctx context.Context, address string, handler http.Handler) error {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return fmt.Errorf("--health-probe-address: %w", err)
 	}
 	logger := klog.FromContext(ctx)
 	logger.Info("Serving probes and metrics", "address", listener.Addr().String())
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"mooring.dev/mooring/internal/controllerset"
+	"mooring.dev/mooring/internal/providers"
 )
 
 type complaints []error
@@ -28,7 +31,7 @@ func (o *Options) Validate() error {
 	oneOf := func(value Word, flag string, choices ...string) {
 		check(slices.Contains(choices, string(value)), flag, fmt.Sprintf("%s, not %q", strings.Join(choices, " or "), value))
 	}
-	oneOf(o.Cloud.Name, "cloud", "aws", "gcp")
+	oneOf(o.Cloud.Name, "cloud", providers.Names()...)
 	oneOf(o.LeaderElection.ResourceLock, "leader-elect-resource-lock", "leases")
 	oneOf(o.Logging.Format, "logging-format", "text", "json")
 	check(o.Workers >= 1 && o.Workers <= maxWorkers, "workers", fmt.Sprintf("between 1 and %d", maxWorkers))
@@ -37,12 +40,13 @@ func (o *Options) Validate() error {
 	check(o.Cloud.QPS >= 0, "cloud-qps", "positive")
 	check(o.Cloud.Burst >= 0, "cloud-burst", "positive")
 	check(o.Address.ResyncPeriod >= 100*time.Millisecond, "resync-period", "at least 100ms")
+	check(o.Cloud.SettleTime == 0 || o.Cloud.SettleTime >= 100*time.Millisecond, "cloud-settle-time", "at least 100ms")
 	for _, key := range o.Address.LeavingTaints {
 		check(len(content.IsLabelKey(key)) == 0, "leaving-taints", fmt.Sprintf("taint keys alone, not %q", key))
 	}
 
 	if o.DNS.Provider != "" {
-		oneOf(o.DNS.Provider, "dns-provider", "route53", "clouddns")
+		oneOf(o.DNS.Provider, "dns-provider", providers.DNSNames()...)
 	}
 	check(o.DNS.ResyncPeriod >= 100*time.Millisecond || len(o.DNS.Zones) == 0, "dns-resync-period", "at least 100ms")
 	check(len(o.Kubernetes.ClusterName) <= 253 || len(o.DNS.Zones) == 0, "cluster-name", "at most 253 characters")
@@ -53,7 +57,7 @@ func (o *Options) Validate() error {
 	check(lease.RetryPeriod > 0 && lease.RenewDeadline > lease.RetryPeriod*6/5, "leader-elect-renew-deadline", "more than 1.2 times --leader-elect-retry-period")
 
 	enabled, err := enabledControllers(o)
-	if slices.ContainsFunc(enabled, func(d descriptor) bool { return d.name == "drift" || d.name == "cycle" }) {
+	if slices.ContainsFunc(enabled, func(c controllerset.Controller) bool { return c.Name == "drift" || c.Name == "cycle" }) {
 		o.validateRotation(&problems)
 	}
 	return errors.Join(append(problems, err)...)

@@ -5,6 +5,7 @@ package cloud
 import (
 	"context"
 	"net/netip"
+	"time"
 )
 
 // Addresses moves reserved public addresses between the instances of one region.
@@ -18,7 +19,7 @@ type Addresses interface {
 	// memory, so one call serves them all and users' text reaches no filter.
 	List(ctx context.Context) ([]Address, error)
 	// Instances has an entry for each ID; an unknown one is InstanceMissing.
-	// With an error, it has those that it could look at.
+	// With an error, it has those that it could describe.
 	Instances(ctx context.Context, ids []InstanceID) (map[InstanceID]Instance, error)
 
 	// Attach puts the address on the instance's primary interface in place of
@@ -42,8 +43,23 @@ type Addresses interface {
 type Traits struct {
 	// SwapCutsOff is true if an instance is offline in the middle of a change.
 	SwapCutsOff bool
-	// LooksInBatches is true if looking at many instances costs as much as at one.
+	// LooksInBatches is true if describing many instances costs as much as describing one.
 	LooksInBatches bool
+	// Timing is zero for an implementation that states none, which gets cautious values.
+	Timing Timing
+}
+
+// Timing is what the controller must know of a cloud's speed.
+type Timing struct {
+	// MaxInstanceAge is how old the description of an instance may be when its address is changed.
+	MaxInstanceAge time.Duration
+	// RefreshBatch is how many of the instances that wait for the rate limit are described
+	// together, when the description of one has grown too old. It needs LooksInBatches.
+	RefreshBatch int
+	// DescribeBatch is how many instances are described before any of them is served.
+	DescribeBatch int
+	// LongestCallDelay is how long after it was sent an unanswered call can still take effect.
+	LongestCallDelay time.Duration
 }
 
 // Address is a reserved public address.

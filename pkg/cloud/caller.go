@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"sync"
 	"time"
 
@@ -38,6 +39,9 @@ type Action struct {
 // providers turn off their SDK's retries: the workqueue alone retries, so that
 // every attempt passes the fence and no lost reply is hidden.
 type Caller struct {
+	// Transport, if set, carries the SDKs' requests in place of their own. Set it before any provider is made.
+	Transport http.RoundTripper
+
 	share Limit
 	fence func() error
 

@@ -44,7 +44,7 @@ func unlimited() *cloud.Caller {
 }
 
 // startSimulator serves a cloud, and points this process's SDKs at it.
-func startSimulator(t *testing.T, kind simulator.Kind, behaviour simulator.Behaviour) (*sandbox.Cloud, providers.Config) {
+func startSimulator(t *testing.T, kind simulator.Kind, behaviour simulator.Behaviour) (*sandbox.Cloud, cloud.Config) {
 	t.Helper()
 	sim, err := sandbox.StartCloud(kind, behaviour, 1)
 	must(t, err)
@@ -59,14 +59,14 @@ func startSimulator(t *testing.T, kind simulator.Kind, behaviour simulator.Behav
 		t.Setenv(name, "")
 		must(t, os.Unsetenv(name))
 	}
-	return sim, providers.Config{Cloud: string(kind), Region: kind.Region(), GCPEndpoint: sim.URL(), Caller: unlimited()}
+	return sim, cloud.Config{Region: kind.Region(), Flags: map[string]string{"gcp-endpoint": sim.URL()}, Caller: unlimited()}
 }
 
 func simulated(t *testing.T, kind simulator.Kind, behaviour simulator.Behaviour) (backend, *sandbox.Cloud) {
 	t.Helper()
 	behaviour.PageSize, behaviour.OperationTime = 2, 5*time.Millisecond
 	sim, config := startSimulator(t, kind, behaviour)
-	provider, err := providers.Addresses(t.Context(), config)
+	provider, err := providers.Addresses(t.Context(), string(kind), config)
 	must(t, err)
 	return backend{
 		provider: provider,

@@ -19,7 +19,7 @@ func TestDNSOnTheSimulator(t *testing.T) {
 		for _, bare := range []bool{false, true} {
 			t.Run(fmt.Sprint(kind, "/", bare), func(t *testing.T) {
 				sim, config := startSimulator(t, kind, simulator.Behaviour{BareBatchErrors: bare})
-				provider, err := providers.DNS(t.Context(), "", config)
+				provider, err := providers.DNS(t.Context(), "", string(kind), config)
 				must(t, err)
 				zones := dnsContract(t, provider, sim.AddZone)
 				zones.refusesConflicts()
@@ -30,7 +30,7 @@ func TestDNSOnTheSimulator(t *testing.T) {
 
 func TestOverlappingWritesToRoute53AreThrottling(t *testing.T) {
 	sim, config := startSimulator(t, simulator.AWS, simulator.Behaviour{Latency: time.Second})
-	provider, err := providers.DNS(t.Context(), "", config)
+	provider, err := providers.DNS(t.Context(), "", "aws", config)
 	must(t, err)
 	zone, outcomes := cloud.Zone{ID: sim.AddZone("example.com", false)}, make(chan error)
 	for _, name := range []string{"a.", "b."} {

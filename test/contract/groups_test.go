@@ -13,7 +13,7 @@ import (
 
 func TestGroupsOnTheSimulator(t *testing.T) {
 	sim, config := startSimulator(t, simulator.AWS, simulator.Behaviour{PageSize: 1})
-	provider, err := providers.Groups(t.Context(), config)
+	provider, err := providers.Groups(t.Context(), "aws", config)
 	must(t, err)
 	sim.SetTemplate("base", simulator.Template{Latest: 2, Default: 1})
 	sim.AddGroup(simulator.Group{Name: "sip", Min: 1, Desired: 2, Max: 2, Launch: simulator.Launch{Template: "base", Version: "$Latest"}})

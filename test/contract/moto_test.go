@@ -27,7 +27,7 @@ import (
 )
 
 // startMoto serves moto on loopback, and points this process's SDK at it.
-func startMoto(t *testing.T) (aws.Config, providers.Config) {
+func startMoto(t *testing.T) (aws.Config, cloud.Config) {
 	t.Helper()
 	dir, err := sandbox.Install(t.Context(), "moto-5.1.22", "moto=5.1.22", "flask=3.1", "flask-cors=6")
 	must(t, err)
@@ -60,7 +60,7 @@ func startMoto(t *testing.T) (aws.Config, providers.Config) {
 func TestAddressesOnMoto(t *testing.T) {
 	sdkConfig, providerConfig := startMoto(t)
 	client, ctx := ec2.NewFromConfig(sdkConfig), t.Context()
-	provider, err := providers.Addresses(ctx, providerConfig)
+	provider, err := providers.Addresses(ctx, "aws", providerConfig)
 	must(t, err)
 	vpc, err := client.CreateVpc(ctx, &ec2.CreateVpcInput{CidrBlock: new("10.0.0.0/16")})
 	must(t, err)
@@ -97,7 +97,7 @@ func TestAddressesOnMoto(t *testing.T) {
 
 func TestDNSOnMoto(t *testing.T) {
 	sdkConfig, providerConfig := startMoto(t)
-	provider, err := providers.DNS(t.Context(), "route53", providerConfig)
+	provider, err := providers.DNS(t.Context(), "route53", "aws", providerConfig)
 	must(t, err)
 	dnsContract(t, provider, func(name string, private bool) string {
 		in := &route53.CreateHostedZoneInput{Name: &name, CallerReference: new(rand.Text()), HostedZoneConfig: &route53types.HostedZoneConfig{Comment: &name, PrivateZone: private}}
@@ -115,7 +115,7 @@ func TestDNSOnMoto(t *testing.T) {
 func TestGroupsOnMoto(t *testing.T) {
 	sdkConfig, providerConfig := startMoto(t)
 	instances, groups, ctx := ec2.NewFromConfig(sdkConfig), autoscaling.NewFromConfig(sdkConfig), t.Context()
-	provider, err := providers.Groups(ctx, providerConfig)
+	provider, err := providers.Groups(ctx, "aws", providerConfig)
 	must(t, err)
 	data := &types.RequestLaunchTemplateData{ImageId: new("ami-12345678"), InstanceType: types.InstanceTypeT3Micro}
 	_, err = instances.CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{LaunchTemplateName: new("base"), LaunchTemplateData: data})

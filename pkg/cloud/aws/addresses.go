@@ -152,7 +152,7 @@ func (e *elasticIPs) RestoreEphemeral(_ context.Context, change cloud.Change) er
 	return nil
 }
 
-func (e *elasticIPs) Traits() cloud.Traits { return cloud.Traits{LooksInBatches: true} }
+func (e *elasticIPs) Traits() cloud.Traits { return cloud.Traits{LooksInBatches: true, Timing: timing} }
 
 func (e *elasticIPs) PublicDNSName(ip netip.Addr) string {
 	host := "ec2-" + strings.ReplaceAll(ip.String(), ".", "-")

@@ -35,6 +35,9 @@ func newSession(ctx context.Context, region string, caller *cloud.Caller) (sessi
 	if err != nil {
 		return session{}, fmt.Errorf("loading the AWS configuration: %w", err)
 	}
+	if caller.Transport != nil {
+		cfg.HTTPClient = &http.Client{Transport: caller.Transport, Timeout: requestTimeout}
+	}
 	return session{config: cfg, caller: caller}, nil
 }
 

@@ -15,7 +15,10 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-const maxFilterValues = 200
+const (
+	maxFilterValues  = 200
+	providerIDScheme = "aws://"
+)
 
 // A kubelet writes its own provider ID, so nothing but an instance ID may reach a filter.
 var instanceIDPattern = regexp.MustCompile(`^i-[0-9a-z]{1,32}$`)
@@ -30,7 +33,7 @@ func (instanceReader) ParseProviderID(providerID string) (cloud.InstanceID, erro
 	switch {
 	case strings.HasPrefix(last, "fargate-"):
 		return "", fmt.Errorf("provider ID %q is a Fargate node, which has no EC2 instance to take an address", providerID)
-	case last != providerID && !strings.HasPrefix(providerID, "aws://"), !instanceIDPattern.MatchString(last):
+	case last != providerID && !strings.HasPrefix(providerID, providerIDScheme), !instanceIDPattern.MatchString(last):
 		return "", fmt.Errorf("provider ID %q names no EC2 instance", providerID)
 	}
 	return cloud.InstanceID(last), nil

@@ -123,7 +123,7 @@ func (e *externalAddresses) Attach(ctx context.Context, change cloud.Change) (cl
 		if err := e.deleteConfig(ctx, instance, change); err != nil {
 			return cloud.Binding{}, err
 		}
-		// The instance is offline now: nothing goes ahead of it, and no second thoughts.
+		// The instance is offline now: nothing goes ahead of it, and no guard may stop the addition.
 		ctx, change.Guard = cloud.Urgently(ctx), nil
 	}
 	// Deletion goes by name. With a name for each address, a late call deletes no other.
@@ -213,6 +213,8 @@ func (e *externalAddresses) deleteConfig(ctx context.Context, instance cloud.Ins
 	return e.follow(ctx, deleteAccessConfig, v, operation)
 }
 
-func (e *externalAddresses) Traits() cloud.Traits { return cloud.Traits{SwapCutsOff: true} }
+func (e *externalAddresses) Traits() cloud.Traits {
+	return cloud.Traits{SwapCutsOff: true, Timing: timing}
+}
 
 func (e *externalAddresses) PublicDNSName(netip.Addr) string { return "" }

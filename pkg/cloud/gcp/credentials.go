@@ -15,6 +15,9 @@ import (
 
 // identity is Google's default credentials, found anew whenever their file changes.
 type identity struct {
+	// base is nil for the default transport.
+	base http.RoundTripper
+
 	mu          sync.Mutex
 	file        []byte
 	credentials *auth.Credentials
@@ -39,11 +42,15 @@ func (i *identity) current() (*auth.Credentials, http.RoundTripper, error) {
 }
 
 func (i *identity) load() error {
-	found, err := credentials.DetectDefault(&credentials.DetectOptions{Scopes: []string{"https://www.googleapis.com/auth/cloud-platform"}})
+	options := &credentials.DetectOptions{Scopes: []string{"https://www.googleapis.com/auth/cloud-platform"}}
+	if i.base != nil {
+		options.Client = &http.Client{Transport: i.base}
+	}
+	found, err := credentials.DetectDefault(options)
 	if err != nil {
 		return err
 	}
-	client, err := httptransport.NewClient(&httptransport.Options{Credentials: found, DisableTelemetry: true})
+	client, err := httptransport.NewClient(&httptransport.Options{Credentials: found, DisableTelemetry: true, BaseRoundTripper: i.base})
 	if err == nil {
 		i.credentials, i.transport = found, client.Transport
 	}

@@ -36,7 +36,7 @@ type session struct {
 }
 
 func newSession(ctx context.Context, config Config, caller *cloud.Caller) (*session, error) {
-	s := &session{project: cmp.Or(config.Project, os.Getenv("GOOGLE_CLOUD_PROJECT")), endpoint: config.Endpoint, identity: &identity{}, caller: caller}
+	s := &session{project: cmp.Or(config.Project, os.Getenv("GOOGLE_CLOUD_PROJECT")), endpoint: config.Endpoint, identity: &identity{base: caller.Transport}, caller: caller}
 	found, _, err := s.identity.current()
 	if err != nil {
 		return nil, err

@@ -16,7 +16,7 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-const parallelLooks = 50
+const parallelReads = 50
 
 // A kubelet writes its own provider ID, so each part is held to what its URL segment may be.
 var providerIDPattern = regexp.MustCompile(`^gce://([a-z0-9][-a-z0-9.:]*/[a-z][-a-z0-9]*/[a-z][-a-z0-9]*)$`)
@@ -47,10 +47,10 @@ func (e *externalAddresses) ParseProviderID(providerID string) (cloud.InstanceID
 func (e *externalAddresses) Instances(ctx context.Context, ids []cloud.InstanceID) (map[cloud.InstanceID]cloud.Instance, error) {
 	var mu sync.Mutex
 	found := make(map[cloud.InstanceID]cloud.Instance, len(ids))
-	var looks errgroup.Group
-	looks.SetLimit(parallelLooks)
+	var reads errgroup.Group
+	reads.SetLimit(parallelReads)
 	for _, id := range ids {
-		looks.Go(func() error {
+		reads.Go(func() error {
 			instance, err := e.instance(ctx, id)
 			mu.Lock()
 			defer mu.Unlock()
@@ -60,7 +60,7 @@ func (e *externalAddresses) Instances(ctx context.Context, ids []cloud.InstanceI
 			return err
 		})
 	}
-	return found, looks.Wait()
+	return found, reads.Wait()
 }
 
 func (e *externalAddresses) instance(ctx context.Context, id cloud.InstanceID) (cloud.Instance, error) {

@@ -7,6 +7,7 @@
 package address
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/netip"
@@ -31,6 +32,9 @@ type Config struct {
 	Cloud cloud.Addresses
 	// ResyncPeriod is how often the cloud is compared with the records.
 	ResyncPeriod time.Duration
+	// SettleTime is how long a read of the cloud may lag behind a change, and an unanswered
+	// call may take to show. The clouds state no bound. Zero means ResyncPeriod.
+	SettleTime time.Duration
 	// LeavingTaints are the taint keys that mark a node as leaving.
 	LeavingTaints []string
 	// NodeName is the node that this process runs on, if that is known.
@@ -113,7 +117,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 // settleTime is how long a read may lag behind a change, and an unanswered call
 // may take to land, before Mooring goes by what it reads. The clouds state no
 // bound; what arrives later is found by a later comparison.
-func (c *addressController) settleTime() time.Duration { return c.ResyncPeriod }
+func (c *addressController) settleTime() time.Duration { return cmp.Or(c.SettleTime, c.ResyncPeriod) }
 
 func (c *addressController) Synced() bool {
 	return c.nodes.Synced() && c.pools.Synced() && c.recordCache.Synced()

@@ -1,11 +1,10 @@
-package main
+package plugin
 
 import (
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -138,15 +137,15 @@ func (p *plugin) followRequest(ctx context.Context, made *v1.CycleNodeRequest) (
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	changes := watchObject(ctx, p.mooring.AtlassianV1().CycleNodeRequests(made.Namespace), made)
-	progress, start, shown := printer{Writer: os.Stderr}, time.Now(), ""
-	progress.line(fmt.Sprintf("Made request %s/%s.", made.Namespace, made.Name))
+	start, shown := time.Now(), ""
+	p.progress.line(fmt.Sprintf("Made request %s/%s.", made.Namespace, made.Name))
 	silence := time.After(answerTime)
 	for {
 		select {
 		case <-ctx.Done():
 			return 0, fmt.Errorf("stopped watching; the request goes on until: kubectl -n %s delete cnr %s", made.Namespace, made.Name)
 		case <-silence:
-			progress.line("No answer yet. Does Mooring run cycle, and honour requests in " + made.Namespace + "?")
+			p.progress.line("No answer yet. Does Mooring run cycle, and honour requests in " + made.Namespace + "?")
 		case request := <-changes:
 			if request == nil {
 				return 0, errors.New("the request was deleted")
@@ -154,7 +153,7 @@ func (p *plugin) followRequest(ctx context.Context, made *v1.CycleNodeRequest) (
 			status := request.Status
 			if line := fmt.Sprintf("%-18s  %s", status.Phase, status.Message); status.Phase != "" && line != shown {
 				shown, silence = line, nil
-				progress.line(fmt.Sprintf("%6.1fs  %s", time.Since(start).Seconds(), line))
+				p.progress.line(fmt.Sprintf("%6.1fs  %s", time.Since(start).Seconds(), line))
 			}
 			if status.Phase == v1.PhaseFailed {
 				return 0, fmt.Errorf("the request failed, with %d nodes replaced: %s", status.NumNodesCycled, status.Message)

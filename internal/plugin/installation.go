@@ -1,4 +1,4 @@
-package main
+package plugin
 
 import (
 	"cmp"
@@ -10,11 +10,14 @@ import (
 	"github.com/spf13/cobra"
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"mooring.dev/mooring/internal/controllerset"
 	"mooring.dev/mooring/internal/kube"
+	"mooring.dev/mooring/internal/providers"
 )
 
 // installation is Mooring as its Deployment describes it.
@@ -47,29 +50,37 @@ func (p *plugin) findInstallation(ctx context.Context, namespace, name string) (
 	return i, err
 }
 
-// setting returns a flag's value from the arguments or the variables. It cannot see into envFrom.
-func (i *installation) setting(flag, fallback string) (value string) {
+// values returns a flag's values from the arguments, or else from its variable. It cannot see into envFrom.
+func (i *installation) values(flag string) (values []string) {
 	if i.deployment == nil {
-		return fallback
+		return nil
 	}
 	container := i.deployment.Spec.Template.Spec.Containers[0]
-	for _, variable := range container.Env {
-		if variable.Name == "MOORING_"+strings.ToUpper(strings.ReplaceAll(flag, "-", "_")) {
-			value = variable.Value
-		}
-	}
 	for n, arg := range container.Args {
 		if given, ok := strings.CutPrefix(arg, "--"+flag+"="); ok {
-			value = given
+			values = append(values, given)
 		} else if n > 0 && container.Args[n-1] == "--"+flag {
-			value = arg
+			values = append(values, arg)
 		}
 	}
-	return cmp.Or(strings.ToLower(strings.TrimSpace(value)), fallback)
+	for _, variable := range slices.Backward(container.Env) {
+		if variable.Name == providers.Variable(flag) && values == nil {
+			values = []string{variable.Value}
+		}
+	}
+	return values
 }
 
+// setting returns the value of a flag that takes one. The last wins.
+func (i *installation) setting(flag, fallback string) string {
+	values := append([]string{""}, i.values(flag)...)
+	return cmp.Or(strings.ToLower(strings.TrimSpace(values[len(values)-1])), fallback)
+}
+
+// list returns the items of a comma list. A repeated flag adds to it.
 func (i *installation) list(flag, fallback string) []string {
-	return strings.Fields(strings.ReplaceAll(i.setting(flag, fallback), ",", " "))
+	given := strings.ToLower(strings.TrimSpace(strings.Join(i.values(flag), ",")))
+	return strings.Fields(strings.ReplaceAll(cmp.Or(given, fallback), ",", " "))
 }
 
 func (i *installation) tool() string {
@@ -81,18 +92,34 @@ func (i *installation) tool() string {
 	return ""
 }
 
-// controllers leaves out drift and cycle unless they are named, since under * they may lack their CRDs and RBAC by intent.
-func (i *installation) controllers() []string {
+// enabled applies the manager's own rules to --controllers.
+func (i *installation) enabled() ([]controllerset.Controller, error) {
 	words := i.list("controllers", cmp.Or(toolControllers[i.tool()], "address"))
-	if slices.Contains(words, "*") {
-		words = append(words, "address", "podcidr", "label")
-		if i.setting("dns-zone", "") != "" {
-			words = append(words, "dns")
+	settings := controllerset.Settings{Cloud: i.setting("cloud", providers.Names()[0]), HasDNSZone: i.setting("dns-zone", "") != ""}
+	// The zone may be where it cannot be seen from here: in another tool's flags, or in a ConfigMap.
+	if slices.Contains(words, "dns") && (i.tool() != "" || i.hasIndirectVariables()) {
+		settings.HasDNSZone = true
+	}
+	return controllerset.Enabled(words, settings)
+}
+
+func (i *installation) hasIndirectVariables() bool {
+	container := i.deployment.Spec.Template.Spec.Containers[0]
+	return len(container.EnvFrom) > 0 || slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool {
+		return v.Name == providers.Variable("dns-zone") && v.ValueFrom != nil
+	})
+}
+
+// controllers returns those that are meant to work. Under * alone, one may lack its CRDs and RBAC
+// by intent. That does not go for dns, which is on only where someone has set a zone.
+func (i *installation) controllers() (names []string) {
+	enabled, _ := i.enabled()
+	for _, c := range enabled {
+		if !c.Implied || c.Name == "dns" {
+			names = append(names, c.Name)
 		}
 	}
-	return slices.DeleteFunc([]string{"address", "podcidr", "label", "dns", "drift", "cycle"}, func(name string) bool {
-		return !slices.Contains(words, name) || slices.Contains(words, "-"+name)
-	})
+	return names
 }
 
 func (i *installation) lease() (namespace, name string) {

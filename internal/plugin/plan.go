@@ -1,26 +1,18 @@
-package main
+package plugin
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/utils/ptr"
 
 	"mooring.dev/mooring/internal/addressplan"
-	"mooring.dev/mooring/internal/providers"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/cloud"
 )
 
 type planResult struct {
@@ -41,7 +33,7 @@ type plannedChange struct {
 func (p *plugin) planCommand() *cobra.Command {
 	var files resource.FilenameOptions
 	var offline bool
-	var config providers.Config
+	var source *cloudFlags
 	command := &cobra.Command{
 		Use: "plan -f FILE", Short: "Show what applying a pool would attach, move and release", Args: arguments(0),
 		Long: "Show what applying a pool would attach, move and release. Nothing is changed.\n\n" +
@@ -60,7 +52,7 @@ func (p *plugin) planCommand() *cobra.Command {
 			if newAddresses && offline {
 				r.Notes = append(r.Notes, "The cloud was not read, so addresses that are in no pool yet are left out.")
 			} else if newAddresses {
-				if err := readCloud(ctx, config, state); err != nil {
+				if err := source.readCloud(ctx, state); err != nil {
 					return fmt.Errorf("reading the cloud (--offline plans without it): %w", err)
 				}
 			}
@@ -71,51 +63,8 @@ func (p *plugin) planCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringSliceVarP(&files.Filenames, "filename", "f", nil, "Files or folders with AddressPools; - is standard input")
 	flags.BoolVar(&offline, "offline", false, "Know only the addresses that have a PublicAddress")
-	flags.StringVar(&config.Cloud, "cloud", os.Getenv("MOORING_CLOUD"), "aws or gcp (default: by the nodes' provider IDs)")
-	flags.StringVar(&config.Region, "region", os.Getenv("MOORING_REGION"), "Region of the addresses (default: the nodes', then the SDK's rules)")
-	flags.StringVar(&config.GCPProject, "gcp-project", os.Getenv("MOORING_GCP_PROJECT"), "Project of the addresses (default: the nodes')")
-	flags.StringVar(&config.GCPEndpoint, "gcp-endpoint", os.Getenv("MOORING_GCP_ENDPOINT"), "Base URL in place of Google's")
+	source = addCloudFlags(command)
 	return command
-}
-
-// readCloud replaces what the records say about the cloud with what it says itself.
-func readCloud(ctx context.Context, config providers.Config, state *addressplan.State) error {
-	for _, node := range state.Nodes {
-		if rest, onGCP := strings.CutPrefix(node.Spec.ProviderID, "gce://"); onGCP {
-			project, _, _ := strings.Cut(rest, "/")
-			config.Cloud, config.GCPProject = cmp.Or(config.Cloud, "gcp"), cmp.Or(config.GCPProject, project)
-		}
-		config.Region = cmp.Or(config.Region, node.Labels[corev1.LabelTopologyRegion])
-	}
-	config.Cloud = strings.ToLower(cmp.Or(config.Cloud, "aws"))
-	config.Caller = cloud.NewCaller(cloud.Limit{}, func() error { return errors.New("a plan changes nothing") })
-	provider, err := providers.Addresses(ctx, config)
-	if err != nil {
-		return err
-	}
-	addresses, err := provider.List(ctx)
-	if err != nil {
-		return err
-	}
-	clear(state.Listing.Addresses)
-	for _, address := range addresses {
-		state.Listing.Addresses[address.IP] = address
-	}
-
-	ids := map[cloud.InstanceID]bool{}
-	for _, node := range state.Nodes {
-		selected := slices.ContainsFunc(state.Pools, func(pool *addressplan.Pool) bool { return pool.Selects(node) })
-		if id, err := provider.ParseProviderID(node.Spec.ProviderID); err == nil && selected {
-			ids[id] = true
-		}
-	}
-	instances, err := provider.Instances(ctx, slices.Collect(maps.Keys(ids)))
-	state.ParseProviderID = provider.ParseProviderID
-	clear(state.Sightings)
-	for id, instance := range instances {
-		state.Sightings[id] = addressplan.Sighting{Instance: instance, At: state.Now, First: state.Now}
-	}
-	return err
 }
 
 func (r *planResult) forecast(state *addressplan.State, reported map[string]addressplan.Verdict) {

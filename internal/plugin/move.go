@@ -1,11 +1,10 @@
-package main
+package plugin
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -88,9 +87,8 @@ func (p *plugin) follow(ctx context.Context, asked *v1alpha1.PublicAddress) (*v1
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	changes := watchObject(ctx, p.mooring.MooringV1alpha1().PublicAddresses(), asked)
-	progress := printer{Writer: os.Stderr}
 	shown, start := whereabouts(asked), time.Now()
-	progress.line(asked.Name + " is " + shown)
+	p.progress.line(asked.Name + " is " + shown)
 	for {
 		select {
 		case <-ctx.Done():
@@ -101,7 +99,7 @@ func (p *plugin) follow(ctx context.Context, asked *v1alpha1.PublicAddress) (*v1
 			}
 			if now := whereabouts(record); now != shown {
 				shown = now
-				progress.line(fmt.Sprintf("%5.1fs  %s", time.Since(start).Seconds(), shown))
+				p.progress.line(fmt.Sprintf("%5.1fs  %s", time.Since(start).Seconds(), shown))
 			}
 			if _, pending := addressplan.RequestedNode(record); !pending && !addressplan.StatusOf(record).Moving() {
 				return record, nil
@@ -154,5 +152,5 @@ func whereabouts(record *v1alpha1.PublicAddress) string {
 	if c := meta.FindStatusCondition(record.Status.Conditions, v1alpha1.ConditionAttached); c != nil {
 		return c.Message
 	}
-	return "not looked at yet"
+	return "not synced yet"
 }

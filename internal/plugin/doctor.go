@@ -1,4 +1,4 @@
-package main
+package plugin
 
 import (
 	"cmp"
@@ -74,9 +74,11 @@ func (i *installation) logs() string {
 
 func (p *plugin) checkDeployment(_ context.Context, i *installation, d *diagnosis) error {
 	subject := "Deployment " + i.namespace + "/" + i.name
-	switch {
+	switch _, err := i.enabled(); {
 	case i.deployment == nil:
 		d.add(subject, "there is none", "install the chart, or name yours with --namespace and --deployment")
+	case err != nil:
+		d.add(subject, "it cannot start: "+err.Error(), "correct its flags or the chart's values")
 	case i.deployment.Status.ObservedGeneration > 0 && i.deployment.Status.UnavailableReplicas > 0:
 		d.add(subject, fmt.Sprintf("%d replicas are not ready", i.deployment.Status.UnavailableReplicas),
 			fmt.Sprintf("see kubectl -n %s describe pods, and %s", i.namespace, i.logs()))
@@ -129,7 +131,7 @@ func diagnosePool(pool *v1alpha1.AddressPool) (message, fix string) {
 	paused := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionFailoverPaused)
 	switch {
 	case ready == nil || status.ObservedGeneration != pool.Generation:
-		return "Mooring has not looked at this spec", "mend what fails above, or wait a moment"
+		return "Mooring has not looked at this spec", "fix what fails above, or wait a moment"
 	case ready.Status != metav1.ConditionTrue:
 		return ready.Message, cmp.Or(poolFixes[ready.Reason], "see kubectl describe addresspool "+pool.Name)
 	case paused != nil && paused.Status == metav1.ConditionTrue:
