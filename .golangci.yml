@@ -32,7 +32,7 @@ linters:
             - mooring.dev/mooring/pkg/controller/drift/internal
             - mooring.dev/mooring/pkg/controller/podcidr/internal
         shared-code-knows-no-controller:
-          files: ["${base-path}/internal/**", "**/pkg/cloud/**", "**/pkg/apis/**", "**/pkg/leaderelection/**"]
+          files: ["${base-path}/internal/**", "!**/internal/test/**", "**/pkg/cloud/**", "**/pkg/apis/**", "**/pkg/leaderelection/**"]
           deny:
             - {pkg: mooring.dev/mooring/pkg/controller, desc: imports point away from the controllers}
             - {pkg: mooring.dev/mooring/pkg/app, desc: imports point away from the wiring}
