@@ -14,7 +14,6 @@ type nodePatch struct {
 		ResourceVersion string             `json:"resourceVersion"`
 		Labels          map[string]*string `json:"labels,omitempty"`
 		Annotations     map[string]*string `json:"annotations,omitempty"`
-		ManagedFields   json.RawMessage    `json:"managedFields,omitempty"`
 	} `json:"metadata"`
 	Spec   specPatch   `json:"spec,omitzero"`
 	Status statusPatch `json:"status,omitzero"`
@@ -47,9 +46,9 @@ func patchBetween(before, after *corev1.Node) (patch nodePatch) {
 	}
 	if !slices.Equal(before.Spec.PodCIDRs, after.Spec.PodCIDRs) {
 		patch.Spec.PodCIDR, patch.Spec.PodCIDRs = after.Spec.PodCIDR, &after.Spec.PodCIDRs
-		// These change nothing: a write to a Node cannot touch its status, and one that has no managed
-		// fields keeps them. But the API server then converts and compares less, by a tenth of its work.
-		patch.Status.Images, patch.Metadata.ManagedFields = json.RawMessage("null"), json.RawMessage("null")
+		// This changes nothing, since a write to a Node cannot touch its status. But
+		// the API server then converts and compares less, by a tenth of its work.
+		patch.Status.Images = json.RawMessage("null")
 	}
 	return patch
 }
