@@ -4,6 +4,8 @@ package kube
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -80,16 +82,56 @@ func (c *Cache[T]) Get(key string) T {
 	return object
 }
 
-// List returns the objects that the watch has delivered, with this process's later edits.
+// List returns every object, with this process's own writes. Do not change them.
 func (c *Cache[T]) List() []T {
+	return c.read(func() []any { return c.informer.GetStore().List() }, func(T) bool { return true })
+}
+
+// Index is a way to find a cache's objects by something other than their names.
+type Index[T Object] struct {
+	cache  *Cache[T]
+	name   string
+	values func(T) []string
+}
+
+// AddIndex indexes the objects by what values returns for each. The name must be new to this cache.
+func (c *Cache[T]) AddIndex(name string, values func(T) []string) Index[T] {
+	utilruntime.Must(c.informer.AddIndexers(cache.Indexers{name: func(item any) ([]string, error) {
+		object, _ := item.(T)
+		return values(object), nil
+	}}))
+	return Index[T]{c, name, values}
+}
+
+// Get is Cache.List for the objects that have the value.
+func (x Index[T]) Get(value string) []T {
+	return x.cache.read(func() []any {
+		// It fails only for an unknown index.
+		items, _ := x.cache.informer.GetIndexer().ByIndex(x.name, value)
+		return items
+	}, func(object T) bool { return slices.Contains(x.values(object), value) })
+}
+
+// read returns what the informer has, overlaid with the newer objects that this process wrote and that are wanted.
+func (c *Cache[T]) read(delivered func() []any, wanted func(T) bool) []T {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	items := c.informer.GetStore().List()
-	objects := make([]T, len(items))
-	for i, item := range items {
-		objects[i], _ = item.(T)
-		if written, ok := c.written[cache.MetaObjectToName(objects[i]).String()]; ok && Newer(written, objects[i]) {
-			objects[i] = written
+	// Before the informer is read, so that a write which it gets in between is not missed by both.
+	overlay := maps.Clone(c.written)
+	maps.DeleteFunc(overlay, func(_ string, object T) bool { return c.Reached(object.GetResourceVersion()) })
+	items := delivered()
+	objects := make([]T, 0, len(items)+len(overlay))
+	for _, item := range items {
+		object, _ := item.(T)
+		key := cache.MetaObjectToName(object).String()
+		if written, ok := overlay[key]; !ok || !Newer(written, object) {
+			objects = append(objects, object)
+			delete(overlay, key)
+		}
+	}
+	for _, object := range overlay {
+		if wanted(object) {
+			objects = append(objects, object)
 		}
 	}
 	return objects

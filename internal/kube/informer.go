@@ -53,7 +53,7 @@ func NewInformer[T Object, List runtime.Object](source Source[List], example T, 
 			options.FieldSelector = fieldSelector
 			return source.Watch(ctx, options)
 		},
-	}, example, 0, nil)
+	}, example, 0, cache.Indexers{})
 	utilruntime.Must(informer.SetTransform(func(item any) (any, error) {
 		object, _ := item.(runtime.Object)
 		return item, trimObject(object)

@@ -64,7 +64,7 @@ func (n slimNodes) List(ctx context.Context, options metav1.ListOptions) (*corev
 }
 
 // Patch returns a Node that has only the bare bones of its metadata. If ctx ends, a patch
-// that is under way is seen through, so that the next leader inherits no doubt about it.
+// that is under way is seen through, so that the next leader need not wonder whether it landed.
 func (n slimNodes) Patch(ctx context.Context, name string, kind types.PatchType, patch []byte, options metav1.PatchOptions, subresources ...string) (*corev1.Node, error) {
 	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
@@ -73,21 +73,21 @@ func (n slimNodes) Patch(ctx context.Context, name string, kind types.PatchType,
 
 	var reply metav1.PartialObjectMetadata
 	err := n.writer.Patch(kind).Resource("nodes").Name(name).SubResource(subresources...).
-		Throttle(turn{n.writer.GetRateLimiter(), ctx}).
+		Throttle(callerWait{n.writer.GetRateLimiter(), ctx}).
 		SetHeader("Accept", runtime.ContentTypeProtobuf+";as=PartialObjectMetadata;g=meta.k8s.io;v=v1,"+runtime.ContentTypeJSON).
 		VersionedParams(&options, scheme.ParameterCodec).Body(patch).Do(sending).Into(&reply)
 	return &corev1.Node{ObjectMeta: reply.ObjectMeta}, err
 }
 
-// turn is a patch's wait for the rate limit, which ends with its caller's context and not its own.
+// callerWait is a patch's wait for the rate limit, which ends with its caller's context and not its own.
 // client-go waits before it sends a patch, and again before it repeats one that got a 429.
 // The Gate keeps it from repeating one that may have landed.
-type turn struct {
+type callerWait struct {
 	flowcontrol.RateLimiter
 	caller context.Context
 }
 
-func (t turn) Wait(context.Context) error {
+func (t callerWait) Wait(context.Context) error {
 	err := t.caller.Err()
 	if t.RateLimiter != nil {
 		err = t.RateLimiter.Wait(t.caller)
