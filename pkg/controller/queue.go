@@ -26,13 +26,13 @@ type Queue[Key comparable] struct {
 }
 
 // NewQueue returns a queue. Its name labels its metrics and logs.
-func NewQueue[Key comparable](name string, workers int, sync func(context.Context, Key) error) *Queue[Key] {
-	return &Queue[Key]{
-		TypedRateLimitingInterface: workqueue.NewTypedRateLimitingQueueWithConfig(
+func NewQueue[Key comparable](name string, workers int, syncKey func(context.Context, Key) error) *Queue[Key] {
+	build := sync.OnceValue(func() workqueue.TypedRateLimitingInterface[Key] {
+		return workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[Key](minRetryDelay, maxRetryDelay),
-			workqueue.TypedRateLimitingQueueConfig[Key]{Name: name}),
-		name: name, workers: workers, sync: sync,
-	}
+			workqueue.TypedRateLimitingQueueConfig[Key]{Name: name})
+	})
+	return &Queue[Key]{TypedRateLimitingInterface: lazyQueue[Key](build), name: name, workers: workers, sync: syncKey}
 }
 
 // Run syncs keys until ctx ends, and returns when the last worker has.

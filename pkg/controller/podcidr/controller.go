@@ -118,10 +118,9 @@ func (c *podCIDRController) Run(ctx context.Context) {
 	})
 	c.serviceCIDRs.OnChange(func(_, _ *corenetworkingv1.ServiceCIDR) { c.rangesChanged() })
 
-	// No worker starts before every existing block is marked.
-	if cache.WaitFor(ctx, "", c.nodes.OnChange(c.nodeChanged)) {
-		controller.Run(ctx, c.nodeQueue, c.rangeJob)
-	}
+	// No worker starts before every existing block is marked. If ctx ends first, Run only shuts the queues down.
+	cache.WaitFor(ctx, "", c.nodes.OnChange(c.nodeChanged))
+	controller.Run(ctx, c.nodeQueue, c.rangeJob)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.Term.LeaveWritesInDoubt(len(c.unanswered) > 0)
