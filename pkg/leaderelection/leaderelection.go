@@ -51,9 +51,9 @@ type Elector struct {
 	terms chan context.Context
 	// changed signals that the Lease did.
 	changed chan struct{}
-	// yieldFrom is true while the leader wants a successor on another node.
-	yieldFrom   atomic.Bool
-	yieldedFrom atomic.Pointer[string]
+	// yielding is true while the leader wants a successor on another node, and asking while it wants to know of one.
+	yielding, asking atomic.Bool
+	yieldedFrom      atomic.Pointer[string]
 
 	writesInDoubt, inheritsDoubt atomic.Bool
 }

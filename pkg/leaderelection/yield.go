@@ -22,9 +22,25 @@ const (
 // Yield says whether the leader wants to hand over to a standby on another node.
 // With no such standby it stays the leader. e may be nil.
 func (e *Elector) Yield(wanted bool) {
-	if e != nil && e.yieldFrom.Swap(wanted) != wanted {
+	if e != nil && e.yielding.Swap(wanted) != wanted {
 		e.signal()
 	}
+}
+
+// AskForStandby says whether the leader wants to know of a standby on another node, without handing over to it. e may be nil.
+func (e *Elector) AskForStandby(wanted bool) {
+	if e != nil && e.asking.Swap(wanted) != wanted {
+		e.signal()
+	}
+}
+
+// HasStandby reports whether a standby has answered AskForStandby. e may be nil.
+func (e *Elector) HasStandby() bool {
+	if e == nil || !e.asking.Load() {
+		return false
+	}
+	lease := e.lease()
+	return lease != nil && lease.Annotations[yieldAnnotation] == e.request() && lease.Annotations[successorAnnotation] != ""
 }
 
 // YieldedFrom is the node of the leader that this replica offered to succeed, if any. e may be nil.
@@ -42,19 +58,27 @@ func (e *Elector) seekSuccessor(ctx context.Context) string {
 		return ""
 	}
 	request := ""
-	if e.yieldFrom.Load() {
-		request = e.lock.Identity() + "@" + e.config.NodeName
+	yielding := e.yielding.Load()
+	if yielding || e.asking.Load() {
+		request = e.request()
 	}
 	if lease.Annotations[yieldAnnotation] != request {
 		e.annotate(ctx, lease, request, "")
-		return ""
+	} else if yielding {
+		return lease.Annotations[successorAnnotation]
 	}
-	return lease.Annotations[successorAnnotation]
+	return ""
 }
+
+func (e *Elector) request() string { return e.lock.Identity() + "@" + e.config.NodeName }
 
 func (e *Elector) volunteer(ctx context.Context, lease *coordinationv1.Lease) {
 	request := lease.Annotations[yieldAnnotation]
 	node, current := strings.CutPrefix(request, holderOf(lease)+"@")
+	if !current && holderOf(lease) != e.lock.Identity() {
+		// The request that this replica answered has been withdrawn, or another replica was chosen.
+		e.yieldedFrom.Store(nil)
+	}
 	if current && e.config.NodeName != "" && node != e.config.NodeName && lease.Annotations[successorAnnotation] == "" {
 		e.yieldedFrom.Store(&node)
 		e.annotate(ctx, lease, request, e.lock.Identity())
