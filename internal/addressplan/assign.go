@@ -7,7 +7,7 @@ import (
 
 // assign gives free addresses to waiting nodes, pool by pool.
 func (p *planner) assign() {
-	for _, pool := range p.Pools {
+	for _, pool := range p.Pools.All {
 		if pool.Live() && p.listedFor(pool) {
 			p.assignFrom(pool)
 		}
@@ -19,41 +19,41 @@ func (p *planner) assignFrom(pool *Pool) {
 	if len(queue) == 0 {
 		return
 	}
-	var free []*slot
-	for _, s := range p.slots {
-		if s.free() && pool.Matches(s.listed) {
-			free = append(free, s)
+	var free []*poolAddress
+	for _, a := range p.addressesOf[pool] {
+		if a.free() {
+			free = append(free, a)
 		}
 	}
-	slices.SortFunc(free, func(a, b *slot) int { return pool.compare(a.listed, b.listed) })
+	slices.SortFunc(free, func(a, b *poolAddress) int { return pool.compare(a.listed, b.listed) })
 
 	// An instance that is about to be served gets its former address back, so
 	// that address is the last choice of all others.
-	former := map[*node]*slot{}
+	former := map[*node]*poolAddress{}
 	next := map[*node]bool{}
 	for _, n := range queue[:min(len(queue), len(free))] {
 		next[n] = true
 	}
-	var unclaimed, claimed []*slot
-	for _, s := range free {
-		if n := p.nodeAt(s.status.Former); next[n] && former[n] == nil && p.Failures[n.id].ByAddress[s.ip] == 0 && pool.suits(s.listed, n.Node) {
-			former[n], claimed = s, append(claimed, s)
+	var unclaimed, claimed []*poolAddress
+	for _, a := range free {
+		if n := p.nodeAt(a.status.Former); next[n] && former[n] == nil && p.Failures[n.id].ByAddress[a.ip] == 0 && pool.suits(a.listed, n.Node) {
+			former[n], claimed = a, append(claimed, a)
 		} else {
-			unclaimed = append(unclaimed, s)
+			unclaimed = append(unclaimed, a)
 		}
 	}
 	free = slices.Concat(unclaimed, claimed)
 
 	for _, n := range queue {
-		for len(free) > 0 && free[0].taken {
+		for len(free) > 0 && free[0].decided {
 			free = free[1:]
 		}
-		s := former[n]
-		if s == nil || s.taken {
-			s = p.choose(pool, n, free)
+		a := former[n]
+		if a == nil || a.decided {
+			a = p.choose(pool, n, free)
 		}
 		switch {
-		case s == nil:
+		case a == nil:
 		case pool.Spec.Paused:
 			if !slices.ContainsFunc(n.pools[slices.Index(n.pools, pool):], p.active) {
 				n.verdict = Verdict{CausePaused, "pool " + pool.Name + " is paused"}
@@ -61,24 +61,21 @@ func (p *planner) assignFrom(pool *Pool) {
 		case p.cutsOffLeader(n.Name):
 			n.verdict = leaderOnNode
 		default:
-			s.pool = pool
-			p.order(s, Order{Verb: Attach, To: p.placement(n), Reason: ReasonAssigned})
+			a.pool = pool
+			p.order(a, Order{Verb: Attach, To: p.placement(n), Reason: ReasonAssigned})
 		}
 	}
 }
 
-var leaderOnNode = Verdict{CauseLeaderOnNode,
-	"Mooring's leader runs on this node, and would cut itself off by changing its address; a replica on another node must do it"}
-
-func (s *slot) free() bool {
-	return !s.taken && s.status.Target == nil && s.listed != nil && !s.listed.Binding.InUse()
+func (a *poolAddress) free() bool {
+	return !a.decided && a.status.Target == nil && a.listed != nil && !a.listed.Binding.InUse()
 }
 
 // queue returns the pool's waiting nodes in the order in which they are served.
 func (p *planner) queue(pool *Pool) []*node {
 	var queue []*node
-	for _, n := range p.selected {
-		if n.waiting() && slices.Contains(n.pools, pool) {
+	for _, n := range p.nodesOf[pool] {
+		if n.waiting() {
 			queue = append(queue, n)
 		}
 	}
@@ -89,18 +86,18 @@ func (p *planner) queue(pool *Pool) []*node {
 }
 
 // choose returns the first address among those that have failed least on the node, or nil.
-func (p *planner) choose(pool *Pool, n *node, free []*slot) *slot {
+func (p *planner) choose(pool *Pool, n *node, free []*poolAddress) *poolAddress {
 	failed := p.Failures[n.id].ByAddress
-	var best *slot
-	for _, s := range free {
-		if s.taken || !pool.suits(s.listed, n.Node) {
+	var best *poolAddress
+	for _, a := range free {
+		if a.decided || !pool.suits(a.listed, n.Node) {
 			continue
 		}
-		if failed[s.ip] == 0 {
-			return s
+		if failed[a.ip] == 0 {
+			return a
 		}
-		if best == nil || failed[s.ip] < failed[best.ip] {
-			best = s
+		if best == nil || failed[a.ip] < failed[best.ip] {
+			best = a
 		}
 	}
 	return best

@@ -50,9 +50,9 @@ func (s *State) finish(record *v1alpha1.PublicAddress) {
 			s.Listing.Addresses[ip] = address
 		}
 		id, _ := s.ParseProviderID(at.ProviderID)
-		if sighting, seen := s.Sightings[id]; seen {
-			sighting.PublicIP, sighting.Static = publicIP, publicIP.IsValid()
-			s.Sightings[id] = sighting
+		if observed, seen := s.Instances[id]; seen {
+			observed.PublicIP, observed.Static = publicIP, publicIP.IsValid()
+			s.Instances[id] = observed
 		}
 	}
 	if status.Phase == v1alpha1.PhaseDetaching {

@@ -12,48 +12,48 @@ import (
 
 // reviewHolders decides, for each address that has a node, whether it stays there.
 func (p *planner) reviewHolders() {
-	for _, s := range p.slots {
+	for _, a := range p.addresses {
 		switch {
-		case s.status.Moving():
-			s.taken = true
-			if n := p.nodeAt(s.status.Target); n != nil {
-				n.verdict = attaching(s.ip)
+		case a.status.Moving():
+			a.decided = true
+			if n := p.nodeAt(a.status.Target); n != nil {
+				n.verdict = attaching(a.ip)
 			}
-			if n := p.nodeAt(s.status.Former); n != nil && s.status.Phase == v1alpha1.PhaseDetaching {
-				n.holds, n.verdict = n.holds || s.status.Holder() != nil, undecided
+			if n := p.nodeAt(a.status.Former); n != nil && a.status.Phase == v1alpha1.PhaseDetaching {
+				n.holds, n.verdict = n.holds || a.status.Holder() != nil, undecided
 			}
-		case s.status.Phase == v1alpha1.PhaseAttached:
-			p.reviewHolder(s)
+		case a.status.Phase == v1alpha1.PhaseAttached:
+			p.reviewHolder(a)
 		}
 	}
 }
 
-func (p *planner) reviewHolder(s *slot) {
-	at := s.status.Target
+func (p *planner) reviewHolder(a *poolAddress) {
+	at := a.status.Target
 	n := p.nodeAt(at)
 	if n != nil {
 		n.holds = true
 		// Another pool may take over an address along with its holder.
-		if !s.pool.Matches(s.listed) || !slices.Contains(n.pools, s.pool) {
-			if other := p.firstMatch(s, n.pools); other != nil && (s.pool == nil || s.pool.Err == nil) {
-				s.pool = other
+		if !a.pool.Matches(a.listed) || !slices.Contains(n.pools, a.pool) {
+			if other := a.firstMatch(n.pools); other != nil && (a.pool == nil || a.pool.Err == nil) {
+				a.pool = other
 			}
 		}
 	}
-	wanted := n != nil && slices.Contains(n.pools, s.pool)
+	wanted := n != nil && slices.Contains(n.pools, a.pool)
 
 	switch {
-	case s.pool.Detaches():
-		p.release(s, ReasonPoolDeleted)
-	case !s.pool.Live() || !p.listedFor(s.pool):
-	case !wanted && !s.pool.Spec.Paused:
-		p.release(s, p.whyUnwanted(at))
-	case s.listed == nil:
-		p.reviewUnlisted(s)
-	case !isAt(s.listed.Binding, at):
-		p.reviewLoss(s, wanted)
+	case a.pool.Detaches():
+		p.release(a, ReasonPoolDeleted)
+	case !a.pool.Live() || !p.listedFor(a.pool):
+	case !wanted && !a.pool.Spec.Paused:
+		p.release(a, p.whyUnwanted(at))
+	case a.listed == nil:
+		p.reviewUnlisted(a)
+	case !isAt(a.listed.Binding, at):
+		p.reviewLoss(a, wanted)
 	case wanted:
-		p.reviewIdentity(s, n)
+		p.reviewIdentity(a, n)
 	}
 }
 
@@ -66,104 +66,104 @@ func (p *planner) whyUnwanted(at *v1alpha1.Placement) string {
 	return ReasonNodeGone
 }
 
-func (p *planner) release(s *slot, reason string) {
-	s.taken = true
-	if at := s.status.Target; !p.cutsOffLeader(at.NodeName) {
-		p.order(s, Order{Verb: Release, From: at, Reason: reason})
+func (p *planner) release(a *poolAddress, reason string) {
+	a.decided = true
+	if at := a.status.Target; !p.cutsOffLeader(at.NodeName) {
+		p.order(a, Order{Verb: Release, From: at, Reason: reason})
 	}
 }
 
 // reviewLoss handles an address that the listing does not show on its holder.
 // Listings lag, so the instance has to agree before anything is done.
-func (p *planner) reviewLoss(s *slot, wanted bool) {
-	at := s.status.Target
-	s.taken = true
-	sighting, ok := p.sighting(p.instanceOf(at), p.Listing.At)
+func (p *planner) reviewLoss(a *poolAddress, wanted bool) {
+	at := a.status.Target
+	a.decided = true
+	observed, ok := p.observation(p.InstanceOf(at), p.Listing.At)
 	switch {
 	case !ok:
-	case !sighting.Exists() || sighting.UID != at.InstanceID:
-		p.order(s, Order{Verb: WriteOff, From: at, Reason: ReasonNodeGone})
-	case sighting.PublicIP == s.ip:
-	case s.listed.Binding.InUse() || !wanted || s.pool.Spec.Paused:
-		p.order(s, Order{Verb: WriteOff, From: at, Reason: ReasonLost})
+	case !observed.Exists() || observed.UID != at.InstanceID:
+		p.order(a, Order{Verb: WriteOff, From: at, Reason: ReasonNodeGone})
+	case observed.PublicIP == a.ip:
+	case a.listed.Binding.InUse() || !wanted || a.pool.Spec.Paused:
+		p.order(a, Order{Verb: WriteOff, From: at, Reason: ReasonLost})
 	case !p.cutsOffLeader(at.NodeName):
-		p.order(s, Order{Verb: Attach, To: at, Reason: ReasonPutBack})
+		p.order(a, Order{Verb: Attach, To: at, Reason: ReasonPutBack})
 	}
 }
 
 // reviewUnlisted handles an address that listings lack. That says nothing about
 // its holder; but if it lasts and the instance lacks it too, someone has given it back to the cloud.
-func (p *planner) reviewUnlisted(s *slot) {
-	retiring := meta.FindStatusCondition(s.status.Conditions, v1alpha1.ConditionRetiring)
+func (p *planner) reviewUnlisted(a *poolAddress) {
+	retiring := meta.FindStatusCondition(a.status.Conditions, v1alpha1.ConditionRetiring)
 	if retiring == nil || p.Listing.At.Sub(retiring.LastTransitionTime.Time) < p.Resync {
 		return
 	}
-	at := s.status.Target
-	if sighting, ok := p.sighting(p.instanceOf(at), p.Listing.At); ok && sighting.State != cloud.InstanceMissing && sighting.PublicIP != s.ip {
-		p.order(s, Order{Verb: WriteOff, From: at, Reason: ReasonLost})
+	at := a.status.Target
+	if observed, ok := p.observation(p.InstanceOf(at), p.Listing.At); ok && observed.State != cloud.InstanceMissing && observed.PublicIP != a.ip {
+		p.order(a, Order{Verb: WriteOff, From: at, Reason: ReasonLost})
 	}
 }
 
 // reviewIdentity handles an address that is where its record says, though the
 // instance may be shutting down, or have a new Node name or a new UID.
-func (p *planner) reviewIdentity(s *slot, n *node) {
-	at := s.status.Target
-	sighting, seen := p.Sightings[n.id]
-	seen = seen && sighting.Err == nil
+func (p *planner) reviewIdentity(a *poolAddress, n *node) {
+	at := a.status.Target
+	observed, seen := p.Instances[n.id]
+	seen = seen && observed.Err == nil
 	switch {
-	case seen && sighting.State == cloud.InstanceEnded && sighting.UID == at.InstanceID && !s.pool.Spec.Paused:
-		p.release(s, ReasonNodeGone)
-	case n.Name != at.NodeName || n.Spec.ProviderID != at.ProviderID || (seen && sighting.PublicIP == s.ip && sighting.UID != at.InstanceID):
-		s.taken = true
-		if _, ok := p.sighting(n.id, time.Time{}); ok {
+	case seen && observed.State == cloud.InstanceEnded && observed.UID == at.InstanceID && !a.pool.Spec.Paused:
+		p.release(a, ReasonNodeGone)
+	case n.Name != at.NodeName || n.Spec.ProviderID != at.ProviderID || (seen && observed.PublicIP == a.ip && observed.UID != at.InstanceID):
+		a.decided = true
+		if _, ok := p.observation(n.id, time.Time{}); ok {
 			to := p.placement(n)
 			to.HadPublicIP = at.HadPublicIP
-			p.order(s, Order{Verb: Adopt, To: to, Reason: ReasonAdopted})
+			p.order(a, Order{Verb: Adopt, To: to, Reason: ReasonAdopted})
 		}
 	default:
-		s.holder = n
+		a.holder = n
 	}
 }
 
-// adopt looks at the addresses that are in use without a target. One that is on
+// adopt decides on the addresses that are in use without a target. One that is on
 // a selected node becomes that node's; one that a late call of ours attached is
 // taken back; the rest are foreign.
 func (p *planner) adopt() {
 	byInterface := map[string]*node{}
 	for _, n := range p.selected {
-		if sighting := p.Sightings[n.id]; sighting.Interface != "" && p.byInstance[n.id] == n {
-			byInterface[sighting.Interface] = n
+		if observed := p.Instances[n.id]; observed.Interface != "" && p.byInstance[n.id] == n {
+			byInterface[observed.Interface] = n
 		}
 	}
-	for _, s := range p.slots {
-		if s.taken || s.status.Target != nil || s.listed == nil || !s.listed.Binding.InUse() {
+	for _, a := range p.addresses {
+		if a.decided || a.status.Target != nil || a.listed == nil || !a.listed.Binding.InUse() {
 			continue
 		}
-		n := byInterface[s.listed.Binding.Interface]
+		n := byInterface[a.listed.Binding.Interface]
 		if n == nil {
-			n = p.byInstance[s.listed.Binding.Instance]
+			n = p.byInstance[a.listed.Binding.Instance]
 		}
-		if n != nil && n.waiting() && p.firstMatch(s, n.pools) != nil {
-			p.adoptOnto(s, n)
+		if n != nil && n.waiting() && a.firstMatch(n.pools) != nil {
+			p.adoptOnto(a, n)
 			continue
 		}
-		if former := s.status.Former; p.active(s.pool) && s.status.LateCallExplains(s.listed.Binding, p.Now) && !p.cutsOffLeader(former.NodeName) {
-			p.order(s, Order{Verb: Release, From: former, Reason: ReasonLateCall})
+		if former := a.status.Former; p.active(a.pool) && a.status.lateCallExplains(a.listed.Binding, p.Now, p.Traits) && !p.cutsOffLeader(former.NodeName) {
+			p.order(a, Order{Verb: Release, From: former, Reason: ReasonLateCall})
 		}
 	}
 }
 
-func (p *planner) adoptOnto(s *slot, n *node) {
-	known := p.Sightings[n.id]
-	if known.Interface != "" && known.Interface != s.listed.Binding.Interface {
+func (p *planner) adoptOnto(a *poolAddress, n *node) {
+	known := p.Instances[n.id]
+	if known.Interface != "" && known.Interface != a.listed.Binding.Interface {
 		return
 	}
-	sighting, ok := p.sighting(n.id, p.Listing.At)
+	observed, ok := p.observation(n.id, p.Listing.At)
 	switch {
 	case !ok:
-		s.taken, n.verdict = true, p.unseen(sighting)
-	case sighting.Exists() && sighting.PublicIP == s.ip:
-		s.pool = p.firstMatch(s, n.pools)
-		p.order(s, Order{Verb: Adopt, To: p.placement(n), Reason: ReasonAdopted})
+		a.decided, n.verdict = true, p.notDescribed(observed)
+	case observed.Exists() && observed.PublicIP == a.ip:
+		a.pool = a.firstMatch(n.pools)
+		p.order(a, Order{Verb: Adopt, To: p.placement(n), Reason: ReasonAdopted})
 	}
 }

@@ -82,7 +82,7 @@ func TestFailover(t *testing.T) {
 		{"most are down", func(w *world) { down(w, time.Hour, 3, 2) }, ""},
 		{"most are down, and one has stopped", func(w *world) {
 			down(w, time.Hour, 3, 2)
-			w.instance("b", func(s *Sighting) { s.State = cloud.InstanceStopped })
+			w.instance("b", func(s *Observation) { s.State = cloud.InstanceStopped })
 		}, "move 2 b>spare Failover"},
 	})
 }

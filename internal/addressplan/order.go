@@ -16,8 +16,8 @@ type Verb string
 
 // The verbs. Only Attach, Move and Release lead to a change in the cloud.
 const (
-	// Describe brings a record up to date with the listing and the pools.
-	Describe Verb = "describe"
+	// Refresh brings a record up to date with the listing and the pools.
+	Refresh Verb = "refresh"
 	// Forget deletes a record.
 	Forget Verb = "forget"
 	// Adopt records an attachment that exists.
@@ -53,7 +53,15 @@ type Order struct {
 
 // Urgent reports whether the order goes ahead of new assignments and bookkeeping.
 func (o *Order) Urgent() bool {
-	return o.Verb != Describe && o.Verb != Forget && o.Reason != ReasonAssigned
+	return o.Verb != Refresh && o.Verb != Forget && o.Reason != ReasonAssigned
+}
+
+// IsFor reports whether the order was planned on this version of the record, which may be nil.
+func (o *Order) IsFor(record *v1alpha1.PublicAddress) bool {
+	if o.Base == nil || record == nil {
+		return o.Base == record
+	}
+	return o.Base.UID == record.UID && o.Base.ResourceVersion == record.ResourceVersion
 }
 
 // Apply returns the record as it should be written. It is not for Forget.
@@ -78,18 +86,18 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 		status.Detach(o.From, o.To, o.Reason, now)
 	case WriteOff:
 		status.Free(o.Reason, now)
-	case Describe, Forget, Answer:
+	case Refresh, Forget, Answer:
 	}
 	if o.Refusal != "" {
 		status.setCondition(v1alpha1.ConditionMoveRefused, metav1.ConditionTrue, "Refused", o.Refusal, now)
 	} else if o.Verb == Answer || o.To != nil {
 		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionMoveRefused)
 	}
-	o.describe(status, now)
+	o.refresh(status, now)
 	return record
 }
 
-func (o *Order) describe(status *Status, now time.Time) {
+func (o *Order) refresh(status *Status, now time.Time) {
 	if o.retiring {
 		status.setCondition(v1alpha1.ConditionRetiring, metav1.ConditionTrue, "NotInPool",
 			"the address no longer matches its pool: it stays with its holder, and is not given out again", now)

@@ -22,16 +22,18 @@ func Make(state *State) *Plan {
 	// What exists comes before what is wanted, and a free address is given out
 	// before one is taken off a holder.
 	p.reviewHolders()
-	p.screenClaims()
+	p.checkProviderIDs()
 	p.adopt()
-	p.screenNodes()
+	p.checkNodes()
 	p.answerMoves()
 	p.assign()
 	p.handOver()
 	p.failOver()
 	p.explainWaiting()
-	p.describeRecords()
+	p.refreshRecords()
 	p.reportPools()
+	p.findUnfinished()
+	p.decideYield()
 	return p.plan
 }
 
@@ -40,30 +42,37 @@ type planner struct {
 	*State
 	plan *Plan
 
-	slots []*slot
-	// selected are the nodes that some pool selects, the most deserving first.
-	selected   []*node
-	byName     map[string]*node
-	byInstance map[cloud.InstanceID]*node
-	looking    sets.Set[cloud.InstanceID]
+	addresses []*poolAddress
+	// selected are the nodes that some pool selects, in the order in which they are served.
+	selected []*node
+	// nodesOf has each pool's part of selected, and addressesOf the addresses that it matches.
+	nodesOf     map[*Pool][]*node
+	addressesOf map[*Pool][]*poolAddress
+	byName      map[string]*node
+	byInstance  map[cloud.InstanceID]*node
+	toDescribe  sets.Set[cloud.InstanceID]
+	// ipv6 are the listed addresses that no pool can use.
+	ipv6 []*cloud.Address
 	// owed has the provider IDs of instances that lack a public IP only until they get one back.
 	owed sets.Set[string]
 }
 
-// slot is an address that has a record or matches a pool.
-type slot struct {
+// poolAddress is an address that has a record or matches a pool.
+type poolAddress struct {
 	ip netip.Addr
 	// record is nil if there is none yet; status is then empty.
 	record *v1alpha1.PublicAddress
 	status *Status
 	// listed is nil if the cloud does not list the address.
 	listed *cloud.Address
+	// matching are the pools that match it, by priority.
+	matching []*Pool
 	// pool is nil if the record's pool is gone and no other matches.
 	pool *Pool
 	// holder is set if the address is on a node that may keep it.
 	holder *node
-	// taken is true once this plan has ordered something, or must leave the address alone.
-	taken bool
+	// decided is true once this plan has ordered something, or must leave the address alone.
+	decided bool
 }
 
 // node is a selected Node.
@@ -84,14 +93,16 @@ func (n *node) waiting() bool { return !n.holds && n.verdict.Cause == "" }
 
 func newPlanner(state *State) *planner {
 	p := &planner{
-		State:      state,
-		plan:       &Plan{Verdicts: map[string]Verdict{}, Pools: map[string]*Report{}},
-		byName:     map[string]*node{},
-		byInstance: map[cloud.InstanceID]*node{},
-		owed:       sets.New[string](),
-		looking:    sets.New[cloud.InstanceID](),
+		State:       state,
+		plan:        &Plan{Verdicts: map[string]Verdict{}, Pools: map[string]*Report{}},
+		nodesOf:     map[*Pool][]*node{},
+		addressesOf: map[*Pool][]*poolAddress{},
+		byName:      map[string]*node{},
+		byInstance:  map[cloud.InstanceID]*node{},
+		owed:        sets.New[string](),
+		toDescribe:  sets.New[cloud.InstanceID](),
 	}
-	for _, pool := range state.Pools {
+	for _, pool := range state.Pools.All {
 		p.plan.Pools[pool.Name] = &Report{Phases: map[v1alpha1.AddressPhase]int{}}
 		p.plan.Relist = p.plan.Relist || (pool.Live() && !p.listedFor(pool))
 	}
@@ -102,12 +113,7 @@ func newPlanner(state *State) *planner {
 
 func (p *planner) indexNodes() {
 	for _, object := range p.Nodes {
-		var pools []*Pool
-		for _, pool := range p.Pools {
-			if pool.Selects(object) {
-				pools = append(pools, pool)
-			}
-		}
+		pools := p.Pools.Selecting(object)
 		if pools == nil {
 			continue
 		}
@@ -126,37 +132,48 @@ func (p *planner) indexNodes() {
 		if n.idErr == nil && p.byInstance[n.id] == nil {
 			p.byInstance[n.id] = n
 		}
+		for _, pool := range n.pools {
+			p.nodesOf[pool] = append(p.nodesOf[pool], n)
+		}
 	}
 }
 
 func (p *planner) indexAddresses() {
-	slots := make(map[netip.Addr]*slot, len(p.Records))
+	addresses := make(map[netip.Addr]*poolAddress, len(p.Records))
 	for ip, record := range p.Records {
-		slots[ip] = &slot{ip: ip, record: record, status: StatusOf(record), pool: FindPool(p.Pools, record.Spec.Pool)}
+		addresses[ip] = &poolAddress{ip: ip, record: record, status: StatusOf(record), pool: p.Pools.Get(record.Spec.Pool)}
 		for _, at := range record.Status.OwedEphemeral {
 			p.owed.Insert(at.ProviderID)
 		}
 	}
 	for ip, address := range p.Listing.Addresses {
-		s := slots[ip]
-		if s == nil {
-			s = &slot{ip: ip, status: &Status{}}
+		if ip.Is6() {
+			p.ipv6 = append(p.ipv6, &address)
 		}
-		s.listed = &address
-		if first := p.firstMatch(s, p.Pools); first != nil && s.status.Target == nil && !s.status.Moving() {
-			s.pool = first
+		a := addresses[ip]
+		if a == nil {
+			a = &poolAddress{ip: ip, status: &Status{}}
 		}
-		if s.pool != nil {
-			slots[ip] = s
+		a.listed, a.matching = &address, p.Pools.Matching(&address)
+		if len(a.matching) > 0 && a.status.Target == nil && !a.status.Moving() {
+			a.pool = a.matching[0]
+		}
+		if a.pool != nil {
+			addresses[ip] = a
 		}
 	}
-	p.slots = slices.SortedFunc(maps.Values(slots), func(a, b *slot) int { return a.ip.Compare(b.ip) })
+	p.addresses = slices.SortedFunc(maps.Values(addresses), func(a, b *poolAddress) int { return a.ip.Compare(b.ip) })
+	for _, a := range p.addresses {
+		for _, pool := range a.matching {
+			p.addressesOf[pool] = append(p.addressesOf[pool], a)
+		}
+	}
 }
 
 // firstMatch returns the first of pools that matches the address, or nil.
-func (p *planner) firstMatch(s *slot, pools []*Pool) *Pool {
+func (a *poolAddress) firstMatch(pools []*Pool) *Pool {
 	for _, pool := range pools {
-		if pool.Matches(s.listed) {
+		if slices.Contains(a.matching, pool) {
 			return pool
 		}
 	}
@@ -174,11 +191,6 @@ func (p *planner) active(pool *Pool) bool {
 	return pool.Live() && !pool.Spec.Paused && p.listedFor(pool)
 }
 
-func (p *planner) instanceOf(at *v1alpha1.Placement) cloud.InstanceID {
-	id, _ := p.ParseProviderID(at.ProviderID)
-	return id
-}
-
 // nodeAt returns the selected Node of a placement's instance, under whatever name, or nil.
 func (p *planner) nodeAt(at *v1alpha1.Placement) *node {
 	if at == nil {
@@ -187,20 +199,20 @@ func (p *planner) nodeAt(at *v1alpha1.Placement) *node {
 	if n := p.byName[at.NodeName]; n != nil && n.Spec.ProviderID == at.ProviderID {
 		return n
 	}
-	return p.byInstance[p.instanceOf(at)]
+	return p.byInstance[p.InstanceOf(at)]
 }
 
-// sighting returns a look at the instance from since or later, or else asks for one.
-func (p *planner) sighting(id cloud.InstanceID, since time.Time) (Sighting, bool) {
-	sighting, ok := p.Sightings[id]
-	if ok && sighting.Err == nil && !sighting.At.Before(since) {
-		return sighting, true
+// observation returns the instance as described at since or later. If there is no such description, it asks for one.
+func (p *planner) observation(id cloud.InstanceID, since time.Time) (Observation, bool) {
+	observed, ok := p.Instances[id]
+	if ok && observed.Err == nil && !observed.At.Before(since) {
+		return observed, true
 	}
-	if id != "" && !p.looking.Has(id) {
-		p.looking.Insert(id)
-		p.plan.Look = append(p.plan.Look, id)
+	if id != "" && !p.toDescribe.Has(id) {
+		p.toDescribe.Insert(id)
+		p.plan.ToDescribe = append(p.plan.ToDescribe, id)
 	}
-	return sighting, false
+	return observed, false
 }
 
 // due reports whether the time has come, and has the plan made again when it does.
@@ -208,48 +220,50 @@ func (p *planner) due(at time.Time) bool {
 	if !at.After(p.Now) {
 		return true
 	}
-	if p.plan.Wake.IsZero() || at.Before(p.plan.Wake) {
-		p.plan.Wake = at
+	if p.plan.RequeueAt.IsZero() || at.Before(p.plan.RequeueAt) {
+		p.plan.RequeueAt = at
 	}
 	return false
 }
 
 func (p *planner) placement(n *node) *v1alpha1.Placement {
-	sighting := p.Sightings[n.id]
+	observed := p.Instances[n.id]
 	return &v1alpha1.Placement{
 		NodeName:    n.Name,
 		ProviderID:  n.Spec.ProviderID,
-		InstanceID:  sighting.UID,
-		Interface:   sighting.Interface,
-		HadPublicIP: sighting.PublicIP.IsValid() || p.owed.Has(n.Spec.ProviderID),
+		InstanceID:  observed.UID,
+		Interface:   observed.Interface,
+		HadPublicIP: observed.PublicIP.IsValid() || p.owed.Has(n.Spec.ProviderID),
 	}
 }
 
 // order adds an order for the address, and marks its new node as served.
-func (p *planner) order(s *slot, o Order) {
-	o.Address, o.Base, o.Pool, o.listed = s.ip, s.record, s.poolName(), s.listed
-	o.retiring = p.retiring(s) && o.Verb != WriteOff
-	s.taken = true
+func (p *planner) order(a *poolAddress, o Order) {
+	o.Address, o.Base, o.Pool, o.listed = a.ip, a.record, a.poolName(), a.listed
+	o.retiring = p.retiring(a) && o.Verb != WriteOff
+	a.decided = true
 	p.plan.Orders = append(p.plan.Orders, o)
 	if n := p.nodeAt(o.To); n != nil && !n.holds {
-		n.verdict = attaching(s.ip)
+		n.verdict = attaching(a.ip)
 		if o.Verb == Adopt {
 			n.verdict = undecided
 		}
 	}
 }
 
-// cutsOffLeader reports whether changing the node must be left to another replica.
-func (p *planner) cutsOffLeader(nodeName string) bool {
-	p.plan.Yield = p.plan.Yield || nodeName == p.LeaderNode
-	return nodeName == p.LeaderNode
+func (p *planner) findUnfinished() {
+	for _, a := range p.addresses {
+		if a.status.Busy() && !p.waitsForOtherReplica(a.status) {
+			p.plan.Unfinished = append(p.plan.Unfinished, a.ip)
+		}
+	}
 }
 
-func (s *slot) poolName() string {
-	if s.pool == nil {
-		return s.record.Spec.Pool
+func (a *poolAddress) poolName() string {
+	if a.pool == nil {
+		return a.record.Spec.Pool
 	}
-	return s.pool.Name
+	return a.pool.Name
 }
 
 var undecided = Verdict{CauseUndecided, "the cloud has not been asked yet"}

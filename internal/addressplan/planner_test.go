@@ -46,7 +46,7 @@ func TestAssignment(t *testing.T) {
 			w.node("a")
 		}, "attach 9 >z Assigned; attach 10 >a Assigned; attach 100 >booting Assigned"},
 		{"a leaving node gets none", func(w *world) { w.address(1); w.node("a").Spec.Unschedulable = true }, ""},
-		{"an instance that nobody has looked at gets none yet", func(w *world) { w.address(1); w.node("a"); clear(w.Sightings) }, ""},
+		{"an instance that has not been described gets none yet", func(w *world) { w.address(1); w.node("a"); clear(w.Instances) }, ""},
 		{"a changed pool waits for a listing", func(w *world) { w.address(1); w.node("a"); w.specs[0].Generation++ }, ""},
 		{"two Nodes of one instance get one address", func(w *world) {
 			w.address(1)
@@ -97,7 +97,7 @@ func TestHolders(t *testing.T) {
 		{"recreated under the same name", func(w *world) {
 			w.holder("a", 1)
 			w.bind(ip(1), "")
-			w.instance("a", func(s *Sighting) { s.UID = "new" })
+			w.instance("a", func(s *Observation) { s.UID = "new" })
 		}, "write off 1 a> NodeGone"},
 		{"registered under a new name", func(w *world) { w.holder("a", 1).Name = "renamed" }, "adopt 1 >renamed Adopted"},
 		{"another pool takes over address and holder", func(w *world) {
@@ -129,8 +129,8 @@ func TestRandomWorldsSettle(t *testing.T) {
 func disturb(w *world, random *rand.Rand, step int) {
 	w.Now = w.Now.Add(time.Minute)
 	w.Listing.At = w.Now
-	for id := range w.Sightings {
-		w.instance(string(id), func(s *Sighting) { s.At = w.Now })
+	for id := range w.Instances {
+		w.instance(string(id), func(s *Observation) { s.At = w.Now })
 	}
 	address := ip(random.IntN(8))
 	if _, reserved := w.Listing.Addresses[address]; !reserved {
@@ -174,7 +174,7 @@ func settle(w *world) error {
 				return fmt.Errorf("two orders for one address: %q", summary(plan))
 			case o.Verb == Attach && binding.InUse(), (o.Verb == Move || o.Verb == Release) && binding.User == "stranger" && o.To != nil:
 				return fmt.Errorf("an address is taken from its user: %q", summary(plan))
-			case (o.Verb == Attach || o.Verb == Move) && w.Sightings[cloud.InstanceID(o.To.NodeName)].PublicIP.IsValid():
+			case (o.Verb == Attach || o.Verb == Move) && w.Instances[cloud.InstanceID(o.To.NodeName)].PublicIP.IsValid():
 				return fmt.Errorf("a node gets a second address: %q", summary(plan))
 			}
 			ordered[o.Address] = true

@@ -27,18 +27,6 @@ type Pool struct {
 	addresses sets.Set[netip.Addr]
 }
 
-// CompilePools returns the pools by falling priority, then by name.
-func CompilePools(pools []*v1alpha1.AddressPool, leavingTaints []string) []*Pool {
-	compiled := make([]*Pool, len(pools))
-	for i, pool := range pools {
-		compiled[i] = CompilePool(pool, leavingTaints)
-	}
-	slices.SortFunc(compiled, func(a, b *Pool) int {
-		return cmp.Or(cmp.Compare(b.Spec.Priority, a.Spec.Priority), cmp.Compare(a.Name, b.Name))
-	})
-	return compiled
-}
-
 // CompilePool compiles one pool.
 func CompilePool(pool *v1alpha1.AddressPool, leavingTaints []string) *Pool {
 	p := &Pool{AddressPool: pool, addresses: sets.New[netip.Addr]()}
@@ -59,14 +47,6 @@ func CompilePool(pool *v1alpha1.AddressPool, leavingTaints []string) *Pool {
 		}
 	}
 	return p
-}
-
-// FindPool returns the pool of that name, or nil.
-func FindPool(pools []*Pool, name string) *Pool {
-	if i := slices.IndexFunc(pools, func(p *Pool) bool { return p.Name == name }); i >= 0 {
-		return pools[i]
-	}
-	return nil
 }
 
 // Live reports whether the pool exists, is valid and is not being deleted.

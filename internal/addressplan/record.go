@@ -33,9 +33,6 @@ const (
 	ReasonCalledOff    = "CalledOff"
 )
 
-// longestDelay is how late a call can land. AWS refuses a signature that is older.
-const longestDelay = 15 * time.Minute
-
 // Status adds the transitions to a record's status. A record changes phase through these alone.
 type Status v1alpha1.PublicAddressStatus
 
@@ -73,9 +70,9 @@ func (s *Status) Holder() *v1alpha1.Placement {
 	}
 }
 
-// LateCallExplains reports whether an unanswered call of ours can have made the binding.
-func (s *Status) LateCallExplains(binding cloud.Binding, now time.Time) bool {
-	return isAt(binding, s.Former) && s.Former.UnansweredAt != nil && now.Sub(s.Former.UnansweredAt.Time) < longestDelay
+// lateCallExplains reports whether an unanswered call of ours can have made the binding.
+func (s *Status) lateCallExplains(binding cloud.Binding, now time.Time, traits cloud.Traits) bool {
+	return isAt(binding, s.Former) && s.Former.UnansweredAt != nil && now.Sub(s.Former.UnansweredAt.Time) < traits.Timing.LongestCallDelay
 }
 
 // Attach records the intent to attach the address, which is on no node of ours.
@@ -126,8 +123,8 @@ func (s *Status) Free(reason string, now time.Time) {
 	s.enter(v1alpha1.PhaseFree, now, "free")
 }
 
-// Trouble records why the intent is not carried out yet.
-func (s *Status) Trouble(message string, now time.Time) {
+// NoteError records why the intent is not carried out yet.
+func (s *Status) NoteError(message string, now time.Time) {
 	s.setCondition(v1alpha1.ConditionAttached, metav1.ConditionFalse, "CloudError", message, now)
 }
 
@@ -153,4 +150,12 @@ func (s *Status) enter(phase v1alpha1.AddressPhase, now time.Time, message strin
 
 func (s *Status) setCondition(kind string, status metav1.ConditionStatus, reason, message string, now time.Time) {
 	condition.Set(&s.Conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message}, now)
+}
+
+// NodeName returns the name of a placement's node, or "" for nil.
+func NodeName(at *v1alpha1.Placement) string {
+	if at == nil {
+		return ""
+	}
+	return at.NodeName
 }

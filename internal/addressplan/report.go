@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,8 +19,8 @@ import (
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
-// maxTroubled bounds the size of a pool's status.
-const maxTroubled = 100
+// maxDetails bounds the size of a pool's status.
+const maxDetails = 100
 
 // Report sums up one pool.
 type Report struct {
@@ -32,11 +34,11 @@ type Report struct {
 	FailoverPaused bool
 	// Ready is nil until the cloud has answered for this generation.
 	Ready *metav1.Condition
-	// Cleared is true for a deleted pool that has left no record and no mark on a node.
+	// Cleared is true for a deleted pool that has left no record, and no label or taint on a node.
 	Cleared bool
 
 	selected  int
-	troubled  []v1alpha1.WaitingNode
+	details   []v1alpha1.WaitingNode
 	causes    map[Cause]*waiters
 	taintKeys sets.Set[string]
 }
@@ -54,12 +56,12 @@ func (p *planner) reportPools() {
 		tainted.Insert(managedTaints(n)...)
 	}
 	recorded := sets.New[string]()
-	for _, s := range p.slots {
-		if s.record != nil {
-			recorded.Insert(s.record.Spec.Pool)
+	for _, a := range p.addresses {
+		if a.record != nil {
+			recorded.Insert(a.record.Spec.Pool)
 		}
-		if s.pool != nil && (s.status.Target != nil || !p.retiring(s)) {
-			p.plan.Pools[s.pool.Name].Phases[s.phase()]++
+		if a.pool != nil && (a.status.Target != nil || !p.retiring(a)) {
+			p.plan.Pools[a.pool.Name].Phases[a.phase()]++
 		}
 	}
 	for _, n := range p.selected {
@@ -67,26 +69,28 @@ func (p *planner) reportPools() {
 			p.plan.Pools[pool.Name].count(n)
 		}
 	}
-	for _, pool := range p.Pools {
+	inUse := sets.New[string]()
+	for _, pool := range p.Pools.All {
+		if pool.Live() {
+			inUse.Insert(pool.TaintKeys()...)
+		}
+	}
+	for _, pool := range p.Pools.All {
 		r := p.plan.Pools[pool.Name]
 		r.UID, r.Generation, r.Ready = pool.UID, pool.Generation, p.readiness(pool, r)
 
 		r.taintKeys = sets.New(pool.Status.TaintKeys...).Insert(pool.TaintKeys()...).Intersection(tainted)
-		for _, other := range p.Pools {
-			if other.Live() {
-				r.taintKeys.Delete(other.TaintKeys()...)
-			}
-		}
+		r.taintKeys = r.taintKeys.Difference(inUse)
 		r.Cleared = pool.DeletionTimestamp != nil && !recorded.Has(pool.Name) && !labelled.Has(pool.Name) && len(r.taintKeys) == 0
 		r.taintKeys.Insert(pool.TaintKeys()...)
 	}
 }
 
-func (s *slot) phase() v1alpha1.AddressPhase {
+func (a *poolAddress) phase() v1alpha1.AddressPhase {
 	switch {
-	case s.listed == nil || s.status.Target != nil || s.status.Moving():
-		return cmp.Or(s.status.Phase, v1alpha1.PhaseFree)
-	case s.listed.Binding.InUse():
+	case a.listed == nil || a.status.Target != nil || a.status.Moving():
+		return cmp.Or(a.status.Phase, v1alpha1.PhaseFree)
+	case a.listed.Binding.InUse():
 		return v1alpha1.PhaseForeign
 	default:
 		return v1alpha1.PhaseFree
@@ -99,8 +103,8 @@ func (r *Report) count(n *node) {
 		return
 	}
 	r.Waiting++
-	if cause := n.verdict.Cause; !cause.Transient() && cause != CauseExhausted && len(r.troubled) < maxTroubled {
-		r.troubled = append(r.troubled, v1alpha1.WaitingNode{NodeName: n.Name, Reason: string(cause), Message: n.verdict.Message})
+	if cause := n.verdict.Cause; !cause.Transient() && cause != CauseExhausted && len(r.details) < maxDetails {
+		r.details = append(r.details, v1alpha1.WaitingNode{NodeName: n.Name, Reason: string(cause), Message: n.verdict.Message})
 	}
 	if r.causes == nil {
 		r.causes = map[Cause]*waiters{}
@@ -133,9 +137,9 @@ func (p *planner) readiness(pool *Pool, r *Report) *metav1.Condition {
 	case !p.listedFor(pool):
 		return nil
 	case r.total() == 0:
-		c.Reason, c.Message = "NoAddresses", "addressSelector matches nothing: the pool has "+counts
+		c.Reason, c.Message = "NoAddresses", "addressSelector matches nothing: when this status last changed, the pool had "+counts
 	case r.selected == 0:
-		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "NoNodes", "nodeSelector matches nothing: the pool has "+counts
+		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "NoNodes", "nodeSelector matches nothing: when this status last changed, the pool had "+counts
 	case pool.Spec.Paused:
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "Paused", "the pool adopts and reports, but changes nothing in the cloud"
 	default:
@@ -148,10 +152,8 @@ func (p *planner) readiness(pool *Pool, r *Report) *metav1.Condition {
 }
 
 func (p *planner) unsupported(pool *Pool) string {
-	for ip, address := range p.Listing.Addresses {
-		if ip.Is6() && pool.selectsAddress(new(address)) {
-			return "; IPv6 is not supported, so the IPv6 addresses that match are left out"
-		}
+	if slices.ContainsFunc(p.ipv6, pool.selectsAddress) {
+		return "; IPv6 is not supported, so the IPv6 addresses that match are left out"
 	}
 	return ""
 }
@@ -178,7 +180,7 @@ func (r *Report) Status(previous *v1alpha1.AddressPoolStatus, now time.Time) v1a
 		Free:               int32(r.Phases[v1alpha1.PhaseFree]),
 		Foreign:            int32(r.Phases[v1alpha1.PhaseForeign]),
 		WaitingNodes:       int32(r.Waiting),
-		Waiting:            r.troubled,
+		Waiting:            r.details,
 		TaintKeys:          sets.List(r.taintKeys),
 		ObservedGeneration: r.Generation,
 		Conditions:         slices.Clone(previous.Conditions),
@@ -195,8 +197,23 @@ func (r *Report) Status(previous *v1alpha1.AddressPoolStatus, now time.Time) v1a
 	} else {
 		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionFailoverPaused)
 	}
+	if equality.Semantic.DeepEqual(withoutClusterSize(*previous), withoutClusterSize(status)) {
+		return *previous
+	}
 	return status
 }
+
+// withoutClusterSize leaves out the one figure that is not worth a write. Every node
+// that comes or goes would otherwise cause one for each pool that matches nothing.
+func withoutClusterSize(status v1alpha1.AddressPoolStatus) v1alpha1.AddressPoolStatus {
+	status.Conditions = slices.Clone(status.Conditions)
+	if ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); ready != nil {
+		ready.Message = clusterSize.ReplaceAllLiteralString(ready.Message, "")
+	}
+	return status
+}
+
+var clusterSize = regexp.MustCompile(`of the cluster's \d+ nodes`)
 
 func (r *Report) waitingCondition() metav1.Condition {
 	if r.Waiting == 0 {

@@ -1,45 +1,69 @@
 // Package addressplan makes every decision of the address controller, as pure
-// functions: what each address's record should say next, and what each Node
-// should carry. It calls neither Kubernetes nor a cloud.
+// functions. It calls neither Kubernetes nor a cloud. There are four entry points:
+//
+//   - Make decides which address goes where, and returns that as orders.
+//   - Order.StillHolds checks an order that would detach an address against fresh reads.
+//   - NextStep decides the next step of an attachment, a detachment or a restore.
+//   - NodeState.Desired decides a Node's labels, taints and addresses.
 package addressplan
 
 import (
+	"maps"
 	"net/netip"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-// State is all that a plan is made from. Make changes none of it.
-type State struct {
-	Now time.Time
-	// Resync is how long a sighting of an instance that cannot be served stays good.
+// Settings do not change while the controller runs.
+type Settings struct {
+	// Resync is how often the cloud is compared with the records.
 	Resync time.Duration
+	// SettleTime is how long a read may lag behind a change, and an unanswered call may take to show.
+	SettleTime time.Duration
 	// LeavingTaints are the taint keys that mark a node as leaving.
 	LeavingTaints []string
-	// ParseProviderID is the cloud's.
+	// LeaderNode, if set, is a node that this process cannot change without cutting itself off.
+	LeaderNode string
+
+	// Traits and ParseProviderID are the cloud's.
+	Traits          cloud.Traits
 	ParseProviderID func(string) (cloud.InstanceID, error)
+}
 
-	// Pools are in the order that CompilePools gives them.
-	Pools   []*Pool
-	Nodes   []*corev1.Node
+// InstanceOf returns the instance of a placement.
+func (s *Settings) InstanceOf(at *v1alpha1.Placement) cloud.InstanceID {
+	id, _ := s.ParseProviderID(at.ProviderID)
+	return id
+}
+
+// State is all that a plan is made from. Make changes none of it.
+type State struct {
+	Settings
+	Now time.Time
+
+	Pools *Pools
+	Nodes []*corev1.Node
+	// Records includes the orders that workers are writing now.
 	Records map[netip.Addr]*v1alpha1.PublicAddress
-
-	Listing   Listing
-	Sightings map[cloud.InstanceID]Sighting
-	Failures  map[cloud.InstanceID]Failures
-
+	// Working has the addresses that a worker is syncing.
+	Working sets.Set[netip.Addr]
 	// WriteErr is why the last write to a record failed, if it did.
 	WriteErr error
 
-	// LeaderNode, if set, is a node that this process cannot change without cutting itself off.
-	LeaderNode string
+	Listing   Listing
+	Instances map[cloud.InstanceID]Observation
+	Failures  map[cloud.InstanceID]Failures
+
 	// PeerNode, if set, is the node of the replica that yielded to this one.
 	PeerNode string
+	// HasStandby is true if a replica on another node has answered the last plan's NeedsStandby.
+	HasStandby bool
 	// Drained holds the leaving holders on which only DaemonSet and mirror pods remain.
 	Drained map[string]bool
 	// NotReadySince is when this leader first saw each node not Ready.
@@ -62,12 +86,12 @@ type Listing struct {
 	Err error
 }
 
-// Sighting is the last look at an instance.
-type Sighting struct {
+// Observation is the cloud's last description of an instance.
+type Observation struct {
 	cloud.Instance
-	// At is when the look was asked for, and First when the first one was.
+	// At is when it was asked for, and First when the first one was.
 	At, First time.Time
-	// Err is set, with no state, if no look has succeeded yet.
+	// Err is set, and Instance empty, if the instance could not be described.
 	Err error
 }
 
@@ -80,7 +104,15 @@ type Failures struct {
 	ByAddress map[netip.Addr]int
 }
 
-// maxBackoff is the longest that a failing node waits for its next turn. It also
+// With returns the failures with one more. It does not change f.
+func (f Failures) With(ip netip.Addr, message string, now time.Time) Failures {
+	byAddress := map[netip.Addr]int{}
+	maps.Copy(byAddress, f.ByAddress)
+	byAddress[ip]++
+	return Failures{Count: f.Count + 1, Last: now, Message: message, ByAddress: byAddress}
+}
+
+// maxBackoff is the longest that a failing node waits for its next attempt. It also
 // waits that long before an address is taken off a holder for it.
 const maxBackoff = 5 * time.Minute
 
@@ -88,25 +120,30 @@ func (f Failures) retryAt() time.Time {
 	return f.Last.Add(min(time.Second<<min(max(f.Count-1, 0), 10), maxBackoff))
 }
 
-// Plan is what should happen next.
+// Plan is what should happen next. Nothing changes it after Make, so any goroutine may read it.
 type Plan struct {
-	// Orders has at most one for each address, the most deserving first.
+	// Orders has at most one for each address, the most pressing first.
 	Orders []Order
 	// Verdicts has an entry for each selected node that holds no address.
 	Verdicts map[string]Verdict
 	// Pools has a report on each pool.
 	Pools map[string]*Report
 
-	// Look names the instances that a decision waits for.
-	Look []cloud.InstanceID
+	// Unfinished has the addresses whose records have work left that this replica can do.
+	Unfinished []netip.Addr
+
+	// ToDescribe names the instances that a decision waits for.
+	ToDescribe []cloud.InstanceID
 	// Relist is true if a decision waits for a new listing.
 	Relist bool
 	// WatchPods names the nodes for which State.Drained matters.
 	WatchPods []string
-	// Yield is true if State.LeaderNode is due for a change.
-	Yield bool
-	// Wake, if set, is when time alone will change the plan.
-	Wake time.Time
+	// LeaderIsDue is true if State.LeaderNode is due for a change, and Yield once the leader has no other work.
+	LeaderIsDue, Yield bool
+	// NeedsStandby is true if a move waits for State.HasStandby.
+	NeedsStandby bool
+	// RequeueAt, if set, is when time alone will change the plan.
+	RequeueAt time.Time
 }
 
 // Verdict says why a selected node holds no address.
@@ -142,3 +179,16 @@ func (c Cause) Decided() bool {
 
 // Transient reports whether the cause passes by itself within moments.
 func (c Cause) Transient() bool { return c == CauseUndecided || c == CauseAttaching }
+
+// EventType returns the type of the Event that tells a node of the cause, or "" if it gets none.
+func (c Cause) EventType() string {
+	switch {
+	case c.Transient(), c == CauseFailing:
+		// Each failed attachment has had an Event of its own.
+		return ""
+	case c == CauseLeaving, c == CausePaused:
+		return corev1.EventTypeNormal
+	default:
+		return corev1.EventTypeWarning
+	}
+}

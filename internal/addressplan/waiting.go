@@ -9,9 +9,9 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-// screenClaims keeps a Node, whose kubelet chose its provider ID, from adopting or
-// changing the address of an instance that an earlier, unselected Node stands for.
-func (p *planner) screenClaims() {
+// checkProviderIDs refuses a Node that has the provider ID of an older, unselected Node. A kubelet
+// chooses its own provider ID, and could otherwise have another instance's address adopted or changed.
+func (p *planner) checkProviderIDs() {
 	if !slices.ContainsFunc(p.selected, (*node).waiting) {
 		return
 	}
@@ -30,8 +30,8 @@ func sharedMachine(twin string) Verdict {
 	return Verdict{CauseSharedMachine, fmt.Sprintf("node %s has the same provider ID", twin)}
 }
 
-// screenNodes gives a verdict to each node that no free address would help.
-func (p *planner) screenNodes() {
+// checkNodes gives a verdict to each node that no free address would help.
+func (p *planner) checkNodes() {
 	served := map[cloud.InstanceID]*node{}
 	for _, n := range p.selected {
 		if !n.waiting() {
@@ -50,7 +50,7 @@ func (p *planner) screenNodes() {
 		case n.leaving:
 			n.verdict = Verdict{CauseLeaving, "the node is leaving (cordoned, terminating or tainted for removal), so it gets no new address"}
 			// It may still have an address to adopt, which only its interface can show.
-			p.sighting(n.id, time.Time{})
+			p.observation(n.id, time.Time{})
 		case n.Spec.ProviderID == "":
 			n.verdict = Verdict{CauseNoProviderID, "the node has no spec.providerID; the cloud controller manager or the kubelet's --provider-id sets it"}
 		case n.idErr != nil:
@@ -58,22 +58,22 @@ func (p *planner) screenNodes() {
 		case twin != n:
 			n.verdict = sharedMachine(twin.Name)
 		default:
-			n.verdict = p.screenInstance(n)
+			n.verdict = p.checkInstance(n)
 		}
 	}
 }
 
-func (p *planner) screenInstance(n *node) Verdict {
-	sighting, ok := p.sighting(n.id, time.Time{})
+func (p *planner) checkInstance(n *node) Verdict {
+	observed, ok := p.observation(n.id, time.Time{})
 	if !ok {
-		return p.unseen(sighting)
+		return p.notDescribed(observed)
 	}
-	if verdict := Obstacle(sighting.Instance, p.Listing); verdict.Cause != "" {
-		// A new instance is looked at again soon, a lasting obstacle once each resync.
-		if p.due(sighting.At.Add(min(max(sighting.At.Sub(sighting.First)/2, time.Second), p.Resync))) {
-			p.sighting(n.id, p.Now)
+	if verdict := obstacle(observed.Instance, p.Listing); verdict.Cause != "" {
+		// A new instance is described again soon, and one with a lasting obstacle once each resync.
+		if p.due(observed.At.Add(min(max(observed.At.Sub(observed.First)/2, time.Second), p.Resync))) {
+			p.observation(n.id, p.Now)
 		}
-		if verdict.Cause == CauseOccupied && p.Listing.At.Before(sighting.First) {
+		if verdict.Cause == CauseOccupied && p.Listing.At.Before(observed.First) {
 			// It may be a pool address that the listing does not show there yet.
 			return p.awaitListing()
 		}
@@ -85,8 +85,8 @@ func (p *planner) screenInstance(n *node) Verdict {
 	return Verdict{}
 }
 
-// Obstacle says why the instance must not be given an address. The cause is empty if it may be.
-func Obstacle(instance cloud.Instance, listing Listing) Verdict {
+// obstacle says why the instance must not be given an address. The cause is empty if it may be.
+func obstacle(instance cloud.Instance, listing Listing) Verdict {
 	_, reserved := listing.Addresses[instance.PublicIP]
 	switch {
 	case instance.Exists() && (instance.Static || reserved):
@@ -99,9 +99,9 @@ func Obstacle(instance cloud.Instance, listing Listing) Verdict {
 	}
 }
 
-func (p *planner) unseen(sighting Sighting) Verdict {
-	if sighting.Err != nil {
-		return Verdict{CauseCloudError, sighting.Err.Error()}
+func (p *planner) notDescribed(observed Observation) Verdict {
+	if observed.Err != nil {
+		return Verdict{CauseCloudError, observed.Err.Error()}
 	}
 	return undecided
 }
@@ -129,7 +129,7 @@ func (p *planner) explainWaiting() {
 
 func (p *planner) exhausted(n *node) Verdict {
 	// "None is left" lifts a taint, so it needs a listing that is younger than the node.
-	if p.Listing.At.Before(p.Sightings[n.id].First) || slices.ContainsFunc(n.pools, func(pool *Pool) bool { return !p.listedFor(pool) }) {
+	if p.Listing.At.Before(p.Instances[n.id].First) || slices.ContainsFunc(n.pools, func(pool *Pool) bool { return !p.listedFor(pool) }) {
 		return p.awaitListing()
 	}
 	var pools []string

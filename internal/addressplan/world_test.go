@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
@@ -26,16 +25,17 @@ type world struct {
 func newWorld() *world {
 	now := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 	w := &world{State: State{
-		Now: now, Resync: time.Minute, LeavingTaints: []string{"leaving"},
-		ParseProviderID: func(id string) (cloud.InstanceID, error) {
-			if id == "" {
-				return "", errors.New("empty")
-			}
-			return cloud.InstanceID(id), nil
-		},
+		Now: now, Settings: Settings{Resync: time.Minute, SettleTime: time.Minute, LeavingTaints: []string{"leaving"},
+			Traits: cloud.Traits{Timing: cloud.Timing{MaxInstanceAge: 2 * time.Second, LongestCallDelay: 15 * time.Minute}},
+			ParseProviderID: func(id string) (cloud.InstanceID, error) {
+				if id == "" {
+					return "", errors.New("empty")
+				}
+				return cloud.InstanceID(id), nil
+			}},
 		Records:       map[netip.Addr]*v1alpha1.PublicAddress{},
 		Listing:       Listing{At: now, Addresses: map[netip.Addr]cloud.Address{}, Generations: map[types.UID]int64{}},
-		Sightings:     map[cloud.InstanceID]Sighting{},
+		Instances:     map[cloud.InstanceID]Observation{},
 		Failures:      map[cloud.InstanceID]Failures{},
 		NotReadySince: map[string]time.Time{},
 	}}
@@ -72,7 +72,7 @@ func (w *world) node(name string) *corev1.Node {
 		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 	}
 	w.Nodes = append(w.Nodes, node)
-	w.Sightings[cloud.InstanceID(name)] = Sighting{
+	w.Instances[cloud.InstanceID(name)] = Observation{
 		Instance: cloud.Instance{ID: cloud.InstanceID(name), State: cloud.InstanceRunning, Interface: name}, At: w.Now, First: w.Now,
 	}
 	return node
@@ -82,19 +82,19 @@ func (w *world) down(node *corev1.Node, since time.Duration) {
 	node.Status.Conditions, w.NotReadySince[node.Name] = nil, w.Now.Add(-since)
 }
 
-func (w *world) instance(name string, edit func(*Sighting)) {
-	sighting := w.Sightings[cloud.InstanceID(name)]
-	edit(&sighting)
-	w.Sightings[cloud.InstanceID(name)] = sighting
+func (w *world) instance(name string, edit func(*Observation)) {
+	observed := w.Instances[cloud.InstanceID(name)]
+	edit(&observed)
+	w.Instances[cloud.InstanceID(name)] = observed
 }
 
 // bind attaches an address in the cloud; an empty name detaches it.
 func (w *world) bind(addr netip.Addr, name string) {
 	address := w.Listing.Addresses[addr]
-	w.instance(address.Binding.Interface, func(s *Sighting) { s.PublicIP = netip.Addr{} })
+	w.instance(address.Binding.Interface, func(s *Observation) { s.PublicIP = netip.Addr{} })
 	address.Binding = cloud.Binding{User: name, Interface: name}
 	w.Listing.Addresses[addr] = address
-	w.instance(name, func(s *Sighting) { s.PublicIP = addr })
+	w.instance(name, func(s *Observation) { s.PublicIP = addr })
 }
 
 // holder adds a node that has held a new address for an hour.
@@ -117,10 +117,9 @@ func (w *world) plan() *Plan {
 
 // summary words each order that is more than bookkeeping, as "verb N from>to reason".
 func summary(plan *Plan) (lines []string) {
-	name := func(at *v1alpha1.Placement) string { return ptr.Deref(at, v1alpha1.Placement{}).NodeName }
 	for _, o := range plan.Orders {
-		if o.Verb != Describe {
-			lines = append(lines, strings.TrimSpace(fmt.Sprintf("%s %d %s>%s %s%s", o.Verb, o.Address.As4()[3], name(o.From), name(o.To), o.Reason, o.Refusal)))
+		if o.Verb != Refresh {
+			lines = append(lines, strings.TrimSpace(fmt.Sprintf("%s %d %s>%s %s%s", o.Verb, o.Address.As4()[3], NodeName(o.From), NodeName(o.To), o.Reason, o.Refusal)))
 		}
 	}
 	return lines

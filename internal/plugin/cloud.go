@@ -88,16 +88,15 @@ func (f *cloudFlags) readCloud(ctx context.Context, state *addressplan.State) er
 
 	ids := map[cloud.InstanceID]bool{}
 	for _, node := range state.Nodes {
-		selected := slices.ContainsFunc(state.Pools, func(pool *addressplan.Pool) bool { return pool.Selects(node) })
-		if id, err := client.ParseProviderID(node.Spec.ProviderID); err == nil && selected {
+		if id, err := client.ParseProviderID(node.Spec.ProviderID); err == nil && len(state.Pools.Selecting(node)) > 0 {
 			ids[id] = true
 		}
 	}
 	instances, err := client.Instances(ctx, slices.Collect(maps.Keys(ids)))
-	state.ParseProviderID = client.ParseProviderID
-	clear(state.Sightings)
+	state.ParseProviderID, state.Traits = client.ParseProviderID, client.Traits()
+	clear(state.Instances)
 	for id, instance := range instances {
-		state.Sightings[id] = addressplan.Sighting{Instance: instance, At: state.Now, First: state.Now}
+		state.Instances[id] = addressplan.Observation{Instance: instance, At: state.Now, First: state.Now}
 	}
 	return err
 }

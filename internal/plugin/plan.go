@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/cli-runtime/pkg/resource"
-	"k8s.io/utils/ptr"
 
 	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -71,8 +70,8 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 	orders, last := addressplan.Forecast(state)
 	for _, order := range orders {
 		if order.From != nil || order.To != nil {
-			from, to := ptr.Deref(order.From, v1alpha1.Placement{}), ptr.Deref(order.To, v1alpha1.Placement{})
-			r.Changes = append(r.Changes, plannedChange{order.Verb, order.Address.String(), order.Pool, from.NodeName, to.NodeName, order.Reason})
+			from, to := addressplan.NodeName(order.From), addressplan.NodeName(order.To)
+			r.Changes = append(r.Changes, plannedChange{order.Verb, order.Address.String(), order.Pool, from, to, order.Reason})
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(last.Verdicts)) {
@@ -82,7 +81,7 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 		}
 		r.Waiting = append(r.Waiting, v1alpha1.WaitingNode{NodeName: name, Reason: string(verdict.Cause), Message: verdict.Message})
 	}
-	for _, pool := range state.Pools {
+	for _, pool := range state.Pools.All {
 		if ready := last.Pools[pool.Name].Ready; ready != nil && ready.Reason != "Ready" {
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: %s.", pool.Name, ready.Message))
 		}

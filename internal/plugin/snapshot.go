@@ -100,16 +100,16 @@ func (s *snapshot) reported() map[string]addressplan.Verdict {
 func (s *snapshot) state() *addressplan.State {
 	now := time.Now()
 	state := &addressplan.State{
-		Now: now, Resync: time.Hour, LeavingTaints: s.leavingTaints, Nodes: s.nodes, Pools: addressplan.CompilePools(s.pools, s.leavingTaints),
-		ParseProviderID: func(id string) (cloud.InstanceID, error) {
+		Settings: addressplan.Settings{Resync: time.Hour, LeavingTaints: s.leavingTaints, ParseProviderID: func(id string) (cloud.InstanceID, error) {
 			if id == "" {
 				return "", errors.New("no provider ID")
 			}
 			return cloud.InstanceID(id), nil
-		},
+		}},
+		Now: now, Nodes: s.nodes, Pools: addressplan.CompilePools(s.pools, s.leavingTaints),
 		Records:   map[netip.Addr]*v1alpha1.PublicAddress{},
 		Listing:   addressplan.Listing{At: now, Addresses: map[netip.Addr]cloud.Address{}, Generations: map[types.UID]int64{}},
-		Sightings: map[cloud.InstanceID]addressplan.Sighting{},
+		Instances: map[cloud.InstanceID]addressplan.Observation{},
 	}
 	for _, pool := range s.pools {
 		state.Listing.Generations[pool.UID] = pool.Generation
@@ -122,18 +122,18 @@ func (s *snapshot) state() *addressplan.State {
 			instance.State = cloud.InstanceStopped
 		default:
 		}
-		state.Sightings[instance.ID] = addressplan.Sighting{Instance: instance, At: now, First: now}
+		state.Instances[instance.ID] = addressplan.Observation{Instance: instance, At: now, First: now}
 	}
 	for _, record := range s.records {
 		ip := addressplan.IP(record)
 		state.Records[ip] = record
-		state.Listing.Addresses[ip] = cloud.Address{IP: ip, Tags: record.Status.Tags, Binding: s.place(record, state.Sightings)}
+		state.Listing.Addresses[ip] = cloud.Address{IP: ip, Tags: record.Status.Tags, Binding: s.place(record, state.Instances)}
 	}
 	return state
 }
 
-// place returns where a record says that its address is, and notes that in the instance's sighting.
-func (s *snapshot) place(record *v1alpha1.PublicAddress, sightings map[cloud.InstanceID]addressplan.Sighting) cloud.Binding {
+// place returns where a record says that its address is, and notes that in the instance's observation.
+func (s *snapshot) place(record *v1alpha1.PublicAddress, instances map[cloud.InstanceID]addressplan.Observation) cloud.Binding {
 	ip, at := addressplan.IP(record), addressplan.StatusOf(record).Holder()
 	if record.Status.Phase == v1alpha1.PhaseForeign {
 		i := slices.IndexFunc(s.nodes, func(n *corev1.Node) bool { return nodeutil.Shows(n, ip) })
@@ -147,7 +147,7 @@ func (s *snapshot) place(record *v1alpha1.PublicAddress, sightings map[cloud.Ins
 	}
 	id := cloud.InstanceID(at.ProviderID)
 	instance := cloud.Instance{ID: id, UID: at.InstanceID, State: cloud.InstanceRunning, Interface: cmp.Or(at.Interface, at.ProviderID), PublicIP: ip}
-	sightings[id] = addressplan.Sighting{Instance: instance, At: sightings[id].At, First: sightings[id].First}
+	instances[id] = addressplan.Observation{Instance: instance, At: instances[id].At, First: instances[id].First}
 	return cloud.Binding{User: at.NodeName, Instance: id, Interface: instance.Interface}
 }
 

@@ -157,7 +157,7 @@ func (p *plugin) clearTaints(ctx context.Context, s *snapshot, u *uninstallation
 		}
 	}
 	u.Notes = nil
-	for _, pool := range pools {
+	for _, pool := range pools.All {
 		if key := pool.Spec.Taints.UntilDecided; key != "" {
 			u.Notes = append(u.Notes, fmt.Sprintf("Take the taint %s out of your node templates: nothing lifts it any more.", key))
 		}

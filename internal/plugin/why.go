@@ -84,16 +84,12 @@ func (p *plugin) whyCommand() *cobra.Command {
 func (s *snapshot) why(node *corev1.Node) *whyResult {
 	r := &whyResult{Node: node.Name, PodCIDR: s.explainPodCIDR(node)}
 	pools := addressplan.CompilePools(s.pools, s.leavingTaints)
-	for _, record := range s.records {
-		if at := addressplan.StatusOf(record).Holder(); at != nil && at.NodeName == node.Name && at.ProviderID == node.Spec.ProviderID {
-			r.Address, r.explanation = record.Name, s.explainHolder(node, record, addressplan.FindPool(pools, record.Spec.Pool))
-			return r
-		}
-	}
-	if verdict, selected := s.verdicts()[node.Name]; selected {
-		r.explanation = s.explainWaiting(node, verdict, pools)
+	if record := addressplan.HeldBy(node, s.records); record != nil {
+		r.Address, r.explanation = record.Name, s.explainHolder(node, record, pools.Get(record.Spec.Pool))
+	} else if verdict, selected := s.verdicts()[node.Name]; selected {
+		r.explanation = s.explainWaiting(node, verdict, pools.Selecting(node))
 	} else {
-		r.explanation = explainUnselected(node, pools)
+		r.explanation = explainUnselected(node, pools.All)
 	}
 	return r
 }
@@ -137,9 +133,6 @@ func (s *snapshot) explainWaiting(node *corev1.Node, verdict addressplan.Verdict
 	e := explanation{Reason: string(verdict.Cause), Advice: advice[verdict.Cause]}
 	e.say(fmt.Sprintf("Node %s has no pool address: %s.", node.Name, strings.TrimSuffix(verdict.Message, ".")))
 	for _, pool := range pools {
-		if !pool.Selects(node) {
-			continue
-		}
 		row := poolRowOf(pool.AddressPool)
 		e.say(fmt.Sprintf("Pool %s selects it. Addresses: %d assigned, %d free, %d foreign. Waiting nodes: %d.", row.Name, row.Assigned, row.Free, row.Foreign, row.WaitingNodes))
 		if row.Status != "Ready" {

@@ -1,23 +1,25 @@
 // Package address gives nodes static public addresses from pools.
 //
-// Events and the resync timer lead to a plan, which package addressplan makes
-// from the caches. A worker for each address then writes the plan's order to the
-// PublicAddress, and drives the cloud until it agrees with that record. Workers
-// for nodes and pools publish the outcome.
+// It makes no decision of its own: it hands its caches to package addressplan, and carries out the answer.
+//
+//  1. Events and the resync timer lead to a plan, which has an order for some addresses (plan.go).
+//  2. A worker writes an address's order to its PublicAddress (orders.go), and
+//     then takes steps until the cloud agrees with that record (sync.go).
+//  3. Workers for Nodes and pools publish the outcome (node.go, pool.go).
+//
+// Each kind of state has one owner: records has the PublicAddresses, cloudState
+// what the cloud was last seen to have, inFlight the changes that are under
+// way, and nodeHistory what this leader has seen happen to nodes.
 package address
 
 import (
 	"cmp"
 	"context"
-	"maps"
 	"net/netip"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/clock"
 
 	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/internal/kube"
@@ -43,192 +45,122 @@ type Config struct {
 	Pool *v1alpha1.AddressPool
 }
 
+// unstatedTiming is for a cloud.Addresses that states none.
+var unstatedTiming = cloud.Timing{MaxInstanceAge: time.Second, RefreshBatch: 1, DescribeBatch: 100, LongestCallDelay: 15 * time.Minute}
+
+func (c Config) settings() addressplan.Settings {
+	s := addressplan.Settings{
+		Resync: c.ResyncPeriod, SettleTime: cmp.Or(c.SettleTime, c.ResyncPeriod), LeavingTaints: c.LeavingTaints,
+		Traits: c.Cloud.Traits(), ParseProviderID: c.Cloud.ParseProviderID,
+	}
+	s.Traits.Timing = cmp.Or(s.Traits.Timing, unstatedTiming)
+	if s.Traits.SwapCutsOff {
+		s.LeaderNode = c.NodeName
+	}
+	return s
+}
+
 type addressController struct {
 	*controller.Env
 	Config
-	clock clock.PassiveClock
+	settings addressplan.Settings
 
-	nodes       *kube.Nodes
-	pools       *kube.Cache[*v1alpha1.AddressPool]
-	recordCache *kube.Cache[*v1alpha1.PublicAddress]
-	compiled    atomic.Pointer[[]*addressplan.Pool]
-	records     *records
-	listing     *listing
-	instances   *instances
-	drains      *drains
-	// planCost is how long the last plan took, and plannedAt when it began, in nanoseconds.
-	planCost, plannedAt atomic.Int64
+	nodes     *kube.Nodes
+	poolCache *kube.Cache[*v1alpha1.AddressPool]
+	pools     atomic.Pointer[addressplan.Pools]
+	drains    *drains
 
-	planJob, listJob, lookJob *controller.Job
+	records  *records
+	cloud    *cloudState
+	inFlight *inFlight
+	history  *nodeHistory
+
+	plan    atomic.Pointer[addressplan.Plan]
+	planner *planJob
 	// New assignments can fill every worker of a queue while they wait for the
 	// rate limit, so moves, releases and repairs have a queue of their own.
 	routine, urgent      *controller.Queue[netip.Addr]
 	nodeQueue, poolQueue *controller.Queue[string]
-
-	// mu is held for the whole of a plan, so that a worker claims either an order
-	// that the next plan will see as made, or one from that next plan.
-	mu      sync.Mutex
-	plan    *addressplan.Plan
-	orders  map[netip.Addr]addressplan.Order
-	claimed map[netip.Addr]*v1alpha1.PublicAddress
-	// working has the addresses that a worker is on; true if another was turned away meanwhile.
-	working  map[netip.Addr]bool
-	writeErr error
-	attempts map[netip.Addr]*attempt
-	failures map[cloud.InstanceID]addressplan.Failures
-	// notReadySince and waitingSince are by node name, failoverPausedAt by pool.
-	notReadySince, waitingSince, failoverPausedAt map[string]time.Time
 }
 
 // New returns the address controller.
 func New(env *controller.Env, config Config) controller.Interface {
 	registerMetrics()
 	c := &addressController{
-		Env: env, Config: config, clock: clock.RealClock{},
-		nodes:            env.Nodes(),
-		pools:            env.AddressPools(),
-		recordCache:      env.PublicAddresses(),
-		plan:             &addressplan.Plan{},
-		claimed:          map[netip.Addr]*v1alpha1.PublicAddress{},
-		working:          map[netip.Addr]bool{},
-		attempts:         map[netip.Addr]*attempt{},
-		failures:         map[cloud.InstanceID]addressplan.Failures{},
-		notReadySince:    map[string]time.Time{},
-		waitingSince:     map[string]time.Time{},
-		failoverPausedAt: map[string]time.Time{},
+		Env: env, Config: config, settings: config.settings(),
+		nodes: env.Nodes(), poolCache: env.AddressPools(), inFlight: newInFlight(), history: newNodeHistory(),
 	}
-	c.planJob = controller.NewJob("address_plan", c.makePlan)
-	c.listJob = controller.NewJob("address_list", c.resync)
-	c.lookJob = controller.NewJob("address_look", c.lookForPlan)
+	c.plan.Store(&addressplan.Plan{})
+	c.planner = newPlanJob(c.makePlan)
 	c.routine = controller.NewQueue("address_routine", env.Workers, c.syncRoutine)
-	c.urgent = controller.NewQueue("address_urgent", env.Workers, func(ctx context.Context, ip netip.Addr) error {
-		return c.syncAddress(cloud.Urgently(ctx), ip)
-	})
+	c.urgent = controller.NewQueue("address_urgent", env.Workers, c.syncUrgent)
 	c.nodeQueue = controller.NewQueue("address_nodes", c.nodes.Workers(env.Workers), c.syncNode)
 	c.poolQueue = controller.NewQueue("address_pools", 1, c.syncPool)
 
-	c.records = newRecords(env.Mooring.MooringV1alpha1().PublicAddresses(), c.recordChanged)
-	c.listing = newListing(config.Cloud, c.clock, c.settleTime())
-	c.instances = newInstances(config.Cloud, c.clock)
-	c.drains = newDrains(env.Kube.CoreV1().Pods(corev1.NamespaceAll), c.planJob.Now)
+	c.records = newRecords(env.Mooring.MooringV1alpha1().PublicAddresses(), env.PublicAddresses(), c.recordChanged, c.planner.forReports)
+	c.cloud = newCloudState(config.Cloud, c.settings, c.pools.Load, c.planner)
+	c.drains = newDrains(env.Kube.CoreV1().Pods(corev1.NamespaceAll), c.planner.Now)
 	return c
 }
 
-// settleTime is how long a read may lag behind a change, and an unanswered call
-// may take to land, before Mooring goes by what it reads. The clouds state no
-// bound; what arrives later is found by a later comparison.
-func (c *addressController) settleTime() time.Duration { return cmp.Or(c.SettleTime, c.ResyncPeriod) }
-
 func (c *addressController) Synced() bool {
-	return c.nodes.Synced() && c.pools.Synced() && c.recordCache.Synced()
+	return c.nodes.Synced() && c.poolCache.Synced() && c.records.synced()
 }
 
 func (c *addressController) Run(ctx context.Context) {
-	// The former leader's last intents may not have reached the cache yet.
-	if !controller.Prepare(ctx, c.records.load) {
+	if !controller.Prepare(ctx, c.records.catchUp) {
 		return
 	}
-	c.compilePools()
-	c.recordCache.OnChange(c.records.observe)
-	c.pools.OnChange(c.poolChanged)
+	c.pools.Store(addressplan.CompilePools(c.withOwnPool(c.poolCache.List()), c.LeavingTaints))
+	c.records.watch()
+	c.poolCache.OnChange(c.poolChanged)
 	c.nodes.OnChange(c.nodeChanged)
 	if c.Pool != nil {
 		c.poolQueue.Add(c.Pool.Name)
 	}
-	c.listJob.Now()
-	controller.Run(ctx, c.planJob, c.listJob, c.lookJob, c.routine, c.urgent, c.nodeQueue, c.poolQueue)
-}
-
-func (c *addressController) currentPools() []*addressplan.Pool { return *c.compiled.Load() }
-
-func (c *addressController) compilePools() {
-	c.compiled.Store(new(addressplan.CompilePools(c.withOwnPool(c.pools.List()), c.LeavingTaints)))
+	controller.Run(ctx, c.cloud, c.planner, c.routine, c.urgent, c.nodeQueue, c.poolQueue)
 }
 
 func (c *addressController) poolChanged(before, after *v1alpha1.AddressPool) {
-	c.compilePools()
+	previous := c.pools.Load()
+	pools := previous.Recompile(c.withOwnPool(c.poolCache.List()), c.LeavingTaints)
+	c.pools.Store(pools)
 	c.poolQueue.Add(kube.Latest(before, after).Name)
-	if before != nil && after != nil && before.Generation == after.Generation &&
-		(before.Status.ObservedGeneration == 0) == (after.Status.ObservedGeneration == 0) && maps.Equal(before.Annotations, after.Annotations) {
-		return
-	}
-	c.planJob.Now()
-	for _, node := range c.nodes.List() {
-		c.nodeQueue.Add(node.Name)
+	if !pools.DecideAlike(previous) {
+		c.planner.forOrders()
 	}
 }
 
 func (c *addressController) nodeChanged(before, after *corev1.Node) {
 	node := kube.Latest(before, after)
 	c.nodeQueue.Add(node.Name)
-	if before != nil && after != nil && c.standingOf(before).equal(c.standingOf(after)) {
-		c.planJob.After(c.reportDelay())
+	if before != nil && after != nil && c.pools.Load().OrderAlike(before, after, c.LeavingTaints) {
+		c.planner.forReports()
 		return
 	}
-	if id, err := c.Cloud.ParseProviderID(node.Spec.ProviderID); err == nil && (before == nil || after == nil || nodeutil.Ready(before) != nodeutil.Ready(after)) {
-		// The machine behind the Node may have ended, or been made anew.
-		if after == nil {
-			c.instances.changed(id)
-		} else if c.instances.outdate(id) {
-			c.lookJob.Now()
-		}
+	// The machine behind the Node may have ended, or been made anew.
+	switch id, err := c.Cloud.ParseProviderID(node.Spec.ProviderID); {
+	case err != nil:
+	case after == nil:
+		c.cloud.discard(id)
+	case before == nil || nodeutil.Ready(before) != nodeutil.Ready(after):
+		c.cloud.describeAgain(id)
 	}
-	c.mu.Lock()
-	if after == nil || nodeutil.Ready(after) {
-		delete(c.notReadySince, node.Name)
-	} else if _, known := c.notReadySince[node.Name]; !known {
-		c.notReadySince[node.Name] = c.clock.Now()
-	}
-	c.mu.Unlock()
-	c.planJob.After(c.planDelay())
+	c.history.noteReadiness(node.Name, after != nil && !nodeutil.Ready(after))
+	c.planner.forOrders()
 }
 
-// standing is all that a plan's orders depend on in a Node.
-type standing struct {
-	providerID     string
-	ready, leaving bool
-	// pools names the selecting pools, each followed by the labels that its tagAffinity reads.
-	pools []string
-}
-
-func (c *addressController) standingOf(node *corev1.Node) standing {
-	s := standing{providerID: node.Spec.ProviderID, ready: nodeutil.Ready(node), leaving: nodeutil.Leaving(node, c.LeavingTaints)}
-	for _, pool := range c.currentPools() {
-		if pool.Selects(node) {
-			s.pools = append(s.pools, pool.Name)
-			for _, label := range slices.Sorted(maps.Values(pool.Spec.TagAffinity)) {
-				s.pools = append(s.pools, node.Labels[string(label)])
-			}
-		}
-	}
-	return s
-}
-
-func (s standing) equal(other standing) bool {
-	return s.providerID == other.providerID && s.ready == other.ready && s.leaving == other.leaving && slices.Equal(s.pools, other.pools)
-}
-
-// recordChanged runs for every change to a record, this process's own included.
-func (c *addressController) recordChanged(before, after *v1alpha1.PublicAddress, own bool) {
+// recordChanged runs for this process's own writes at once, and for every change that the watch delivers.
+func (c *addressController) recordChanged(before, after *v1alpha1.PublicAddress) {
 	for _, record := range []*v1alpha1.PublicAddress{before, after} {
 		if record != nil && record.Status.NodeName != "" {
 			c.nodeQueue.Add(record.Status.NodeName)
 		}
 	}
-	if !own && after != nil {
-		c.resume(after)
-	}
 	// The plain course of an assignment changes no other decision, only the counts.
-	if before != nil && after != nil && after.UID != "" && len(after.Annotations) == 0 && after.Status.Reason == addressplan.ReasonAssigned {
-		c.planJob.After(c.reportDelay())
+	if before != nil && after != nil && len(after.Annotations) == 0 && after.Status.Reason == addressplan.ReasonAssigned {
+		c.planner.forReports()
 	} else {
-		c.planJob.After(c.planDelay())
-	}
-}
-
-// resume queues a record that has work left.
-func (c *addressController) resume(record *v1alpha1.PublicAddress) {
-	if addressplan.StatusOf(record).Busy() && !c.DryRun {
-		c.urgent.Add(addressplan.IP(record))
+		c.planner.forOrders()
 	}
 }

@@ -8,110 +8,104 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/flowcontrol"
-	"k8s.io/utils/clock"
 
 	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-const (
-	// maxLookAge is how old the look at an instance may be when its address is
-	// changed. EC2 would replace an address attached in the meantime without a word.
-	maxLookAge = 2 * time.Second
-	// refreshBatch is twice what EC2's rate limit lets through before a look is too old again.
-	refreshBatch = 20
-	// surveyBatch lets the first nodes of a large cluster be served before the last are looked at.
-	surveyBatch = 200
-	// An instance that could not be looked at is left out of surveys for a time that doubles between these.
-	surveyRetry, maxSurveyRetry = 500 * time.Millisecond, 15 * time.Second
-)
+// An instance that could not be described is left out of batches for a time that doubles between these.
+const minDescribeRetry, maxDescribeRetry = 500 * time.Millisecond, 15 * time.Second
 
-// instances remembers the last look at each instance, and batches new looks.
+// instances remembers the last description of each instance, and batches the calls for new ones.
 type instances struct {
-	cloud cloud.Addresses
-	clock clock.PassiveClock
+	cloud  cloud.Addresses
+	traits cloud.Traits
 
-	// refreshing is held across a shared look, so that those behind it find it fresh.
-	refreshing sync.Mutex
+	// refreshing is held across a shared call, so that those who wait for it find their instance described.
+	refreshing *semaphore.Weighted
 	backoff    *flowcontrol.Backoff
 
-	mu        sync.Mutex
-	sightings map[cloud.InstanceID]addressplan.Sighting
-	// changedAt is when an instance last changed in a way that earlier looks do not show.
+	mu       sync.Mutex
+	observed map[cloud.InstanceID]addressplan.Observation
+	// changedAt is when an instance last changed in a way that earlier calls do not show.
 	changedAt map[cloud.InstanceID]time.Time
-	// outdated are to be part of the next survey.
+	// wanted are those that the last plan asked for, and outdated those whose Nodes suggest a change.
+	wanted   []cloud.InstanceID
 	outdated sets.Set[cloud.InstanceID]
 	// inLine wait for the rate limit, in this order. The first of them share each refresh.
 	inLine []cloud.InstanceID
 }
 
-func newInstances(provider cloud.Addresses, clock clock.PassiveClock) *instances {
+func newInstances(provider cloud.Addresses, traits cloud.Traits) *instances {
 	return &instances{
-		cloud: provider, clock: clock, backoff: flowcontrol.NewBackOff(surveyRetry, maxSurveyRetry),
-		sightings: map[cloud.InstanceID]addressplan.Sighting{}, changedAt: map[cloud.InstanceID]time.Time{},
+		cloud: provider, traits: traits, refreshing: semaphore.NewWeighted(1), backoff: flowcontrol.NewBackOff(minDescribeRetry, maxDescribeRetry),
+		observed: map[cloud.InstanceID]addressplan.Observation{}, changedAt: map[cloud.InstanceID]time.Time{},
 		outdated: sets.New[cloud.InstanceID](),
 	}
 }
 
-func (in *instances) snapshot() map[cloud.InstanceID]addressplan.Sighting {
+func (in *instances) snapshot() map[cloud.InstanceID]addressplan.Observation {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return maps.Clone(in.sightings)
+	return maps.Clone(in.observed)
 }
 
-// look asks the cloud now.
-func (in *instances) look(ctx context.Context, ids ...cloud.InstanceID) (map[cloud.InstanceID]cloud.Instance, error) {
-	asked := in.clock.Now()
+// describe asks the cloud now.
+func (in *instances) describe(ctx context.Context, ids ...cloud.InstanceID) (map[cloud.InstanceID]cloud.Instance, error) {
+	asked := time.Now()
 	found, err := in.cloud.Instances(ctx, ids)
 
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for _, id := range ids {
-		known, seen := in.sightings[id]
+		known, seen := in.observed[id]
 		_, answered := found[id]
 		switch {
 		case !answered && (!seen || known.Err != nil):
-			in.sightings[id] = addressplan.Sighting{Err: err}
+			in.observed[id] = addressplan.Observation{Err: err}
 		case answered && !asked.Before(known.At) && !asked.Before(in.changedAt[id]):
-			in.sightings[id] = addressplan.Sighting{Instance: found[id], At: asked, First: cmp.Or(known.First, asked)}
+			in.observed[id] = addressplan.Observation{Instance: found[id], At: asked, First: cmp.Or(known.First, asked)}
 			delete(in.changedAt, id)
 		}
 	}
 	return found, err
 }
 
-// recent returns the last look if it is younger than maxAge, and otherwise looks again.
+// recent returns the last description if it is younger than maxAge, and otherwise asks the cloud.
 func (in *instances) recent(ctx context.Context, id cloud.InstanceID, maxAge time.Duration) (cloud.Instance, error) {
 	if instance, ok := in.cached(id, maxAge); ok {
 		return instance, nil
 	}
 	in.mu.Lock()
-	_, seen := in.sightings[id]
-	shared := seen && slices.Contains(in.inLine, id) && in.cloud.Traits().LooksInBatches
+	_, seen := in.observed[id]
+	shared := seen && slices.Contains(in.inLine, id) && in.traits.LooksInBatches
 	in.mu.Unlock()
 
 	ids := sets.New(id)
 	if shared {
-		in.refreshing.Lock()
-		defer in.refreshing.Unlock()
+		if err := in.refreshing.Acquire(ctx, 1); err != nil {
+			return cloud.Instance{}, err
+		}
+		defer in.refreshing.Release(1)
 		if instance, ok := in.cached(id, maxAge); ok {
 			return instance, nil
 		}
 		in.mu.Lock()
-		ids.Insert(in.inLine[:min(len(in.inLine), refreshBatch)]...)
+		ids.Insert(in.inLine[:min(len(in.inLine), in.traits.Timing.RefreshBatch)]...)
 		in.mu.Unlock()
 	}
-	found, err := in.look(ctx, ids.UnsortedList()...)
+	found, err := in.describe(ctx, ids.UnsortedList()...)
 	return found[id], err
 }
 
 func (in *instances) cached(id cloud.InstanceID, maxAge time.Duration) (cloud.Instance, bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	sighting, ok := in.sightings[id]
-	return sighting.Instance, ok && sighting.Err == nil && in.clock.Since(sighting.At) < maxAge
+	last, ok := in.observed[id]
+	return last.Instance, ok && last.Err == nil && time.Since(last.At) < maxAge
 }
 
 // joinLine has the instance included in others' refreshes, until leave is called.
@@ -126,19 +120,18 @@ func (in *instances) joinLine(id cloud.InstanceID) (leave func()) {
 	}
 }
 
-// changed discards the last look at an instance that may have changed.
-func (in *instances) changed(id cloud.InstanceID) {
+func (in *instances) discard(id cloud.InstanceID) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	delete(in.sightings, id)
-	in.changedAt[id] = in.clock.Now()
+	delete(in.observed, id)
+	in.changedAt[id] = time.Now()
 }
 
-// outdate has the next survey include an instance that is known, and reports whether it is.
+// outdate has the next batch include an instance that is known, and reports whether it is.
 func (in *instances) outdate(id cloud.InstanceID) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	_, seen := in.sightings[id]
+	_, seen := in.observed[id]
 	_, changed := in.changedAt[id]
 	if seen || changed {
 		in.outdated.Insert(id)
@@ -146,21 +139,30 @@ func (in *instances) outdate(id cloud.InstanceID) bool {
 	return seen || changed
 }
 
-// survey looks at the first of the outdated and the wanted instances, and reports whether there was one.
-func (in *instances) survey(ctx context.Context, wanted []cloud.InstanceID) (looked bool, err error) {
+func (in *instances) want(ids []cloud.InstanceID) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.wanted = ids
+}
+
+// describeBatch describes the first of the outdated and the wanted instances, and forgets the other wanted
+// ones: the next plan asks again. postponed is true if some are wanted, and all of them are in their backoff.
+func (in *instances) describeBatch(ctx context.Context) (described, postponed bool, err error) {
 	in.backoff.GC()
 	in.mu.Lock()
+	wanted := in.wanted
+	in.wanted = nil
 	ids := slices.Concat(in.outdated.Difference(sets.New(wanted...)).UnsortedList(), wanted)
-	ids = slices.DeleteFunc(ids, func(id cloud.InstanceID) bool { return in.backoff.IsInBackOffSinceUpdate(string(id), in.clock.Now()) })
-	ids = ids[:min(len(ids), surveyBatch)]
+	ids = slices.DeleteFunc(ids, func(id cloud.InstanceID) bool { return in.backoff.IsInBackOffSinceUpdate(string(id), time.Now()) })
+	ids = ids[:min(len(ids), in.traits.Timing.DescribeBatch)]
 	outdated := in.outdated.Intersection(sets.New(ids...))
 	in.outdated.Delete(ids...)
 	in.mu.Unlock()
 	if len(ids) == 0 {
-		return false, nil
+		return false, len(wanted) > 0, nil
 	}
 
-	found, err := in.look(ctx, ids...)
+	found, err := in.describe(ctx, ids...)
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for _, id := range ids {
@@ -168,24 +170,24 @@ func (in *instances) survey(ctx context.Context, wanted []cloud.InstanceID) (loo
 			in.backoff.Reset(string(id))
 			continue
 		}
-		in.backoff.Next(string(id), in.clock.Now())
+		in.backoff.Next(string(id), time.Now())
 		if outdated.Has(id) {
 			in.outdated.Insert(id)
 		}
 	}
-	return true, err
+	return true, false, err
 }
 
-func (in *instances) count() int {
+func (in *instances) size() int {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return len(in.sightings) + len(in.changedAt)
+	return len(in.observed) + len(in.changedAt)
 }
 
 func (in *instances) keepOnly(present sets.Set[cloud.InstanceID]) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	maps.DeleteFunc(in.sightings, func(id cloud.InstanceID, _ addressplan.Sighting) bool { return !present.Has(id) })
+	maps.DeleteFunc(in.observed, func(id cloud.InstanceID, _ addressplan.Observation) bool { return !present.Has(id) })
 	in.outdated = in.outdated.Intersection(present)
 	maps.DeleteFunc(in.changedAt, func(id cloud.InstanceID, _ time.Time) bool { return !present.Has(id) })
 }

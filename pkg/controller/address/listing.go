@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/clock"
 
 	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/pkg/cloud"
@@ -20,7 +19,6 @@ import (
 // cloud has confirmed but may not list yet.
 type listing struct {
 	cloud  cloud.Addresses
-	clock  clock.PassiveClock
 	settle time.Duration
 
 	mu      sync.Mutex
@@ -36,8 +34,8 @@ type replacement struct {
 	at  time.Time
 }
 
-func newListing(provider cloud.Addresses, clock clock.PassiveClock, settle time.Duration) *listing {
-	return &listing{cloud: provider, clock: clock, settle: settle, replaced: map[netip.Addr][]replacement{}}
+func newListing(provider cloud.Addresses, settle time.Duration) *listing {
+	return &listing{cloud: provider, settle: settle, replaced: map[netip.Addr][]replacement{}}
 }
 
 func (l *listing) snapshot() addressplan.Listing {
@@ -48,17 +46,23 @@ func (l *listing) snapshot() addressplan.Listing {
 	return snapshot
 }
 
-// get returns an address if it is listed, and when the listing was asked for.
-func (l *listing) get(ip netip.Addr) (address cloud.Address, listed bool, at time.Time) {
+// only is snapshot for a few addresses.
+func (l *listing) only(ips []netip.Addr) addressplan.Listing {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	address, listed = l.current.Addresses[ip]
-	return address, listed, l.current.At
+	part := l.current
+	part.Addresses = map[netip.Addr]cloud.Address{}
+	for _, ip := range ips {
+		if address, listed := l.current.Addresses[ip]; listed {
+			part.Addresses[ip] = address
+		}
+	}
+	return part
 }
 
 // refresh lists the addresses. A failure leaves the last good listing in place.
 func (l *listing) refresh(ctx context.Context, generations map[types.UID]int64) error {
-	asked := l.clock.Now()
+	asked := time.Now()
 	listed, err := l.cloud.List(ctx)
 
 	l.mu.Lock()
@@ -84,7 +88,7 @@ func (l *listing) refresh(ctx context.Context, generations map[types.UID]int64) 
 	return nil
 }
 
-// keepMissing rides out a listing that is short or empty for a moment.
+// keepMissing keeps an address that a listing lacks for the settle time, in case the listing is short by accident.
 func (l *listing) keepMissing(addresses map[netip.Addr]cloud.Address, now time.Time) {
 	missingSince := map[netip.Addr]time.Time{}
 	for ip, address := range l.current.Addresses {
@@ -103,7 +107,7 @@ func (l *listing) confirm(ip netip.Addr, old, binding cloud.Binding) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if address, ok := l.current.Addresses[ip]; ok {
-		l.replaced[ip] = append(l.replaced[ip], replacement{old, l.clock.Now()})
+		l.replaced[ip] = append(l.replaced[ip], replacement{old, time.Now()})
 		// Someone else may have the address by now; a detachment says nothing about that.
 		if binding.InUse() || address.Binding.Interface == old.Interface {
 			address.Binding = binding

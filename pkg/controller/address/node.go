@@ -16,19 +16,11 @@ func (c *addressController) syncNode(ctx context.Context, name string) error {
 	if node == nil {
 		return nil
 	}
-	c.mu.Lock()
-	verdict := c.plan.Verdicts[name]
-	c.mu.Unlock()
-
-	state := addressplan.NodeState{Node: node, Pools: c.currentPools(), Verdict: verdict, Record: c.records.get, PublicDNSName: c.Cloud.PublicDNSName}
-	for _, record := range c.records.about(name) {
-		holder := addressplan.StatusOf(record).Holder()
-		if holder != nil && holder.NodeName == name && holder.ProviderID == node.Spec.ProviderID &&
-			(state.Held == nil || record.Status.Phase == v1alpha1.PhaseAttached) {
-			state.Held = record
-		}
+	state := addressplan.NodeState{
+		Node: node, Pools: c.pools.Load(), Verdict: c.plan.Load().Verdicts[name],
+		Held: addressplan.HeldBy(node, c.records.about(name)), Record: c.records.get, PublicDNSName: c.Cloud.PublicDNSName,
 	}
-	if err := c.nodes.Patch(ctx, node, state.Mark()); kube.IgnoreNotFound(err) != nil {
+	if err := c.nodes.Patch(ctx, node, state.Desired()); kube.IgnoreNotFound(err) != nil {
 		return err
 	}
 	if tags := state.UnfitTags(); len(tags) > 0 && node.Labels[v1alpha1.AddressLabel] != state.Held.Name {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,16 +17,14 @@ import (
 
 // syncPool keeps a pool's finalizer, and publishes the last plan's report on it.
 func (c *addressController) syncPool(ctx context.Context, name string) error {
-	pool := c.pools.Get(name)
+	pool := c.poolCache.Get(name)
 	if c.DryRun {
 		return nil
 	}
 	if pool == nil {
 		return c.createOwnPool(ctx, name)
 	}
-	c.mu.Lock()
-	report := c.plan.Pools[name]
-	c.mu.Unlock()
+	report := c.plan.Load().Pools[name]
 	current := report != nil && report.Ready != nil && report.UID == pool.UID && report.Generation == pool.Generation
 
 	client := c.Mooring.MooringV1alpha1().AddressPools()
@@ -39,7 +38,7 @@ func (c *addressController) syncPool(ctx context.Context, name string) error {
 	case !equality.Semantic.DeepEqual(pool, next):
 		next, err = client.Update(ctx, next, metav1.UpdateOptions{})
 	case current:
-		if next.Status = report.Status(&pool.Status, c.clock.Now()); equality.Semantic.DeepEqual(pool.Status, next.Status) {
+		if next.Status = report.Status(&pool.Status, time.Now()); equality.Semantic.DeepEqual(pool.Status, next.Status) {
 			return nil
 		}
 		next, err = client.UpdateStatus(ctx, next, metav1.UpdateOptions{})
@@ -50,7 +49,7 @@ func (c *addressController) syncPool(ctx context.Context, name string) error {
 	if err != nil {
 		return fmt.Errorf("writing AddressPool %s: %w", name, err)
 	}
-	c.pools.Wrote(next)
+	c.poolCache.Wrote(next)
 	return nil
 }
 

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/internal/kube"
@@ -19,133 +18,104 @@ import (
 	client "mooring.dev/mooring/pkg/client/clientset/versioned/typed/mooring/v1alpha1"
 )
 
-// records is the leader's view of the PublicAddresses: the newer of what the
-// watch delivered and what it wrote itself. A record that someone deletes while
-// it says something stays here without a UID, until it is written again.
+// records owns the PublicAddresses. It reads them from the shared cache, which shows this process's own writes.
 type records struct {
-	client  client.PublicAddressInterface
-	changed func(before, after *v1alpha1.PublicAddress, own bool)
+	client client.PublicAddressInterface
+	cache  *kube.Cache[*v1alpha1.PublicAddress]
+	byNode kube.Index[*v1alpha1.PublicAddress]
+	// changed is told of each change to a record, and refusalChanged of each to lastRefusal.
+	changed        func(before, after *v1alpha1.PublicAddress)
+	refusalChanged func()
 
-	mu   sync.RWMutex
-	byIP map[netip.Addr]*v1alpha1.PublicAddress
-	// byNode has the addresses whose target or holder is the node.
-	byNode map[string][]netip.Addr
-	// deleted keeps late news of a deleted record from bringing it back.
-	deleted map[netip.Addr]types.UID
+	mu sync.Mutex
+	// deleted has the records that were deleted while they had a target or work
+	// left, without their UIDs. Each stands in for its record until that is rebuilt.
+	deleted map[netip.Addr]*v1alpha1.PublicAddress
+	refusal error
 }
 
-func newRecords(client client.PublicAddressInterface, changed func(before, after *v1alpha1.PublicAddress, own bool)) *records {
+func newRecords(client client.PublicAddressInterface, cache *kube.Cache[*v1alpha1.PublicAddress],
+	changed func(before, after *v1alpha1.PublicAddress), refusalChanged func(),
+) *records {
 	return &records{
-		client: client, changed: changed,
-		byIP: map[netip.Addr]*v1alpha1.PublicAddress{}, byNode: map[string][]netip.Addr{}, deleted: map[netip.Addr]types.UID{},
+		client: client, cache: cache, byNode: cache.AddIndex("node", nodeNames), changed: changed, refusalChanged: refusalChanged,
+		deleted: map[netip.Addr]*v1alpha1.PublicAddress{},
 	}
 }
 
-func (r *records) load(ctx context.Context) error {
+// nodeNames returns the record's holder and its target.
+func nodeNames(record *v1alpha1.PublicAddress) []string {
+	return slices.DeleteFunc([]string{record.Status.NodeName, addressplan.NodeName(record.Status.Target)}, func(name string) bool { return name == "" })
+}
+
+func (r *records) synced() bool { return r.cache.Synced() }
+
+// catchUp reads the former leader's last writes, which the watch may not have delivered yet.
+func (r *records) catchUp(ctx context.Context) error {
 	list, err := r.client.List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return fmt.Errorf("listing PublicAddresses: %w", err)
 	}
-	for i := range list.Items {
-		r.put(&list.Items[i], false)
+	for _, record := range list.Items {
+		r.cache.Wrote(&record)
 	}
 	return nil
 }
 
-func (r *records) get(ip netip.Addr) *v1alpha1.PublicAddress {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return r.byIP[ip]
+func (r *records) watch() {
+	r.cache.OnChange(func(before, after *v1alpha1.PublicAddress) {
+		r.mu.Lock()
+		switch ip := addressplan.IP(kube.Latest(before, after)); {
+		case after != nil && after.Status.Phase != "":
+			delete(r.deleted, ip)
+		case after == nil && (before.Status.Target != nil || addressplan.StatusOf(before).Busy()):
+			r.deleted[ip] = before.DeepCopy()
+			r.deleted[ip].UID = ""
+		}
+		r.mu.Unlock()
+		r.changed(before, after)
+	})
 }
 
-func (r *records) snapshot() map[netip.Addr]*v1alpha1.PublicAddress {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return maps.Clone(r.byIP)
+// get returns an address's record, or nil.
+func (r *records) get(ip netip.Addr) *v1alpha1.PublicAddress {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.orDeleted(ip, r.cache.Get(ip.String()))
+}
+
+// orDeleted needs r.mu. A record that has no phase yet is only half rebuilt, since that takes two writes.
+func (r *records) orDeleted(ip netip.Addr, cached *v1alpha1.PublicAddress) *v1alpha1.PublicAddress {
+	if deleted := r.deleted[ip]; deleted != nil && (cached == nil || cached.Status.Phase == "") {
+		return deleted
+	}
+	return cached
+}
+
+func (r *records) all() map[netip.Addr]*v1alpha1.PublicAddress {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	cached := r.cache.List()
+	all := make(map[netip.Addr]*v1alpha1.PublicAddress, len(cached))
+	maps.Copy(all, r.deleted)
+	for _, record := range cached {
+		ip := addressplan.IP(record)
+		all[ip] = r.orDeleted(ip, record)
+	}
+	return all
 }
 
 // about returns the records whose target or holder has the node's name.
 func (r *records) about(nodeName string) []*v1alpha1.PublicAddress {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	var found []*v1alpha1.PublicAddress
-	for _, ip := range r.byNode[nodeName] {
-		found = append(found, r.byIP[ip])
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	found := r.byNode.Get(nodeName)
+	for ip, record := range r.deleted {
+		if slices.Contains(nodeNames(record), nodeName) && r.orDeleted(ip, r.cache.Get(record.Name)) == record {
+			found = append(found, record)
+		}
 	}
 	return found
-}
-
-// observe takes the watch's events.
-func (r *records) observe(before, after *v1alpha1.PublicAddress) {
-	if after != nil {
-		r.put(after, false)
-	} else {
-		r.drop(before, false)
-	}
-}
-
-func (r *records) put(record *v1alpha1.PublicAddress, own bool) {
-	ip := addressplan.IP(record)
-	r.mu.Lock()
-	before := r.byIP[ip]
-	stale := r.deleted[ip] == record.UID || (before != nil && !kube.Newer(record, before))
-	if !stale {
-		record = record.DeepCopy()
-		record.ManagedFields = nil
-		if before != nil && before.UID == "" && record.Status.Phase == "" {
-			// Rebuilding takes two writes, and this is the first.
-			record.Status, record.UID = before.Status, ""
-		}
-		r.set(ip, record)
-	}
-	r.mu.Unlock()
-	if !stale {
-		r.changed(before, record, own)
-	}
-}
-
-func (r *records) drop(record *v1alpha1.PublicAddress, own bool) {
-	ip := addressplan.IP(record)
-	r.mu.Lock()
-	before := r.byIP[ip]
-	if before == nil || before.UID != record.UID {
-		r.mu.Unlock()
-		return
-	}
-	var after *v1alpha1.PublicAddress
-	if !own && (before.Status.Target != nil || addressplan.StatusOf(before).Busy()) {
-		after = before.DeepCopy()
-		after.UID = ""
-	}
-	if record.UID != "" {
-		r.deleted[ip] = record.UID
-	}
-	r.set(ip, after)
-	r.mu.Unlock()
-	r.changed(before, after, own)
-}
-
-func (r *records) set(ip netip.Addr, record *v1alpha1.PublicAddress) {
-	for _, name := range nodeNames(r.byIP[ip]) {
-		if r.byNode[name] = slices.DeleteFunc(r.byNode[name], func(other netip.Addr) bool { return other == ip }); len(r.byNode[name]) == 0 {
-			delete(r.byNode, name)
-		}
-	}
-	for _, name := range nodeNames(record) {
-		r.byNode[name] = append(r.byNode[name], ip)
-	}
-	r.byIP[ip] = record
-	if record == nil {
-		delete(r.byIP, ip)
-	}
-}
-
-func nodeNames(record *v1alpha1.PublicAddress) []string {
-	if record == nil {
-		return nil
-	}
-	names := slices.Compact([]string{record.Status.NodeName, nodeName(record.Status.Target)})
-	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }
 
 // save turns before, which is nil for a new record, into after. It fails with a
@@ -158,9 +128,16 @@ func (r *records) save(ctx context.Context, before, after *v1alpha1.PublicAddres
 		stored, err = r.client.UpdateStatus(ctx, next, metav1.UpdateOptions{})
 	}
 	if err != nil {
-		return nil, fmt.Errorf("writing PublicAddress %s: %w", after.Name, err)
+		err = fmt.Errorf("writing PublicAddress %s: %w", after.Name, err)
 	}
-	r.put(stored, true)
+	if r.noteRefusal(err); err != nil {
+		return nil, err
+	}
+	if stored != before {
+		stored.ManagedFields = nil
+		r.cache.Wrote(stored)
+		r.changed(before, stored)
+	}
 	return stored, nil
 }
 
@@ -184,20 +161,37 @@ func (r *records) saveObject(ctx context.Context, before, after *v1alpha1.Public
 	}
 }
 
+// delete deletes a record. The watch's report of that puts one with a target among the deleted, so the next plan forgets it again.
 func (r *records) delete(ctx context.Context, record *v1alpha1.PublicAddress) error {
+	if record.UID == "" {
+		r.mu.Lock()
+		delete(r.deleted, addressplan.IP(record))
+		r.mu.Unlock()
+		r.changed(record, nil)
+		return nil
+	}
 	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &record.ResourceVersion}}
 	if err := r.client.Delete(ctx, record.Name, options); kube.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("deleting PublicAddress %s: %w", record.Name, err)
 	}
-	// The watch may have been first, and left the record here without its UID.
-	r.drop(record, true)
-	r.drop(&v1alpha1.PublicAddress{Spec: record.Spec}, true)
 	return nil
 }
 
-func nodeName(at *v1alpha1.Placement) string {
-	if at == nil {
-		return ""
+// lastRefusal returns the error of the last write if RBAC or admission refused it, so that the pools can say so.
+func (r *records) lastRefusal() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.refusal
+}
+
+func (r *records) noteRefusal(err error) {
+	if !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) {
+		err = nil
 	}
-	return at.NodeName
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if (err == nil) != (r.refusal == nil) {
+		r.refusal = err
+		r.refusalChanged()
+	}
 }

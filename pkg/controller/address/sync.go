@@ -3,12 +3,10 @@ package address
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/internal/addressplan"
@@ -16,91 +14,25 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-// pollDelay is the pause before a step that waits for something else is tried again.
-const pollDelay = 250 * time.Millisecond
-
-// errWait ends a sync that has nothing to do yet, without counting as a failure.
-var errWait = errors.New("waiting")
-
-// attempt is what this process knows of its calls for one record's current intent.
-type attempt struct {
-	// intent is the resourceVersion that the intent had when this process met it.
-	intent string
-	// answered counts the calls with a known outcome, failed the calls that failed.
-	answered, failed int
-	failingSince     time.Time
-	// obstructed counts the looks that found the target unfit.
-	obstructed int
-	// doubtAt is when a call last went unanswered; zero if every outcome is known.
-	doubtAt time.Time
-	// inUseAt is when the cloud last said that the address is in use.
-	inUseAt time.Time
-}
-
-// token stays the same until an outcome is known, and at first is the same on
-// the next leader, whose call then joins an operation that is still running.
-func (a *attempt) token(record *v1alpha1.PublicAddress) string {
-	return fmt.Sprintf("%s/%s/%d", record.UID, a.intent, a.answered)
-}
-
-func (a *attempt) inDoubt() bool { return !a.doubtAt.IsZero() }
-
-// note takes the outcome of a change.
-func (a *attempt) note(err error, now time.Time) {
-	switch {
-	case cloud.OutcomeUnknown(err):
-		a.doubtAt = now
-		a.failed++
-	case errors.Is(err, cloud.ErrNotSent):
-	case errors.Is(err, cloud.ErrThrottled), err == nil:
-		a.answered++
-	default:
-		a.answered++
-		a.failed++
-	}
-	if a.failed > 0 && a.failingSince.IsZero() {
-		a.failingSince = now
-	}
-}
-
-// task is one worker's turn on one address.
-type task struct {
-	*addressController
+// addressSync is the state of one sync of one address.
+type addressSync struct {
 	ip      netip.Addr
 	record  *v1alpha1.PublicAddress
-	attempt *attempt
+	attempt addressplan.Attempt
+	// instance and live are what the steps so far have read.
+	instance *addressplan.Observation
+	live     *addressplan.Live
 }
 
-func (t *task) status() *addressplan.Status { return addressplan.StatusOf(t.record) }
-
-// syncAddress writes the plan's order, if there is one, and then drives the cloud to the record's intent.
-func (c *addressController) syncAddress(ctx context.Context, ip netip.Addr) error {
-	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("address", ip))
-	if !c.begin(ip) {
-		return nil
-	}
-	t := &task{addressController: c, ip: ip}
-	defer t.end()
-
-	err := t.takeOrder(ctx)
-	for err == nil && t.record != nil && t.status().Busy() && !c.waitsForOtherReplica(t.status()) {
-		err = t.step(ctx)
-	}
-	if errors.Is(err, errWait) {
-		c.urgent.AddAfter(ip, pollDelay)
-		return nil
-	}
+func (c *addressController) syncUrgent(ctx context.Context, ip netip.Addr) error {
+	_, err := c.syncAddress(cloud.Urgently(ctx), ip)
 	return err
 }
 
 // syncRoutine passes a swap that has failed halfway to the urgent queue.
 func (c *addressController) syncRoutine(ctx context.Context, ip netip.Addr) error {
-	err := c.syncAddress(ctx, ip)
-	c.mu.Lock()
-	a := c.attempts[ip]
-	halfway := a != nil && !c.isWorking(ip) && (a.inDoubt() || (a.answered > 0 && c.Cloud.Traits().SwapCutsOff))
-	c.mu.Unlock()
-	if err == nil || !halfway || ctx.Err() != nil {
+	attempt, err := c.syncAddress(ctx, ip)
+	if err == nil || ctx.Err() != nil || !attempt.SwapBegun(c.settings.Traits) {
 		return err
 	}
 	klog.FromContext(ctx).Error(err, "A swap is unfinished and will be retried", "address", ip)
@@ -108,168 +40,127 @@ func (c *addressController) syncRoutine(ctx context.Context, ip netip.Addr) erro
 	return nil
 }
 
-// begin keeps the two queues from working on one address at once. The one that
-// is turned away has its turn when the other is done.
-func (c *addressController) begin(ip netip.Addr) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	_, busy := c.working[ip]
-	c.working[ip] = busy
-	return !busy
+// syncAddress writes the plan's order, if there is one, and then takes steps until the cloud agrees with the record.
+func (c *addressController) syncAddress(ctx context.Context, ip netip.Addr) (addressplan.Attempt, error) {
+	attempt, ok := c.inFlight.begin(ip)
+	if !ok {
+		return attempt, nil
+	}
+	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("address", ip))
+	s := &addressSync{ip: ip, record: c.records.get(ip), attempt: attempt}
+
+	var step addressplan.Step
+	err := c.writeOrder(ctx, s)
+	for err == nil && step.Action != addressplan.Done && step.Action != addressplan.Wait {
+		step = addressplan.NextStep(s.record, s.attempt, c.observe(s))
+		err = c.take(ctx, s, step)
+	}
+
+	if c.inFlight.end(ip, s.attempt, step.Action != addressplan.Done) {
+		c.urgent.Add(ip)
+	} else if step.Action == addressplan.Wait {
+		c.urgent.AddAfter(ip, addressplan.PollDelay)
+	}
+	return s.attempt, err
 }
 
-// isWorking needs c.mu.
-func (c *addressController) isWorking(ip netip.Addr) bool {
-	_, busy := c.working[ip]
-	return busy
+// observe gathers what the next step is decided from.
+func (c *addressController) observe(s *addressSync) addressplan.Observed {
+	o := addressplan.Observed{Settings: c.settings, Now: time.Now(), Instance: s.instance, Live: s.live}
+	if s.record == nil {
+		return o
+	}
+	status := s.record.Status
+	o.Pool = c.pools.Load().Get(s.record.Spec.Pool)
+	o.Target, o.Former = c.nodes.Get(addressplan.NodeName(status.Target)), c.nodes.Get(addressplan.NodeName(status.Former))
+	if status.Target != nil {
+		o.Neighbours = c.records.about(status.Target.NodeName)
+	}
+	if len(status.OwedEphemeral) > 0 {
+		o.Neighbours = append(o.Neighbours, c.records.about(status.OwedEphemeral[0].NodeName)...)
+	}
+	var onInstance netip.Addr
+	if s.instance != nil {
+		onInstance = s.instance.PublicIP
+	}
+	if record := c.records.get(onInstance); record != nil {
+		o.Neighbours = append(o.Neighbours, record)
+	}
+	o.Listing = c.cloud.listed(s.ip, onInstance)
+	return o
 }
 
-func (t *task) end() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.working[t.ip] {
-		t.urgent.Add(t.ip)
+// take carries out one step.
+func (c *addressController) take(ctx context.Context, s *addressSync, step addressplan.Step) (err error) {
+	s.attempt = step.Attempt
+	c.note(s, step)
+	switch step.Action {
+	case addressplan.Done, addressplan.Wait, addressplan.Retry:
+		err = step.Err
+	case addressplan.DescribeInstance:
+		s.instance = new(c.cloud.describe(ctx, step.Change.Instance.ID, step.MaxAge))
+	case addressplan.ReadLive:
+		s.live, err = c.readLive(ctx, s.record.Spec.Pool, nil, s.record.Status.Target)
+	case addressplan.Update:
+		err = errors.Join(step.Err, c.write(ctx, s, step.Record))
+	case addressplan.Advance:
+		if err = c.write(ctx, s, step.Record); err == nil {
+			s.attempt, s.instance, s.live = step.NextAttempt(s.record), nil, nil
+		}
+	case addressplan.CallAttach:
+		step.Change.Guard = c.guard(*s, step.Change.Instance)
+		s.called(c.cloud.attach(ctx, step.Change))
+	case addressplan.CallDetach:
+		s.called(c.cloud.detach(ctx, step.Change))
+	case addressplan.CallRestore:
+		s.called(c.cloud.restore(ctx, step.Change))
 	}
-	delete(t.working, t.ip)
-	delete(t.attempts, t.ip)
-	if t.attempt != nil && t.record != nil && t.status().Busy() {
-		t.attempts[t.ip] = t.attempt
+	if err == nil {
+		// A call that a shutdown has cut short is no reason to give anything up.
+		return ctx.Err()
 	}
+	return err
 }
 
-func (t *task) step(ctx context.Context) error {
-	if t.attempt == nil {
-		// Someone else wrote this intent, and may have acted on it.
-		t.attempt = &attempt{intent: t.record.ResourceVersion, doubtAt: t.clock.Now()}
-	}
-	if t.record.UID == "" {
-		return t.write(ctx, t.record)
-	}
-	if name, requested := addressplan.RequestedNode(t.record); requested && name == nodeName(t.record.Status.Target) {
-		return t.endRequest(ctx)
-	}
-	if t.changesOwnNode(t.status()) {
-		// The replica that takes over may be on the node that is owed an IP.
-		return t.restoreEphemeral(ctx)
-	}
-	switch t.record.Status.Phase {
-	case v1alpha1.PhaseAttaching:
-		return t.attach(ctx)
-	case v1alpha1.PhaseDetaching:
-		return t.detach(ctx)
-	default:
-		return t.restoreEphemeral(ctx)
-	}
+func (s *addressSync) called(call addressplan.Call) {
+	s.attempt, s.instance, s.live = s.attempt.After(call, time.Now()), nil, nil
 }
 
-func (t *task) pool() *addressplan.Pool {
-	return addressplan.FindPool(t.currentPools(), t.record.Spec.Pool)
-}
-
-// paused stops only what has not begun: half a swap would leave a node with no IP at all.
-func (t *task) paused() bool {
-	pool := t.pool()
-	return pool != nil && pool.Spec.Paused
-}
-
-// waitsForOtherReplica reports whether all that is left to do would cut this process off.
-func (c *addressController) waitsForOtherReplica(status *addressplan.Status) bool {
-	return c.changesOwnNode(status) && (len(status.OwedEphemeral) == 0 || status.OwedEphemeral[0].NodeName == c.leaderNode())
-}
-
-func (c *addressController) changesOwnNode(status *addressplan.Status) bool {
-	var next *v1alpha1.Placement
-	switch status.Phase {
-	case v1alpha1.PhaseAttaching:
-		next = status.Target
-	case v1alpha1.PhaseDetaching:
-		next = status.Former
-	default:
-		return false
-	}
-	return next.NodeName == c.leaderNode()
-}
-
-// advance records a transition, which begins a new attempt.
-func (t *task) advance(ctx context.Context, transition func(status *addressplan.Status, now time.Time)) error {
-	next := t.record.DeepCopy()
-	transition(addressplan.StatusOf(next), t.clock.Now())
-	if err := t.write(ctx, next); err != nil {
-		return err
-	}
-	t.attempt = &attempt{intent: t.record.ResourceVersion}
-	return nil
-}
-
-func (t *task) write(ctx context.Context, next *v1alpha1.PublicAddress) error {
-	saved, err := t.records.save(ctx, t.record, next)
-	t.noteWrite(err)
-	if err != nil {
-		return err
-	}
-	before := t.record
-	t.record = saved
-	t.tell(ctx, before)
-	return nil
-}
-
-// noteWrite lets the pools say that records cannot be written, for lack of a permission for example.
-func (c *addressController) noteWrite(err error) {
-	if !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) {
-		err = nil
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if (err == nil) != (c.writeErr == nil) {
-		c.writeErr = err
-		c.planJob.After(c.reportDelay())
+func (c *addressController) guard(s addressSync, planned cloud.Instance) func(context.Context) error {
+	return func(ctx context.Context) error {
+		s.instance = new(c.cloud.describe(ctx, planned.ID, c.settings.Traits.Timing.MaxInstanceAge))
+		return addressplan.GuardAttach(s.record, s.attempt, c.observe(&s), planned)
 	}
 }
 
-// tell logs what a write changed, and gives the nodes concerned their Events.
-func (t *task) tell(ctx context.Context, before *v1alpha1.PublicAddress) {
-	var old v1alpha1.PublicAddressStatus
-	if before != nil {
-		old = before.Status
+// note passes what a step has found out to the owners of that state.
+func (c *addressController) note(s *addressSync, step addressplan.Step) {
+	if step.Confirmed != nil {
+		target := s.record.Status.Target
+		c.cloud.confirmAttached(s.ip, *step.Confirmed)
+		if since, known := c.history.noteAttached(target.NodeName, c.settings.InstanceOf(target)); known {
+			assignmentSeconds.WithLabelValues(s.record.Spec.Pool).Observe(time.Since(since).Seconds())
+		}
 	}
-	status := t.record.Status
-	if old.Phase != status.Phase {
-		klog.FromContext(ctx).V(2).Info("An address changed phase", "pool", t.record.Spec.Pool, "phase", status.Phase,
-			"target", nodeName(status.Target), "reason", status.Reason)
+	if step.Outdated != "" {
+		c.cloud.discard(step.Outdated)
 	}
-	if old.NodeName == status.NodeName {
-		return
+	if step.RelistAfter != nil {
+		c.cloud.relistAfter(*step.RelistAfter)
 	}
-	if node := t.nodes.Get(old.NodeName); node != nil {
-		t.Events.Eventf(node, corev1.EventTypeNormal, "AddressDetached", "Address %s is off the node (%s)", t.ip, status.Reason)
+	if step.Failure != nil {
+		c.history.noteFailure(step.Failure, s.ip)
 	}
-	if node := t.nodes.Get(status.NodeName); node != nil {
-		t.Events.Eventf(node, corev1.EventTypeNormal, "AddressAttached", "Address %s of pool %s is on the node (%s)", t.ip, t.record.Spec.Pool, status.Reason)
-	}
-}
-
-// unmade reports whether a call never got as far as its resource, and so says nothing about it.
-func unmade(err error) bool {
-	return errors.Is(err, cloud.ErrThrottled) || errors.Is(err, cloud.ErrNotSent)
-}
-
-// trouble puts a failed call on the record, and returns it so that the sync is retried.
-func (t *task) trouble(ctx context.Context, err error) error {
-	if unmade(err) || ctx.Err() != nil {
-		return err
-	}
-	next := t.record.DeepCopy()
-	addressplan.StatusOf(next).Trouble(err.Error(), t.clock.Now())
-	return errors.Join(err, t.write(ctx, next))
-}
-
-func (c *addressController) warnNode(name, reason, message string) {
-	if node := c.nodes.Get(name); node != nil {
-		c.Events.Event(node, corev1.EventTypeWarning, reason, message)
+	if w := step.Warning; w != nil {
+		c.nodeEvent(w.NodeName, corev1.EventTypeWarning, w.Reason, w.Message)
 	}
 }
 
-func (c *addressController) instanceID(at *v1alpha1.Placement) cloud.InstanceID {
-	id, _ := c.Cloud.ParseProviderID(at.ProviderID)
-	return id
+func (c *addressController) write(ctx context.Context, s *addressSync, next *v1alpha1.PublicAddress) error {
+	stored, err := c.records.save(ctx, s.record, next)
+	if err == nil {
+		c.reportWrite(ctx, s.record, stored)
+		s.record = stored
+	}
+	return err
 }

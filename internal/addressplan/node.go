@@ -18,7 +18,7 @@ import (
 // NodeState is what decides a Node's labels, taints and addresses.
 type NodeState struct {
 	Node  *corev1.Node
-	Pools []*Pool
+	Pools *Pools
 	// Held is the record that the cloud has confirmed on the node, or nil.
 	Held *v1alpha1.PublicAddress
 	// Verdict is the last plan's; its cause is empty if that plan gave none.
@@ -29,12 +29,23 @@ type NodeState struct {
 	PublicDNSName func(netip.Addr) string
 }
 
-// Mark returns a copy of the node as it should be.
-func (s NodeState) Mark() *corev1.Node {
+// HeldBy returns the one of the records whose address the cloud has confirmed on the node, or nil.
+func HeldBy(node *corev1.Node, records []*v1alpha1.PublicAddress) (held *v1alpha1.PublicAddress) {
+	for _, record := range records {
+		at := StatusOf(record).Holder()
+		if at != nil && at.NodeName == node.Name && at.ProviderID == node.Spec.ProviderID && (held == nil || record.Status.Phase == v1alpha1.PhaseAttached) {
+			held = record
+		}
+	}
+	return held
+}
+
+// Desired returns a copy of the node as it should be.
+func (s NodeState) Desired() *corev1.Node {
 	node := s.Node.DeepCopy()
 	var pool *Pool
 	if s.Held != nil {
-		pool = FindPool(s.Pools, s.Held.Spec.Pool)
+		pool = s.Pools.Get(s.Held.Spec.Pool)
 	}
 	switch {
 	case pool != nil && pool.Err != nil:
@@ -62,7 +73,7 @@ func (s NodeState) mayHoldUnrecorded() bool {
 		return false
 	}
 	unknown := s.Verdict.Cause == "" || s.Verdict.Cause == CauseUndecided || s.Verdict.Cause == CauseCloudError
-	return unknown && slices.ContainsFunc(s.Pools, func(p *Pool) bool { return p.Selects(s.Node) })
+	return unknown && len(s.Pools.Selecting(s.Node)) > 0
 }
 
 func (s NodeState) label(node *corev1.Node, pool *Pool) {
@@ -84,7 +95,7 @@ func (s NodeState) UnfitTags() []string {
 	if s.Held == nil {
 		return nil
 	}
-	pool := FindPool(s.Pools, s.Held.Spec.Pool)
+	pool := s.Pools.Get(s.Held.Spec.Pool)
 	if !pool.Live() {
 		return nil
 	}
@@ -94,7 +105,7 @@ func (s NodeState) UnfitTags() []string {
 }
 
 func (s NodeState) unlabel(node *corev1.Node) {
-	if pool := FindPool(s.Pools, node.Labels[v1alpha1.PoolLabel]); pool != nil {
+	if pool := s.Pools.Get(node.Labels[v1alpha1.PoolLabel]); pool != nil {
 		delete(node.Annotations, pool.Annotations[v1alpha1.HolderAnnotationAnnotation])
 	}
 	for key := range node.Labels {
@@ -125,7 +136,7 @@ func (s NodeState) hideFormer(node *corev1.Node) {
 		if record == nil || record.Status.Phase == v1alpha1.PhaseForeign || record.Status.NodeName == node.Name {
 			continue
 		}
-		if pool := FindPool(s.Pools, record.Spec.Pool); pool != nil && pool.Spec.NodeStatus == v1alpha1.NodeStatusUpdate {
+		if pool := s.Pools.Get(record.Spec.Pool); pool != nil && pool.Spec.NodeStatus == v1alpha1.NodeStatusUpdate {
 			s.hide(node, ip)
 		}
 	}
@@ -157,15 +168,9 @@ func externalIPv4(node *corev1.Node) (ips []netip.Addr) {
 func (s NodeState) taint(node *corev1.Node, held *Pool) {
 	served := held != nil && (held.Spec.NodeStatus == v1alpha1.NodeStatusIgnore || nodeutil.Shows(node, IP(s.Held)))
 
-	// A kubelet can write the annotation, so it counts only for keys that a pool vouches for.
-	lift, keep, add, vouched := sets.New[string](), sets.New[string](), sets.New[string](), sets.New[string]()
-	for _, pool := range s.Pools {
-		if pool.Err == nil {
-			vouched.Insert(pool.Status.TaintKeys...).Insert(pool.TaintKeys()...)
-		}
-		if !pool.Selects(node) {
-			continue
-		}
+	// A kubelet can write the annotation, so it counts only for keys that some pool has or had.
+	lift, keep, add := s.Pools.taintKeys.Intersection(sets.New(managedTaints(node)...)), sets.New[string](), sets.New[string]()
+	for _, pool := range s.Pools.Selecting(node) {
 		untilAssigned, untilDecided := string(pool.Spec.Taints.UntilAssigned), string(pool.Spec.Taints.UntilDecided)
 		lift.Insert(pool.TaintKeys()...)
 		if !served {
@@ -179,7 +184,7 @@ func (s NodeState) taint(node *corev1.Node, held *Pool) {
 			keep.Insert(untilDecided)
 		}
 	}
-	lift = lift.Union(vouched.Intersection(sets.New(managedTaints(node)...))).Difference(keep)
+	lift = lift.Difference(keep)
 
 	managed := add.Delete("").Clone()
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return lift.Has(t.Key) })
@@ -199,9 +204,9 @@ func (s NodeState) taint(node *corev1.Node, held *Pool) {
 }
 
 // WithoutTaints returns a copy of the node that has none of the pools' taints, and the keys that it had.
-func WithoutTaints(node *corev1.Node, pools []*Pool) (*corev1.Node, []string) {
+func WithoutTaints(node *corev1.Node, pools *Pools) (*corev1.Node, []string) {
 	ours, had := sets.New[string](), sets.New[string]()
-	for _, pool := range pools {
+	for _, pool := range pools.All {
 		for _, key := range slices.Concat(pool.TaintKeys(), pool.Status.TaintKeys) {
 			if pool.Err == nil && (pool.nodes.Matches(labels.Set(node.Labels)) || slices.Contains(managedTaints(node), key)) {
 				ours.Insert(key)

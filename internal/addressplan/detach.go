@@ -1,0 +1,95 @@
+package addressplan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+// detach returns the next step of a record that is Detaching.
+func (s *stepper) detach() Step {
+	if call := s.takeCall(); call != nil {
+		return s.afterDetach(call.Err)
+	}
+	// If no node holds the address, this undoes an attachment whose call went unanswered.
+	from, held, firstTry := s.status.Former, s.status.Holder() != nil, s.attempt.failed == 0
+	selected := s.Pool.Keeps(s.Former, from)
+	switch {
+	case !held && firstTry && s.Now.Sub(s.attempt.unansweredAt) < s.SettleTime:
+		// That attachment may not have landed, or may not show, yet.
+		return Step{Action: Wait}
+	case held && !s.attempt.unanswered() && (s.paused() || (s.reasonIs(ReasonDeselected, ReasonNodeGone) && !firstTry && selected)):
+		return s.advance((*Status).Stay)
+	case !held && firstTry && selected && s.reasonIs(ReasonAttachFailed, ReasonCalledOff, ReasonLost):
+		// If the attachment has worked after all, it stands.
+		switch {
+		case s.Instance == nil:
+			return s.describe(from, 0)
+		case s.Instance.Err != nil:
+			return Step{Action: Retry, Err: s.Instance.Err}
+		case s.Instance.PublicIP == s.ip && s.Instance.UID == from.InstanceID:
+			return s.advance((*Status).Stay)
+		}
+	}
+	id := s.InstanceOf(from)
+	binding := cloud.Binding{User: string(id), Instance: id, Interface: from.Interface, ID: s.status.AttachmentID}
+	return s.call(CallDetach, cloud.Address{IP: s.ip, Binding: binding}, cloud.Instance{ID: id, UID: from.InstanceID, Interface: from.Interface})
+}
+
+func (s *stepper) afterDetach(err error) Step {
+	refused := errors.Is(err, cloud.ErrRefused) || errors.Is(err, cloud.ErrDenied)
+	switch {
+	case err == nil:
+		return s.advance((*Status).Detached)
+	case refused && s.status.Holder() != nil && s.status.IsMove() && !s.attempt.unanswered():
+		return s.withFailure(s.advance((*Status).Stay), err)
+	}
+	step := s.retry(err)
+	if refused {
+		step.Warning = &Warning{s.status.Former.NodeName, "DetachFailed", fmt.Sprintf("Address %s could not be detached: %v", s.ip, err)}
+	}
+	return step
+}
+
+func (s *stepper) paused() bool { return s.Pool != nil && s.Pool.Spec.Paused }
+
+func (s *stepper) reasonIs(reasons ...string) bool { return slices.Contains(reasons, s.status.Reason) }
+
+// restore returns the next step towards an ephemeral IP for the first instance that is owed one.
+func (s *stepper) restore() Step {
+	at := &s.status.OwedEphemeral[0]
+	if call := s.takeCall(); call != nil {
+		return s.afterRestore(at, call.Err)
+	}
+	awaitsAnother := slices.ContainsFunc(s.Neighbours, func(other *v1alpha1.PublicAddress) bool {
+		return StatusOf(other).Moving() && NodeName(other.Status.Target) == at.NodeName
+	})
+	switch {
+	case awaitsAnother:
+		// If that attachment fails, the instance is still owed an IP.
+		return Step{Action: Wait}
+	case s.Instance == nil:
+		return s.describe(at, 0)
+	case s.Instance.Err != nil:
+		return Step{Action: Retry, Err: s.Instance.Err}
+	case s.Instance.Exists() && s.Instance.UID == at.InstanceID:
+		return s.call(CallRestore, cloud.Address{IP: s.ip}, s.Instance.Instance)
+	default:
+		return s.afterRestore(at, nil)
+	}
+}
+
+func (s *stepper) afterRestore(at *v1alpha1.Placement, err error) Step {
+	if err != nil && !errors.Is(err, cloud.ErrNoEphemeral) && (!s.exhausted() || cloud.OutcomeUnknown(err)) {
+		return Step{Action: Retry, Err: err}
+	}
+	step := s.advance(func(status *Status, _ time.Time) { status.OwedEphemeral = status.OwedEphemeral[1:] })
+	if step.Outdated = s.InstanceOf(at); err != nil {
+		step.Warning = &Warning{at.NodeName, "NoPublicIP", fmt.Sprintf("The node is left without a public IP after address %s: %v", s.ip, err)}
+	}
+	return step
+}

@@ -1,0 +1,68 @@
+package addressplan
+
+import (
+	"time"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+// On a cloud where a swap takes an instance offline, the leader must not change its own node.
+// It finishes its other work, and then yields the lease to a standby on another node.
+
+// standbyPoll is how often a move that waits for a standby checks whether one has answered.
+const standbyPoll = time.Second
+
+var leaderOnNode = Verdict{CauseLeaderOnNode,
+	"Mooring's leader runs on this node, and would cut itself off by changing its address; a replica on another node must do it"}
+
+// cutsOffLeader reports whether changing the node must be left to another replica, and notes that in the plan.
+func (p *planner) cutsOffLeader(nodeName string) bool {
+	p.plan.LeaderIsDue = p.plan.LeaderIsDue || nodeName == p.LeaderNode
+	return nodeName == p.LeaderNode
+}
+
+// mayDetachForOwnNode reports whether the leader may begin a move to its own node, which it cannot finish.
+// Usually it yields instead. But if the replica on the holder's node has yielded to it already, each
+// must do the half that is on the other's node. It then first makes sure that a standby is there for the second half.
+func (p *planner) mayDetachForOwnNode(from *v1alpha1.Placement) bool {
+	switch {
+	case from == nil || from.NodeName != p.PeerNode:
+		p.plan.LeaderIsDue = true
+		return false
+	case !p.HasStandby:
+		p.plan.NeedsStandby = true
+		p.due(p.Now.Add(standbyPoll))
+	}
+	return p.HasStandby
+}
+
+// decideYield waits until the work on other nodes is done, because the successor's own node may be among them.
+func (p *planner) decideYield() {
+	busy := len(p.plan.Orders) > 0 || len(p.plan.ToDescribe) > 0
+	for _, a := range p.addresses {
+		if p.waitsForOtherReplica(a.status) {
+			p.plan.LeaderIsDue = true
+		} else if a.status.Busy() && p.Working.Has(a.ip) {
+			busy = true
+		}
+	}
+	if p.plan.Yield = p.plan.LeaderIsDue && !busy; p.plan.LeaderIsDue && busy {
+		p.due(p.Now.Add(PollDelay))
+	}
+}
+
+// waitsForOtherReplica reports whether all that is left to do for a record would cut this process off.
+func (s *Settings) waitsForOtherReplica(status *Status) bool {
+	return s.changesOwnNode(status) && (len(status.OwedEphemeral) == 0 || status.OwedEphemeral[0].NodeName == s.LeaderNode)
+}
+
+func (s *Settings) changesOwnNode(status *Status) bool {
+	switch status.Phase {
+	case v1alpha1.PhaseAttaching:
+		return status.Target.NodeName == s.LeaderNode
+	case v1alpha1.PhaseDetaching:
+		return status.Former.NodeName == s.LeaderNode
+	default:
+		return false
+	}
+}

@@ -1,0 +1,53 @@
+package addressplan
+
+import (
+	"time"
+
+	"mooring.dev/mooring/internal/nodeutil"
+)
+
+// Recheck is what is read again before an order takes an address off a node. That
+// is the one step which is an outage if it is wrong, so it does not rest on caches.
+type Recheck struct {
+	Settings
+	Now time.Time
+	Live
+	// FromInstance is the last description of the holder's instance, or nil.
+	FromInstance *Observation
+	// ToInstance is the target's instance, just described. Listing needs only the address that it has.
+	ToInstance Observation
+	Listing    Listing
+	// LastOutage is taken after the reads, which may be the API server's first answers after one.
+	LastOutage time.Time
+}
+
+// Detaches reports whether the order takes an address off a node, and so needs StillHolds.
+func (o *Order) Detaches() bool { return o.Verb == Release || o.Verb == Move }
+
+// StillHolds reports whether fresh reads bear out the order.
+func (o *Order) StillHolds(r Recheck) bool {
+	if !r.Pool.Detaches() && (!r.Pool.Live() || r.Pool.Spec.Paused) {
+		return false
+	}
+	return o.causeHolds(r) && (o.To == nil || o.targetHolds(r))
+}
+
+func (o *Order) causeHolds(r Recheck) bool {
+	kept := r.Pool.Keeps(r.From, o.From)
+	switch o.Reason {
+	case ReasonNodeGone, ReasonDeselected:
+		return !kept || (r.FromInstance != nil && !r.FromInstance.Exists())
+	case ReasonHandover:
+		return !kept || nodeutil.Leaving(r.From, r.LeavingTaints)
+	case ReasonFailover:
+		failover := r.Pool.Spec.Failover
+		return (!kept || !nodeutil.Ready(r.From)) && failover != nil && r.Now.Sub(r.LastOutage) >= failover.After.Duration
+	default:
+		return true
+	}
+}
+
+func (o *Order) targetHolds(r Recheck) bool {
+	return r.Pool.Keeps(r.To, o.To) && !nodeutil.Leaving(r.To, r.LeavingTaints) &&
+		obstacle(r.ToInstance.Instance, r.Listing).Cause == "" && r.ToInstance.UID == o.To.InstanceID
+}

@@ -1,0 +1,197 @@
+package addressplan
+
+import (
+	"math"
+	"net/netip"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+const (
+	// PollDelay is the pause before a step that waits for something else is tried again.
+	PollDelay = 250 * time.Millisecond
+	// AnyAge accepts the last description of an instance, however old.
+	AnyAge = time.Duration(math.MaxInt64)
+)
+
+// Observed is what NextStep knows besides the record and the attempt.
+type Observed struct {
+	Settings
+	Now time.Time
+
+	// Pool is the record's, and Target and Former are the Nodes of those names, from the caches. Each may be nil.
+	Pool           *Pool
+	Target, Former *corev1.Node
+	// Listing needs only the record's address, and the one that Instance has.
+	Listing Listing
+	// Neighbours are the records about the target and about the first node
+	// that is owed an IP, and the record of the address that Instance has.
+	Neighbours []*v1alpha1.PublicAddress
+
+	// Instance is the result of DescribeInstance, and Live of ReadLive. Both
+	// are nil at the start of a sync, and again after a call or an Advance.
+	Instance *Observation
+	Live     *Live
+}
+
+// Live are objects just read from the API server, for decisions that a stale cache must not make. Each is nil if it does not exist.
+type Live struct {
+	Pool     *Pool
+	From, To *corev1.Node
+}
+
+// Action is the kind of a Step.
+type Action string
+
+// The actions. The first three end the sync.
+const (
+	// Done means that this replica has nothing left to do.
+	Done Action = "done"
+	// Wait asks for another sync after PollDelay.
+	Wait Action = "wait"
+	// Retry fails the sync with Step.Err, so that the next one backs off.
+	Retry Action = "retry"
+
+	// DescribeInstance asks for Observed.Instance: Step.Change.Instance.ID, as described at most Step.MaxAge ago.
+	DescribeInstance Action = "describe"
+	// ReadLive asks for Observed.Live, with the record's pool and its target.
+	ReadLive Action = "read"
+
+	// Update writes Step.Record, which has the same intent. If Step.Err is set, the sync then fails with it.
+	Update Action = "update"
+	// Advance writes Step.Record, which has a new intent.
+	Advance Action = "advance"
+
+	// CallAttach, CallDetach and CallRestore make Step.Change. Attempt.After takes the outcome.
+	CallAttach  Action = "attach"
+	CallDetach  Action = "detach"
+	CallRestore Action = "restore"
+)
+
+// Step is the next thing to do for one address.
+type Step struct {
+	Action Action
+	// Attempt replaces the one that NextStep was given.
+	Attempt Attempt
+
+	Record *v1alpha1.PublicAddress
+	Change cloud.Change
+	MaxAge time.Duration
+	Err    error
+
+	// The rest, where set, is done before the action.
+
+	// Confirmed is the binding that the address is now known to have.
+	Confirmed *cloud.Binding
+	// Outdated is an instance whose last description must not be used again.
+	Outdated cloud.InstanceID
+	// RelistAfter asks for a new listing.
+	RelistAfter *time.Duration
+	// Failure sends a node to the back of the line.
+	Failure *Failure
+	Warning *Warning
+
+	// unansweredAt passes to the attempt after an Advance.
+	unansweredAt time.Time
+}
+
+// Failure is a failed attempt to give a node the address.
+type Failure struct {
+	Instance cloud.InstanceID
+	Message  string
+}
+
+// Warning is an Event for a node.
+type Warning struct{ NodeName, Reason, Message string }
+
+// NextAttempt returns the attempt that follows an Advance, given the record as it was stored.
+func (s *Step) NextAttempt(stored *v1alpha1.PublicAddress) Attempt {
+	next := NewAttempt(stored)
+	next.unansweredAt = s.unansweredAt
+	return next
+}
+
+// NextStep decides what to do next for a record, which may be nil. The
+// controller calls it again after each step, until one ends the sync.
+func NextStep(record *v1alpha1.PublicAddress, attempt Attempt, observed Observed) Step {
+	if record == nil || !StatusOf(record).Busy() || observed.waitsForOtherReplica(StatusOf(record)) {
+		return Step{Action: Done}
+	}
+	s := newStepper(record, attempt, observed)
+	step := s.next()
+	step.Attempt = s.attempt
+	return step
+}
+
+// stepper is the working state of one call of NextStep.
+type stepper struct {
+	Observed
+	ip      netip.Addr
+	record  *v1alpha1.PublicAddress
+	status  *Status
+	attempt Attempt
+}
+
+func newStepper(record *v1alpha1.PublicAddress, attempt Attempt, observed Observed) *stepper {
+	return &stepper{Observed: observed, ip: IP(record), record: record, status: StatusOf(record), attempt: attempt.For(record, observed.Now)}
+}
+
+func (s *stepper) next() Step {
+	switch name, requested := RequestedNode(s.record); {
+	case s.record.UID == "":
+		// Someone has deleted the record, and the intent must be stored before the cloud is changed.
+		return Step{Action: Update, Record: s.record}
+	case requested && name == NodeName(s.status.Target):
+		return Step{Action: Update, Record: WithoutRequest(s.record)}
+	case !s.status.Moving(), s.changesOwnNode(s.status):
+		// Before yielding too, because the replica that takes over may be on the node that is owed an IP.
+		return s.restore()
+	case s.status.Phase == v1alpha1.PhaseAttaching:
+		return s.attach()
+	default:
+		return s.detach()
+	}
+}
+
+// takeCall returns the call whose outcome is still to be acted on, or nil. A success
+// stays in the attempt, so that it is not forgotten if the record cannot be written.
+func (s *stepper) takeCall() *Call {
+	call := s.attempt.last
+	if call != nil && call.Err != nil {
+		s.attempt.last = nil
+	}
+	return call
+}
+
+func (s *stepper) describe(at *v1alpha1.Placement, maxAge time.Duration) Step {
+	return Step{Action: DescribeInstance, Change: cloud.Change{Instance: cloud.Instance{ID: s.InstanceOf(at)}}, MaxAge: maxAge}
+}
+
+func (s *stepper) call(action Action, address cloud.Address, instance cloud.Instance) Step {
+	return Step{Action: action, Change: cloud.Change{Address: address, Instance: instance, Token: s.attempt.token(s.record)}}
+}
+
+func (s *stepper) advance(transition func(status *Status, now time.Time)) Step {
+	next := s.record.DeepCopy()
+	transition(StatusOf(next), s.Now)
+	return Step{Action: Advance, Record: next}
+}
+
+// retry fails the sync, and shows the error on the record if it is about this address.
+func (s *stepper) retry(err error) Step {
+	if NotMade(err) {
+		return Step{Action: Retry, Err: err}
+	}
+	next := s.record.DeepCopy()
+	StatusOf(next).NoteError(err.Error(), s.Now)
+	return Step{Action: Update, Record: next, Err: err}
+}
+
+// exhausted is true once failures have outlasted both a short outage and a stale read.
+func (s *stepper) exhausted() bool {
+	return s.attempt.failed >= maxTries && s.Now.Sub(s.attempt.failingSince) >= 2*s.SettleTime
+}

@@ -1,0 +1,158 @@
+package address
+
+import (
+	"context"
+	"net/netip"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/controller"
+)
+
+// minListGap keeps a stream of joining nodes from becoming a stream of listings.
+const minListGap = time.Second
+
+// cloudState owns what the cloud was last seen to have: the listing of its addresses,
+// and the descriptions of instances. Every change goes through it, so that it knows what is out of date.
+type cloudState struct {
+	provider cloud.Addresses
+	settings addressplan.Settings
+	pools    func() *addressplan.Pools
+	planner  *planJob
+
+	listing              *listing
+	instances            *instances
+	listJob, describeJob *controller.Job
+}
+
+func newCloudState(provider cloud.Addresses, settings addressplan.Settings, pools func() *addressplan.Pools, planner *planJob) *cloudState {
+	s := &cloudState{
+		provider: provider, settings: settings, pools: pools, planner: planner,
+		listing: newListing(provider, settings.SettleTime), instances: newInstances(provider, settings.Traits),
+	}
+	s.listJob = controller.NewJob("address_list", s.resync)
+	s.describeJob = controller.NewJob("address_look", s.describeWanted)
+	return s
+}
+
+// Run lists the addresses once each resync period, and describes the instances that are asked for.
+func (s *cloudState) Run(ctx context.Context) {
+	s.listJob.Now()
+	controller.Run(ctx, s.listJob, s.describeJob)
+}
+
+func (s *cloudState) resync(ctx context.Context) error {
+	pools := s.pools().All
+	s.listJob.After(s.settings.Resync)
+	defer s.planner.Now()
+	if len(pools) == 0 {
+		return nil
+	}
+	generations := make(map[types.UID]int64, len(pools))
+	for _, pool := range pools {
+		generations[pool.UID] = pool.Generation
+	}
+	return s.listing.refresh(ctx, generations)
+}
+
+func (s *cloudState) describeWanted(ctx context.Context) error {
+	described, postponed, err := s.instances.describeBatch(ctx)
+	if described {
+		s.planner.After(s.planner.orderDelay() / 2)
+		s.describeJob.After(minDescribeRetry)
+	} else if postponed {
+		s.planner.After(minDescribeRetry)
+	}
+	return err
+}
+
+// Reads.
+
+func (s *cloudState) snapshot() (addressplan.Listing, map[cloud.InstanceID]addressplan.Observation) {
+	return s.listing.snapshot(), s.instances.snapshot()
+}
+
+// listed returns the listing with only these addresses.
+func (s *cloudState) listed(ips ...netip.Addr) addressplan.Listing { return s.listing.only(ips) }
+
+// describe returns a description that is younger than maxAge, and asks the cloud if it has none.
+func (s *cloudState) describe(ctx context.Context, id cloud.InstanceID, maxAge time.Duration) addressplan.Observation {
+	instance, err := s.instances.recent(ctx, id, maxAge)
+	return addressplan.Observation{Instance: instance, Err: err}
+}
+
+// lastDescription returns nil if there is none.
+func (s *cloudState) lastDescription(id cloud.InstanceID) *addressplan.Observation {
+	if instance, ok := s.instances.cached(id, addressplan.AnyAge); ok {
+		return &addressplan.Observation{Instance: instance}
+	}
+	return nil
+}
+
+// Requests for newer reads. Each leads to a plan.
+
+// relistSoon leaves a listing that has failed to its own backoff.
+func (s *cloudState) relistSoon() {
+	if last := s.listed(); last.Err == nil {
+		s.relistAfter(minListGap - time.Since(last.At))
+	}
+}
+
+func (s *cloudState) relistAfter(delay time.Duration) { s.listJob.After(delay) }
+
+// describeSoon replaces the instances that the last plan asked for.
+func (s *cloudState) describeSoon(ids []cloud.InstanceID) {
+	if s.instances.want(ids); len(ids) > 0 {
+		s.describeJob.Now()
+	}
+}
+
+// describeAgain does nothing for an instance that no plan has asked for yet.
+func (s *cloudState) describeAgain(id cloud.InstanceID) {
+	if s.instances.outdate(id) {
+		s.describeJob.Now()
+	}
+}
+
+// Changes.
+
+func (s *cloudState) attach(ctx context.Context, change cloud.Change) addressplan.Call {
+	leave := s.instances.joinLine(change.Instance.ID)
+	binding, err := s.provider.Attach(ctx, change)
+	leave()
+	// Where a swap takes two calls, the first may have been made although the second was not.
+	if !addressplan.NotMade(err) || s.settings.Traits.SwapCutsOff {
+		s.discard(change.Instance.ID)
+	}
+	return addressplan.Call{Change: change, Binding: binding, Err: err}
+}
+
+func (s *cloudState) detach(ctx context.Context, change cloud.Change) addressplan.Call {
+	err := s.provider.Detach(ctx, change)
+	if s.discard(change.Instance.ID); err == nil {
+		s.listing.confirm(change.Address.IP, change.Address.Binding, cloud.Binding{})
+	}
+	return addressplan.Call{Change: change, Err: err}
+}
+
+func (s *cloudState) restore(ctx context.Context, change cloud.Change) addressplan.Call {
+	err := s.provider.RestoreEphemeral(ctx, change)
+	s.discard(change.Instance.ID)
+	return addressplan.Call{Change: change, Err: err}
+}
+
+// confirmAttached takes an attachment that listings may not show yet.
+func (s *cloudState) confirmAttached(ip netip.Addr, binding cloud.Binding) {
+	s.listing.confirm(ip, cloud.Binding{}, binding)
+}
+
+// discard drops the description of an instance that may have changed.
+func (s *cloudState) discard(id cloud.InstanceID) { s.instances.discard(id) }
+
+func (s *cloudState) size() int { return s.instances.size() }
+
+func (s *cloudState) keepOnly(present sets.Set[cloud.InstanceID]) { s.instances.keepOnly(present) }

@@ -1,0 +1,49 @@
+package address
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+
+	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+// reportWrite logs what a write to a record changed, and tells the nodes concerned. before may be nil.
+func (c *addressController) reportWrite(ctx context.Context, before, after *v1alpha1.PublicAddress) {
+	var old v1alpha1.PublicAddressStatus
+	if before != nil {
+		old = before.Status
+	}
+	status := after.Status
+	if old.Phase != status.Phase {
+		klog.FromContext(ctx).V(2).Info("An address changed phase", "pool", after.Spec.Pool, "phase", status.Phase,
+			"target", addressplan.NodeName(status.Target), "reason", status.Reason)
+	}
+	if old.NodeName != status.NodeName {
+		c.nodeEvent(old.NodeName, corev1.EventTypeNormal, "AddressDetached", fmt.Sprintf("Address %s is off the node (%s)", after.Name, status.Reason))
+		c.nodeEvent(status.NodeName, corev1.EventTypeNormal, "AddressAttached",
+			fmt.Sprintf("Address %s of pool %s is on the node (%s)", after.Name, after.Spec.Pool, status.Reason))
+	}
+}
+
+// reportOrder warns of an order that is out of the ordinary, once it is written.
+func (c *addressController) reportOrder(order *addressplan.Order, record *v1alpha1.PublicAddress) {
+	switch {
+	case order.Refusal != "":
+		c.Events.Event(record, corev1.EventTypeWarning, "MoveRefused", order.Refusal)
+	case order.Verb == addressplan.WriteOff && order.Reason == addressplan.ReasonLost:
+		c.nodeEvent(order.From.NodeName, corev1.EventTypeWarning, "AddressLost", fmt.Sprintf("Address %s was taken off the node by something other than Mooring", record.Name))
+	case order.Reason == addressplan.ReasonLateCall:
+		c.Events.Eventf(record, corev1.EventTypeWarning, order.Reason, "Found on node %s after an unanswered call, and is taken off again", order.From.NodeName)
+	}
+}
+
+// nodeEvent does nothing if there is no such Node.
+func (c *addressController) nodeEvent(name, kind, reason, message string) {
+	if node := c.nodes.Get(name); node != nil {
+		c.Events.Event(node, kind, reason, message)
+	}
+}

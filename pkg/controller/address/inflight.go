@@ -1,0 +1,113 @@
+package address
+
+import (
+	"net/netip"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+// inFlight owns the changes that have been decided and are not finished. Only the
+// plan job and the address workers use it, so no event handler waits for a plan.
+type inFlight struct {
+	mu sync.Mutex
+	// orders are the last plan's, less those that a worker has claimed.
+	orders map[netip.Addr]addressplan.Order
+	// claimed has the outcome of each order that a worker is writing.
+	claimed map[netip.Addr]*v1alpha1.PublicAddress
+	// working has the addresses that a worker is on, and turnedAway those of them that the other queue has asked for since.
+	working, turnedAway sets.Set[netip.Addr]
+	// attempts are those of the addresses that wait in a queue for their next sync.
+	attempts map[netip.Addr]addressplan.Attempt
+}
+
+func newInFlight() *inFlight {
+	return &inFlight{
+		claimed: map[netip.Addr]*v1alpha1.PublicAddress{}, attempts: map[netip.Addr]addressplan.Attempt{},
+		working: sets.New[netip.Addr](), turnedAway: sets.New[netip.Addr](),
+	}
+}
+
+// replan replaces the orders with those of a new plan. No order can be claimed meanwhile, so each
+// one that a worker writes is either known to the new plan, or comes from it. It returns the
+// addresses that are in no queue yet: those with a new order, and those that someone else left unfinished.
+func (f *inFlight) replan(makePlan func(claimed map[netip.Addr]*v1alpha1.PublicAddress, working sets.Set[netip.Addr]) *addressplan.Plan) (
+	plan *addressplan.Plan, newOrders []addressplan.Order, abandoned []netip.Addr,
+) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	plan = makePlan(f.claimed, f.working)
+
+	previous := f.orders
+	f.orders = make(map[netip.Addr]addressplan.Order, len(plan.Orders))
+	for _, order := range plan.Orders {
+		f.orders[order.Address] = order
+		// An order that stands is queued already, or waits out its backoff.
+		if old, stands := previous[order.Address]; !stands || old.Verb != order.Verb || old.Reason != order.Reason {
+			newOrders = append(newOrders, order)
+		}
+	}
+	for _, ip := range plan.Unfinished {
+		if _, queued := f.attempts[ip]; !queued && !f.working.Has(ip) {
+			abandoned = append(abandoned, ip)
+		}
+	}
+	return plan, newOrders, abandoned
+}
+
+// begin returns the attempt so far. It fails if the other queue's worker is on the address.
+func (f *inFlight) begin(ip netip.Addr) (attempt addressplan.Attempt, ok bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.working.Has(ip) {
+		f.turnedAway.Insert(ip)
+		return attempt, false
+	}
+	f.working.Insert(ip)
+	attempt = f.attempts[ip]
+	delete(f.attempts, ip)
+	return attempt, true
+}
+
+// end keeps the attempt if the address is to be synced again. It reports whether a worker was turned away.
+func (f *inFlight) end(ip netip.Addr, attempt addressplan.Attempt, requeued bool) (turnedAway bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if requeued {
+		f.attempts[ip] = attempt
+	}
+	turnedAway = f.turnedAway.Has(ip)
+	f.working.Delete(ip)
+	f.turnedAway.Delete(ip)
+	return turnedAway
+}
+
+// claim takes the address's order, if there is one, and returns the record as it should be written.
+// Until release, plans count it as written. An order for another version of the record is dropped as stale.
+func (f *inFlight) claim(ip netip.Addr, record *v1alpha1.PublicAddress) (order *addressplan.Order, next *v1alpha1.PublicAddress, stale bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	found, ok := f.orders[ip]
+	delete(f.orders, ip)
+	if !ok || !found.IsFor(record) {
+		return nil, nil, ok
+	}
+	if found.Verb != addressplan.Forget {
+		f.claimed[ip] = found.Apply(time.Now())
+	}
+	return &found, f.claimed[ip], false
+}
+
+// release ends a claim. An order that failed stands, unless a later plan has replaced it.
+func (f *inFlight) release(order *addressplan.Order, failed bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.claimed, order.Address)
+	if _, replaced := f.orders[order.Address]; failed && !replaced {
+		f.orders[order.Address] = *order
+	}
+}

@@ -1,0 +1,53 @@
+package address
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/pkg/controller"
+)
+
+// planJob makes one plan at a time, and spaces them by what the last one cost.
+type planJob struct {
+	*controller.Job
+	// cost is how long the last plan took, and began when it began, in nanoseconds.
+	cost, began atomic.Int64
+
+	// The rest is what one run of the job leaves for the next.
+
+	// pools are those that the last plan was made from.
+	pools *addressplan.Pools
+	// failoverPausedAt is when failover was last paused, by pool.
+	failoverPausedAt map[string]time.Time
+}
+
+func newPlanJob(makePlan func(context.Context)) *planJob {
+	j := &planJob{failoverPausedAt: map[string]time.Time{}}
+	j.Job = controller.NewJob("address_plan", func(ctx context.Context) error {
+		makePlan(ctx)
+		return nil
+	})
+	return j
+}
+
+func (j *planJob) noteCost(began time.Time) {
+	j.cost.Store(int64(time.Since(began)))
+	j.began.Store(began.UnixNano())
+}
+
+// forOrders asks for a plan soon. A burst of events shares one, so that planning
+// takes a small share of the time. The first event after a quiet spell does not wait.
+func (j *planJob) forOrders() { j.After(j.orderDelay()) }
+
+func (j *planJob) orderDelay() time.Duration {
+	gap := min(30*time.Duration(j.cost.Load()), 150*time.Millisecond)
+	return gap - time.Since(time.Unix(0, j.began.Load()))
+}
+
+// forReports asks for a plan that only has to bring the pools' counts up to date.
+// Its delay grows with the cost of a plan, or a long queue of assignments would cost its square.
+func (j *planJob) forReports() {
+	j.After(min(max(1000*time.Duration(j.cost.Load()), time.Second), 10*time.Second))
+}
