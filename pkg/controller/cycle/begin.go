@@ -57,8 +57,10 @@ func (t *turn) initialise(ctx context.Context) error {
 		return t.refuse(ctx, err)
 	}
 
-	t.admission.Lock()
-	defer t.admission.Unlock()
+	if err := t.admission.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer t.admission.Release(1)
 	if !t.waitsForAnother() {
 		status.Phase, status.Message = v1.PhaseInitialised, fmt.Sprintf("nodes to replace: %d", len(members))
 		for _, member := range members {

@@ -10,9 +10,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
@@ -54,13 +54,14 @@ type cycleController struct {
 	troubles *utilcache.Expiring
 
 	// admission makes one step of seeing that no request is ahead, and recording that this one has begun.
-	admission sync.Mutex
+	admission *semaphore.Weighted
 }
 
 // New returns the cycle controller.
 func New(env *controller.Env, config Config) controller.Interface {
 	registerMetrics()
 	c := &cycleController{Env: env, Config: config, nodes: env.Nodes(), requests: env.CycleNodeRequests(config.Namespaces), troubles: utilcache.NewExpiring()}
+	c.admission = semaphore.NewWeighted(1)
 	env.Caches.IfServed(func() { c.nodeGroups, c.addresses = env.NodeGroups(), env.PublicAddresses() })
 	c.queue = controller.NewQueue("cycle_requests", env.Workers, c.sync)
 	c.nodeQueue = controller.NewQueue("cycle_nodes", 1, c.sweep)

@@ -58,7 +58,7 @@ type turn struct {
 
 func (c *cycleController) newTurn(ctx context.Context, request *v1.CycleNodeRequest) *turn {
 	t := &turn{cycleController: c, stored: request, request: request.DeepCopy(), began: time.Now()}
-	t.groups = sync.OnceValues(func() (map[string]cloud.Group, error) { return c.Cloud.Describe(ctx, rotation.RequestGroups(request)) })
+	t.groups = c.describeOnce(ctx, rotation.RequestGroups(request))
 	t.fleet = sync.OnceValue(func() rotation.Fleet { return rotation.NewFleet(c.nodes.List(), c.Cloud.ParseProviderID) })
 	var err error
 	t.checks, t.invalid = checks.Compile(request.Spec.Settings)
@@ -67,18 +67,6 @@ func (c *cycleController) newTurn(ctx context.Context, request *v1.CycleNodeRequ
 	}
 	return t
 }
-
-// group fails for one that is not listed: an empty reply must not pass for an empty group.
-func (t *turn) group(name string) (cloud.Group, error) {
-	groups, err := t.groups()
-	group, listed := groups[name]
-	if err == nil && !listed {
-		err = fmt.Errorf("%w: %s", errNoGroup, name)
-	}
-	return group, err
-}
-
-var errNoGroup = errors.New("the Auto Scaling group is not listed")
 
 // fatal ends a request. Any other error from a step is a reason to wait, until the step's time is up.
 type fatal struct{ error }

@@ -1,0 +1,148 @@
+package cycle_test
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/pkg/simulator"
+)
+
+func TestRotationKeepsTheAddresses(t *testing.T) {
+	run(t, 2, nil, func(t *testing.T, f fixture) {
+		f.addPod("web", "sip-1")
+		f.CreateRequest("r", "sip")
+		f.awaitRequest("r", v1.PhaseSuccessful, "nodes replaced: 2")
+		f.AwaitGroupHolders(time.Minute, holding{"sip-3": f.before["sip-1"], "sip-4": f.before["sip-2"]})
+		f.wantClean("sip-3", "sip-4")
+		f.wantSteps("sip-1", "Detaching Launching Booting Checking Cordoning Notifying Waiting Moving Draining Terminating Terminated")
+		f.wantMessages("accepted", "nodes to replace: 2", "sip-1: detaching", "has not registered as a Node",
+			"sip-1: waiting for the address controller to move "+f.before["sip-1"].String()+" to node sip-3",
+			"sip-1: waiting for pod default/web to end", "sip-1: its Node is being deleted", "sip-2: detaching")
+		if f.podCount() != 0 {
+			t.Error("the pod was not evicted")
+		}
+	})
+}
+
+func TestNodesAreReplacedConcurrently(t *testing.T) {
+	run(t, 5, nil, func(_ *testing.T, f fixture) {
+		f.CreateRequest("r", "sip", func(spec *v1.CycleNodeRequestSpec) { spec.CycleSettings.Concurrency = 5 })
+		f.awaitRequest("r", v1.PhaseSuccessful, "nodes replaced: 5")
+		f.wantMessages("sip-1: detaching; sip-2: detaching; sip-3: detaching; and 2 more")
+		f.wantClean("sip-10", "sip-6", "sip-7", "sip-8", "sip-9")
+		want := holding{}
+		for _, status := range f.statuses() {
+			for _, r := range status.Replacements {
+				if r.NewNode != "" {
+					want[r.NewNode] = f.before[r.Name]
+				}
+			}
+		}
+		f.AwaitGroupHolders(time.Minute, want)
+	})
+}
+
+func TestRequestsForOneGroupRunOneAfterTheOther(t *testing.T) {
+	run(t, 1, nil, func(_ *testing.T, f fixture) {
+		f.CreateRequest("a", "sip")
+		f.CreateRequest("b", "sip")
+		f.awaitRequest("b", v1.PhasePending, "waiting for request kube-system/a, which is for the same group")
+		f.awaitRequest("b", v1.PhaseSuccessful, "nodes replaced: 1")
+		f.wantClean("sip-3")
+		f.AwaitGroupHolders(time.Minute, holding{"sip-3": f.before["sip-1"]})
+	})
+}
+
+func TestRequestForAnUnknownGroupChangesNothing(t *testing.T) {
+	run(t, 1, nil, func(_ *testing.T, f fixture) {
+		f.CreateRequest("r", "absent")
+		f.awaitRequest("r", v1.PhaseFailed, `there is no Auto Scaling group "absent"`)
+		f.wantCalls(detachFromGroup, 0)
+		f.wantClean("sip-1")
+	})
+}
+
+func TestRotationWaitsForTheWindow(t *testing.T) {
+	run(t, 1, nil, func(_ *testing.T, f fixture) {
+		// A bubble's clock starts at midnight UTC.
+		group := &v1.NodeGroup{ObjectMeta: metav1.ObjectMeta{Name: "sip"}}
+		group.Spec.NodeGroupName, group.Spec.Windows = "sip", []v1.Window{{Schedule: "5 0 * * *", Duration: "1h"}}
+		_, err := f.Mooring.AtlassianV1().NodeGroups().Create(f.T.Context(), group, metav1.CreateOptions{})
+		f.Must(err)
+		f.CreateRequest("r", "sip")
+		f.awaitRequest("r", v1.PhaseInitialised, "the next window of NodeGroup sip opens at 2000-01-01T00:05:00Z")
+		f.wantCalls(detachFromGroup, 0)
+		f.awaitRequest("r", v1.PhaseSuccessful, "nodes replaced: 1")
+	})
+}
+
+func TestAddressStaysUntilUndisruptablePodsEnd(t *testing.T) {
+	run(t, 1, nil, func(t *testing.T, f fixture) {
+		f.addPod("call", "sip-1", doNotDisrupt)
+		f.CreateRequest("r", "sip", methodWait)
+		f.awaitRequest("r", v1.PhaseWaitingTermination, "sip-1: waiting for pod default/call to end")
+		time.Sleep(time.Minute)
+		f.AwaitGroupHolders(time.Second, f.before)
+		f.Must(f.Kube.CoreV1().Pods("default").Delete(t.Context(), "call", metav1.DeleteOptions{}))
+		f.awaitRequest("r", v1.PhaseSuccessful, "nodes replaced: 1")
+		f.AwaitGroupHolders(time.Minute, holding{"sip-2": f.before["sip-1"]})
+	})
+}
+
+func TestRotationSurvivesALostReplyOrAKilledLeader(t *testing.T) {
+	for _, action := range []string{detachFromGroup, "ec2:AssociateAddress", terminate} {
+		for _, fault := range []string{"lost reply", "killed leader"} {
+			t.Run(action+"/"+fault, func(t *testing.T) {
+				run(t, 1, nil, func(_ *testing.T, f fixture) {
+					f.injectOnce(action, fault)
+					f.CreateRequest("r", "sip")
+					f.awaitRequest("r", v1.PhaseSuccessful, "nodes replaced: 1")
+					f.AwaitGroupHolders(time.Minute, holding{"sip-2": f.before["sip-1"]})
+					f.wantClean("sip-2")
+					f.wantCalls(detachFromGroup, 1)
+					f.wantCalls(terminate, 1)
+				})
+			})
+		}
+	}
+}
+
+// The address comes back while the step that terminates the old instance is reading the cloud.
+func TestOldInstanceIsNotTerminatedWhileItHoldsTheAddress(t *testing.T) {
+	run(t, 1, nil, func(t *testing.T, f fixture) {
+		ip := f.blockAfterTheMove()
+		movedBack := false
+		f.Cloud.Inject(simulator.Fault{Action: describeGroups, Times: 1, Before: func() {
+			f.EditNode("sip-1", func(node *corev1.Node) { node.Spec.Unschedulable = false })
+			time.Sleep(time.Second)
+			f.Must(f.AskMove(ip, "sip-1"))
+			time.Sleep(5 * time.Second)
+			movedBack = f.Records()[0].Status.NodeName == "sip-1"
+			f.EditNode("sip-1", func(node *corev1.Node) { node.Spec.Unschedulable = true })
+			time.Sleep(time.Second)
+		}})
+		f.Must(f.Kube.CoreV1().Pods("default").Delete(t.Context(), "call", metav1.DeleteOptions{}))
+		f.awaitRequest("r", v1.PhaseSuccessful, "nodes replaced: 1")
+		if !movedBack {
+			t.Fatal("the address never came back to the old node")
+		}
+		f.wantSteps("sip-1", "Detaching Launching Booting Checking Cordoning Notifying Waiting Moving Draining Terminating Waiting Moving Draining Terminating Terminated")
+		f.AwaitGroupHolders(time.Minute, holding{"sip-2": ip})
+	})
+}
+
+func TestOutageOfAutoScalingFailsNoRequest(t *testing.T) {
+	run(t, 1, nil, func(t *testing.T, f fixture) {
+		f.blockAfterTheMove()
+		endOutage := f.Cloud.Inject(simulator.Fault{Action: describeGroups, Effect: simulator.Break})
+		f.Must(f.Kube.CoreV1().Pods("default").Delete(t.Context(), "call", metav1.DeleteOptions{}))
+		time.Sleep(3 * time.Minute)
+		f.wantCalls(terminate, 0)
+		endOutage()
+		f.awaitRequest("r", v1.PhaseSuccessful, "nodes replaced: 1")
+	})
+}
