@@ -1,9 +1,7 @@
 package cycle
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -16,122 +14,117 @@ import (
 	"mooring.dev/mooring/pkg/controller/cycle/internal/plan"
 )
 
-// maxMoves bounds the requests for one move: each that fails halfway takes the address off the air for a moment.
+// maxMoves limits how often one move is requested. Each attempt that fails halfway makes the address unreachable for a moment.
 const maxMoves = 3
 
-var errUnmoved = errors.New("the address did not move")
-
-func (t *task) isAt(at *v1alpha1.Placement, instance cloud.InstanceID) bool {
+func (n *nodeSync) isAt(at *v1alpha1.Placement, instance cloud.InstanceID) bool {
 	if at == nil {
 		return false
 	}
-	id, err := t.Cloud.ParseProviderID(at.ProviderID)
+	id, err := n.Cloud.ParseProviderID(at.ProviderID)
 	return err == nil && id == instance
 }
 
-// heldBy returns the record of an address that is on the instance or on its way there, or nil.
-func (t *task) heldBy(instance cloud.InstanceID) *v1alpha1.PublicAddress {
-	for _, r := range t.addresses.List() {
-		if t.isAt(r.Status.Target, instance) {
+// addressOn returns the record of an address that is on the instance or on its way there, or nil.
+func (n *nodeSync) addressOn(instance cloud.InstanceID) *v1alpha1.PublicAddress {
+	for _, r := range n.addresses.List() {
+		if n.isAt(r.Status.Target, instance) {
 			return r
 		}
 	}
 	return nil
 }
 
-// addressToHandOn returns the record of an address that the old node has, or is
-// gaining or losing, unless the replacement has one of its own.
-func (t *task) addressToHandOn() *v1alpha1.PublicAddress {
-	if own := t.heldBy(cloud.InstanceID(t.NewInstance)); own != nil && own.Status.Phase == v1alpha1.PhaseAttached {
+// addressToMove returns the address that the old node has, is getting or is losing.
+// It returns nil if there is none, or if the replacement already has an address.
+func (n *nodeSync) addressToMove() *v1alpha1.PublicAddress {
+	if own := n.addressOn(n.newInstance()); own != nil && own.Status.Phase == v1alpha1.PhaseAttached {
 		return nil
 	}
-	for _, r := range t.addresses.List() {
-		if t.isAt(r.Status.Target, t.oldInstance) || (addressplan.StatusOf(r).Moving() && t.isAt(r.Status.Former, t.oldInstance)) {
+	for _, r := range n.addresses.List() {
+		if n.isAt(r.Status.Target, n.oldInstance) || (addressplan.StatusOf(r).Moving() && n.isAt(r.Status.Former, n.oldInstance)) {
 			return r
 		}
 	}
 	return nil
 }
 
-func (t *task) handOn(ctx context.Context) error {
-	record := t.addressToHandOn()
+// moveAddress asks the address controller to move the old node's address to the replacement, and waits until it has.
+func (n *nodeSync) moveAddress(ctx context.Context) (result, error) {
+	record := n.addressToMove()
 	if record == nil {
-		return t.enter(plan.Draining)
+		return goTo(plan.Draining), nil
 	}
-	t.Address = record.Name
-	err := t.moveDue(record, t.NewNode)
-	if err == nil {
-		err = t.confirm(ctx)
+	n.Address = record.Name
+	if r := n.checkCanRequestMove(record, n.NewNode); !r.isDone() {
+		return r, nil
 	}
-	if err == nil {
-		err = t.move(ctx, record, t.NewNode)
+	if r, err := n.verifyReplacement(ctx); err != nil || !r.isDone() {
+		return r, err
 	}
-	if errors.Is(err, errUnmoved) {
-		return fatal{err}
-	}
-	return within(t.BootTimeout, t.Since.Time, err)
+	return done(), n.requestMove(ctx, record, n.NewNode)
 }
 
-// moveDue says why a move that is still to be made cannot be asked for now, or returns nil.
-func (t *task) moveDue(record *v1alpha1.PublicAddress, to string) error {
-	if _, asked := addressplan.RequestedNode(record); asked || addressplan.StatusOf(record).Moving() {
-		return fmt.Errorf("waiting for the address controller to move %s to node %s", record.Name, to)
+// checkCanRequestMove waits while a move is under way, and backs off between attempts. It fails after maxMoves of them.
+func (n *nodeSync) checkCanRequestMove(record *v1alpha1.PublicAddress, to string) result {
+	if _, requested := addressplan.RequestedNode(record); requested || addressplan.StatusOf(record).Moving() {
+		return notYet(fmt.Sprintf("waiting for the address controller to move %s to node %s", record.Name, to))
 	}
 	why := "see the Events of node " + to
 	if refused := meta.FindStatusCondition(record.Status.Conditions, v1alpha1.ConditionMoveRefused); refused != nil {
 		why = refused.Message
 	}
-	if t.MovesAsked >= maxMoves {
-		return fmt.Errorf("%w: %s: %s", errUnmoved, record.Name, why)
+	if n.MovesAsked >= maxMoves {
+		return failed(fmt.Sprintf("the address did not move: %s: %s", record.Name, why))
 	}
-	if t.age() < time.Duration(t.MovesAsked)*t.Settle {
-		return fmt.Errorf("asking again for the move of %s: %s", record.Name, why)
+	if n.stepAge() < time.Duration(n.MovesAsked)*n.Settle {
+		return notYet(fmt.Sprintf("asking again for the move of %s: %s", record.Name, why))
 	}
-	return nil
+	return done()
 }
 
-// move asks the address controller for a move, and counts the request.
-func (t *task) move(ctx context.Context, record *v1alpha1.PublicAddress, to string) error {
-	if err := t.askMove(ctx, record, &to); err != nil {
+// requestMove asks the address controller for a move, and counts the attempt.
+func (n *nodeSync) requestMove(ctx context.Context, record *v1alpha1.PublicAddress, to string) error {
+	if err := n.setMoveTo(ctx, record, &to); err != nil {
 		return err
 	}
-	t.MovesAsked++
+	n.MovesAsked++
 	return nil
 }
 
-// askMove withdraws the request if to is nil.
-func (t *task) askMove(ctx context.Context, record *v1alpha1.PublicAddress, to *string) error {
-	record, err := kube.SetAnnotation(ctx, t.Mooring.MooringV1alpha1().PublicAddresses(), record, v1alpha1.MoveToAnnotation, to)
+// setMoveTo sets the move-to annotation, or removes it if to is nil.
+func (n *nodeSync) setMoveTo(ctx context.Context, record *v1alpha1.PublicAddress, to *string) error {
+	record, err := kube.SetAnnotation(ctx, n.Mooring.MooringV1alpha1().PublicAddresses(), record, v1alpha1.MoveToAnnotation, to)
 	if err == nil {
-		t.addresses.Wrote(record)
+		n.addresses.Wrote(record)
 	}
 	return err
 }
 
-// takeBack withdraws a move that has not begun, and undoes one only if the replacement is unhealthy.
-func (t *task) takeBack(ctx context.Context) error {
-	record := t.addresses.Get(t.Address)
+// moveAddressBack cancels a move that has not started. It reverses a finished move only if the replacement is unhealthy.
+func (n *nodeSync) moveAddressBack(ctx context.Context) (result, error) {
+	record := n.addresses.Get(n.Address)
 	if record == nil {
-		return nil
+		return done(), nil
 	}
-	onNew := t.isAt(record.Status.Target, cloud.InstanceID(t.NewInstance))
-	asked, _ := addressplan.RequestedNode(record)
+	onNew := n.isAt(record.Status.Target, n.newInstance())
+	requested, _ := addressplan.RequestedNode(record)
 	switch {
-	case asked != "" && asked == t.NewNode && !onNew:
-		return cmp.Or(t.askMove(ctx, record, nil), errors.New("withdrawing the move of "+record.Name))
+	case requested != "" && requested == n.NewNode && !onNew:
+		return notYet("withdrawing the move of " + record.Name), n.setMoveTo(ctx, record, nil)
 	case addressplan.StatusOf(record).Moving():
-		return errors.New("waiting for " + record.Name + " to come to rest")
-	case !onNew || t.oldNode() == nil:
-		return nil
-	case asked == t.Name:
-		return t.moveDue(record, t.Name)
+		return notYet("waiting for " + record.Name + " to come to rest"), nil
+	case !onNew || n.oldNode() == nil:
+		return done(), nil
+	case requested == n.Name:
+		return n.checkCanRequestMove(record, n.Name), nil
 	}
-	// By the Node and the checks alone: an outage of the cloud's API moves no address.
-	if node := t.newNode(); t.ready(node) == nil && t.check(ctx, node) == nil {
-		return nil
+	// The cloud is not asked here, so that an outage of its API cannot cause a move.
+	if node := n.newNode(); n.checkReady(node).isDone() && n.checkHealth(ctx, node).isDone() {
+		return done(), nil
 	}
-	if err := t.moveDue(record, t.Name); err != nil {
-		return err
+	if r := n.checkCanRequestMove(record, n.Name); !r.isDone() {
+		return r, nil
 	}
-	return cmp.Or(t.move(ctx, record, t.Name), errors.New("moving "+record.Name+" back"))
+	return notYet("moving " + record.Name + " back"), n.requestMove(ctx, record, n.Name)
 }

@@ -1,9 +1,10 @@
-// Package cycle replaces the nodes of Auto Scaling groups, and hands their addresses on.
+// Package cycle replaces the nodes of Auto Scaling groups, and moves their addresses to the new nodes.
 //
-// An old instance is detached from its group, which launches the replacement
-// without a change of its desired capacity. A sync takes, for each node, the step
-// that the request's status has, and then records the next one. So every step is
-// recorded first, and each must be safe to repeat.
+// It detaches an old instance from its group, which then launches a replacement with no change
+// to its desired capacity. The request's status records which step each node is at. A sync runs
+// that step and saves the next one. After a crash the step runs again, so each must be safe to repeat.
+//
+// The steps are in replace.go, and those that undo a failed request are in rollback.go.
 package cycle
 
 import (
@@ -29,7 +30,7 @@ import (
 // Config is what the controller needs besides its environment.
 type Config struct {
 	Cloud cloud.Groups
-	// Namespaces are those whose requests are honoured.
+	// Namespaces are the namespaces in which requests are carried out.
 	Namespaces []string
 	// BootTimeout is how long a replacement may take to be launched, and again to get Ready.
 	BootTimeout time.Duration
@@ -50,21 +51,22 @@ type cycleController struct {
 	queue      *controller.Queue[cache.ObjectName]
 	nodeQueue  *controller.Queue[string]
 
-	// troubles has when each trouble was first found. It is not stored, so a new leader looks for itself.
-	troubles *utilcache.Expiring
+	// blockedSince maps each blocker to when it was first seen. It is only in memory, so a new leader starts counting again.
+	blockedSince *utilcache.Expiring
 
-	// admission makes one step of seeing that no request is ahead, and recording that this one has begun.
+	// admission is held from checking that no other request is ahead until this one is saved as started.
+	// It is not a mutex because it is held across an API call, which would stop the clock in testing/synctest.
 	admission *semaphore.Weighted
 }
 
 // New returns the cycle controller.
 func New(env *controller.Env, config Config) controller.Interface {
 	registerMetrics()
-	c := &cycleController{Env: env, Config: config, nodes: env.Nodes(), requests: env.CycleNodeRequests(config.Namespaces), troubles: utilcache.NewExpiring()}
+	c := &cycleController{Env: env, Config: config, nodes: env.Nodes(), requests: env.CycleNodeRequests(config.Namespaces), blockedSince: utilcache.NewExpiring()}
 	c.admission = semaphore.NewWeighted(1)
 	env.Caches.IfServed(func() { c.nodeGroups, c.addresses = env.NodeGroups(), env.PublicAddresses() })
 	c.queue = controller.NewQueue("cycle_requests", env.Workers, c.sync)
-	c.nodeQueue = controller.NewQueue("cycle_nodes", 1, c.sweep)
+	c.nodeQueue = controller.NewQueue("cycle_nodes", 1, c.cleanUpNode)
 	return c
 }
 
@@ -79,20 +81,20 @@ func (c *cycleController) Run(ctx context.Context) {
 			c.countRequests()
 		}
 		if after == nil || (before != nil && after.Status.Phase.Finished()) {
-			c.wakeAll()
-			c.sweepAll()
+			c.enqueueUnfinished()
+			c.enqueueChangedNodes()
 		}
 	})
-	c.nodeGroups.OnChange(func(_, _ *v1.NodeGroup) { c.wakeAll() })
+	c.nodeGroups.OnChange(func(_, _ *v1.NodeGroup) { c.enqueueUnfinished() })
 	c.nodes.OnChange(func(_, node *corev1.Node) {
-		if node != nil && marked(node) {
+		if node != nil && changedByRequest(node) {
 			c.nodeQueue.Add(node.Name)
 		}
 	})
 	controller.Run(ctx, c.queue, c.nodeQueue)
 }
 
-func (c *cycleController) wakeAll() {
+func (c *cycleController) enqueueUnfinished() {
 	for _, request := range c.requests.List() {
 		if !request.Status.Phase.Finished() {
 			c.queue.Add(cache.MetaObjectToName(request))
@@ -102,29 +104,29 @@ func (c *cycleController) wakeAll() {
 
 func (c *cycleController) sync(ctx context.Context, key cache.ObjectName) error {
 	cached := c.requests[key.Namespace].Get(key.String())
-	if cached == nil || (plan.Begun(cached) && !held(cached)) {
-		// It is finished, or it is cyclops's operator that works on it.
+	if cached == nil || (plan.Begun(cached) && !hasFinalizer(cached)) {
+		// The request is gone or finished, or cyclops's operator is working on it.
 		return nil
 	}
-	// A cache that is behind would have a step repeated which has since been undone.
+	// Read from the API server: with a stale copy, this sync could repeat a step that has since been rolled back.
 	client := c.Mooring.AtlassianV1().CycleNodeRequests(key.Namespace)
 	request, err := client.Get(ctx, key.Name, metav1.GetOptions{})
 	if err != nil {
 		return kube.IgnoreNotFound(err)
 	}
-	t := c.newTurn(ctx, request)
-	switch done := request.Status.Phase.Finished() || (request.DeletionTimestamp != nil && !plan.Begun(request)); {
+	s := c.newRequestSync(ctx, request)
+	switch finished := request.Status.Phase.Finished() || (request.DeletionTimestamp != nil && !plan.Begun(request)); {
 	case c.DryRun:
-		return t.rehearse(ctx)
-	case done && held(request):
+		return s.dryRun(ctx)
+	case finished && hasFinalizer(request):
 		_, err = kube.SetFinalizer(ctx, client, request, v1.Finalizer, false)
-	case done || (plan.Begun(request) && !held(request)):
-	case !held(request):
-		err = t.accept(ctx)
+	case finished || (plan.Begun(request) && !hasFinalizer(request)):
+	case !hasFinalizer(request):
+		err = s.accept(ctx)
 	case !plan.Begun(request):
-		err = t.initialise(ctx)
+		err = s.initialise(ctx)
 	default:
-		err = t.work(ctx)
+		err = s.advance(ctx)
 	}
 	if kube.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("request %s: %w", key, err)
@@ -132,6 +134,6 @@ func (c *cycleController) sync(ctx context.Context, key cache.ObjectName) error 
 	return nil
 }
 
-func held(request *v1.CycleNodeRequest) bool {
+func hasFinalizer(request *v1.CycleNodeRequest) bool {
 	return slices.Contains(request.Finalizers, v1.Finalizer)
 }

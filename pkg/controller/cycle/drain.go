@@ -20,79 +20,84 @@ import (
 	"mooring.dev/mooring/pkg/controller/cycle/internal/plan"
 )
 
-// podsOn asks the API server, so that no installation caches all pods.
-func (t *task) podsOn(ctx context.Context, node string) (plan.Pods, error) {
-	list, err := t.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String()})
+// podsOn lists from the API server, so that Mooring does not have to cache every pod in the cluster.
+func (n *nodeSync) podsOn(ctx context.Context, node string) (plan.Pods, error) {
+	list, err := n.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String()})
 	if err != nil {
 		return plan.Pods{}, err
 	}
-	return plan.SortPods(list.Items, t.request.Spec.CycleSettings, time.Now()), nil
+	return plan.SortPods(list.Items, n.request.Spec.CycleSettings, time.Now()), nil
 }
 
-// awaitPods keeps the address where it is until the pods that use it can all go.
-func (t *task) awaitPods(ctx context.Context) error {
-	pods, err := t.podsOn(ctx, t.Name)
+// awaitPods keeps the address on the old node until all of that node's pods can be evicted.
+func (n *nodeSync) awaitPods(ctx context.Context) (result, error) {
+	pods, err := n.podsOn(ctx, n.Name)
 	if err != nil {
-		return err
+		return result{}, err
 	}
-	if waitedFor := slices.Concat(pods.Undisruptable, pods.Leaving); len(waitedFor) > 0 {
-		return fmt.Errorf("waiting for pod %s to end", klog.KObj(waitedFor[0]))
+	if r := waitForPods(slices.Concat(pods.Undisruptable, pods.Leaving)); !r.isDone() {
+		return r, nil
 	}
-	record := t.addressToHandOn()
+	record := n.addressToMove()
 	if record == nil {
-		return t.enter(plan.Draining)
+		return goTo(plan.Draining), nil
 	}
 	for _, pod := range pods.Evictable {
-		if err := t.evict(ctx, pod, metav1.DryRunAll); err != nil {
-			return err
+		if err := n.evict(ctx, pod, metav1.DryRunAll); err != nil {
+			return result{}, err
 		}
 	}
-	t.Address = record.Name
-	return t.enter(plan.Moving)
+	n.Address = record.Name
+	return goTo(plan.Moving), nil
 }
 
-func (t *task) drain(ctx context.Context) error {
-	pods, err := t.podsOn(ctx, t.Name)
-	if err == nil {
-		err = t.evictAll(ctx, pods)
+func waitForPods(pods []*corev1.Pod) result {
+	if len(pods) > 0 {
+		return notYet(fmt.Sprintf("waiting for pod %s to end", klog.KObj(pods[0])))
+	}
+	return done()
+}
+
+func (n *nodeSync) drain(ctx context.Context) (result, error) {
+	pods, err := n.podsOn(ctx, n.Name)
+	if err != nil {
+		return result{}, err
+	}
+	if r, err := n.evictAll(ctx, pods); err != nil || !r.isDone() {
+		return r, err
 	}
 	for _, pod := range pods.Staying {
-		if err == nil {
-			err = t.removeLabels(ctx, pod)
+		if err := n.removeLabels(ctx, pod); err != nil {
+			return result{}, err
 		}
 	}
-	if err != nil {
-		return err
-	}
-	return t.enter(plan.Terminating)
+	return goTo(plan.Terminating), nil
 }
 
-// evictAll returns nil once the pods have gone. One that is refused holds up no other.
-func (t *task) evictAll(ctx context.Context, pods plan.Pods) (refusal error) {
+// evictAll is done once the pods are gone. If an eviction is refused, it still tries the others, and returns the first error.
+func (n *nodeSync) evictAll(ctx context.Context, pods plan.Pods) (result, error) {
+	var firstErr error
 	for _, pod := range pods.Evictable {
-		// The eviction comes first: without its labels, the pod might be outside its disruption budget.
-		err := t.evict(ctx, pod)
+		// Evict first: without its labels, the pod might no longer match its disruption budget.
+		err := n.evict(ctx, pod)
 		if err == nil {
-			err = t.removeLabels(ctx, pod)
+			err = n.removeLabels(ctx, pod)
 		}
-		refusal = cmp.Or(refusal, err)
+		firstErr = cmp.Or(firstErr, err)
 	}
 	for _, pod := range pods.Leaving {
-		refusal = cmp.Or(refusal, t.removeLabels(ctx, pod))
+		firstErr = cmp.Or(firstErr, n.removeLabels(ctx, pod))
 	}
-	if left := slices.Concat(pods.Undisruptable, pods.Evictable, pods.Leaving); refusal == nil && len(left) > 0 {
-		return fmt.Errorf("waiting for pod %s to end", klog.KObj(left[0]))
-	}
-	return refusal
+	return waitForPods(slices.Concat(pods.Undisruptable, pods.Evictable, pods.Leaving)), firstErr
 }
 
-func (t *task) evict(ctx context.Context, pod *corev1.Pod, dryRun ...string) error {
+func (n *nodeSync) evict(ctx context.Context, pod *corev1.Pod, dryRun ...string) error {
 	eviction := &policyv1.Eviction{
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID)), DryRun: dryRun},
 	}
 	// The typed client would sleep through each Retry-After.
-	err := t.Kube.CoreV1().RESTClient().Post().AbsPath("/api/v1").Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+	err := n.Kube.CoreV1().RESTClient().Post().AbsPath("/api/v1").Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 		MaxRetries(0).Body(eviction).Do(ctx).Error()
 	if kube.IgnoreNotFound(err) == nil {
 		return nil
@@ -103,10 +108,10 @@ func (t *task) evict(ctx context.Context, pod *corev1.Pod, dryRun ...string) err
 	return fmt.Errorf("pod %s cannot be evicted: %w", klog.KObj(pod), err)
 }
 
-// labelsOf returns the patch that removes the pod's labelsToRemove.
-func (t *task) labelsOf(pod *corev1.Pod) map[string]*string {
+// labelRemovals returns the patch that removes the pod's labelsToRemove.
+func (n *nodeSync) labelRemovals(pod *corev1.Pod) map[string]*string {
 	removals := map[string]*string{}
-	for _, key := range t.request.Spec.CycleSettings.LabelsToRemove {
+	for _, key := range n.request.Spec.CycleSettings.LabelsToRemove {
 		if _, ok := pod.Labels[key]; ok {
 			removals[key] = nil
 		}
@@ -114,19 +119,19 @@ func (t *task) labelsOf(pod *corev1.Pod) map[string]*string {
 	return removals
 }
 
-func (t *task) removeLabels(ctx context.Context, pod *corev1.Pod) error {
+func (n *nodeSync) removeLabels(ctx context.Context, pod *corev1.Pod) error {
 	var patch struct {
 		Metadata struct {
 			UID    types.UID          `json:"uid"`
 			Labels map[string]*string `json:"labels"`
 		} `json:"metadata"`
 	}
-	if patch.Metadata.UID, patch.Metadata.Labels = pod.UID, t.labelsOf(pod); len(patch.Metadata.Labels) == 0 {
+	if patch.Metadata.UID, patch.Metadata.Labels = pod.UID, n.labelRemovals(pod); len(patch.Metadata.Labels) == 0 {
 		return nil
 	}
 	body, err := json.Marshal(patch)
 	if err == nil {
-		_, err = t.Kube.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, body, metav1.PatchOptions{})
+		_, err = n.Kube.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, body, metav1.PatchOptions{})
 	}
 	return kube.IgnoreNotFound(err)
 }

@@ -31,8 +31,8 @@ func (c *cycleController) describeOnce(ctx context.Context, names []string) func
 }
 
 // group returns errNoGroup if the cloud's reply lacks the group, so that no step mistakes it for a group with no members.
-func (t *turn) group(name string) (cloud.Group, error) {
-	groups, err := t.groups()
+func (s *requestSync) group(name string) (cloud.Group, error) {
+	groups, err := s.groups()
 	group, listed := groups[name]
 	if err == nil && !listed {
 		err = fmt.Errorf("%w: %s", errNoGroup, name)

@@ -1,5 +1,5 @@
-// Package checks makes a request's HTTP checks. Its errors go into a status, so
-// they hold nothing that a server has sent and nothing from the environment.
+// Package checks runs a request's HTTP checks. Its errors appear in the request's status,
+// so they never include a server's reply or the value of an environment variable.
 package checks
 
 import (
@@ -50,11 +50,11 @@ type Check struct {
 // Set is a request's checks.
 type Set struct {
 	Health []Check
-	// PreTermination has a trigger and then its health check, for each.
+	// PreTermination has two entries for each pre-termination check: its trigger, then its health check.
 	PreTermination []Check
 }
 
-// Compile names the first check that can never pass.
+// Compile validates and prepares the checks. Its error names the first invalid one.
 func Compile(settings v1.Settings) (set Set, err error) {
 	for i, spec := range settings.HealthChecks {
 		check, err := compile(http.MethodGet, spec)
@@ -160,7 +160,7 @@ func (c Check) send(request *http.Request) (problem string) {
 	}
 }
 
-// classify words a failure itself, because net/http quotes what it could not parse.
+// classify describes an error in fixed words, because the errors of net/http can quote the server's reply.
 func classify(err error) string {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return "the server's certificate is not trusted for this host"
@@ -178,7 +178,8 @@ func classify(err error) string {
 	}
 }
 
-// internalIP believes a kubelet only as far as an IP goes, and not one of the metadata services.
+// internalIP returns the node's InternalIP for use in a URL, or "". The kubelet reports that value,
+// so anything that is not an IP, or that could reach a metadata service, is skipped.
 func internalIP(node *corev1.Node) string {
 	for _, address := range node.Status.Addresses {
 		ip, err := netip.ParseAddr(address.Address)

@@ -34,7 +34,7 @@ const (
 	Terminated  v1.Step = "Terminated"
 )
 
-// The steps of healing, in order.
+// The steps of a rollback (the phase Healing), in order.
 const (
 	Returning v1.Step = "Returning"
 	Locating  v1.Step = "Locating"
@@ -47,7 +47,7 @@ const (
 
 var order = []v1.Step{Detaching, Launching, Booting, Checking, Cordoning, Notifying, Waiting, Moving, Draining, Terminating, Terminated}
 
-// Phase is that of the replacement which is furthest behind.
+// Phase returns the request's phase, which follows the replacement that is furthest behind.
 func Phase(replacements []v1.Replacement) v1.Phase {
 	least := len(order)
 	for _, r := range replacements {
@@ -65,8 +65,8 @@ func Phase(replacements []v1.Replacement) v1.Phase {
 	}
 }
 
-// Ahead returns a request that must finish before this one begins, or nil. One
-// at a time works on a group, so no two share a node or mistake each other's replacements.
+// Ahead returns a request that must finish before this one starts, or nil. Only one request at a time works
+// on a group, so that two never pick the same node or claim each other's replacements.
 func Ahead(request *v1.CycleNodeRequest, all []*v1.CycleNodeRequest) *v1.CycleNodeRequest {
 	byAge := func(a, b *v1.CycleNodeRequest) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
@@ -100,8 +100,8 @@ func Select(spec v1.CycleNodeRequestSpec, fleet rotation.Fleet, groups map[strin
 		return nil, errors.New("the selector matches no node of the groups")
 	}
 	for _, member := range members {
-		if twins := fleet[member.ID]; len(twins) > 1 {
-			return nil, fmt.Errorf("the nodes %s and %s both claim to be instance %s", twins[0].Name, twins[1].Name, member.ID)
+		if nodes := fleet[member.ID]; len(nodes) > 1 {
+			return nil, fmt.Errorf("the nodes %s and %s both claim to be instance %s", nodes[0].Name, nodes[1].Name, member.ID)
 		}
 		if groups[member.Group].Weighted {
 			return nil, fmt.Errorf("group %s has weighted capacity, so one instance need not be replaced by one", member.Group)
@@ -127,13 +127,13 @@ func named(members []rotation.Member, spec v1.CycleNodeRequestSpec) ([]rotation.
 	return members, nil
 }
 
-// Room is how many more replacements may begin.
+// Room returns how many more replacements may start now.
 func Room(request *v1.CycleNodeRequest) int {
 	limit := int(min(cmp.Or(request.Spec.CycleSettings.Concurrency, maxAtOnce), maxAtOnce))
 	return max(0, min(limit-len(request.Status.Replacements), len(request.Status.NodesAvailable)))
 }
 
-// Newcomer returns a member that is not known, in the zone if there is one there; or "".
+// Newcomer returns a member of the group that is not in known, or "". It prefers one in the given zone.
 func Newcomer(group cloud.Group, known []string, zone string) (newcomer cloud.InstanceID) {
 	seen := sets.New(known...)
 	for _, id := range slices.Sorted(maps.Keys(group.Members)) {

@@ -15,13 +15,18 @@ const doNotDisrupt = "cyclops.atlassian.com/do-not-disrupt"
 
 // Pods sorts a node's pods by what a drain does about them.
 type Pods struct {
-	// Undisruptable are waited for, under Wait; Evictable are evicted; Leaving are within their grace period.
-	Undisruptable, Evictable, Leaving []*corev1.Pod
-	// Staying go down with the node.
+	// Undisruptable pods have the do-not-disrupt annotation. The method Wait waits for them to end.
+	Undisruptable []*corev1.Pod
+	// Evictable pods are evicted.
+	Evictable []*corev1.Pod
+	// Leaving pods are being deleted, and their grace period is not over.
+	Leaving []*corev1.Pod
+	// Staying pods are not evicted, and run until the instance is terminated.
 	Staying []*corev1.Pod
 }
 
-// SortPods does not wait for a kubelet's word beyond a pod's grace period, since a move may have cut it off.
+// SortPods classifies a node's pods. It treats a pod as gone once its grace period is over,
+// because a kubelet that has lost its address may never confirm the deletion.
 func SortPods(all []corev1.Pod, settings v1.CycleSettings, now time.Time) (pods Pods) {
 	waits := settings.Method == v1.MethodWait
 	for i := range all {
