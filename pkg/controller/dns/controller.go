@@ -1,8 +1,8 @@
 // Package dns publishes the hostnames of Services, Ingresses and address pools.
 //
-// One job turns the caches into claims on names. A worker for each zone keeps a
-// copy of its records, has package plan compare the two, and sends the changes.
-// The copy may be out of date, because every change states what it replaces.
+// One job reads those objects and computes the desired records. Each zone has a worker that caches
+// the zone's records, has package plan compare them with the desired ones, and sends the changes.
+// A stale cache is safe: each change lists the records that it replaces, and the provider refuses it if they differ.
 package dns
 
 import (
@@ -24,8 +24,8 @@ import (
 	"mooring.dev/mooring/pkg/controller/dns/internal/plan"
 )
 
-// gatherDelay lets a burst of events share a batch.
-const gatherDelay = 50 * time.Millisecond
+// batchDelay is how long to wait after an event, so that a burst of events leads to one batch of changes.
+const batchDelay = 50 * time.Millisecond
 
 // Config is what the controller needs besides its environment.
 type Config struct {
@@ -53,29 +53,31 @@ type dnsController struct {
 	addresses *kube.Cache[*v1alpha1.PublicAddress]
 	nodes     *kube.Nodes
 
-	gatherJob  *controller.Job
+	sourceJob  *controller.Job
 	zoneQueue  *controller.Queue[string]
 	stateQueue *controller.Queue[plan.Owner]
 
-	// known and zones do not change once the workers run.
-	known []cloud.Zone
-	zones map[string]*zone
+	// zoneList and zones do not change once the workers run.
+	zoneList []cloud.Zone
+	zones    map[string]*zone
 
-	wishes atomic.Pointer[wishes]
-	// warned is gatherJob's own.
+	desired atomic.Pointer[desiredState]
+	// warned is used only by sourceJob.
 	warned warnings
 }
 
-// wishes are the claims, with the objects that they came from.
-type wishes struct {
-	*plan.Wishes
+// desiredState has the desired records, and the objects that asked for them.
+type desiredState struct {
+	*plan.Desired
 	objects map[plan.Owner]object
-	// poolsKnown is false until both of their caches have synced, which without the CRDs is never.
+	// poolsKnown is true once the AddressPool and PublicAddress caches have synced. Without their CRDs it stays false.
 	poolsKnown bool
 }
 
-func (w *wishes) frozen(owner plan.Owner) bool {
-	return w.Frozen[owner] || (owner.Kind != kindService && owner.Kind != kindIngress && (owner.Kind != kindPool || !w.poolsKnown))
+// frozen reports whether an owner's records must stay because Mooring cannot tell what the owner wants.
+// That includes kinds that this release does not know, and pools while poolsKnown is false.
+func (d *desiredState) frozen(owner plan.Owner) bool {
+	return d.Frozen[owner] || (owner.Kind != kindService && owner.Kind != kindIngress && (owner.Kind != kindPool || !d.poolsKnown))
 }
 
 // New returns the dns controller.
@@ -86,7 +88,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 	}
 	c := &dnsController{Env: env, Config: config, zones: map[string]*zone{}, nodes: env.Nodes(), services: shareServices(env), ingresses: shareIngresses(env)}
 	env.Caches.IfServed(func() { c.pools, c.addresses = env.AddressPools(), env.PublicAddresses() })
-	c.gatherJob = controller.NewJob("dns_sources", c.gather)
+	c.sourceJob = controller.NewJob("dns_sources", c.syncSources)
 	c.zoneQueue = controller.NewQueue("dns_zones", len(config.Zones), func(ctx context.Context, id string) error { return c.zones[id].sync(ctx) })
 	c.stateQueue = controller.NewQueue("dns_estafette", 1, c.writeEstafetteState)
 	return c
@@ -102,8 +104,8 @@ func (c *dnsController) Run(ctx context.Context) {
 		return
 	}
 	c.watchSources()
-	c.gatherJob.Now()
-	controller.Run(ctx, c.gatherJob, c.zoneQueue, c.stateQueue)
+	c.sourceJob.Now()
+	controller.Run(ctx, c.sourceJob, c.zoneQueue, c.stateQueue)
 }
 
 func (c *dnsController) findClusterName(ctx context.Context) error {
@@ -124,30 +126,30 @@ func (c *dnsController) findZones(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("--dns-zone %s: %w", c.Zones[0], err)
 		}
-		if !slices.Contains(c.known, found) {
-			c.known, c.zones[found.ID] = append(c.known, found), newZone(c, found)
+		if !slices.Contains(c.zoneList, found) {
+			c.zoneList, c.zones[found.ID] = append(c.zoneList, found), newZone(c, found)
 		}
 	}
 	return nil
 }
 
-// gather works out the claims, and wakes the zones whose claims have changed.
-func (c *dnsController) gather(context.Context) error {
-	next := &wishes{poolsKnown: c.pools.Synced() && c.addresses.Synced()}
+// syncSources computes the desired records, and enqueues the zones for which they have changed.
+func (c *dnsController) syncSources(context.Context) error {
+	next := &desiredState{poolsKnown: c.pools.Synced() && c.addresses.Synced()}
 	if !next.poolsKnown {
-		// The CRDs may yet come, and an empty cache that syncs tells nobody.
-		c.gatherJob.After(min(c.ResyncPeriod, time.Minute))
+		// Poll: the CRDs may be installed later, and a cache that syncs with no objects sends no event.
+		c.sourceJob.After(min(c.ResyncPeriod, time.Minute))
 	}
 	sources, problems := c.readSources(next)
-	next.Wishes = plan.Gather(sources, c.known, c.Provider.Traits())
+	next.Desired = plan.BuildDesired(sources, c.zoneList, c.Provider.Traits())
 	next.Problems = append(next.Problems, problems...)
 	c.warned.update(c.Events, next, next.Problems)
 	problemCount.WithLabelValues("").Set(float64(len(next.Problems)))
 
-	last := c.wishes.Swap(next)
+	last := c.desired.Swap(next)
 	for id, z := range c.zones {
 		if last == nil || last.poolsKnown != next.poolsKnown || !reflect.DeepEqual(last.Frozen, next.Frozen) || !reflect.DeepEqual(last.Claims[id], next.Claims[id]) || c.Estafette {
-			z.wake()
+			z.enqueue()
 		}
 	}
 	return nil

@@ -23,7 +23,7 @@ const (
 
 var (
 	estafetteTotals = metrics.NewCounterVec(&metrics.CounterOpts{
-		Name: "estafette_google_cloud_dns_record_totals", Help: "Objects looked at, by outcome.",
+		Name: "estafette_google_cloud_dns_record_totals", Help: "Objects processed, by describeChange.",
 	}, []string{"namespace", "status", "initiator", "type"})
 	registerEstafetteMetric = sync.OnceFunc(func() { legacyregistry.MustRegister(estafetteTotals) })
 )
@@ -34,35 +34,35 @@ type estafetteState struct {
 	IPAddress string `json:"ipAddress"`
 }
 
-// estafetteObject has what the state annotation says, and what it should.
-type estafetteObject struct{ stored, wanted estafetteState }
+// estafetteObject has the current and the desired value of an object's state annotation.
+type estafetteObject struct{ stored, desired estafetteState }
 
-// readEstafette takes the names from that tool's annotations, where Mooring's own is absent.
+// readEstafette takes the hostnames from estafette's annotations, unless the object has Mooring's own annotation.
 func (c *dnsController) readEstafette(meta *metav1.ObjectMeta, source *plan.Source) *estafetteObject {
 	if source.Hostnames != "" || !strings.EqualFold(strings.TrimSpace(meta.Annotations[estafetteEnabled]), "true") {
 		return nil
 	}
 	source.Hostnames, source.AnyTTL, source.Target = meta.Annotations[estafetteHostnames], true, ""
 	if !c.Estafette || len(source.IPs) == 0 {
-		// The records stay, so that leaving that tool's command line behind takes none down.
+		// Keep the records, so that switching from estafette's command line to Mooring's deletes none.
 		source.IPs, source.KeepOnly = nil, !c.Estafette
 		return nil
 	}
-	// That tool published the first address alone.
+	// Estafette published only the first address.
 	source.IPs = source.IPs[:1]
-	legacy := &estafetteObject{wanted: estafetteState{"true", source.Hostnames, source.IPs[0].String()}}
-	// A state that cannot be read is written anew.
+	legacy := &estafetteObject{desired: estafetteState{"true", source.Hostnames, source.IPs[0].String()}}
+	// An annotation that cannot be parsed is overwritten.
 	_ = json.Unmarshal([]byte(meta.Annotations[estafetteStateKey]), &legacy.stored)
 	return legacy
 }
 
-// reportEstafette counts a plan as that tool would, and has the state written of each object that needs no change.
-func (c *dnsController) reportEstafette(w *wishes, zoneID string, changes []plan.Change, problems []plan.Problem, resync bool) {
+// reportEstafette updates estafette's metric. For each object whose records are up to date, it enqueues a write of the state annotation if that differs.
+func (c *dnsController) reportEstafette(desired *desiredState, zoneID string, changes []plan.Change, problems []plan.Problem, resync bool) {
 	if !c.Estafette {
 		return
 	}
 	status := map[plan.Owner]string{}
-	for _, claim := range w.Claims[zoneID] {
+	for _, claim := range desired.Claims[zoneID] {
 		status[claim.Owner] = "skipped"
 	}
 	for _, change := range changes {
@@ -72,9 +72,9 @@ func (c *dnsController) reportEstafette(w *wishes, zoneID string, changes []plan
 		status[problem.Owner] = "failed"
 	}
 	for owner, status := range status {
-		switch legacy := w.objects[owner].estafette; {
+		switch legacy := desired.objects[owner].estafette; {
 		case legacy == nil || status == "":
-		case status == "skipped" && legacy.stored != legacy.wanted:
+		case status == "skipped" && legacy.stored != legacy.desired:
 			c.stateQueue.Add(owner)
 		case resync:
 			countEstafette(owner, status, "poller")
@@ -87,11 +87,11 @@ func countEstafette(owner plan.Owner, status, initiator string) {
 }
 
 func (c *dnsController) writeEstafetteState(ctx context.Context, owner plan.Owner) error {
-	legacy := c.wishes.Load().objects[owner].estafette
-	if legacy == nil || legacy.stored == legacy.wanted {
+	legacy := c.desired.Load().objects[owner].estafette
+	if legacy == nil || legacy.stored == legacy.desired {
 		return nil
 	}
-	state, err := json.Marshal(legacy.wanted)
+	state, err := json.Marshal(legacy.desired)
 	if err != nil {
 		return err
 	}

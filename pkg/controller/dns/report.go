@@ -19,7 +19,7 @@ import (
 
 var (
 	ownedNames   = metrics.NewGaugeVec(&metrics.GaugeOpts{Name: "mooring_dns_names", Help: "Names that this cluster owns."}, []string{"zone"})
-	problemCount = metrics.NewGaugeVec(&metrics.GaugeOpts{Name: "mooring_dns_problems", Help: "Wishes that cannot be met; the zone is empty for those that reach none."}, []string{"zone"})
+	problemCount = metrics.NewGaugeVec(&metrics.GaugeOpts{Name: "mooring_dns_problems", Help: "Hostnames that were requested but could not be published. The zone label is empty if the problem was found before a zone was chosen."}, []string{"zone"})
 	changedNames = metrics.NewCounterVec(&metrics.CounterOpts{Name: "mooring_dns_changes_total", Help: "Times that a name's records were changed."}, []string{"zone"})
 	lastListing  = metrics.NewGaugeVec(&metrics.GaugeOpts{Name: "mooring_dns_last_listing_timestamp_seconds", Help: "When the zone was last listed in full."}, []string{"zone"})
 
@@ -28,7 +28,7 @@ var (
 
 const maxListed = 10
 
-// warnings are the problems that have had their Event, so that each gets one for as long as it lasts.
+// warnings has the current problems for which an Event was sent, so that none is reported twice.
 type warnings map[warning]bool
 
 type warning struct {
@@ -36,8 +36,8 @@ type warning struct {
 	uid types.UID
 }
 
-// update sends one Event for each object and reason, because client-go drops an object's Events past the 25th.
-func (told *warnings) update(events record.EventRecorder, w *wishes, problems []plan.Problem) {
+// update reports new problems. It combines them into one Event per object and reason, because client-go drops an object's Events after the 25th.
+func (sent *warnings) update(events record.EventRecorder, desired *desiredState, problems []plan.Problem) {
 	messages := map[plan.Problem][]string{}
 	for _, problem := range problems {
 		kind := plan.Problem{Owner: problem.Owner, Reason: problem.Reason}
@@ -49,29 +49,29 @@ func (told *warnings) update(events record.EventRecorder, w *wishes, problems []
 		if problem.Message = strings.Join(all[:min(len(all), maxListed)], "; "); len(all) > maxListed {
 			problem.Message += fmt.Sprintf("; and %d more", len(all)-maxListed)
 		}
-		// The records of an object that is gone can be refused too.
+		// The object may be gone already, if the provider refuses to delete its records.
 		reference := &corev1.ObjectReference{APIVersion: apiVersions[problem.Owner.Kind], Kind: problem.Owner.Kind, Namespace: problem.Owner.Namespace, Name: problem.Owner.Name}
-		if object, ok := w.objects[problem.Owner]; ok {
+		if object, ok := desired.objects[problem.Owner]; ok {
 			reference = object.reference
 		}
 		key := warning{problem, reference.UID}
-		if !(*told)[key] {
+		if !(*sent)[key] {
 			events.Event(reference, corev1.EventTypeWarning, problem.Reason, problem.Message)
 		}
 		next[key] = true
 	}
-	*told = next
+	*sent = next
 }
 
-func (c *dnsController) announce(ctx context.Context, w *wishes, zoneID string, change plan.Change) {
+func (c *dnsController) reportChange(ctx context.Context, desired *desiredState, zoneID string, change plan.Change) {
 	changedNames.WithLabelValues(zoneID).Inc()
-	klog.FromContext(ctx).V(2).Info("Changed a name", "name", change.Hostname, "object", change.Owner, "records", outcome(change))
-	if object, ok := w.objects[change.Owner]; ok {
-		c.Events.Eventf(object.reference, corev1.EventTypeNormal, "DNSChanged", "%s: %.500s", change.Hostname, outcome(change))
+	klog.FromContext(ctx).V(2).Info("Changed a name", "name", change.Hostname, "object", change.Owner, "records", describeChange(change))
+	if object, ok := desired.objects[change.Owner]; ok {
+		c.Events.Eventf(object.reference, corev1.EventTypeNormal, "DNSChanged", "%s: %.500s", change.Hostname, describeChange(change))
 	}
 }
 
-func outcome(change plan.Change) string {
+func describeChange(change plan.Change) string {
 	var parts []string
 	for _, set := range change.Add {
 		if set.Type != "TXT" {

@@ -19,7 +19,7 @@ import (
 	"mooring.dev/mooring/pkg/controller/dns/internal/plan"
 )
 
-// The kinds of source. Ownership records hold these words.
+// The kinds of source. These strings are stored in the ownership records.
 const (
 	kindService = "Service"
 	kindIngress = "Ingress"
@@ -28,10 +28,10 @@ const (
 
 var apiVersions = map[string]string{kindService: "v1", kindIngress: "networking.k8s.io/v1", kindPool: "mooring.dev/v1alpha1"}
 
-// object is what is needed of a source once its claims are made.
+// object is what the controller keeps of a Service, Ingress or pool, for reporting on it.
 type object struct {
 	reference *corev1.ObjectReference
-	// estafette is nil unless that tool's annotations are served.
+	// estafette is nil unless the object is published through estafette's annotations.
 	estafette *estafetteObject
 }
 
@@ -61,54 +61,60 @@ func trimMeta(full *metav1.ObjectMeta) metav1.ObjectMeta {
 }
 
 func (c *dnsController) watchSources() {
-	regather := func(relevant bool) {
-		if relevant {
-			c.gatherJob.After(gatherDelay)
+	resync := func() { c.sourceJob.After(batchDelay) }
+	onRelevantChange(c.services, hasAnnotations, resync)
+	onRelevantChange(c.ingresses, hasAnnotations, resync)
+	onRelevantChange(c.pools, hasDNS, resync)
+	onRelevantChange(c.addresses, func(record *v1alpha1.PublicAddress) bool { return hasDNS(c.pools.Get(record.Spec.Pool)) }, resync)
+	c.nodes.OnChange(func(before, after *corev1.Node) {
+		if c.canServe(before) != c.canServe(after) {
+			resync()
 		}
-	}
-	published := func(pool string) bool { p := c.pools.Get(pool); return p != nil && p.Spec.DNS != nil }
-	c.services.OnChange(func(before, after *corev1.Service) {
-		regather((before != nil && len(before.Annotations) > 0) || (after != nil && len(after.Annotations) > 0))
 	})
-	c.ingresses.OnChange(func(before, after *networkingv1.Ingress) {
-		regather((before != nil && len(before.Annotations) > 0) || (after != nil && len(after.Annotations) > 0))
-	})
-	c.pools.OnChange(func(before, after *v1alpha1.AddressPool) {
-		regather((before != nil && before.Spec.DNS != nil) || (after != nil && after.Spec.DNS != nil))
-	})
-	c.addresses.OnChange(func(before, after *v1alpha1.PublicAddress) {
-		regather((before != nil && published(before.Spec.Pool)) || (after != nil && published(after.Spec.Pool)))
-	})
-	c.nodes.OnChange(func(before, after *corev1.Node) { regather(c.serves(before) != c.serves(after)) })
 }
 
-func (c *dnsController) serves(node *corev1.Node) bool {
+// onRelevantChange calls handle for each change to an object that was relevant before the change, or is after it.
+func onRelevantChange[T kube.Object](objects *kube.Cache[T], relevant func(T) bool, handle func()) {
+	var none T
+	objects.OnChange(func(before, after T) {
+		if (before != none && relevant(before)) || (after != none && relevant(after)) {
+			handle()
+		}
+	})
+}
+
+// hasAnnotations relies on trimMeta, which keeps only Mooring's and estafette's annotations.
+func hasAnnotations[T kube.Object](object T) bool { return len(object.GetAnnotations()) > 0 }
+
+func hasDNS(pool *v1alpha1.AddressPool) bool { return pool != nil && pool.Spec.DNS != nil }
+
+func (c *dnsController) canServe(node *corev1.Node) bool {
 	return node != nil && nodeutil.Ready(node) && !nodeutil.Leaving(node, c.LeavingTaints)
 }
 
-// readSources fills in the wishes' objects.
-func (c *dnsController) readSources(w *wishes) (sources []plan.Source, problems []plan.Problem) {
-	w.objects = map[plan.Owner]object{}
+// readSources returns what each Service, Ingress and pool asks for. It also fills in desired.objects.
+func (c *dnsController) readSources(desired *desiredState) (sources []plan.Source, problems []plan.Problem) {
+	desired.objects = map[plan.Owner]object{}
 	add := func(meta *metav1.ObjectMeta, source plan.Source) {
 		legacy := c.readEstafette(meta, &source)
 		if source.Hostnames != "" {
-			sources, w.objects[source.Owner] = append(sources, source), object{referenceTo(source.Kind, meta), legacy}
+			sources, desired.objects[source.Owner] = append(sources, source), object{referenceTo(source.Kind, meta), legacy}
 		}
 	}
 	for _, service := range c.services.List() {
-		source := annotated(kindService, &service.ObjectMeta)
+		source := sourceFromAnnotations(kindService, &service.ObjectMeta)
 		for _, ingress := range service.Status.LoadBalancer.Ingress {
 			addTarget(&source, ingress.IP, ingress.Hostname)
 		}
 		if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
 			add(&service.ObjectMeta, source)
 		} else if source.Hostnames != "" {
-			w.objects[source.Owner] = object{reference: referenceTo(kindService, &service.ObjectMeta)}
+			desired.objects[source.Owner] = object{reference: referenceTo(kindService, &service.ObjectMeta)}
 			problems = append(problems, plan.Problem{Owner: source.Owner, Reason: plan.ReasonBadSetting, Message: "Only a Service of type LoadBalancer gets records"})
 		}
 	}
 	for _, ingress := range c.ingresses.List() {
-		source := annotated(kindIngress, &ingress.ObjectMeta)
+		source := sourceFromAnnotations(kindIngress, &ingress.ObjectMeta)
 		for _, target := range ingress.Status.LoadBalancer.Ingress {
 			addTarget(&source, target.IP, target.Hostname)
 		}
@@ -116,8 +122,8 @@ func (c *dnsController) readSources(w *wishes) (sources []plan.Source, problems 
 	}
 	live := c.liveAddresses()
 	for _, pool := range c.pools.List() {
-		if dns := pool.Spec.DNS; dns != nil && w.poolsKnown {
-			source := annotated(kindPool, &pool.ObjectMeta)
+		if dns := pool.Spec.DNS; dns != nil && desired.poolsKnown {
+			source := sourceFromAnnotations(kindPool, &pool.ObjectMeta)
 			source.Hostnames, source.TTL, source.IPs = strings.Join(dns.Hostnames, ","), strconv.Itoa(int(dns.TTLSeconds)), live[pool.Name]
 			add(&pool.ObjectMeta, source)
 		}
@@ -129,14 +135,14 @@ func referenceTo(kind string, meta *metav1.ObjectMeta) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: apiVersions[kind], Kind: kind, Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID}
 }
 
-func annotated(kind string, meta *metav1.ObjectMeta) plan.Source {
+func sourceFromAnnotations(kind string, meta *metav1.ObjectMeta) plan.Source {
 	return plan.Source{
 		Owner: plan.Owner{Kind: kind, Namespace: meta.Namespace, Name: meta.Name}, Created: meta.CreationTimestamp.Time,
 		Hostnames: meta.Annotations[v1alpha1.HostnamesAnnotation], TTL: meta.Annotations[v1alpha1.TTLAnnotation], Zones: meta.Annotations[v1alpha1.DNSZoneAnnotation],
 	}
 }
 
-// addTarget takes the lowest of several hostnames, since a CNAME has one.
+// addTarget adds a load balancer's IP or hostname. Of several hostnames it keeps the first in sort order, because a CNAME has one target.
 func addTarget(source *plan.Source, ip, hostname string) {
 	if parsed, err := netip.ParseAddr(ip); err == nil {
 		source.IPs = append(source.IPs, parsed.Unmap())
@@ -146,12 +152,13 @@ func addTarget(source *plan.Source, ip, hostname string) {
 	}
 }
 
-// liveAddresses goes by the records, not by the Nodes' labels, which a kubelet can write.
+// liveAddresses returns each pool's addresses that are attached to a node that can serve.
+// It reads the PublicAddresses and not the Nodes' labels, because a kubelet can write those.
 func (c *dnsController) liveAddresses() map[string][]netip.Addr {
 	byPool := map[string][]netip.Addr{}
 	for _, record := range c.addresses.List() {
 		if target := record.Status.Target; record.Status.Phase == v1alpha1.PhaseAttached && target != nil {
-			if node := c.nodes.Get(target.NodeName); c.serves(node) && node.Spec.ProviderID == target.ProviderID {
+			if node := c.nodes.Get(target.NodeName); c.canServe(node) && node.Spec.ProviderID == target.ProviderID {
 				byPool[record.Spec.Pool] = append(byPool[record.Spec.Pool], addressplan.IP(record))
 			}
 		}

@@ -15,32 +15,32 @@ import (
 	"mooring.dev/mooring/pkg/controller/dns/internal/plan"
 )
 
-// zone is one zone's worker. Only wake may be called from outside its sync.
+// zone is the state of one zone's worker. Other goroutines may only call enqueue.
 type zone struct {
 	*dnsController
-	mirror
-	// due is true if there is something to plan for.
-	due atomic.Bool
+	recordCache
+	// needsPlan is true if the next sync must compare the desired records with the cached ones.
+	needsPlan atomic.Bool
 
 	nextListing time.Time
-	// fresh is true from the end of a listing until its plan is made.
-	fresh bool
-	// checked are the last plan's verdicts, whose names have been read for them or are stale.
-	checked  sets.Set[plan.Verdict]
-	refusals plan.Refusals
-	warned   warnings
+	// justListed is true from the end of a listing until the next plan.
+	justListed bool
+	// rechecked has the last plan's NeedFreshRead. Those names have been read again or are marked stale, so the same decision causes no further read.
+	rechecked sets.Set[plan.Decision]
+	refusals  plan.Refusals
+	warned    warnings
 }
 
 func newZone(c *dnsController, z cloud.Zone) *zone {
-	return &zone{dnsController: c, mirror: mirror{provider: c.Provider, zone: z, stale: sets.New[string]()}, refusals: plan.Refusals{}}
+	return &zone{dnsController: c, recordCache: recordCache{provider: c.Provider, zone: z, stale: sets.New[string]()}, refusals: plan.Refusals{}}
 }
 
-func (z *zone) wake() {
-	z.due.Store(true)
+func (z *zone) enqueue() {
+	z.needsPlan.Store(true)
 	z.zoneQueue.Add(z.zone.ID)
 }
 
-// sync reads one page and sends one batch, so that a new change waits for neither a long listing nor a long backlog.
+// sync reads at most one page and sends at most one batch, so that a long listing or backlog does not delay a new change.
 func (z *zone) sync(ctx context.Context) (err error) {
 	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("zone", z.zone.ID))
 	if !time.Now().Before(z.nextListing) {
@@ -50,13 +50,13 @@ func (z *zone) sync(ctx context.Context) (err error) {
 	if z.listing != nil {
 		var complete bool
 		if complete, listErr = z.readPage(ctx); complete {
-			z.fresh, z.nextListing = true, time.Now().Add(z.ResyncPeriod)
+			z.justListed, z.nextListing = true, time.Now().Add(z.ResyncPeriod)
 			lastListing.WithLabelValues(z.zone.ID).SetToCurrentTime()
 		}
 	}
-	if retry := z.refusals.NextRetry(); z.records != nil && (z.due.Swap(false) || z.fresh || (!retry.IsZero() && time.Now().After(retry))) {
+	if retry := z.refusals.NextRetry(); z.records != nil && (z.needsPlan.Swap(false) || z.justListed || (!retry.IsZero() && time.Now().After(retry))) {
 		if err = z.reconcile(ctx); err != nil {
-			z.due.Store(true)
+			z.needsPlan.Store(true)
 		}
 	}
 	if err := errors.Join(listErr, err); err != nil {
@@ -67,7 +67,7 @@ func (z *zone) sync(ctx context.Context) (err error) {
 	}
 	z.zoneQueue.AddAfter(z.zone.ID, time.Until(z.nextListing))
 	if retry := z.refusals.NextRetry(); !retry.IsZero() {
-		z.zoneQueue.AddAfter(z.zone.ID, max(time.Until(retry), gatherDelay))
+		z.zoneQueue.AddAfter(z.zone.ID, max(time.Until(retry), batchDelay))
 	}
 	return nil
 }
@@ -76,42 +76,42 @@ func (z *zone) reconcile(ctx context.Context) error {
 	if err := z.refresh(ctx); err != nil {
 		return err
 	}
-	w, fresh := z.wishes.Load(), z.fresh
-	p := plan.Make(plan.State{Zone: z.zone, Records: z.records, Claims: w.Claims[z.zone.ID], Cluster: z.ClusterName, Adopt: z.Adopt, Frozen: w.frozen})
-	for _, verdict := range p.Unguarded {
-		if !fresh && !z.checked.Has(verdict) {
-			z.stale.Insert(verdict.Hostname)
-			z.wake()
+	desired, justListed := z.desired.Load(), z.justListed
+	p := plan.Make(plan.State{Zone: z.zone, Records: z.records, Claims: desired.Claims[z.zone.ID], Cluster: z.ClusterName, Adopt: z.Adopt, Frozen: desired.frozen})
+	for _, decision := range p.NeedFreshRead {
+		if !justListed && !z.rechecked.Has(decision) {
+			z.stale.Insert(decision.Hostname)
+			z.enqueue()
 		}
 	}
-	z.checked, z.fresh = sets.New(p.Unguarded...), false
+	z.rechecked, z.justListed = sets.New(p.NeedFreshRead...), false
 
 	problems := slices.DeleteFunc(slices.Concat(p.Problems, z.refusals.Review(p.Changes)), func(p plan.Problem) bool { return z.stale.Has(p.Hostname) })
-	z.warned.update(z.Events, w, problems)
+	z.warned.update(z.Events, desired, problems)
 	problemCount.WithLabelValues(z.zone.ID).Set(float64(len(problems)))
 	ownedNames.WithLabelValues(z.zone.ID).Set(float64(p.Owned))
 	changes := slices.DeleteFunc(slices.Clone(p.Changes), func(c plan.Change) bool { return z.stale.Has(c.Hostname) })
 	if z.DryRun {
 		for _, change := range changes {
-			klog.FromContext(ctx).Info("Dry run: would change a name", "name", change.Hostname, "object", change.Owner, "records", outcome(change))
+			klog.FromContext(ctx).Info("Dry run: would change a name", "name", change.Hostname, "object", change.Owner, "records", describeChange(change))
 		}
 		return nil
 	}
 	if len(z.stale) == 0 {
-		z.reportEstafette(w, z.zone.ID, p.Changes, slices.Concat(problems, w.Problems), fresh)
+		z.reportEstafette(desired, z.zone.ID, p.Changes, slices.Concat(problems, desired.Problems), justListed)
 	}
 	batch := plan.NextBatch(z.refusals.Choose(changes, time.Now()), z.Provider.Traits())
 	if len(batch) == 0 {
 		return nil
 	}
-	if err := z.send(ctx, w, batch); err != nil {
+	if err := z.send(ctx, desired, batch); err != nil {
 		return err
 	}
-	z.wake()
+	z.enqueue()
 	return nil
 }
 
-func (z *zone) send(ctx context.Context, w *wishes, batch []plan.Change) error {
+func (z *zone) send(ctx context.Context, desired *desiredState, batch []plan.Change) error {
 	var remove, add []cloud.RecordSet
 	for _, change := range batch {
 		remove, add = append(remove, change.Remove...), append(add, change.Add...)
@@ -119,14 +119,14 @@ func (z *zone) send(ctx context.Context, w *wishes, batch []plan.Change) error {
 	err := z.Provider.Replace(ctx, z.zone, remove, add)
 	// A denial counts as a refusal, since a policy may allow some names only.
 	if errors.Is(err, cloud.ErrRefused) || errors.Is(err, cloud.ErrDenied) {
-		// It may have lost a race, and then comes out different once its name is read again.
+		// Someone else may have changed the name first. Read it again, so that the next plan uses the current records.
 		z.stale.Insert(z.refusals.Refused(batch, err, time.Now(), z.ResyncPeriod)...)
 		return nil
 	}
 	for _, change := range batch {
 		if err == nil {
 			z.applied(change)
-			z.announce(ctx, w, z.zone.ID, change)
+			z.reportChange(ctx, desired, z.zone.ID, change)
 		} else if cloud.OutcomeUnknown(err) {
 			z.stale.Insert(change.Hostname)
 		}

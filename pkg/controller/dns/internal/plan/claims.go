@@ -26,7 +26,7 @@ const (
 	ReasonRefused    = "DNSRecordRefused"
 )
 
-// Source is an object's wishes, as its author typed them.
+// Source is what one object asks for, not yet validated.
 type Source struct {
 	Owner
 	Created time.Time
@@ -34,15 +34,15 @@ type Source struct {
 	Hostnames, TTL, Zones string
 	// AnyTTL accepts the TTL that a record has, unless TTL is set.
 	AnyTTL bool
-	// KeepOnly asks for no record, and is told of no problem. It keeps those that it has.
+	// KeepOnly keeps the object's existing records, creates none, and reports no problems.
 	KeepOnly bool
 
-	// IPs win over Target, a hostname. With neither, the last records stay.
+	// IPs are used if there are any, and otherwise the hostname in Target. With neither, the existing records stay.
 	IPs    []netip.Addr
 	Target string
 }
 
-// Claim is one object's wish for one name in one zone.
+// Claim is one object's request for one name in one zone.
 type Claim struct {
 	Owner
 	Hostname string
@@ -59,127 +59,127 @@ type Problem struct {
 	Hostname string
 }
 
-// Wishes are what all sources want.
-type Wishes struct {
+// Desired is what all sources ask for.
+type Desired struct {
 	// Claims are by zone ID, the oldest object's first.
 	Claims map[string][]Claim
-	// Frozen objects keep every record, because what they want cannot be told.
+	// Frozen objects keep all their records, because Mooring cannot tell what they ask for.
 	Frozen   map[Owner]bool
 	Problems []Problem
 }
 
-// Gather places each source's names in the zones.
-func Gather(sources []Source, zones []cloud.Zone, traits cloud.DNSTraits) *Wishes {
-	w := &Wishes{Claims: map[string][]Claim{}, Frozen: map[Owner]bool{}}
+// BuildDesired validates each source's hostnames, and assigns them to zones.
+func BuildDesired(sources []Source, zones []cloud.Zone, traits cloud.DNSTraits) *Desired {
+	desired := &Desired{Claims: map[string][]Claim{}, Frozen: map[Owner]bool{}}
 	sources = slices.Clone(sources)
 	slices.SortFunc(sources, func(a, b Source) int {
 		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	for _, source := range sources {
-		g := gatherer{Wishes: w, Source: source, zones: zones, traits: traits}
-		g.gather()
+		b := claimBuilder{Desired: desired, Source: source, zones: zones, traits: traits}
+		b.build()
 	}
-	return w
+	return desired
 }
 
-// gatherer works on one source.
-type gatherer struct {
-	*Wishes
+// claimBuilder adds the claims and problems of one source.
+type claimBuilder struct {
+	*Desired
 	Source
 	zones  []cloud.Zone
 	traits cloud.DNSTraits
 }
 
-func (g *gatherer) problem(reason, message string) {
-	g.Problems = append(g.Problems, Problem{Owner: g.Owner, Reason: reason, Message: message})
+func (b *claimBuilder) problem(reason, message string) {
+	b.Problems = append(b.Problems, Problem{Owner: b.Owner, Reason: reason, Message: message})
 }
 
-func (g *gatherer) gather() {
-	if g.KeepOnly {
-		g.Frozen[g.Owner] = true
+func (b *claimBuilder) build() {
+	if b.KeepOnly {
+		b.Frozen[b.Owner] = true
 		return
 	}
-	entries := splitList(g.Hostnames)
-	ttl, chosen, err := g.settings()
+	entries := splitList(b.Hostnames)
+	ttl, chosen, err := b.settings()
 	if len(entries) > maxHostnames {
 		err = fmt.Errorf("%d hostnames are more than the %d that one object may have", len(entries), maxHostnames)
 	}
 	if err != nil {
-		g.Frozen[g.Owner] = true
-		g.problem(ReasonBadSetting, "No record is changed: "+err.Error())
+		b.Frozen[b.Owner] = true
+		b.problem(ReasonBadSetting, "No record is changed: "+err.Error())
 		return
 	}
 	for _, entry := range entries {
 		name, err := normalise(entry)
 		if err == nil {
-			g.place(name, ttl, chosen)
+			b.place(name, ttl, chosen)
 			continue
 		}
-		g.problem(ReasonInvalid, fmt.Sprintf("%.260q is not a hostname: %v", entry, err))
+		b.problem(ReasonInvalid, fmt.Sprintf("%.260q is not a hostname: %v", entry, err))
 		for _, name := range namesWithin(entry) {
-			g.keep(name)
+			b.keep(name)
 		}
 	}
 }
 
 // settings returns the TTL, and the zones that the source has chosen; nil if it has not.
-func (g *gatherer) settings() (ttl int64, chosen []cloud.Zone, err error) {
-	text := cmp.Or(strings.TrimSpace(g.TTL), strconv.Itoa(defaultTTL))
+func (b *claimBuilder) settings() (ttl int64, chosen []cloud.Zone, err error) {
+	text := cmp.Or(strings.TrimSpace(b.TTL), strconv.Itoa(defaultTTL))
 	if ttl, err = strconv.ParseInt(text, 10, 64); err != nil || ttl < 1 || ttl > maxTTL {
 		return 0, nil, fmt.Errorf("the TTL %.40q is not a number of seconds from 1 to %d", text, maxTTL)
 	}
-	for _, word := range splitList(strings.ToLower(g.Zones)) {
+	for _, word := range splitList(strings.ToLower(b.Zones)) {
 		before := len(chosen)
-		for _, zone := range g.zones {
+		for _, zone := range b.zones {
 			if strings.EqualFold(strings.TrimPrefix(word, "/hostedzone/"), zone.ID) || word == visibility(zone) {
 				chosen = append(chosen, zone)
 			}
 		}
 		if len(chosen) == before {
-			return 0, nil, fmt.Errorf("the zone %.80q is none of %s", word, describe(g.zones))
+			return 0, nil, fmt.Errorf("the zone %.80q is none of %s", word, describe(b.zones))
 		}
 	}
 	return ttl, chosen, nil
 }
 
-func (g *gatherer) place(name string, ttl int64, chosen []cloud.Zone) {
+func (b *claimBuilder) place(name string, ttl int64, chosen []cloud.Zone) {
 	candidates := chosen
 	if chosen == nil {
-		candidates = g.zones
+		candidates = b.zones
 	}
 	best := longestSuffix(name, candidates)
 	switch {
 	case len(best) == 0:
-		g.problem(ReasonNoZone, fmt.Sprintf("%s is outside the zones %s", name, describe(candidates)))
-		g.keep(name)
+		b.problem(ReasonNoZone, fmt.Sprintf("%s is outside the zones %s", name, describe(candidates)))
+		b.keep(name)
 	case len(best) > 1 && chosen == nil:
-		g.problem(ReasonNoZone, fmt.Sprintf("%s fits %s: choose with the annotation mooring.dev/dns-zone", name, describe(best)))
-		g.keep(name)
-	case len(g.IPs) == 0 && g.Target == "":
-		g.keep(name)
+		b.problem(ReasonNoZone, fmt.Sprintf("%s fits %s: choose with the annotation mooring.dev/dns-zone", name, describe(best)))
+		b.keep(name)
+	case len(b.IPs) == 0 && b.Target == "":
+		b.keep(name)
 	default:
 		for _, zone := range best {
-			claim := Claim{Owner: g.Owner, Hostname: name, Sets: g.sets(name, ttl, zone), AnyTTL: g.AnyTTL && strings.TrimSpace(g.TTL) == ""}
-			g.Claims[zone.ID] = append(g.Claims[zone.ID], claim)
+			claim := Claim{Owner: b.Owner, Hostname: name, Sets: b.sets(name, ttl, zone), AnyTTL: b.AnyTTL && strings.TrimSpace(b.TTL) == ""}
+			b.Claims[zone.ID] = append(b.Claims[zone.ID], claim)
 		}
 	}
 }
 
 // keep leaves the source's records of that name as they are, in whichever zone.
-func (g *gatherer) keep(name string) {
-	for _, zone := range g.zones {
+func (b *claimBuilder) keep(name string) {
+	for _, zone := range b.zones {
 		if within(name, zone.Name) {
-			g.Claims[zone.ID] = append(g.Claims[zone.ID], Claim{Owner: g.Owner, Hostname: name})
+			b.Claims[zone.ID] = append(b.Claims[zone.ID], Claim{Owner: b.Owner, Hostname: name})
 		}
 	}
 }
 
-func (g *gatherer) sets(name string, ttl int64, zone cloud.Zone) (sets []cloud.RecordSet) {
-	if len(g.IPs) == 0 {
-		return g.pointer(name, ttl, zone)
+func (b *claimBuilder) sets(name string, ttl int64, zone cloud.Zone) (sets []cloud.RecordSet) {
+	if len(b.IPs) == 0 {
+		return b.cnameOrAlias(name, ttl, zone)
 	}
 	values := map[string][]string{}
-	for _, ip := range slices.Compact(slices.SortedFunc(slices.Values(g.IPs), netip.Addr.Compare)) {
+	for _, ip := range slices.Compact(slices.SortedFunc(slices.Values(b.IPs), netip.Addr.Compare)) {
 		kind := "A"
 		if ip.Is6() {
 			kind = "AAAA"
@@ -187,8 +187,8 @@ func (g *gatherer) sets(name string, ttl int64, zone cloud.Zone) (sets []cloud.R
 		values[kind] = append(values[kind], ip.String())
 	}
 	for _, kind := range []string{"A", "AAAA"} {
-		if limit := g.traits.ValuesPerSet; len(values[kind]) > limit {
-			g.problem(ReasonRefused, fmt.Sprintf("%s lists only the lowest %d addresses, which is the provider's limit", name, limit))
+		if limit := b.traits.ValuesPerSet; len(values[kind]) > limit {
+			b.problem(ReasonRefused, fmt.Sprintf("%s lists only the lowest %d addresses, which is the provider's limit", name, limit))
 			values[kind] = values[kind][:limit]
 		}
 		if len(values[kind]) > 0 {
@@ -198,17 +198,17 @@ func (g *gatherer) sets(name string, ttl int64, zone cloud.Zone) (sets []cloud.R
 	return sets
 }
 
-func (g *gatherer) pointer(name string, ttl int64, zone cloud.Zone) []cloud.RecordSet {
-	target, err := normalise(g.Target)
-	switch alias := g.traits.Alias(target); {
+func (b *claimBuilder) cnameOrAlias(name string, ttl int64, zone cloud.Zone) []cloud.RecordSet {
+	target, err := normalise(b.Target)
+	switch alias := b.traits.Alias(target); {
 	case err != nil || target == name:
-		g.problem(ReasonRefused, fmt.Sprintf("%s cannot point to %.260q", name, g.Target))
+		b.problem(ReasonRefused, fmt.Sprintf("%s cannot point to %.260q", name, b.Target))
 	case name != zone.Name:
 		return []cloud.RecordSet{{Name: name, Type: "CNAME", TTL: ttl, Values: []string{target + "."}}}
 	case alias.Hostname != "":
 		return []cloud.RecordSet{{Name: name, Type: "A", Alias: alias}}
 	default:
-		g.problem(ReasonRefused, fmt.Sprintf("%s is a zone's apex, which cannot be a CNAME, and the provider has no alias for %s", name, target))
+		b.problem(ReasonRefused, fmt.Sprintf("%s is a zone's apex, which cannot be a CNAME, and the provider has no alias for %s", name, target))
 	}
 	return nil
 }

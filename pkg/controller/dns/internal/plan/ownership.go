@@ -9,7 +9,7 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-// OwnerPrefix precedes a name to give that of its ownership record, which cannot stand beside a CNAME.
+// OwnerPrefix + name is where a name's ownership record is stored. It needs its own name, because a CNAME cannot share one.
 const OwnerPrefix = "_mooring."
 
 const (
@@ -33,7 +33,7 @@ type ownership struct {
 	cluster string
 	owner   Owner
 	types   []string
-	// serial counts the changes, so that one which arrives late matches nothing.
+	// serial goes up with each change, so that the provider refuses an older change that arrives late.
 	serial int
 }
 
@@ -46,7 +46,7 @@ func (o ownership) record(name string) cloud.RecordSet {
 	return cloud.RecordSet{Name: OwnerPrefix + name, Type: "TXT", TTL: ownershipTTL, Values: []string{strings.Join(quoted, " ")}}
 }
 
-// parseOwnership reports false for anything that this release did not, or might not have, written.
+// parseOwnership returns false unless the set is an ownership record in a format that this release knows.
 func parseOwnership(set cloud.RecordSet) (o ownership, ok bool) {
 	if set.Type != "TXT" || set.Routed || len(set.Values) != 1 {
 		return o, false
@@ -69,9 +69,10 @@ func parseOwnership(set cloud.RecordSet) (o ownership, ok bool) {
 	return o, words[0] == formatV1 && o.cluster != "" && o.owner.Name != ""
 }
 
-// covers reports whether a set of the name is the owner's. A CNAME shares its
-// name with nothing, so whatever conflicts with our records came after them.
-// The other address family may have been there first, and is left alone.
+// covers reports whether a record set at the owned name belongs to the owner.
+//
+// A CNAME cannot share its name, so a set that conflicts with the owner's types must have replaced them, and is covered.
+// A set of the other address family may have been there first, and is not.
 func (o ownership) covers(set cloud.RecordSet) bool {
 	return isAddress(set) && (slices.Contains(o.types, set.Type) || set.Type == "CNAME" || slices.Contains(o.types, "CNAME"))
 }

@@ -43,23 +43,24 @@ type State struct {
 	Frozen func(Owner) bool
 }
 
-// Change is all that happens to one name. It always removes or adds the ownership
-// record, so the provider refuses it if the name has changed hands.
+// Change has all changes to one name. It always removes or adds the ownership
+// record, so the provider refuses it if someone else has taken the name in the meantime.
 type Change struct {
 	Owner       Owner
 	Hostname    string
 	Remove, Add []cloud.RecordSet
 }
 
-// Verdict is a decision to claim, adopt or refuse a name. It rests on the records
-// alone: no provider would notice if those were out of date.
-type Verdict struct{ Hostname, Decision string }
+// Decision is a decision to claim, adopt or refuse a name.
+type Decision struct{ Hostname, Action string }
 
 // Plan is what to do in one zone.
 type Plan struct {
-	Changes   []Change
-	Problems  []Problem
-	Unguarded []Verdict
+	Changes  []Change
+	Problems []Problem
+	// NeedFreshRead has the decisions that would be wrong if the cached records were stale, and that the
+	// provider would not catch. The caller reads those names again before it acts on them.
+	NeedFreshRead []Decision
 	// Owned counts the names that are this cluster's.
 	Owned int
 }
@@ -89,16 +90,16 @@ type planner struct {
 
 func (p *planner) decide(name string, claims []Claim) {
 	active := slices.DeleteFunc(slices.Clone(claims), func(c Claim) bool { return len(c.Sets) == 0 })
-	marks := p.Records[OwnerPrefix+name]
-	var held ownership
-	if len(marks) > 0 {
+	ownerRecords := p.Records[OwnerPrefix+name]
+	var current ownership
+	if len(ownerRecords) > 0 {
 		var ok bool
-		if held, ok = parseOwnership(marks[0]); !ok || len(marks) > 1 {
+		if current, ok = parseOwnership(ownerRecords[0]); !ok || len(ownerRecords) > 1 {
 			p.refuse(active, "has a record at "+OwnerPrefix+name+" that Mooring cannot read")
 			return
 		}
-		if held.cluster != p.Cluster {
-			p.refuse(active, fmt.Sprintf("belongs to %.330s in the cluster %.260q", held.owner, held.cluster))
+		if current.cluster != p.Cluster {
+			p.refuse(active, fmt.Sprintf("belongs to %.330s in the cluster %.260q", current.owner, current.cluster))
 			return
 		}
 		p.Owned++
@@ -106,55 +107,55 @@ func (p *planner) decide(name string, claims []Claim) {
 
 	var ours, others []cloud.RecordSet
 	for _, set := range p.Records[name] {
-		if len(marks) > 0 && held.covers(set) && !set.Routed {
+		if len(ownerRecords) > 0 && current.covers(set) && !set.Routed {
 			ours = append(ours, set)
 		} else {
 			others = append(others, set)
 		}
 	}
 
-	// The first claimant keeps a name for as long as it asks for it. Otherwise it goes to the oldest that can have it.
-	owner := held.owner
-	stays := len(marks) > 0 && (p.Frozen(owner) || slices.ContainsFunc(claims, func(c Claim) bool { return c.Owner == owner }))
-	settled, published := stays, false
+	// The current owner keeps the name for as long as it asks for it. Otherwise the oldest object that can have the name gets it.
+	owner := current.owner
+	ownerKeeps := len(ownerRecords) > 0 && (p.Frozen(owner) || slices.ContainsFunc(claims, func(c Claim) bool { return c.Owner == owner }))
+	taken, published := ownerKeeps, false
 	for _, claim := range active {
 		switch {
-		case settled && claim.Owner != owner:
+		case taken && claim.Owner != owner:
 			p.Problems = append(p.Problems, Problem{claim.Owner, ReasonTaken, fmt.Sprintf("%s belongs to %s", name, owner), name})
-		case !published && p.publish(claim, held, slices.Clone(ours), others):
-			owner, settled, published = claim.Owner, true, true
+		case !published && p.publish(claim, current, slices.Clone(ours), others):
+			owner, taken, published = claim.Owner, true, true
 		}
 	}
-	if len(marks) > 0 && !settled {
-		p.Changes = append(p.Changes, Change{Owner: held.owner, Hostname: name, Remove: slices.Concat(marks, ours)})
+	if len(ownerRecords) > 0 && !taken {
+		p.Changes = append(p.Changes, Change{Owner: current.owner, Hostname: name, Remove: slices.Concat(ownerRecords, ours)})
 	}
 }
 
-// publish reports whether the claim can have its name.
-func (p *planner) publish(claim Claim, held ownership, ours, others []cloud.RecordSet) bool {
-	marks := p.Records[OwnerPrefix+claim.Hostname]
+// publish plans the changes for a claim. It returns false, and adds a problem, if the claim cannot have the name.
+func (p *planner) publish(claim Claim, current ownership, ours, others []cloud.RecordSet) bool {
+	ownerRecords := p.Records[OwnerPrefix+claim.Hostname]
 	theirs := slices.DeleteFunc(slices.Clone(others), func(set cloud.RecordSet) bool { return !isAddress(set) })
-	switch wanted := slices.EqualFunc(byType(theirs), byType(claim.Sets), sameValues); {
-	case wanted && p.Adopt:
-		p.Unguarded = append(p.Unguarded, Verdict{claim.Hostname, fmt.Sprint("adopt ", claim.Sets)})
+	switch matches := slices.EqualFunc(byType(theirs), byType(claim.Sets), sameValues); {
+	case matches && p.Adopt:
+		p.NeedFreshRead = append(p.NeedFreshRead, Decision{claim.Hostname, fmt.Sprint("adopt ", claim.Sets)})
 		ours, others = slices.Concat(ours, theirs), nil
-	case wanted:
+	case matches:
 		p.refuse([]Claim{claim}, "has the wanted values, but they are not Mooring's; --dns-adopt would take them over")
 		return false
-	case len(marks) == 0 && len(theirs) > 0:
+	case len(ownerRecords) == 0 && len(theirs) > 0:
 		p.refuse([]Claim{claim}, "has other "+theirs[0].Type+" records, which are not Mooring's")
 		return false
-	case len(marks) == 0:
-		p.Unguarded = append(p.Unguarded, Verdict{claim.Hostname, "claim"})
+	case len(ownerRecords) == 0:
+		p.NeedFreshRead = append(p.NeedFreshRead, Decision{claim.Hostname, "claim"})
 	}
 	if obstacle := p.obstacle(claim, others); obstacle != "" {
 		p.refuse([]Claim{claim}, obstacle)
 		return false
 	}
 
-	change, mark := Change{Owner: claim.Owner, Hostname: claim.Hostname}, ownership{cluster: p.Cluster, owner: claim.Owner, serial: held.serial + 1}
+	change, next := Change{Owner: claim.Owner, Hostname: claim.Hostname}, ownership{cluster: p.Cluster, owner: claim.Owner, serial: current.serial + 1}
 	for _, want := range claim.Sets {
-		mark.types = append(mark.types, want.Type)
+		next.types = append(next.types, want.Type)
 		i := slices.IndexFunc(ours, func(set cloud.RecordSet) bool { return set.Type == want.Type })
 		if i >= 0 && claim.AnyTTL && ours[i].Alias == want.Alias {
 			want.TTL = ours[i].TTL
@@ -165,14 +166,14 @@ func (p *planner) publish(claim Claim, held ownership, ours, others []cloud.Reco
 			change.Add = append(change.Add, want)
 		}
 	}
-	if len(ours)+len(change.Add) > 0 || held.owner != mark.owner || !slices.Equal(held.types, mark.types) {
-		change.Remove, change.Add = slices.Concat(marks, ours), append(change.Add, mark.record(claim.Hostname))
+	if len(ours)+len(change.Add) > 0 || current.owner != next.owner || !slices.Equal(current.types, next.types) {
+		change.Remove, change.Add = slices.Concat(ownerRecords, ours), append(change.Add, next.record(claim.Hostname))
 		p.Changes = append(p.Changes, change)
 	}
 	return true
 }
 
-// obstacle names what keeps the claim's records from being stored, or from being seen.
+// obstacle returns why the claim's records cannot be stored or would not resolve, or "".
 func (p *planner) obstacle(claim Claim, others []cloud.RecordSet) string {
 	for name := claim.Hostname; len(name) > len(p.Zone.Name); _, name, _ = strings.Cut(name, ".") {
 		if slices.ContainsFunc(p.Records[name], func(set cloud.RecordSet) bool { return set.Type == "NS" }) {
@@ -192,7 +193,7 @@ func (p *planner) obstacle(claim Claim, others []cloud.RecordSet) string {
 func (p *planner) refuse(claims []Claim, why string) {
 	for _, claim := range claims {
 		p.Problems = append(p.Problems, Problem{claim.Owner, ReasonTaken, claim.Hostname + " " + why, claim.Hostname})
-		p.Unguarded = append(p.Unguarded, Verdict{claim.Hostname, why})
+		p.NeedFreshRead = append(p.NeedFreshRead, Decision{claim.Hostname, why})
 	}
 }
 
@@ -201,11 +202,11 @@ func byType(sets []cloud.RecordSet) []cloud.RecordSet {
 }
 
 func sameValues(a, b cloud.RecordSet) bool {
-	return a.Type == b.Type && a.Routed == b.Routed && a.Alias == b.Alias && slices.Equal(meaning(a.Values), meaning(b.Values))
+	return a.Type == b.Type && a.Routed == b.Routed && a.Alias == b.Alias && slices.Equal(canonical(a.Values), canonical(b.Values))
 }
 
-// meaning drops the differences in spelling that providers allow.
-func meaning(values []string) (plain []string) {
+// canonical normalises and sorts values, because providers may spell the same value differently.
+func canonical(values []string) (plain []string) {
 	for _, value := range values {
 		if ip, err := netip.ParseAddr(value); err == nil {
 			value = ip.String()

@@ -29,8 +29,8 @@ func source(hostnames string) Source {
 	return Source{Owner: web, Hostnames: hostnames, IPs: []netip.Addr{netip.MustParseAddr("192.0.2.1")}}
 }
 
-func stateFor(records Records, sources ...Source) (State, *Wishes) {
-	w := Gather(sources, []cloud.Zone{example}, traits)
+func stateFor(records Records, sources ...Source) (State, *Desired) {
+	w := BuildDesired(sources, []cloud.Zone{example}, traits)
 	return State{Zone: example, Records: records, Claims: w.Claims[example.ID], Cluster: "one", Frozen: func(o Owner) bool { return w.Frozen[o] }}, w
 }
 
