@@ -109,7 +109,7 @@ func (s *requestSync) dryRun(ctx context.Context) error {
 	members, err := plan.Select(s.request.Spec, s.fleet(), groups)
 	logger := klog.FromContext(ctx).WithValues("request", klog.KObj(s.request))
 	if err = errors.Join(s.specErr, err); err != nil {
-		logger.Info("Dry run: would reject a request", "reason", err.Error())
+		logger.Info("Dry run: would refuse a request", "reason", err.Error())
 		return nil
 	}
 	for _, member := range members {

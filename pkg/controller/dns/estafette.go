@@ -23,7 +23,7 @@ const (
 
 var (
 	estafetteTotals = metrics.NewCounterVec(&metrics.CounterOpts{
-		Name: "estafette_google_cloud_dns_record_totals", Help: "Objects processed, by describeChange.",
+		Name: "estafette_google_cloud_dns_record_totals", Help: "Objects processed, by outcome.",
 	}, []string{"namespace", "status", "initiator", "type"})
 	registerEstafetteMetric = sync.OnceFunc(func() { legacyregistry.MustRegister(estafetteTotals) })
 )
