@@ -10,48 +10,15 @@ import (
 	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller/cycle/internal/plan"
 )
 
 // maxMoves limits how often one move is requested. Each attempt that fails halfway makes the address unreachable for a moment.
 const maxMoves = 3
 
-func (n *nodeSync) isAt(at *v1alpha1.Placement, instance cloud.InstanceID) bool {
-	if at == nil {
-		return false
-	}
-	id, err := n.Cloud.ParseProviderID(at.ProviderID)
-	return err == nil && id == instance
-}
-
-// addressOn returns the record of an address that is on the instance or on its way there, or nil.
-func (n *nodeSync) addressOn(instance cloud.InstanceID) *v1alpha1.PublicAddress {
-	for _, r := range n.addresses.List() {
-		if n.isAt(r.Status.Target, instance) {
-			return r
-		}
-	}
-	return nil
-}
-
-// addressToMove returns the address that the old node has, is getting or is losing.
-// It returns nil if there is none, or if the replacement already has an address.
-func (n *nodeSync) addressToMove() *v1alpha1.PublicAddress {
-	if own := n.addressOn(n.newInstance()); own != nil && own.Status.Phase == v1alpha1.PhaseAttached {
-		return nil
-	}
-	for _, r := range n.addresses.List() {
-		if n.isAt(r.Status.Target, n.oldInstance) || (addressplan.StatusOf(r).Moving() && n.isAt(r.Status.Former, n.oldInstance)) {
-			return r
-		}
-	}
-	return nil
-}
-
 // moveAddress asks the address controller to move the old node's address to the replacement, and waits until it has.
 func (n *nodeSync) moveAddress(ctx context.Context) (result, error) {
-	record := n.addressToMove()
+	record := n.addressIndex().toMove(n.oldInstance, n.newInstance())
 	if record == nil {
 		return goTo(plan.Draining), nil
 	}
@@ -107,7 +74,7 @@ func (n *nodeSync) moveAddressBack(ctx context.Context) (result, error) {
 	if record == nil {
 		return done(), nil
 	}
-	onNew := n.isAt(record.Status.Target, n.newInstance())
+	onNew := isAt(n.Cloud, record.Status.Target, n.newInstance())
 	requested, _ := addressplan.RequestedNode(record)
 	switch {
 	case requested != "" && requested == n.NewNode && !onNew:

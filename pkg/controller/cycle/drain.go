@@ -38,7 +38,7 @@ func (n *nodeSync) awaitPods(ctx context.Context) (result, error) {
 	if r := waitForPods(slices.Concat(pods.Undisruptable, pods.Leaving)); !r.isDone() {
 		return r, nil
 	}
-	record := n.addressToMove()
+	record := n.addressIndex().toMove(n.oldInstance, n.newInstance())
 	if record == nil {
 		return goTo(plan.Draining), nil
 	}

@@ -39,7 +39,7 @@ func (n *nodeSync) detach(ctx context.Context) (result, error) {
 	if err := n.disableScaleDown(ctx, n.oldNode()); err != nil {
 		return result{}, err
 	}
-	if record := n.addressOn(n.oldInstance); record != nil {
+	if record := n.addressIndex().on(n.oldInstance); record != nil {
 		n.Address = record.Name
 	}
 	group, err := n.group(n.NodeGroupName)
@@ -165,7 +165,8 @@ func (n *nodeSync) terminate(ctx context.Context) (result, error) {
 	if r, err := n.verifyReplacement(ctx); err != nil || !r.isDone() {
 		return r, err
 	}
-	if node := n.oldNode(); node != nil && (n.addressToMove() != nil || !node.Spec.Unschedulable) {
+	// The sync's shared index may be older than the calls above, and miss an address that has come back since.
+	if node := n.oldNode(); node != nil && (n.indexAddresses().toMove(n.oldInstance, n.newInstance()) != nil || !node.Spec.Unschedulable) {
 		return goTo(plan.Waiting), nil
 	}
 	return goTo(plan.Terminated), n.Cloud.Terminate(ctx, n.oldInstance)

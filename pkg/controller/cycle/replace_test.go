@@ -1,12 +1,15 @@
 package cycle_test
 
 import (
+	"net/http"
+	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"mooring.dev/mooring/internal/test/virtual"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/simulator"
 )
@@ -112,26 +115,47 @@ func TestRotationSurvivesALostReplyOrAKilledLeader(t *testing.T) {
 }
 
 // The address comes back while the step that terminates the old instance is reading the cloud.
+// By then the step of sip-2, which waits for a pod that cannot be evicted, has built the sync's address index.
 func TestOldInstanceIsNotTerminatedWhileItHoldsTheAddress(t *testing.T) {
-	run(t, 1, nil, func(t *testing.T, f fixture) {
-		ip := f.blockAfterTheMove()
-		movedBack := false
+	run(t, 2, nil, func(t *testing.T, f fixture) {
+		f.Must(f.Leader().Stop())
+		f.StartAs(virtual.ReplicaSpec{Args: []string{controllers}, API: refuseEvictions})
+		f.addPod("web", "sip-2")
+		f.Cloud.Inject(simulator.Fault{Action: "ec2:AssociateAddress", Times: 1, Before: func() { f.addPod("call", "sip-1", doNotDisrupt) }})
+		f.CreateRequest("r", "sip", methodWait, func(spec *v1.CycleNodeRequestSpec) { spec.CycleSettings.Concurrency = 2 })
+		f.awaitRequest("r", v1.PhaseWaitingTermination, "sip-1: waiting for pod default/call to end; sip-2: pod default/web cannot be evicted")
+
+		ip, replacement := f.before["sip-1"], f.Request("r").Status.Replacements[0].NewNode
+		// The index also lists an address under its former holder. Clear that, so that the index cannot find it.
+		records := f.Mooring.MooringV1alpha1().PublicAddresses()
+		record, err := records.Get(t.Context(), ip.String(), metav1.GetOptions{})
+		f.Must(err)
+		record.Status.Former = nil
+		_, err = records.UpdateStatus(t.Context(), record, metav1.UpdateOptions{})
+		f.Must(err)
+
 		f.Cloud.Inject(simulator.Fault{Action: describeGroups, Times: 1, Before: func() {
 			f.EditNode("sip-1", func(node *corev1.Node) { node.Spec.Unschedulable = false })
 			time.Sleep(time.Second)
 			f.Must(f.AskMove(ip, "sip-1"))
 			time.Sleep(5 * time.Second)
-			movedBack = f.Records()[0].Status.NodeName == "sip-1"
 			f.EditNode("sip-1", func(node *corev1.Node) { node.Spec.Unschedulable = true })
 			time.Sleep(time.Second)
 		}})
 		f.Must(f.Kube.CoreV1().Pods("default").Delete(t.Context(), "call", metav1.DeleteOptions{}))
-		f.awaitRequest("r", v1.PhaseSuccessful, "nodes replaced: 1")
-		if !movedBack {
-			t.Fatal("the address never came back to the old node")
-		}
+		f.Until(10*time.Minute, "sip-1 is replaced", func() bool { return f.Request("r").Status.NumNodesCycled == 1 })
 		f.wantSteps("sip-1", "Detaching Launching Booting Checking Cordoning Notifying Waiting Moving Draining Terminating Waiting Moving Draining Terminating Terminated")
-		f.AwaitGroupHolders(time.Minute, holding{"sip-2": ip})
+		f.AwaitGroupHolders(time.Minute, holding{replacement: ip, "sip-2": f.before["sip-2"]})
+	})
+}
+
+func refuseEvictions(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/eviction") {
+			w.WriteHeader(http.StatusTooManyRequests)
+			return
+		}
+		next.ServeHTTP(w, r)
 	})
 }
 

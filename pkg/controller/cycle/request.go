@@ -41,8 +41,9 @@ type requestSync struct {
 	// startedAt is earlier than all of this sync's reads of the cloud.
 	startedAt time.Time
 	// These are computed at most once, when a step first needs them.
-	groups func() (map[string]cloud.Group, error)
-	fleet  func() rotation.Fleet
+	groups       func() (map[string]cloud.Group, error)
+	fleet        func() rotation.Fleet
+	addressIndex func() addressIndex
 
 	checks         checks.Set
 	cyclingTimeout time.Duration
@@ -57,6 +58,7 @@ func (c *cycleController) newRequestSync(ctx context.Context, request *v1.CycleN
 	s := &requestSync{cycleController: c, stored: request, request: request.DeepCopy(), startedAt: time.Now()}
 	s.groups = c.describeOnce(ctx, rotation.RequestGroups(request))
 	s.fleet = sync.OnceValue(func() rotation.Fleet { return rotation.NewFleet(c.nodes.List(), c.Cloud.ParseProviderID) })
+	s.addressIndex = sync.OnceValue(c.indexAddresses)
 	var err error
 	s.checks, s.specErr = checks.Compile(request.Spec.Settings)
 	if s.cyclingTimeout, err = rotation.Duration(request.Spec.CycleSettings.CyclingTimeout, defaultCyclingTimeout); err != nil {

@@ -153,8 +153,10 @@ func (n *nodeSync) emptyReplacement(ctx context.Context, group cloud.Group) (res
 	if _, member := group.Members[n.newInstance()]; !member && n.claimNewInstance(group) {
 		return done(), nil
 	}
+	// This decides whether the replacement is terminated, so it uses a new index.
+	addresses := n.indexAddresses()
 	// If both nodes have an address, the replacement's can go back to the pool. If only the replacement has one, it is in use.
-	if record := n.addressOn(n.newInstance()); record != nil && n.Address != "" && n.addressOn(n.oldInstance) == nil {
+	if record := addresses.on(n.newInstance()); record != nil && n.Address != "" && addresses.on(n.oldInstance) == nil {
 		return n.keepReplacement(ctx, group, "holds "+record.Name)
 	}
 	if node := n.newNode(); node != nil {
