@@ -1,5 +1,5 @@
-// Package rotation reads NodeGroups and CycleNodeRequests in the one way that
-// the drift and cycle controllers and the plugin agree on.
+// Package rotation interprets NodeGroups and CycleNodeRequests. The drift controller,
+// the cycle controller and the plugin all use it, so that they agree.
 package rotation
 
 import (
@@ -19,8 +19,8 @@ import (
 
 const maxGroupName = 255
 
-// GroupNames returns the Auto Scaling groups' names, sorted. It leaves out what
-// cannot be one, which would fail the call that asks for the others.
+// GroupNames returns the Auto Scaling groups' names, sorted. It skips names that are empty
+// or too long, because one of those would fail the call that describes all the groups.
 func GroupNames(groups v1.Groups) (names []string) {
 	for _, name := range append([]string{groups.NodeGroupName}, groups.NodeGroupsList...) {
 		if name = strings.TrimSpace(name); name != "" && len(name) <= maxGroupName {
@@ -49,7 +49,7 @@ func RequestGroups(request *v1.CycleNodeRequest) []string {
 	return slices.Compact(names)
 }
 
-// Duration parses a duration, which must be positive unless it is absent.
+// Duration parses a positive duration. If text is empty, it returns absent.
 func Duration(text v1.Duration, absent time.Duration) (time.Duration, error) {
 	if text == "" {
 		return absent, nil
@@ -73,10 +73,10 @@ func NewRequest(group *v1.NodeGroup, origin, namespace, reason string, nodeNames
 	}
 }
 
-// Fleet is the Nodes by instance. Since a kubelet states its own provider ID, an instance may have several.
+// Fleet indexes Nodes by instance. An instance can have several, because each kubelet reports its own provider ID.
 type Fleet map[cloud.InstanceID][]*corev1.Node
 
-// NewFleet leaves out the Nodes that are no instance of this cloud.
+// NewFleet indexes the Nodes. It skips those whose provider ID does not belong to this cloud.
 func NewFleet(nodes []*corev1.Node, parse func(providerID string) (cloud.InstanceID, error)) Fleet {
 	fleet := Fleet{}
 	for _, node := range nodes {

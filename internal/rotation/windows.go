@@ -32,7 +32,7 @@ func NextOpen(windows []v1.Window, now time.Time) (next time.Time, err error) {
 	return next, nil
 }
 
-// lastOrNextOpening is not after now if the window is open.
+// lastOrNextOpening returns when the window opened if it is open now, and otherwise when it opens next.
 func lastOrNextOpening(window v1.Window, now time.Time) (time.Time, error) {
 	text := strings.TrimSpace(window.Schedule)
 	if strings.Contains(text, "=") || strings.HasPrefix(text, "@every") {

@@ -20,7 +20,7 @@ type tool struct {
 	name string
 	// defaults replace those of Mooring's flags, by the flag's name.
 	defaults map[string]string
-	// variables are the tool's names for the variables of Mooring's flags, by the flag's name.
+	// variables maps the name of a Mooring flag to the environment variable that the tool uses for it.
 	variables map[string]string
 	// flags returns the tool's own flags, as a go-flags struct. They hide Mooring's of the same name.
 	flags func() ownFlags

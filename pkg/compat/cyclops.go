@@ -7,10 +7,10 @@ import (
 	"mooring.dev/mooring/pkg/app"
 )
 
-// onceWait is that tool's wait before its second look, under --once.
+// onceWait is how long cyclops's observer waits before its second check, with --once.
 const onceWait = 5 * time.Second
 
-// Its other flags are Mooring's own. Like it, this takes no lease unless asked to.
+// The observer's other flags have the same names in Mooring. Leader election is off by default, as in the observer.
 var cyclopsObserver = tool{
 	name: "cyclops-observer",
 	defaults: map[string]string{

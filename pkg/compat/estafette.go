@@ -11,7 +11,7 @@ var estafetteDNS = tool{
 	name: "estafette-google-cloud-dns",
 	defaults: map[string]string{
 		"controllers": "dns", "cloud": "gcp", "dns-adopt": "true", "health-probe-address": ":9101",
-		// With Mooring's own lease, this would keep a Mooring beside it from its work.
+		// Use a separate lease: sharing Mooring's would block a Mooring that runs in the same namespace.
 		"leader-elect-resource-name": "estafette-google-cloud-dns",
 	},
 	flags: func() ownFlags { return &estafetteFlags{} },

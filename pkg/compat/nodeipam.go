@@ -8,7 +8,7 @@ import (
 
 var nodeIPAMController = tool{
 	name: "node-ipam-controller",
-	// With the old tool's lease, the two never work at once.
+	// Use node-ipam-controller's lease, so that it and Mooring never allocate at the same time.
 	defaults: map[string]string{"controllers": "podcidr", "leader-elect-resource-name": "node-ipam-controller", "health-probe-address": ""},
 	variables: map[string]string{
 		"apiserver":                   "IPAM_API_SERVER_URL",

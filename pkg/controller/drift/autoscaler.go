@@ -13,19 +13,19 @@ import (
 )
 
 const (
-	// The autoscaler considers scaling down on every pass, other than while it scales up.
+	// The autoscaler updates this on every loop, except while it is scaling up.
 	lastScaleDown = `cluster_autoscaler_last_activity{activity="scaleDown"}`
 	queryTimeout  = 10 * time.Second
 )
 
-// autoscaler tells from Prometheus whether the cluster autoscaler is scaling up. It is nil without an address.
+// autoscaler asks Prometheus whether the cluster autoscaler is scaling up. It is nil if no Prometheus address is set.
 type autoscaler struct {
 	api                             prometheus.API
 	scrapeInterval, nodeStartupTime time.Duration
 
 	busy bool
-	// quietAt is when it was first seen to have stopped.
-	quietAt time.Time
+	// idleSince is when the last scale-up was first seen to be over.
+	idleSince time.Time
 }
 
 func newAutoscaler(config Config) (*autoscaler, error) {
@@ -39,8 +39,8 @@ func newAutoscaler(config Config) (*autoscaler, error) {
 	return &autoscaler{api: prometheus.NewAPI(client), scrapeInterval: config.ScrapeInterval, nodeStartupTime: config.NodeStartupTime}, nil
 }
 
-// holdsBack says why no request may be made now, if so, and when to ask again.
-func (a *autoscaler) holdsBack(ctx context.Context) (why string, recheck time.Duration) {
+// reasonToWait returns why no request may be created now, and when to ask again. It returns "" if there is no reason.
+func (a *autoscaler) reasonToWait(ctx context.Context) (why string, recheck time.Duration) {
 	if a == nil {
 		return "", 0
 	}
@@ -49,12 +49,12 @@ func (a *autoscaler) holdsBack(ctx context.Context) (why string, recheck time.Du
 		klog.FromContext(ctx).Error(err, "Cannot tell from Prometheus whether the autoscaler is scaling up; going on")
 	}
 	if a.busy && !busy {
-		a.quietAt = time.Now()
+		a.idleSince = time.Now()
 	}
 	if a.busy = busy; busy {
 		return "the cluster autoscaler is scaling up", a.scrapeInterval
 	}
-	if left := a.nodeStartupTime - time.Since(a.quietAt); left > 0 {
+	if left := a.nodeStartupTime - time.Since(a.idleSince); left > 0 {
 		return "the cluster autoscaler has scaled up, and its nodes are starting", left
 	}
 	return "", 0
@@ -71,7 +71,7 @@ func (a *autoscaler) scalingUp(ctx context.Context) (bool, error) {
 	if len(samples) == 0 {
 		return false, errors.New("there is no series " + lastScaleDown)
 	}
-	// The series of a replica that no longer leads stands still.
+	// Use the newest sample: an autoscaler replica that lost its lease stops updating its series.
 	var newest model.SampleValue
 	for _, sample := range samples {
 		newest = max(newest, sample.Value)

@@ -28,32 +28,33 @@ import (
 	"mooring.dev/mooring/pkg/controller/drift/internal/plan"
 )
 
-// editDelay lets a burst of edits share a look.
+// editDelay is how long to wait after an edit, so that a burst of edits leads to one sync.
 const editDelay = time.Second
 
 var (
 	outdatedNodes = metrics.NewGaugeVec(&metrics.GaugeOpts{Name: "mooring_drift_outdated_nodes", Help: "Outdated nodes, with the reason of the NodeGroup's condition."}, []string{"nodegroup", "reason"})
-	looks         = metrics.NewCounter(&metrics.CounterOpts{Name: "mooring_drift_looks_total", Help: "Looks at the NodeGroups."})
+	syncs         = metrics.NewCounter(&metrics.CounterOpts{Name: "mooring_drift_looks_total", Help: "Times that the NodeGroups were checked for outdated nodes."})
 	requestsMade  = metrics.NewCounter(&metrics.CounterOpts{Name: "mooring_drift_requests_total", Help: "CycleNodeRequests made."})
 
-	registerMetrics = sync.OnceFunc(func() { legacyregistry.MustRegister(outdatedNodes, looks, requestsMade) })
+	registerMetrics = sync.OnceFunc(func() { legacyregistry.MustRegister(outdatedNodes, syncs, requestsMade) })
 )
 
 // Config is what the controller needs besides its environment.
 type Config struct {
 	Cloud cloud.Groups
-	// Namespaces are those whose DaemonSets count.
+	// Namespaces are the namespaces whose DaemonSets are checked.
 	Namespaces []string
-	// CycleNamespace gets the new requests; those in RequestNamespaces hold a group back too.
+	// CycleNamespace is where new requests are created. An unfinished request there or in RequestNamespaces blocks new ones for its groups.
 	CycleNamespace    string
 	RequestNamespaces []string
 
-	// FirstLookAfter delays the first look. CheckInterval is the time between looks, and WaitInterval that until a finding is confirmed.
+	// FirstLookAfter delays the first check, and CheckInterval is the time between checks.
+	// WaitInterval is how long nodes must stay outdated before a request is created.
 	FirstLookAfter, CheckInterval, WaitInterval time.Duration
 	// PrometheusAddress, if set, has the cluster autoscaler's metrics.
 	PrometheusAddress               string
 	ScrapeInterval, NodeStartupTime time.Duration
-	// Done, if set, is called once the first look has been confirmed and acted on.
+	// Done, if set, is called after a check that leaves no NodeGroup waiting for confirmation.
 	Done func(error)
 }
 
@@ -68,7 +69,7 @@ type driftController struct {
 	autoscaler *autoscaler
 	job        *controller.Job
 
-	// The rest is the job's own.
+	// Only the job uses these.
 	outdatedSince map[types.UID]time.Time
 	noStatus      kube.Statusless
 }
@@ -76,15 +77,15 @@ type driftController struct {
 // New returns the drift controller.
 func New(env *controller.Env, config Config) (controller.Interface, error) {
 	registerMetrics()
-	watcher, err := newAutoscaler(config)
+	scaler, err := newAutoscaler(config)
 	if err != nil {
 		return nil, err
 	}
 	c := &driftController{
-		Env: env, Config: config, nodes: env.Nodes(), nodeGroups: env.NodeGroups(), autoscaler: watcher, daemons: shareDaemons(env, config.Namespaces),
+		Env: env, Config: config, nodes: env.Nodes(), nodeGroups: env.NodeGroups(), autoscaler: scaler, daemons: shareDaemons(env, config.Namespaces),
 		requests: env.CycleNodeRequests(append(slices.Clone(config.RequestNamespaces), config.CycleNamespace)),
 	}
-	c.job = controller.NewJob("drift", c.look)
+	c.job = controller.NewJob("drift", c.sync)
 	return c, nil
 }
 
@@ -94,30 +95,31 @@ func (c *driftController) Synced() bool {
 
 func (c *driftController) Run(ctx context.Context) {
 	first := time.Now().Add(c.FirstLookAfter)
-	lookSoon := func(relevant bool) {
+	syncSoon := func(relevant bool) {
 		if relevant && c.Done == nil && time.Now().After(first) {
 			c.job.After(editDelay)
 		}
 	}
 	c.nodeGroups.OnChange(func(before, after *v1.NodeGroup) {
-		lookSoon(before == nil || after == nil || before.Generation != after.Generation)
+		syncSoon(before == nil || after == nil || before.Generation != after.Generation)
 	})
 	c.requests.OnChange(func(before, after *v1.CycleNodeRequest) {
-		lookSoon(after == nil || (before != nil && before.Status.Phase.Finished() != after.Status.Phase.Finished()))
+		syncSoon(after == nil || (before != nil && before.Status.Phase.Finished() != after.Status.Phase.Finished()))
 	})
 	c.job.After(c.FirstLookAfter)
 	c.job.Run(ctx)
 }
 
-func (c *driftController) look(ctx context.Context) error {
+func (c *driftController) sync(ctx context.Context) error {
 	state := plan.State{NodeGroups: c.nodeGroups.List(), OutdatedSince: c.outdatedSince, Wait: c.WaitInterval}
-	// Requests are read before the cloud, so that one which ends in between is not answered with another.
+	// Read the requests before the cloud. Otherwise a request that finishes in between would leave
+	// its nodes looking outdated with no request, and get a duplicate.
 	state.Requests = c.requests.List()
-	var problem error
-	state.Groups, state.Errors, problem = c.readGroups(ctx, state.NodeGroups)
+	var syncErr error
+	state.Groups, state.Errors, syncErr = c.readGroups(ctx, state.NodeGroups)
 	state.Fleet, state.DaemonDrift = rotation.NewFleet(c.nodes.List(), c.Cloud.ParseProviderID), c.daemons.drift()
 	var recheck time.Duration
-	state.Autoscaler, recheck = c.autoscaler.holdsBack(ctx)
+	state.Autoscaler, recheck = c.autoscaler.reasonToWait(ctx)
 	state.Now = time.Now()
 
 	next, confirming := state.Now.Add(c.CheckInterval), false
@@ -128,35 +130,35 @@ func (c *driftController) look(ctx context.Context) error {
 			c.outdatedSince[f.UID] = cmp.Or(state.OutdatedSince[f.UID], state.Now)
 		}
 		if f.Reason == plan.ScalingUp {
-			f.Wake = state.Now.Add(recheck)
+			f.RecheckAt = state.Now.Add(recheck)
 		}
-		if !f.Wake.IsZero() && f.Wake.Before(next) {
-			next = f.Wake
+		if !f.RecheckAt.IsZero() && f.RecheckAt.Before(next) {
+			next = f.RecheckAt
 		}
 		confirming = confirming || f.Reason == plan.Confirming
 		if f.Reason == plan.Due {
-			problem = errors.Join(problem, c.request(ctx, &f))
+			syncErr = errors.Join(syncErr, c.createRequest(ctx, &f))
 		}
 		outdatedNodes.WithLabelValues(f.Name, f.Reason).Set(float64(len(f.Outdated)))
-		problem = errors.Join(problem, c.report(ctx, f))
+		syncErr = errors.Join(syncErr, c.updateStatus(ctx, f))
 	}
-	looks.Inc()
+	syncs.Inc()
 	if c.Done != nil && !confirming {
-		c.Done(problem)
+		c.Done(syncErr)
 	}
 	c.job.After(time.Until(next))
-	return problem
+	return syncErr
 }
 
-// request makes the request, and gives the finding its outcome.
-func (c *driftController) request(ctx context.Context, f *plan.Finding) error {
+// createRequest creates the CycleNodeRequest, and sets the finding's reason and message to the result.
+func (c *driftController) createRequest(ctx context.Context, f *plan.Finding) error {
 	request := f.Request(c.CycleNamespace)
 	logger := klog.FromContext(ctx).WithValues("nodeGroup", klog.KObj(f), "reason", request.Annotations["reason"])
 	if c.DryRun {
 		logger.Info("Dry run: would request the replacement of nodes")
 		return nil
 	}
-	// If the reply is lost, the wait for another confirmation lets the cache show the request.
+	// Restart the confirmation wait. If the reply is lost, that gives the cache time to show the request.
 	delete(c.outdatedSince, f.UID)
 	request, err := c.Mooring.AtlassianV1().CycleNodeRequests(c.CycleNamespace).Create(ctx, request, metav1.CreateOptions{})
 	if err != nil {
@@ -171,7 +173,7 @@ func (c *driftController) request(ctx context.Context, f *plan.Finding) error {
 	return nil
 }
 
-func (c *driftController) report(ctx context.Context, f plan.Finding) error {
+func (c *driftController) updateStatus(ctx context.Context, f plan.Finding) error {
 	next := f.DeepCopy()
 	if next.Status = f.NewStatus(time.Now()); equality.Semantic.DeepEqual(f.Status, next.Status) {
 		return nil

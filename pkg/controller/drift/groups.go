@@ -10,9 +10,9 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-// readGroups describes the groups, with numbers in place of $Latest and $Default.
-// Its error is one that a quick retry may cure; byGroup has those too.
-func (c *driftController) readGroups(ctx context.Context, nodeGroups []*v1.NodeGroup) (groups map[string]cloud.Group, byGroup map[string]error, passing error) {
+// readGroups describes the groups, and resolves $Latest and $Default to version numbers.
+// byGroup has the error for each group that could not be read. retryable is one of them that a quick retry may fix.
+func (c *driftController) readGroups(ctx context.Context, nodeGroups []*v1.NodeGroup) (groups map[string]cloud.Group, byGroup map[string]error, retryable error) {
 	var names []string
 	for _, nodeGroup := range nodeGroups {
 		names = append(names, rotation.GroupNames(nodeGroup.Spec.Groups)...)
@@ -21,7 +21,7 @@ func (c *driftController) readGroups(ctx context.Context, nodeGroups []*v1.NodeG
 	names, byGroup = slices.Compact(names), map[string]error{}
 	fail := func(name string, err error) {
 		if byGroup[name] = err; !errors.Is(err, cloud.ErrRefused) && !errors.Is(err, cloud.ErrDenied) {
-			passing = err
+			retryable = err
 		}
 	}
 	groups, err := c.Cloud.Describe(ctx, names)
@@ -29,14 +29,14 @@ func (c *driftController) readGroups(ctx context.Context, nodeGroups []*v1.NodeG
 		for _, name := range names {
 			fail(name, err)
 		}
-		return nil, byGroup, passing
+		return nil, byGroup, retryable
 	}
 
-	type answer struct {
+	type lookup struct {
 		cloud.TemplateVersions
 		err error
 	}
-	templates := map[[2]string]answer{}
+	templates := map[[2]string]lookup{}
 	resolve := func(name string, launch *cloud.Launch) {
 		if launch.Version != "$Latest" && launch.Version != "$Default" {
 			return
@@ -63,5 +63,5 @@ func (c *driftController) readGroups(ctx context.Context, nodeGroups []*v1.NodeG
 		}
 		groups[name] = group
 	}
-	return groups, byGroup, passing
+	return groups, byGroup, retryable
 }

@@ -14,8 +14,8 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-// launchDrift says how a member differs from what its group would launch now; "" if it does not.
-// The group's versions are resolved.
+// launchDrift returns how a member differs from what its group would launch now, or "".
+// The caller must have resolved $Latest and $Default in the group.
 func launchDrift(group cloud.Group, has cloud.Launch) (drift string) {
 	wanted := slices.DeleteFunc(slices.Clone(group.Overrides), func(o cloud.Launch) bool { return o.InstanceType != "" && o.InstanceType != has.InstanceType })
 	if len(wanted) == 0 {

@@ -30,11 +30,11 @@ const (
 	LowerPriority   = "LowerPriorityFirst"
 	ScalingUp       = "AutoscalerScalingUp"
 	Confirming      = "Confirming"
-	// Due is no condition: it asks for a request.
+	// Due is not reported as a condition. It tells the controller to create a request.
 	Due = "Due"
 )
 
-// State is one look at the cluster and the cloud.
+// State is what one sync observed in the cluster and the cloud.
 type State struct {
 	Now        time.Time
 	NodeGroups []*v1.NodeGroup
@@ -46,21 +46,21 @@ type State struct {
 	// DaemonDrift is by node.
 	DaemonDrift map[string][]string
 
-	// OutdatedSince is the first of the unbroken looks that found a NodeGroup outdated, and Wait how long that must last.
+	// OutdatedSince is since when every sync has found a NodeGroup outdated. A request is due once that has lasted for Wait.
 	OutdatedSince map[types.UID]time.Time
 	Wait          time.Duration
-	// Autoscaler, if not empty, says why it holds every group back.
+	// Autoscaler, if not empty, is why all groups must wait for the cluster autoscaler.
 	Autoscaler string
 }
 
-// Finding is the verdict on one NodeGroup.
+// Finding is the result of checking one NodeGroup.
 type Finding struct {
 	*v1.NodeGroup
 	Nodes           int
 	Outdated        []v1.OutdatedNode
 	Reason, Message string
-	// Wake, if set, is when the verdict will change by itself.
-	Wake time.Time
+	// RecheckAt, if set, is when the result will change just because time has passed.
+	RecheckAt time.Time
 }
 
 // Make returns a finding for each NodeGroup, by rising priority.
@@ -70,13 +70,13 @@ func Make(state State) (findings []Finding) {
 	})
 	for _, group := range groups {
 		f := Finding{NodeGroup: group}
-		f.Reason, f.Message = state.judge(&f, findings)
+		f.Reason, f.Message = state.evaluate(&f, findings)
 		findings = append(findings, f)
 	}
 	return findings
 }
 
-func (s State) judge(f *Finding, earlier []Finding) (reason, message string) {
+func (s State) evaluate(f *Finding, earlier []Finding) (reason, message string) {
 	names := rotation.GroupNames(f.Spec.Groups)
 	for _, name := range names {
 		if err := s.Errors[name]; err != nil {
@@ -112,10 +112,10 @@ func (s State) judge(f *Finding, earlier []Finding) (reason, message string) {
 	case int64(len(failed)) > f.Spec.MaxFailedCycleNodeRequests:
 		return TooManyFailures, fmt.Sprintf("%d requests have failed, and %d may: read and delete %s", len(failed), f.Spec.MaxFailedCycleNodeRequests, failed[0])
 	case opens.After(s.Now):
-		f.Wake = opens
+		f.RecheckAt = opens
 		return OutsideWindow, "the next window opens at " + opens.Format(time.RFC3339)
 	}
-	return s.queue(f, earlier)
+	return s.evaluateOrder(f, earlier)
 }
 
 // addDetached counts the nodes that a request has taken out of their group, and that still run.
@@ -129,10 +129,11 @@ func (s State) addDetached(f *Finding, names []string, members []rotation.Member
 	}
 }
 
-// queue judges a group that only others, or the time, can hold back.
-func (s State) queue(f *Finding, earlier []Finding) (reason, message string) {
+// evaluateOrder decides whether an outdated group gets its request now,
+// or waits for another group, the autoscaler or a confirmation.
+func (s State) evaluateOrder(f *Finding, earlier []Finding) (reason, message string) {
 	for _, other := range earlier {
-		// A group that has opted out, or is misconfigured, is in nobody's way.
+		// A group that is up to date, misconfigured or has a concurrency of 0 does not block the others.
 		if other.Spec.Priority < f.Spec.Priority && !slices.Contains([]string{UpToDate, InvalidSpec, ConcurrencyZero}, other.Reason) {
 			return LowerPriority, "NodeGroup " + other.Name + " goes first"
 		}
@@ -144,10 +145,10 @@ func (s State) queue(f *Finding, earlier []Finding) (reason, message string) {
 		return ScalingUp, s.Autoscaler
 	}
 	since, seen := s.OutdatedSince[f.UID]
-	if f.Wake = cmp.Or(since, s.Now).Add(s.Wait); !seen || f.Wake.After(s.Now) {
+	if f.RecheckAt = cmp.Or(since, s.Now).Add(s.Wait); !seen || f.RecheckAt.After(s.Now) {
 		return Confirming, "a request follows if a second look finds outdated nodes too"
 	}
-	f.Wake = time.Time{}
+	f.RecheckAt = time.Time{}
 	return Due, ""
 }
 
@@ -182,7 +183,7 @@ func (f Finding) Request(namespace string) *v1.CycleNodeRequest {
 	return rotation.NewRequest(f.NodeGroup, "observer", namespace, strings.Join(lines[:min(len(lines), maxListed)], "\n"), names)
 }
 
-// NewStatus returns the NodeGroup's status. A failed look leaves the last counts.
+// NewStatus returns the NodeGroup's status. After a cloud error it keeps the previous counts.
 func (f Finding) NewStatus(now time.Time) v1.NodeGroupStatus {
 	status := *f.Status.DeepCopy()
 	c := metav1.Condition{Type: v1.ConditionUpToDate, Status: metav1.ConditionFalse, Reason: f.Reason, Message: f.Message}
