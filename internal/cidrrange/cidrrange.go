@@ -124,7 +124,7 @@ func (r *Range) Selects(node *corev1.Node) bool {
 	return selected
 }
 
-// blockBits is the logarithm of the number of blocks in the smaller family.
+// blockBits returns log2 of the number of blocks, in the family that has fewer.
 func (r *Range) blockBits() int {
 	bits := math.MaxInt
 	for _, p := range r.Prefixes {
@@ -164,8 +164,8 @@ func (r *Range) CouldGive(block netip.Prefix) bool {
 	return block.Addr().BitLen()-block.Bits() == r.HostBits() && r.Contains(block)
 }
 
-// Serves reports whether a node with those blocks depends on the range. Nothing
-// records where a block came from, so it does unless another range is the likelier source.
+// Serves reports whether a node with those blocks depends on the range. Nothing records which range
+// a block came from. So it returns true if a block fits this range, unless another range is the more likely source.
 func (r *Range) Serves(node *corev1.Node, blocks []netip.Prefix, all []*Range) bool {
 	likely := r.Selects(node) && !r.DeletionTimestamp.Before(&node.CreationTimestamp)
 	return slices.ContainsFunc(blocks, func(block netip.Prefix) bool {
@@ -192,7 +192,7 @@ const (
 	RangesFull      = "RangesFull"
 )
 
-// WhyUnserved words the cause for a node that got no block from its candidates.
+// WhyUnserved returns the Event reason and message for a node that got no block from its candidates.
 func WhyUnserved(candidates []*Range) (reason, message string) {
 	if len(candidates) == 0 {
 		return NoMatchingRange, "no ClusterCIDR selects the node, other than those that are invalid or being deleted"

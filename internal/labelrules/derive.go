@@ -24,7 +24,7 @@ type Outcome struct {
 	Clashes []string
 }
 
-// Owned returns the keys of the labels that are Mooring's. One whose value someone has changed no longer is.
+// Owned returns the keys of the labels that Mooring set. A label whose value someone has changed no longer counts.
 func Owned(node *corev1.Node) []string {
 	return slices.DeleteFunc(strings.Split(node.Annotations[OwnedAnnotation], ","), func(key string) bool { return node.Labels[key] != value })
 }
@@ -34,7 +34,7 @@ func (r *Rules) Derive(node *corev1.Node, adopt bool) Outcome {
 	next := *node
 	next.Labels, next.Annotations = labels.Merge(node.Labels, nil), maps.Clone(node.Annotations)
 
-	// Starting from the labels that others set, nothing outlives its cause.
+	// Remove Mooring's labels first and derive them again, so that a label goes when its rule stops matching.
 	var owned, clashes []string
 	for _, key := range Owned(node) {
 		if r.isBroken(key) {

@@ -36,7 +36,7 @@ type File struct{ Text, Problem string }
 // Read fails only if the folder itself cannot be read, or holds too many rules.
 func Read(dir string) (*Folder, error) {
 	f := &Folder{Files: map[string]File{}, Dirs: []string{dir}}
-	// In a ConfigMap volume, only this link changes all files at once; those beside it follow later.
+	// In a ConfigMap volume, read through this link: it switches all files at once, and the links beside it are updated later.
 	root, data := dir, filepath.Join(dir, "..data")
 	version, err := filepath.EvalSymlinks(data)
 	if err == nil {
@@ -59,7 +59,7 @@ func (f *Folder) readDir(dir, prefix string) error {
 		return err
 	}
 	for _, entry := range entries {
-		if isNoRule(entry.Name()) {
+		if isIgnoredFile(entry.Name()) {
 			continue
 		}
 		if len(f.Files)+len(f.Dirs) > maxRules {
@@ -110,8 +110,8 @@ func readText(name string) (string, error) {
 
 var backupSuffixes = []string{"~", ".bak", ".orig", ".rej", ".save", ".swp", ".swo", ".swx", ".tmp", "___jb_tmp___", "___jb_old___"}
 
-// isNoRule is true for hidden files, and for what editors and file managers leave beside a file.
-func isNoRule(name string) bool {
+// isIgnoredFile is true for hidden files, and for what editors and file managers leave beside a file.
+func isIgnoredFile(name string) bool {
 	name = strings.ToLower(name)
 	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") || name == "thumbs.db" || name == "desktop.ini" || name == "lost+found" ||
 		slices.ContainsFunc(backupSuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
@@ -122,8 +122,9 @@ func (f *Folder) Equal(other *Folder) bool {
 	return f != nil && other != nil && maps.Equal(f.Files, other.Files)
 }
 
-// Lacks reports whether a file of the earlier folder has changed other than by growing, as it also has in the middle of a save.
-func (f *Folder) Lacks(earlier *Folder) bool {
+// LostTextSince reports whether a file was removed, or changed in any way other than by appending.
+// A file that is half saved looks like that too.
+func (f *Folder) LostTextSince(earlier *Folder) bool {
 	for key, file := range earlier.Files {
 		if now, ok := f.Files[key]; !ok || !strings.HasPrefix(now.Text, file.Text) {
 			return true
@@ -132,15 +133,15 @@ func (f *Folder) Lacks(earlier *Folder) bool {
 	return false
 }
 
-// Steady returns the folder with a problem in place of each file that differs from the earlier one.
-func (f *Folder) Steady(earlier *Folder) *Folder {
-	steady := &Folder{Files: maps.Clone(f.Files), Dirs: f.Dirs}
+// WithoutChangedFiles returns a copy in which each file that differs from the earlier folder has a problem instead of its text.
+func (f *Folder) WithoutChangedFiles(earlier *Folder) *Folder {
+	stable := &Folder{Files: maps.Clone(f.Files), Dirs: f.Dirs}
 	for _, files := range []map[string]File{f.Files, earlier.Files} {
 		for key := range files {
 			if f.Files[key] != earlier.Files[key] {
-				steady.Files[key] = File{Problem: "it keeps changing"}
+				stable.Files[key] = File{Problem: "it keeps changing"}
 			}
 		}
 	}
-	return steady
+	return stable
 }

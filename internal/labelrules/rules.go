@@ -42,7 +42,8 @@ func (p Problem) String() string {
 type rule struct {
 	key       string
 	selectors []labels.Selector
-	// reads has the first line on which the rule tests each key, and negates the first that its absence satisfies.
+	// reads maps each label key that the rule tests to the first line that does so.
+	// negates does the same for the tests that pass when the label is absent.
 	reads, negates map[string]int
 }
 
@@ -63,26 +64,26 @@ func (f *Folder) Parse() *Rules {
 	return r
 }
 
-// order puts each rule after those that it reads. It refuses a rule that tests
-// for the absence of a label which may be absent for the wrong reason.
+// order sorts the rules so that each comes after those whose labels it reads. It refuses a rule that matches
+// on the absence of an address label, of a broken rule's label, or of a label derived from those.
 func (r *Rules) order(parsed map[string]*rule) {
-	// doubt says, for a key, why its absence proves nothing.
-	doubt, placed := map[string]string{}, sets.New[string]()
+	// unreliable has the keys whose absence a rule must not match on, with the reason.
+	unreliable, placed := map[string]string{}, sets.New[string]()
 	var place func(key string)
 	place = func(key string) {
 		switch rule := parsed[key]; {
 		case placed.Has(key):
 		case isAddressLabel(key):
-			doubt[key] = "it follows the node's address, and a pool that selects on this rule would never settle"
+			unreliable[key] = "it follows the node's address, and a pool that selects on this rule would never settle"
 		case r.isBroken(key):
-			doubt[key] = "it depends on the bad rule " + key
+			unreliable[key] = "it depends on the bad rule " + key
 		case rule != nil:
 			placed.Insert(key)
 			for _, input := range slices.Sorted(maps.Keys(rule.reads)) {
 				place(input)
-				doubt[key] = cmp.Or(doubt[key], doubt[input])
-				if line := rule.negates[input]; line > 0 && doubt[input] != "" {
-					r.refuse(key, line, fmt.Sprintf("cannot match on the absence of %s: %s", input, doubt[input]))
+				unreliable[key] = cmp.Or(unreliable[key], unreliable[input])
+				if line := rule.negates[input]; line > 0 && unreliable[input] != "" {
+					r.refuse(key, line, fmt.Sprintf("cannot match on the absence of %s: %s", input, unreliable[input]))
 					return
 				}
 			}
@@ -111,7 +112,7 @@ func (r *Rules) refuse(key string, line int, message string) {
 	r.Problems = append(r.Problems, Problem{key, line, message})
 }
 
-// parseFile stops at the first fault, so that a file which is no rule at all makes one problem.
+// parseFile stops at the first error, so that a file that is not a rule at all is reported only once.
 func (r *Rules) parseFile(key string, file File) *rule {
 	switch faults := content.IsLabelKey(key); {
 	case file.Problem != "":
@@ -148,7 +149,7 @@ func (r *Rules) parseFile(key string, file File) *rule {
 	return parsed
 }
 
-// refuseCycles names a shortest cycle through each rule that is on one.
+// refuseCycles refuses each rule that depends on itself, and names a shortest such cycle in the message.
 func (r *Rules) refuseCycles(parsed map[string]*rule) {
 	inputs := map[string][]string{}
 	for key, rule := range parsed {

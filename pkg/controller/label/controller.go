@@ -28,11 +28,11 @@ type labelController struct {
 	Config
 	nodes *kube.Nodes
 	queue *controller.Queue[string]
-	// rules is nil until this leader has read them: those from its start may be long out of date.
+	// rules is nil until this replica leads and has read them. Rules read at startup could be out of date by then.
 	rules atomic.Pointer[labelrules.Rules]
 
 	mu sync.Mutex
-	// clashes has, by node, the keys that have had their Event.
+	// clashes has, for each node, the label keys for which a LabelClash Event was sent.
 	clashes map[string][]string
 }
 

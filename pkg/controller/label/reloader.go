@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// A change counts once it has stood for a moment. One that takes text away must
-	// stand for longer: it may be half of a save, or the start of the whole folder's removal.
+	// A change is applied once the folder has stayed the same for settleTime. A change that removes text waits
+	// longer, because a file may be half saved, or the whole folder may be in the middle of being deleted.
 	settleTime, removalSettleTime = 100 * time.Millisecond, 500 * time.Millisecond
 	// pollPeriod catches what notifications miss: a replaced folder, a link's target, a network mount.
 	pollPeriod = 2 * time.Second
@@ -25,12 +25,12 @@ type reloader struct {
 	dir   string
 	apply func(*labelrules.Rules)
 
-	// pending has been read as it is since pendingSince, and is not applied yet.
+	// applied is in force. pending is not yet, and has been the same since pendingSince.
 	applied, pending *labelrules.Folder
 	pendingSince     time.Time
-	// restless is how the folder was at restlessSince, if it has not stood still since.
-	restlessSince time.Time
-	restless      *labelrules.Folder
+	// unstable is the folder as it was at unstableSince. It is used to find the files that keep changing.
+	unstableSince time.Time
+	unstable      *labelrules.Folder
 	failing       bool
 }
 
@@ -90,20 +90,20 @@ func (r *reloader) reload(ctx context.Context, watch func(dir string) error) tim
 	}
 
 	if r.pending == nil {
-		r.restless, r.restlessSince = folder, time.Now()
+		r.unstable, r.unstableSince = folder, time.Now()
 	}
 	if !folder.Equal(r.pending) {
 		r.pending, r.pendingSince = folder, time.Now()
 	}
 	settle := settleTime
-	if r.applied == nil || folder.Lacks(r.applied) {
+	if r.applied == nil || folder.LostTextSince(r.applied) {
 		settle = removalSettleTime
 	}
 	if left := settle - time.Since(r.pendingSince); left > 0 {
-		// One file that never stands still must not hold up the others.
-		if time.Since(r.restlessSince) > pollPeriod {
-			r.publish(logger, folder.Steady(r.restless))
-			r.restless, r.restlessSince = folder, time.Now()
+		// One file that keeps changing must not block changes to the others.
+		if time.Since(r.unstableSince) > pollPeriod {
+			r.publish(logger, folder.WithoutChangedFiles(r.unstable))
+			r.unstable, r.unstableSince = folder, time.Now()
 		}
 		return left
 	}

@@ -1,8 +1,8 @@
 // Package podcidr gives nodes their pod CIDRs from ClusterCIDR ranges.
 //
-// The Nodes themselves are the record of what is taken. A pod CIDR cannot be
-// changed once set, so a block counts as taken from before it is written until
-// its Node is gone, or it is certain that the write can no longer land.
+// The Nodes are the only record of which blocks are in use. A pod CIDR cannot be changed once set,
+// so a block is reserved before it is written to a Node. It is freed only when that Node is gone,
+// or when it is certain that the API server will never apply the write.
 package podcidr
 
 import (
@@ -38,7 +38,7 @@ type Config struct {
 	QPS float32
 }
 
-// nodeKey has the UID, so that a Node's namesake inherits nothing from it.
+// nodeKey includes the UID, so that a new Node with the same name starts with no state.
 type nodeKey struct {
 	Name string
 	UID  types.UID
@@ -56,22 +56,22 @@ type podCIDRController struct {
 	nodeQueue    *controller.Queue[nodeKey]
 	rangeJob     *controller.Job
 	blocks       allocator.Allocator[types.UID]
-	// refusals outlast the queue's backoff, which a node loses whenever it has to wait for a block.
-	refusals *flowcontrol.Backoff
-	// fenced is takeOver's own.
+	// refusalBackoff delays nodes whose patch was refused. The queue's own backoff is not enough: it resets whenever a node waits for a block.
+	refusalBackoff *flowcontrol.Backoff
+	// fenced has the UIDs of the Nodes that takeOver has fenced.
 	fenced sync.Map
 
-	// mu makes one step of choosing a range and taking a block from it, so that
-	// no block comes from a range which has just been found unused.
+	// mu is held from choosing a range until a block is taken from it. Otherwise a block
+	// could come from a deleted range that syncRanges has just found to be unused.
 	mu     sync.Mutex
 	ranges []*cidrrange.Range
 	// waiting has the cause for each node that no range can serve.
 	waiting map[nodeKey]string
-	// unanswered has the resourceVersion at which a node's last patch may still land.
-	unanswered map[types.UID]string
+	// unconfirmed has the nodes whose last patch may or may not have been applied, with the resourceVersion that it was made for.
+	unconfirmed map[types.UID]string
 
-	// The rest is rangeJob's own: the objects that have had their Warning, the
-	// metrics' labels, and the ranges that have no status.
+	// Only rangeJob uses these: the objects that already got their Warning,
+	// the label values of the metrics, and the ranges whose CRD has no status.
 	warned   sets.Set[types.UID]
 	series   map[[2]string]bool
 	noStatus kube.Statusless
@@ -82,11 +82,11 @@ func New(env *controller.Env, config Config) controller.Interface {
 	registerMetrics()
 	env.Term.InheritDoubt()
 	c := &podCIDRController{
-		Env: env, Config: config, nodes: env.Nodes(), refusals: flowcontrol.NewBackOff(time.Second, time.Minute),
+		Env: env, Config: config, nodes: env.Nodes(), refusalBackoff: flowcontrol.NewBackOff(time.Second, time.Minute),
 		clusterCIDRs: kube.Share(env.Caches, "clustercidrs.networking.x-k8s.io", func() cache.TypedSharedIndexInformer[*networkingv1.ClusterCIDR] {
 			return informers.NewTypedClusterCIDRInformer(env.Mooring, 0, nil)
 		}),
-		waiting: map[nodeKey]string{}, unanswered: map[types.UID]string{},
+		waiting: map[nodeKey]string{}, unconfirmed: map[types.UID]string{},
 	}
 	// Kubernetes has served these since 1.33.
 	env.Caches.IfServed(func() {
@@ -123,7 +123,7 @@ func (c *podCIDRController) Run(ctx context.Context) {
 	controller.Run(ctx, c.nodeQueue, c.rangeJob)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.Term.LeaveWritesInDoubt(len(c.unanswered) > 0)
+	c.Term.LeaveWritesInDoubt(len(c.unconfirmed) > 0)
 }
 
 func (c *podCIDRController) rangesChanged() {
@@ -139,11 +139,11 @@ func (c *podCIDRController) rangesChanged() {
 	}
 	c.blocks.Reserve(reserved)
 	c.ranges = cidrrange.ParseAll(c.clusterCIDRs.List())
-	c.wakeWaiting()
+	c.enqueueWaiting()
 	c.rangeJob.Now()
 }
 
-// nodeChanged marks blocks here and not in a sync, which would have to wait its turn behind allocations.
+// nodeChanged marks a node's blocks as used right away. In a sync, that could happen after other nodes had been given the same blocks.
 func (c *podCIDRController) nodeChanged(before, after *corev1.Node) {
 	switch {
 	case after == nil || len(after.Spec.PodCIDRs) == 0:
@@ -156,8 +156,8 @@ func (c *podCIDRController) nodeChanged(before, after *corev1.Node) {
 	}
 }
 
-// wakeWaiting needs c.mu.
-func (c *podCIDRController) wakeWaiting() {
+// enqueueWaiting retries the nodes that are waiting for a block. The caller holds c.mu.
+func (c *podCIDRController) enqueueWaiting() {
 	for key := range c.waiting {
 		c.nodeQueue.Add(key)
 	}

@@ -17,29 +17,29 @@ import (
 	"mooring.dev/mooring/pkg/controller/podcidr/internal/allocator"
 )
 
-// confirmDelay is how long after its patch a node is looked at again. Mutating admission
-// can drop the blocks from a patch that succeeds, and then the watch may have nothing to say.
+// confirmDelay is how long after a patch the node is synced again. A mutating admission webhook
+// can remove the blocks from a patch that succeeds, and then there may be no watch event.
 const confirmDelay = 5 * time.Second
 
 func (c *podCIDRController) syncNode(ctx context.Context, key nodeKey) error {
 	node := c.nodes.Get(key.Name)
 	if node == nil || node.UID != key.UID {
-		c.forget(key)
+		c.releaseNode(key)
 		return nil
 	}
 	if len(node.Spec.PodCIDRs) > 0 && !c.nodes.Reached(node.ResourceVersion) {
 		c.nodeQueue.AddAfter(key, confirmDelay)
 		return nil
 	}
-	if id := string(key.UID); c.refusals.IsInBackOffSinceUpdate(id, time.Now()) {
-		c.nodeQueue.AddAfter(key, c.refusals.Get(id)/2)
+	if id := string(key.UID); c.refusalBackoff.IsInBackOffSinceUpdate(id, time.Now()) {
+		c.nodeQueue.AddAfter(key, c.refusalBackoff.Get(id)/2)
 		return nil
 	}
 	blocks := c.reserve(node)
 	if blocks == nil {
 		return nil
 	}
-	// The labels are shared, because the cache keeps this copy until the watch has caught up.
+	// A shallow copy saves memory: the cache keeps it until the watch has caught up.
 	next := new(*node)
 	next.Annotations = maps.Clone(node.Annotations)
 	delete(next.Annotations, fenceAnnotation)
@@ -50,12 +50,12 @@ func (c *podCIDRController) syncNode(ctx context.Context, key nodeKey) error {
 	next.Spec.PodCIDR = next.Spec.PodCIDRs[0]
 
 	err := c.nodes.Patch(ctx, node, next)
-	c.settle(node, err)
+	c.recordPatchResult(node, err)
 	switch {
 	case err == nil && !c.DryRun:
 		c.nodeQueue.AddAfter(key, confirmDelay)
 	case rejected(err):
-		c.refusals.Next(string(key.UID), time.Now())
+		c.refusalBackoff.Next(string(key.UID), time.Now())
 		c.Events.Eventf(node, corev1.EventTypeWarning, "PodCIDRRefused", "No pod CIDR: %v", err)
 	}
 	return kube.IgnoreNotFound(err)
@@ -66,19 +66,20 @@ func (c *podCIDRController) reserve(node *corev1.Node) []netip.Prefix {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	key := keyOf(node)
-	if version, ok := c.unanswered[node.UID]; ok && version == node.ResourceVersion {
+	if version, ok := c.unconfirmed[node.UID]; ok && version == node.ResourceVersion {
 		return c.blocks.Blocks(node.UID)
 	}
-	// The node may have been served since it was read; and once it has changed, no earlier patch can land.
+	// The node has changed since any earlier patch, so that patch can no longer be applied.
+	// Read the cache again, because the node may have got its blocks in the meantime.
 	if now := c.nodes.Get(node.Name); len(node.Spec.PodCIDRs) > 0 || now == nil || len(now.Spec.PodCIDRs) > 0 {
 		delete(c.waiting, key)
 		return nil
 	}
-	if _, inDoubt := c.unanswered[node.UID]; !inDoubt && !c.DryRun && c.blocks.Blocks(node.UID) != nil {
+	if _, mayStillApply := c.unconfirmed[node.UID]; !mayStillApply && !c.DryRun && c.blocks.Blocks(node.UID) != nil {
 		c.Events.Event(node, corev1.EventTypeWarning, "PodCIDRRefused", "No pod CIDR: a mutating admission rule has dropped it from the write")
 	}
-	delete(c.unanswered, node.UID)
-	c.cancel(node)
+	delete(c.unconfirmed, node.UID)
+	c.cancelReservation(node)
 	if node.DeletionTimestamp != nil {
 		delete(c.waiting, key)
 		return nil
@@ -87,7 +88,7 @@ func (c *podCIDRController) reserve(node *corev1.Node) []netip.Prefix {
 	candidates := cidrrange.Candidates(c.ranges, node)
 	for _, r := range candidates {
 		if !slices.Contains(r.Finalizers, networkingv1.Finalizer) && !c.DryRun {
-			// Without it the range could go while in use. Its arrival wakes the node.
+			// Without the finalizer, the range could be deleted while in use. Adding it enqueues this node again.
 			c.waiting[key] = ""
 			return nil
 		}
@@ -108,18 +109,18 @@ func (c *podCIDRController) reserve(node *corev1.Node) []netip.Prefix {
 	return nil
 }
 
-// settle takes the outcome of a patch.
-func (c *podCIDRController) settle(node *corev1.Node, err error) {
+// recordPatchResult frees the node's reservation if no patch can have been applied, and keeps it otherwise.
+func (c *podCIDRController) recordPatchResult(node *corev1.Node, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	_, inDoubt := c.unanswered[node.UID]
+	_, mayStillApply := c.unconfirmed[node.UID]
 	switch now := c.nodes.Get(node.Name); {
 	case err == nil, now != nil && now.UID == node.UID && len(now.Spec.PodCIDRs) > 0:
-		delete(c.unanswered, node.UID)
+		delete(c.unconfirmed, node.UID)
 	case !kube.Refused(err) && !errors.Is(err, kube.ErrNotSent):
-		c.unanswered[node.UID] = node.ResourceVersion
-	case !inDoubt:
-		c.cancel(node)
+		c.unconfirmed[node.UID] = node.ResourceVersion
+	case !mayStillApply:
+		c.cancelReservation(node)
 	}
 }
 
@@ -128,10 +129,10 @@ func rejected(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
-// cancel needs c.mu.
-func (c *podCIDRController) cancel(node *corev1.Node) {
+// cancelReservation frees blocks that were never written to the node. The caller holds c.mu.
+func (c *podCIDRController) cancelReservation(node *corev1.Node) {
 	if c.blocks.Cancel(node.UID) {
-		c.wakeWaiting()
+		c.enqueueWaiting()
 		c.rangeJob.After(reportDelay)
 	}
 }
@@ -141,7 +142,7 @@ func (c *podCIDRController) occupy(node *corev1.Node) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	blocks, reserved := cidrrange.BlocksOf(node), c.blocks.Blocks(node.UID)
-	delete(c.unanswered, node.UID)
+	delete(c.unconfirmed, node.UID)
 	delete(c.waiting, keyOf(node))
 	c.rangeJob.After(reportDelay)
 	if slices.Equal(blocks, reserved) {
@@ -151,19 +152,19 @@ func (c *podCIDRController) occupy(node *corev1.Node) {
 		c.Events.Eventf(node, corev1.EventTypeWarning, "PodCIDROverlap", "The pod CIDRs %v overlap another node's or a Service range", blocks)
 	}
 	if reserved != nil {
-		c.wakeWaiting()
+		c.enqueueWaiting()
 	}
 }
 
-// forget frees the blocks of a Node that is gone.
-func (c *podCIDRController) forget(key nodeKey) {
+// releaseNode frees the blocks of a Node that is gone.
+func (c *podCIDRController) releaseNode(key nodeKey) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.refusals.DeleteEntry(string(key.UID))
-	delete(c.unanswered, key.UID)
+	c.refusalBackoff.DeleteEntry(string(key.UID))
+	delete(c.unconfirmed, key.UID)
 	delete(c.waiting, key)
 	if c.blocks.Release(key.UID) {
-		c.wakeWaiting()
+		c.enqueueWaiting()
 	}
 	c.rangeJob.After(reportDelay)
 }

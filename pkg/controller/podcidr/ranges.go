@@ -26,12 +26,12 @@ import (
 // maxCount is the largest integer that JSON keeps exact.
 const maxCount = 1 << 53
 
-// syncRanges keeps the ranges' finalizers, status and metrics, and warns of blocks that are in none.
+// syncRanges updates the ranges' finalizers, status and metrics. It warns about nodes whose blocks are outside every range.
 func (c *podCIDRController) syncRanges(ctx context.Context) error {
 	c.mu.Lock()
 	ranges, waiting := c.ranges, len(c.waiting)
 	c.mu.Unlock()
-	// The ranges are read first: a deleted one among them gives out no block that the count below misses.
+	// List the nodes after the ranges. A range that is already deleted gives out no more blocks, so its count of dependants is complete.
 	nodes := c.nodes.List()
 
 	usage := map[string][]allocator.Usage{}
@@ -69,7 +69,7 @@ func (c *podCIDRController) warnOnce(object interface {
 	warned.Insert(object.GetUID())
 }
 
-// dependants counts the nodes that keep a deleted range, including those that are being served from it.
+// dependants counts the nodes that still use a deleted range, including those whose block is reserved but not yet written.
 func (c *podCIDRController) dependants(r *cidrrange.Range, nodes []*corev1.Node, ranges []*cidrrange.Range) (count int) {
 	if r.DeletionTimestamp == nil {
 		return 0
@@ -115,11 +115,11 @@ func (c *podCIDRController) syncRange(ctx context.Context, r *cidrrange.Range, u
 }
 
 func setStatus(status *networkingv1.ClusterCIDRStatus, r *cidrrange.Range, usage []allocator.Usage, dependants int) {
-	var tightest allocator.Usage
+	var fullest allocator.Usage
 	if len(usage) > 0 {
-		tightest = slices.MinFunc(usage, func(a, b allocator.Usage) int { return cmp.Compare(a.Total-a.Used, b.Total-b.Used) })
+		fullest = slices.MinFunc(usage, func(a, b allocator.Usage) int { return cmp.Compare(a.Total-a.Used, b.Total-b.Used) })
 	}
-	status.Used, status.Total = int64(min(tightest.Used, maxCount)), int64(min(tightest.Total, maxCount))
+	status.Used, status.Total = int64(min(fullest.Used, maxCount)), int64(min(fullest.Total, maxCount))
 
 	ready := metav1.Condition{Type: networkingv1.ConditionReady, Status: metav1.ConditionFalse}
 	switch {
@@ -127,8 +127,8 @@ func setStatus(status *networkingv1.ClusterCIDRStatus, r *cidrrange.Range, usage
 		ready.Reason, ready.Message = "Deleting", fmt.Sprintf("it gives out nothing, and goes with its last node; nodes left: %d", dependants)
 	case r.Err != nil || r.SelectorErr != nil:
 		ready.Reason, ready.Message = "InvalidSpec", errors.Join(r.Err, r.SelectorErr).Error()
-	case tightest.Full:
-		ready.Reason, ready.Message = "Full", "no block is free in "+tightest.Prefix.String()
+	case fullest.Full:
+		ready.Reason, ready.Message = "Full", "no block is free in "+fullest.Prefix.String()
 	default:
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, "Ready", "blocks are free"
 	}

@@ -14,11 +14,11 @@ import (
 	"mooring.dev/mooring/pkg/leaderelection"
 )
 
-// fenceAnnotation is written only to move a Node's resourceVersion on. It goes when the node is served.
+// fenceAnnotation is written only to change a Node's resourceVersion. It is removed when the node gets its pod CIDRs.
 const fenceAnnotation = "mooring.dev/podcidr-fence"
 
-// takeOver makes sure that the cache has every block which a former leader gave
-// out, and that none of that leader's writes can land from now on.
+// takeOver runs when this replica becomes the leader. It waits until the cache has every block that the
+// former leader gave out, and makes sure that none of that leader's patches can still be applied.
 func (c *podCIDRController) takeOver(ctx context.Context) error {
 	predecessor := c.Term.Predecessor()
 	if predecessor == leaderelection.NoPredecessor {
@@ -37,12 +37,12 @@ func (c *podCIDRController) takeOver(ctx context.Context) error {
 	if err := fences.Wait(); err != nil {
 		return fmt.Errorf("fencing off the former leader's writes: %w", err)
 	}
-	// A late write may have landed before its fence.
+	// A late patch may have been applied just before its node was fenced.
 	return c.nodes.CatchUp(ctx)
 }
 
-// fence works because each patch names the resourceVersion that it was made for.
-// So a conflict is as good as a success.
+// fence changes the Node's resourceVersion, so that the API server rejects any patch made for the old one.
+// A conflict means that the version has changed already, which is just as good.
 func (c *podCIDRController) fence(ctx context.Context, node *corev1.Node) error {
 	next := node.DeepCopy()
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, fenceAnnotation, time.Now().UTC().Format(time.RFC3339Nano))
@@ -52,7 +52,7 @@ func (c *podCIDRController) fence(ctx context.Context, node *corev1.Node) error 
 		return nil
 	}
 	if rejected(err) {
-		// What refuses us this node refuses the former leader too, and must not hold up the others.
+		// The same rule refuses the former leader's patch too. One such node must not block the others.
 		c.Events.Eventf(node, corev1.EventTypeWarning, "PodCIDRRefused", "No pod CIDR: %v", err)
 		return nil
 	}

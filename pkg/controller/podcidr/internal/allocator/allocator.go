@@ -1,6 +1,6 @@
 // Package allocator cuts blocks out of address ranges, so that no two overlap.
-// It knows nothing of Kubernetes. Its time to allocate does not grow with the
-// blocks that are taken, and its memory follows their number.
+// It knows nothing of Kubernetes. Allocating takes the same time however many
+// blocks are in use, and memory grows only with their number.
 package allocator
 
 import (
@@ -55,9 +55,9 @@ func (a *Allocator[Owner]) Allocate(owner Owner, r Range) ([]netip.Prefix, bool)
 	return blocks, true
 }
 
-// choose picks among the free blocks, of which there is one at least. Routes to a
-// freed block may linger, so it prefers those beyond every block known to have
-// been used, then gaps whose history is unknown, then the longest freed.
+// choose picks a free block; the caller has checked that there is one. Routes to a freed block may linger.
+// So it prefers, in this order: a block above all that are known to have been used,
+// a gap with no known use, and the block that was freed longest ago.
 func (a *Allocator[Owner]) choose(p netip.Prefix, length int) netip.Prefix {
 	if block, ok := a.avoided.firstGap(p, length, a.used.last(p)); ok {
 		return block
@@ -70,8 +70,8 @@ func (a *Allocator[Owner]) choose(p netip.Prefix, length int) netip.Prefix {
 	}
 }
 
-// Occupy sets the owner's blocks to ones that it is known to have, wherever they
-// lie. It reports whether they are new and overlap another owner's or a reserved range.
+// Occupy records blocks that the owner already has, even outside every range.
+// It returns true if they are new and overlap another owner's blocks or a reserved range.
 func (a *Allocator[Owner]) Occupy(owner Owner, blocks []netip.Prefix) (clash bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -100,7 +100,7 @@ func (a *Allocator[Owner]) Release(owner Owner) bool {
 	return len(blocks) > 0
 }
 
-// Cancel is Release for blocks that were never put to use.
+// Cancel frees blocks that were never used. Unlike Release, it lets them be given out again right away.
 func (a *Allocator[Owner]) Cancel(owner Owner) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
