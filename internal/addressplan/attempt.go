@@ -40,14 +40,15 @@ type Call struct {
 
 // intent is what a record asks for. Annotations and error messages are not part of it.
 type intent struct {
-	phase                          v1alpha1.AddressPhase
-	reason, target, former, owedTo string
+	phase                  v1alpha1.AddressPhase
+	reason, target, former string
+	owedTo                 machine
 }
 
 func intentOf(status *Status) intent {
 	i := intent{phase: status.Phase, reason: status.Reason, target: NodeName(status.Target), former: NodeName(status.Former)}
 	if len(status.OwedEphemeral) > 0 {
-		i.owedTo = status.OwedEphemeral[0].ProviderID
+		i.owedTo = machineAt(&status.OwedEphemeral[0])
 	}
 	return i
 }

@@ -53,8 +53,8 @@ type planner struct {
 	toDescribe  sets.Set[cloud.InstanceID]
 	// ipv6 are the listed addresses that no pool can use.
 	ipv6 []*cloud.Address
-	// owed has the provider IDs of instances that lack a public IP only until they get one back.
-	owed sets.Set[string]
+	// owed has the instances that lack a public IP only until they get one back.
+	owed sets.Set[machine]
 }
 
 // poolAddress is an address that has a record or matches a pool.
@@ -99,7 +99,7 @@ func newPlanner(state *State) *planner {
 		addressesOf: map[*Pool][]*poolAddress{},
 		byName:      map[string]*node{},
 		byInstance:  map[cloud.InstanceID]*node{},
-		owed:        sets.New[string](),
+		owed:        sets.New[machine](),
 		toDescribe:  sets.New[cloud.InstanceID](),
 	}
 	for _, pool := range state.Pools.All {
@@ -143,7 +143,7 @@ func (p *planner) indexAddresses() {
 	for ip, record := range p.Records {
 		addresses[ip] = &poolAddress{ip: ip, record: record, status: StatusOf(record), pool: p.Pools.Get(record.Spec.Pool)}
 		for _, at := range record.Status.OwedEphemeral {
-			p.owed.Insert(at.ProviderID)
+			p.owed.Insert(machineAt(&at))
 		}
 	}
 	for ip, address := range p.Listing.Addresses {
@@ -233,7 +233,7 @@ func (p *planner) placement(n *node) *v1alpha1.Placement {
 		ProviderID:  n.Spec.ProviderID,
 		InstanceID:  observed.UID,
 		Interface:   observed.Interface,
-		HadPublicIP: observed.PublicIP.IsValid() || p.owed.Has(n.Spec.ProviderID),
+		HadPublicIP: observed.PublicIP.IsValid() || p.owed.Has(machine{n.Spec.ProviderID, observed.UID}),
 	}
 }
 

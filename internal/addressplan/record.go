@@ -128,8 +128,13 @@ func (s *Status) NoteError(message string, now time.Time) {
 	s.setCondition(v1alpha1.ConditionAttached, metav1.ConditionFalse, "CloudError", message, now)
 }
 
+// machine identifies an instance. On GCP a recreated one has the same provider ID, and another UID.
+type machine struct{ providerID, uid string }
+
+func machineAt(at *v1alpha1.Placement) machine { return machine{at.ProviderID, at.InstanceID} }
+
 func (s *Status) owe(at *v1alpha1.Placement) {
-	if at.HadPublicIP && !slices.ContainsFunc(s.OwedEphemeral, func(p v1alpha1.Placement) bool { return p.ProviderID == at.ProviderID }) {
+	if at.HadPublicIP && !slices.ContainsFunc(s.OwedEphemeral, func(p v1alpha1.Placement) bool { return machineAt(&p) == machineAt(at) }) {
 		s.OwedEphemeral = append(s.OwedEphemeral, *at)
 	}
 }
