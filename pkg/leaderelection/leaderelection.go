@@ -55,6 +55,9 @@ type Elector struct {
 	yielding, asking atomic.Bool
 	yieldedFrom      atomic.Pointer[string]
 
+	// handedOver is standBy's own. It is true while the Lease names this replica as its holder and as the successor.
+	handedOver bool
+
 	writesInDoubt, inheritsDoubt atomic.Bool
 }
 
@@ -150,7 +153,10 @@ func (e *Elector) standBy(ctx context.Context) context.Context {
 			if lease == nil {
 				continue
 			}
-			if holder := holderOf(lease); holder == "" || (holder == e.lock.Identity() && lease.Annotations[successorAnnotation] == holder) {
+			// Only once for a handover: taking the lease changes it too, and must not be cut short.
+			holder, known := holderOf(lease), e.handedOver
+			e.handedOver = holder == e.lock.Identity() && lease.Annotations[successorAnnotation] == holder
+			if holder == "" || (e.handedOver && !known) {
 				return nil
 			}
 			e.volunteer(ctx, lease)
