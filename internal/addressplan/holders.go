@@ -81,9 +81,13 @@ func (p *planner) reviewLoss(a *poolAddress, wanted bool) {
 	observed, ok := p.observation(p.InstanceOf(at), p.Listing.At)
 	switch {
 	case !ok:
-	case !observed.Exists() || observed.UID != at.InstanceID:
+	case observed.State == cloud.InstanceEnded || (observed.Exists() && observed.UID != at.InstanceID):
 		p.order(a, Order{Verb: WriteOff, From: at, Reason: ReasonNodeGone})
 	case observed.PublicIP == a.ip:
+	case !p.listedSince(a.status.Since.Add(time.Second + p.SettleTime)):
+		// Both reads may show the time before the attachment. The record's time is cut to whole seconds.
+	case !observed.Exists():
+		p.order(a, Order{Verb: WriteOff, From: at, Reason: ReasonNodeGone})
 	case a.listed.Binding.InUse() || !wanted || a.pool.Spec.Paused:
 		p.order(a, Order{Verb: WriteOff, From: at, Reason: ReasonLost})
 	case !p.cutsOffLeader(at.NodeName):

@@ -37,12 +37,13 @@ func (p *planner) mayDetachForOwnNode(from *v1alpha1.Placement) bool {
 }
 
 // decideYield waits until the work on other nodes is done, because the successor's own node may be among them.
+// That includes work which waits for the settle time, as each new leader would start that wait again.
 func (p *planner) decideYield() {
 	busy := len(p.plan.Orders) > 0 || len(p.plan.ToDescribe) > 0
 	for _, a := range p.addresses {
 		if p.waitsForOtherReplica(a.status) {
 			p.plan.LeaderIsDue = true
-		} else if a.status.Busy() && p.Working.Has(a.ip) {
+		} else if a.status.Busy() && !p.Failing.Has(a.ip) {
 			busy = true
 		}
 	}

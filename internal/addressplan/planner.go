@@ -186,6 +186,14 @@ func (p *planner) listedFor(pool *Pool) bool {
 	return ok && generation == pool.Generation
 }
 
+// listedSince reports whether the listing was asked for after that time. If not, it asks for one that is.
+func (p *planner) listedSince(at time.Time) bool {
+	if p.Listing.At.Before(at) && p.due(at) {
+		p.plan.Relist = true
+	}
+	return !p.Listing.At.Before(at)
+}
+
 // active reports whether the pool may change the cloud.
 func (p *planner) active(pool *Pool) bool {
 	return pool.Live() && !pool.Spec.Paused && p.listedFor(pool)

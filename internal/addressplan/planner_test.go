@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
@@ -94,6 +95,11 @@ func TestHolders(t *testing.T) {
 		{"detached behind our back", func(w *world) { w.holder("a", 1); w.bind(ip(1), "") }, "attach 1 >a PutBack"},
 		{"the instance contradicts a stale listing", func(w *world) { w.holder("a", 1); w.address(1) }, ""},
 		{"taken by someone else", func(w *world) { w.holder("a", 1); w.bind(ip(1), "thief") }, "write off 1 a> Lost"},
+		{"two stale reads right after the attachment", func(w *world) {
+			w.holder("a", 1)
+			w.bind(ip(1), "former user")
+			w.Records[ip(1)].Status.Since.Time = w.Now.Add(-w.SettleTime)
+		}, ""},
 		{"recreated under the same name", func(w *world) {
 			w.holder("a", 1)
 			w.bind(ip(1), "")
@@ -127,7 +133,7 @@ func TestRandomWorldsSettle(t *testing.T) {
 }
 
 func disturb(w *world, random *rand.Rand, step int) {
-	w.Now = w.Now.Add(time.Minute)
+	w.Now = w.Now.Add(2 * w.SettleTime)
 	w.Listing.At = w.Now
 	for id := range w.Instances {
 		w.instance(string(id), func(s *Observation) { s.At = w.Now })
@@ -207,5 +213,20 @@ func TestDebtOfAnEphemeralIPPassesToTheNextAddress(t *testing.T) {
 	StatusOf(w.Records[ip(1)]).Free(ReasonLost, w.Now)
 	if order := w.plan().Orders[0]; order.Address != ip(2) || !order.To.HadPublicIP {
 		t.Errorf("got %+v for %+v", order, order.To)
+	}
+}
+
+func TestLeaderYieldsAfterAllWorkThatIsNotFailing(t *testing.T) {
+	w := newWorld()
+	w.holder("other", 1)
+	StatusOf(w.Records[ip(1)]).Detach(w.Records[ip(1)].Status.Target, nil, ReasonLost, w.Now)
+	w.holder("own", 2)
+	StatusOf(w.Records[ip(2)]).Detach(w.Records[ip(2)].Status.Target, nil, ReasonDeselected, w.Now)
+	w.LeaderNode = "own"
+	if plan := w.plan(); !plan.LeaderIsDue || plan.Yield {
+		t.Errorf("with work left, got %+v", plan)
+	}
+	if w.Failing = sets.New(ip(1)); !w.plan().Yield {
+		t.Error("a failing address keeps the leader from yielding")
 	}
 }

@@ -19,10 +19,10 @@ import (
 func (c *addressController) makePlan(ctx context.Context) {
 	previous := c.plan.Load()
 	var state *addressplan.State
-	plan, newOrders, abandoned := c.inFlight.replan(func(claimed map[netip.Addr]*v1alpha1.PublicAddress, working sets.Set[netip.Addr]) *addressplan.Plan {
+	plan, newOrders, abandoned := c.inFlight.replan(func(claimed map[netip.Addr]*v1alpha1.PublicAddress, failing sets.Set[netip.Addr]) *addressplan.Plan {
 		state = c.state(previous)
 		maps.Copy(state.Records, claimed)
-		state.Working = working
+		state.Failing = failing
 		return addressplan.Make(state)
 	})
 	c.plan.Store(plan)

@@ -56,7 +56,7 @@ func (c *addressController) syncAddress(ctx context.Context, ip netip.Addr) (add
 		err = c.take(ctx, s, step)
 	}
 
-	if c.inFlight.end(ip, s.attempt, step.Action != addressplan.Done) {
+	if c.inFlight.end(ip, s.attempt, step.Action == addressplan.Wait, err != nil) {
 		c.urgent.Add(ip)
 	} else if step.Action == addressplan.Wait {
 		c.urgent.AddAfter(ip, addressplan.PollDelay)
