@@ -6,13 +6,13 @@ package campaign
 import (
 	"flag"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"mooring.dev/mooring/test/internal/harness"
+	"mooring.dev/mooring/test/internal/planted"
 )
 
 var (
@@ -58,7 +58,7 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 		"reassociation is allowed": {"pkg/cloud/aws/addresses.go", "AllowReassociation: new(false)", "AllowReassociation: new(true)", "not its own"},
 		"a healthy holder yields": {
 			"internal/addressplan/moves.go", `return n.leaving && n.Annotations[nodeutil.CordonedBy] == "" }) {`,
-			`return nodeutil.CordonedBy != "" }) { if n := p.successor(s, queue); n != nil { p.move(s, n, ReasonMoved); continue }`, "undisturbed holder",
+			`return nodeutil.CordonedBy != "" }) { if n := p.successor(a, queue); n != nil { p.move(a, n, ReasonMoved); continue }`, "undisturbed holder",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -79,18 +79,8 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 }
 
 // buildWith builds mooring with one piece of a file replaced.
-func buildWith(t *testing.T, file, sound, planted string) (program string) {
-	dir := t.TempDir()
-	source, err := filepath.Abs(filepath.Join("../..", file))
-	harness.Must(t, err)
-	text, err := os.ReadFile(source)
-	harness.Must(t, err)
-	if !strings.Contains(string(text), sound) {
-		t.Fatalf("%s no longer has %q", file, sound)
-	}
-	changed, overlay, program := filepath.Join(dir, "planted.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "mooring")
-	harness.Must(t, os.WriteFile(changed, []byte(strings.Replace(string(text), sound, planted, 1)), 0o600))
-	harness.Must(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, source, changed), 0o600))
+func buildWith(t *testing.T, file, sound, bug string) (program string) {
+	program, overlay := filepath.Join(t.TempDir(), "mooring"), planted.Overlay(t, file, sound, bug)
 	if output, err := exec.Command("go", append(harness.BuildArgs(program), "-overlay", overlay, "mooring.dev/mooring/cmd/mooring")...).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}

@@ -1,0 +1,68 @@
+// Package virtual runs seeded storms of faults in virtual time: the real controllers, lease code and
+// providers at their default timings, against an API server and a cloud in memory. A seed fixes the
+// faults and their times. The order of goroutines that wake at the same instant differs from run to run.
+package virtual
+
+import (
+	"flag"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"golang.org/x/sync/errgroup"
+
+	"mooring.dev/mooring/internal/test/virtual"
+)
+
+var (
+	seedCount = flag.Uint64("seeds", 4, "how many seeds to run, besides the kept ones")
+	firstSeed = flag.Uint64("first-seed", 1, "the first of those seeds")
+)
+
+// keptSeeds have each found a fault. Even seeds are on AWS, and odd ones on GCP.
+var keptSeeds = []uint64{146, 201, 3079, 3173, 3258, 3478, 4343, 4411}
+
+func TestMain(m *testing.M) {
+	// The heap is small and nearly all garbage, so this saves a fifth of the time.
+	debug.SetGCPercent(500)
+	virtual.Main(m)
+}
+
+func TestCampaign(t *testing.T) {
+	seeds := slices.Clone(keptSeeds)
+	for i := range *seedCount {
+		seeds = append(seeds, *firstSeed+i)
+	}
+	slices.Sort(seeds)
+	// Not t.Parallel, under which every seed would start before the first has failed, even with -failfast.
+	var running errgroup.Group
+	running.SetLimit(runtime.GOMAXPROCS(0))
+	for _, seed := range slices.Compact(seeds) {
+		running.Go(func() error {
+			t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) { synctest.Test(t, func(t *testing.T) { runSeed(t, seed) }) })
+			return nil
+		})
+	}
+	_ = running.Wait()
+}
+
+func runSeed(t *testing.T, seed uint64) {
+	s := newStorm(t, seed)
+	defer func() {
+		if t.Failed() {
+			t.Logf("To run it again: go test ./test/virtual -run 'Campaign/seed-%[1]d$' -first-seed %[1]d -seeds 1 -count 20\n%s", seed, s.history())
+		}
+	}()
+	s.blow()
+	err := s.awaitCalm()
+	if violations := s.ledger.violations(s.cloud.History()); len(violations) > 0 {
+		t.Errorf("Guarantees are broken:\n%s", strings.Join(violations, "\n"))
+	}
+	if err != nil {
+		t.Errorf("The clusters do not come to rest: %v", err)
+	}
+}
