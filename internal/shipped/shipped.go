@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"path"
@@ -74,4 +75,31 @@ func decode[T CRD | rbacv1.Role](dir, pattern string) (objects []T, err error) {
 		}
 	}
 	return objects, nil
+}
+
+// Actions returns the actions that a controller's files in the folder iam allow on a cloud. The controller may be "*".
+func Actions(deployed fs.FS, cloud, controller string) ([]string, error) {
+	files, err := fs.Glob(deployed, "iam/"+cloud+"-"+controller+".*")
+	if err != nil {
+		return nil, err
+	}
+	var actions []string
+	for _, file := range files {
+		var policy struct {
+			Statement           []struct{ Action []string }
+			IncludedPermissions []string `json:"includedPermissions"`
+		}
+		content, err := fs.ReadFile(deployed, file)
+		if err == nil {
+			err = yaml.Unmarshal(content, &policy)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("reading %s: %w", file, err)
+		}
+		actions = append(actions, policy.IncludedPermissions...)
+		for _, statement := range policy.Statement {
+			actions = append(actions, statement.Action...)
+		}
+	}
+	return actions, nil
 }

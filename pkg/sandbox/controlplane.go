@@ -107,7 +107,7 @@ func (p *ControlPlane) configure() error {
 	}
 	signingKeyPath := file("service-account.key", signingKey)
 	p.args = []string{
-		"--etcd-servers=http://" + p.etcd.Clients[0].Addr().String(),
+		"--etcd-servers=" + p.EtcdURL(),
 		"--bind-address=" + host, "--advertise-address=" + host, "--secure-port=" + port,
 		"--endpoint-reconciler-type=none",
 		"--tls-cert-file=" + file("apiserver.crt", certificate), "--tls-private-key-file=" + file("apiserver.key", key),
@@ -151,6 +151,9 @@ func (p *ControlPlane) StartAPIServer(ctx context.Context) (err error) {
 		return p.Kube.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
 	})
 }
+
+// EtcdURL is where etcd listens, for what the API server offers no way to do.
+func (p *ControlPlane) EtcdURL() string { return "http://" + p.etcd.Clients[0].Addr().String() }
 
 // APIServer is the running kube-apiserver.
 func (p *ControlPlane) APIServer() *Process { return p.apiserver }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"path"
 	"path/filepath"
 	"slices"
@@ -103,27 +102,5 @@ func ShippedActions(kind simulator.Kind) ([]string, error) { return ActionsFor(k
 
 // ActionsFor is ShippedActions for one controller.
 func ActionsFor(kind simulator.Kind, controller string) ([]string, error) {
-	files, err := fs.Glob(deploy.Files, "iam/"+string(kind)+"-"+controller+".*")
-	if err != nil {
-		return nil, err
-	}
-	var actions []string
-	for _, file := range files {
-		var policy struct {
-			Statement           []struct{ Action []string }
-			IncludedPermissions []string `json:"includedPermissions"`
-		}
-		content, err := deploy.Files.ReadFile(file)
-		if err == nil {
-			err = yaml.Unmarshal(content, &policy)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("reading %s: %w", file, err)
-		}
-		actions = append(actions, policy.IncludedPermissions...)
-		for _, statement := range policy.Statement {
-			actions = append(actions, statement.Action...)
-		}
-	}
-	return actions, nil
+	return shipped.Actions(deploy.Files, string(kind), controller)
 }

@@ -1,0 +1,414 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: addresspools.mooring.dev
+spec:
+  group: mooring.dev
+  names:
+    categories:
+    - mooring
+    kind: AddressPool
+    listKind: AddressPoolList
+    plural: addresspools
+    singular: addresspool
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.total
+      name: Total
+      type: integer
+    - jsonPath: .status.assigned
+      name: Assigned
+      type: integer
+    - jsonPath: .status.free
+      name: Free
+      type: integer
+    - jsonPath: .status.foreign
+      name: Foreign
+      type: integer
+    - jsonPath: .status.waitingNodes
+      name: Waiting
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          AddressPool gives the nodes that it selects static public IPv4 addresses
+          which are already reserved in the cloud.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: AddressPoolSpec says which nodes get which addresses.
+            properties:
+              addressSelector:
+                description: AddressSelector picks the addresses.
+                properties:
+                  addresses:
+                    description: Addresses are IPv4 addresses.
+                    items:
+                      description: IPv4 is an address in dotted decimal.
+                      maxLength: 45
+                      type: string
+                      x-kubernetes-validations:
+                      - messageExpression: '''<'' + self + ''> must be an IPv4 address
+                          such as 203.0.113.7, with no spaces, prefix length or leading
+                          zeros'''
+                        rule: self.contains(':') || isIP(self)
+                      - message: 'IPv6 is not supported: pools hold IPv4 addresses
+                          only'
+                        rule: '!self.contains('':'')'
+                    maxItems: 10000
+                    type: array
+                  matchTags:
+                    additionalProperties:
+                      description: TagValue is the value of a tag.
+                      maxLength: 256
+                      type: string
+                    description: MatchTags are AWS tags or GCP labels, matched literally.
+                    maxProperties: 64
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: 'addressSelector must not be empty: give matchTags or addresses'
+                  rule: (has(self.matchTags) && size(self.matchTags) > 0) || (has(self.addresses)
+                    && size(self.addresses) > 0)
+              deletionPolicy:
+                default: Retain
+                description: DeletionPolicy says what deleting the pool does to its
+                  attachments.
+                enum:
+                - Retain
+                - Detach
+                type: string
+              dns:
+                description: DNS has the dns controller publish the addresses of the
+                  holders that are Ready and not leaving.
+                properties:
+                  hostnames:
+                    description: Hostnames each get an A record.
+                    items:
+                      maxLength: 1000
+                      type: string
+                    maxItems: 1000
+                    type: array
+                  ttlSeconds:
+                    default: 60
+                    description: TTLSeconds is how long resolvers may keep an answer.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                required:
+                - hostnames
+                type: object
+              failover:
+                description: Failover moves addresses off holders that are not Ready.
+                  Off unless set.
+                properties:
+                  after:
+                    description: After is how long the leader must have seen the holder
+                      not Ready.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s, such as 60s or 5m
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                        >= duration('1s')
+                required:
+                - after
+                type: object
+              handover:
+                default: WhenGone
+                description: Handover says when a leaving holder yields to a Ready
+                  waiting node.
+                enum:
+                - WhenGone
+                - WhenDrained
+                - WhenLeaving
+                type: string
+              nodeSelector:
+                description: NodeSelector picks the nodes; {} is every node.
+                properties:
+                  matchExpressions:
+                    description: MatchExpressions must all hold.
+                    items:
+                      description: LabelRequirement relates one label to a set of
+                        values.
+                      properties:
+                        key:
+                          description: Key is the label's key.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          description: Operator relates the label to the values.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: Values are for In and NotIn.
+                          items:
+                            description: LabelValue is the value of a label.
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          maxItems: 5000
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist
+                          take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      description: LabelValue is the value of a label.
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: MatchLabels must all be on the node.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'matchLabels is empty, perhaps because a blank value
+                        dropped its key; for every node, write nodeSelector: {}'
+                      rule: size(self) > 0
+                    - message: each key must be a label key, such as role or example.com/role
+                      rule: self.all(k, k.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                type: object
+              nodeStatus:
+                default: Wait
+                description: NodeStatus says how to deal with the lag of a Node's
+                  status.addresses.
+                enum:
+                - Wait
+                - Update
+                - Ignore
+                type: string
+              orderByTag:
+                description: OrderByTag gives out the address with the lowest value
+                  of this tag first.
+                maxLength: 128
+                type: string
+              paused:
+                description: Paused makes Mooring adopt and report, but change nothing
+                  in the cloud.
+                type: boolean
+              priority:
+                description: 'Priority orders overlapping pools for new assignments:
+                  the higher, then the name.'
+                format: int32
+                type: integer
+              tagAffinity:
+                additionalProperties:
+                  description: QualifiedName is the key of a label or a taint.
+                  maxLength: 317
+                  pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                  type: string
+                description: |-
+                  TagAffinity maps a tag to a node label. An address that has the tag goes
+                  only to a node whose label has the same value.
+                maxProperties: 16
+                type: object
+              tagsAsLabels:
+                description: TagsAsLabels are copied to the holder as tag.mooring.dev/KEY.
+                items:
+                  maxLength: 63
+                  pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                  type: string
+                maxItems: 50
+                type: array
+                x-kubernetes-list-type: set
+              taints:
+                description: Taints keep pods off nodes that have no address yet.
+                properties:
+                  untilAssigned:
+                    description: UntilAssigned is kept on each selected node that
+                      holds no address.
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                  untilDecided:
+                    description: |-
+                      UntilDecided is a taint that nodes register with. It is lifted once the
+                      node holds an address, or none is left for it.
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: untilAssigned and untilDecided must differ
+                  rule: '!has(self.untilAssigned) || !has(self.untilDecided) || self.untilAssigned
+                    != self.untilDecided'
+            required:
+            - addressSelector
+            - nodeSelector
+            type: object
+          status:
+            description: AddressPoolStatus sums up a pool's addresses and nodes.
+            properties:
+              assigned:
+                description: Assigned counts the addresses that are on their nodes.
+                format: int32
+                type: integer
+              conditions:
+                description: Conditions are Ready, NodesWaiting and FailoverPaused.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              foreign:
+                description: Foreign counts the addresses in use by something that
+                  Mooring did not record.
+                format: int32
+                type: integer
+              free:
+                description: Free counts the addresses that nothing uses.
+                format: int32
+                type: integer
+              observedGeneration:
+                description: ObservedGeneration is the generation that this status
+                  describes.
+                format: int64
+                type: integer
+              taintKeys:
+                description: |-
+                  TaintKeys are the keys that Mooring may take off nodes for this pool:
+                  those in the spec, and earlier ones that some node still carries.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
+              total:
+                description: Total counts the pool's addresses, including those on
+                  the move.
+                format: int32
+                type: integer
+              waiting:
+                description: Waiting says why, for up to 100 nodes that wait for something
+                  other than a free address.
+                items:
+                  description: WaitingNode says why a selected node has no address.
+                  properties:
+                    message:
+                      description: Message is the cause for people.
+                      type: string
+                    nodeName:
+                      description: NodeName is the Node's name.
+                      type: string
+                    reason:
+                      description: Reason is the cause in one word, as in the Node's
+                        Event.
+                      type: string
+                  required:
+                  - message
+                  - nodeName
+                  - reason
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              waitingNodes:
+                description: WaitingNodes counts the selected nodes that lack an address
+                  and are not leaving.
+                format: int32
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: a pool's name is at most 63 characters, because it becomes a label
+            value
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}

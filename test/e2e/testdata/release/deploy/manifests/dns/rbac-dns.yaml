@@ -1,0 +1,21 @@
+# Generated from deploy/chart by make generate.
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mooring-dns
+rules:
+  - {apiGroups: [""], resources: [services, nodes], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
+  - {apiGroups: [mooring.dev], resources: [addresspools, publicaddresses], verbs: [list, watch]}
+  # Its UID is the default --cluster-name.
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: mooring-dns
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mooring-dns}
+subjects:
+  - {kind: ServiceAccount, name: mooring, namespace: "mooring-system"}

@@ -1,0 +1,24 @@
+# Generated from deploy/chart by make generate.
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mooring-address
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  # Only for pools with nodeStatus: Update.
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  # Only for pools with handover: WhenDrained.
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  # Patch is for the finalizer.
+  - {apiGroups: [mooring.dev], resources: [addresspools], verbs: [get, list, watch, patch]}
+  - {apiGroups: [mooring.dev], resources: [publicaddresses], verbs: [get, list, watch, create, update, delete]}
+  - {apiGroups: [mooring.dev], resources: [addresspools/status, publicaddresses/status], verbs: [update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: mooring-address
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mooring-address}
+subjects:
+  - {kind: ServiceAccount, name: mooring, namespace: "mooring-system"}

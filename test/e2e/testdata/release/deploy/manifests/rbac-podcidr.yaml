@@ -1,0 +1,20 @@
+# Generated from deploy/chart by make generate.
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mooring-podcidr
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list, watch]}
+  # Patch is for the finalizer.
+  - {apiGroups: [networking.x-k8s.io], resources: [clustercidrs], verbs: [list, watch, patch]}
+  - {apiGroups: [networking.x-k8s.io], resources: [clustercidrs/status], verbs: [update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: mooring-podcidr
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mooring-podcidr}
+subjects:
+  - {kind: ServiceAccount, name: mooring, namespace: "mooring-system"}

@@ -1,0 +1,44 @@
+# Generated from deploy/chart by make generate.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: mooring
+  namespace: "mooring-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: mooring-leader-election
+  namespace: "mooring-system"
+rules:
+  # RBAC cannot limit create by name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [mooring], verbs: [get, list, watch, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: mooring-events
+  namespace: "default"
+rules:
+  # Events about cluster-scoped objects live in this namespace.
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: mooring-leader-election
+  namespace: "mooring-system"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mooring-leader-election}
+subjects:
+  - {kind: ServiceAccount, name: mooring, namespace: "mooring-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: mooring-events
+  namespace: "default"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mooring-events}
+subjects:
+  - {kind: ServiceAccount, name: mooring, namespace: "mooring-system"}
