@@ -14,11 +14,10 @@ CLOUD ?= aws
 # Which benchmarks to run, as a regular expression.
 BENCH ?= .
 
-# The seeds that the soak runs.
-SEEDS ?= 200
+# The seeds that campaign and soak run. SEEDS is their number.
 FIRST_SEED ?= 1
 
-.PHONY: dist build demo sandbox test soak bench lint generate verify
+.PHONY: dist build demo sandbox unit test campaign soak bench lint generate verify
 
 build:
 	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -35,15 +34,30 @@ demo: build
 sandbox: build
 	bin/mooring-sandbox --cloud $(CLOUD)
 
+# These start a control plane, or are a fault campaign.
+SLOW := ./test/bench ./test/campaign ./test/contract ./test/e2e ./test/virtual
+UNIT = $(filter-out $(SLOW:./%=mooring.dev/mooring/%),$(shell go list ./...))
+
+unit:
+	go test -race $(UNIT)
+	go test ./test/virtual
+	go test -race ./test/contract
+
 # One package at a time: each end-to-end package runs its own control planes.
 # Uncached, because Go does not know of the programs that those tests build.
+# The race detector slows the campaign in virtual time tenfold, so most of its seeds run without it.
 test: $(PROMTOOL)
 	$(PROMTOOL) test rules deploy/monitoring/alerts_test.yaml
 	@command -v micromamba >/dev/null || echo "micromamba is missing: the tests leave out moto and Prometheus."
-	go test -race -count 1 -p 1 -parallel 3 -timeout 40m $$(command -v micromamba >/dev/null && echo -tags conda) ./...
+	go test -race $(UNIT)
+	go test -race -count 1 -p 1 -parallel 3 -timeout 40m $$(command -v micromamba >/dev/null && echo -tags conda) $(SLOW)
+	go test -count 1 ./test/virtual -seeds 200 -planted-bugs
+
+campaign:
+	go test -count 1 -run TestCampaign -timeout 0 ./test/virtual -seeds $(or $(SEEDS),10000) -first-seed $(FIRST_SEED)
 
 soak:
-	go test -v -count 1 -run Campaign -parallel 4 -timeout 0 ./test/campaign -seeds $(SEEDS) -first-seed $(FIRST_SEED)
+	go test -v -count 1 -run Campaign -parallel 4 -timeout 0 ./test/campaign -seeds $(or $(SEEDS),200) -first-seed $(FIRST_SEED)
 
 bench:
 	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -p 1 ./...
@@ -66,4 +80,5 @@ generate:
 
 verify:
 	hack/verify-generated.sh
+	hack/verify-release.sh
 	go mod tidy -diff
