@@ -105,15 +105,15 @@ func fullSize(nodes []*corev1.Node) []*corev1.Node {
 	return nodes
 }
 
-// sightings notes when each Node was first seen to satisfy a condition.
-type sightings struct {
+// nodeWatch notes when each Node was first seen to satisfy a condition.
+type nodeWatch struct {
 	f  *harness.Fixture
 	mu sync.Mutex
 	at map[string]time.Time
 }
 
-func watchNodes(b *testing.B, f *harness.Fixture, holds func(*corev1.Node) bool) *sightings {
-	s := &sightings{f: f, at: map[string]time.Time{}}
+func watchNodes(b *testing.B, f *harness.Fixture, holds func(*corev1.Node) bool) *nodeWatch {
+	s := &nodeWatch{f: f, at: map[string]time.Time{}}
 	nodes := kube.NewCache(kube.NewInformer(f.Kube.CoreV1().Nodes(), &corev1.Node{}, "", func(n *corev1.Node) { n.Status, n.ManagedFields = corev1.NodeStatus{}, nil }))
 	nodes.OnChange(func(_, node *corev1.Node) {
 		s.mu.Lock()
@@ -127,14 +127,14 @@ func watchNodes(b *testing.B, f *harness.Fixture, holds func(*corev1.Node) bool)
 	return s
 }
 
-func (s *sightings) count() int {
+func (s *nodeWatch) count() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return len(s.at)
 }
 
 // await returns when the last of the nodes was seen, once all have been.
-func (s *sightings) await(nodes ...*corev1.Node) (last time.Time) {
+func (s *nodeWatch) await(nodes ...*corev1.Node) (last time.Time) {
 	s.f.Until("every node is served", func() bool {
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"flag"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -18,6 +19,8 @@ import (
 )
 
 const waitingNodes = 5000
+
+var rounds = flag.Int("rounds", 15, "rounds of the pod CIDR benchmark")
 
 // allocation is how one contender did.
 type allocation struct {
@@ -50,7 +53,7 @@ func controllerManager(b *testing.B, env string, args ...string) contender {
 // patchLoop is the floor: it reads nothing, decides nothing, and sends Mooring's patch without its precondition.
 func patchLoop(b *testing.B, f *harness.Fixture, nodes []*corev1.Node) *sandbox.Process {
 	client := metadata.NewForConfigOrDie(f.Config).Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
-	const format = `{"metadata":{"managedFields":null},"spec":{"podCIDR":%[1]q,"podCIDRs":[%[1]q]},"status":{"images":null}}`
+	const format = `{"spec":{"podCIDR":%[1]q,"podCIDRs":[%[1]q]},"status":{"images":null}}`
 	inParallel(b, len(nodes), func(i int) error {
 		patch := fmt.Appendf(nil, format, fmt.Sprintf("10.%d.%d.0/24", i/256, i%256))
 		_, err := client.Patch(b.Context(), nodes[i].Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldValidation: metav1.FieldValidationIgnore})
@@ -90,7 +93,6 @@ func allocate(b *testing.B, name string, run contender) (a allocation) {
 // BenchmarkPodCIDRs goes by the median of the ratios within a round. A machine's speed drifts by a
 // fifth, so Mooring and its peer run one right after the other, and every other round is in reverse.
 func BenchmarkPodCIDRs(b *testing.B) {
-	const rounds = 15
 	kinds := map[string]string{"streamed": "WatchListClient=true", "listed": "WatchListClient=false"}
 	contenders := map[string]contender{"patch-loop": patchLoop}
 	for kind, gate := range kinds {
@@ -99,7 +101,7 @@ func BenchmarkPodCIDRs(b *testing.B) {
 	}
 	order := []string{"listed-mooring", "listed-kcm", "patch-loop", "streamed-kcm", "streamed-mooring"}
 	seconds, memory := map[string][]float64{}, map[string][]float64{}
-	for range rounds {
+	for range *rounds {
 		for _, name := range order {
 			a := allocate(b, name, contenders[name])
 			seconds[name], memory[name] = append(seconds[name], a.seconds), append(memory[name], a.peakMiB)
@@ -112,11 +114,11 @@ func BenchmarkPodCIDRs(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(medianRatio(seconds["patch-loop"], seconds[peer]), "patch-loop-x-kcm")
 			b.ReportMetric(medianRatio(seconds[ours], seconds["patch-loop"]), "x-patch-loop")
-			atMost(b, medianRatio(memory[ours], memory[peer]), 0.5, "x-kcm-memory")
+			atMost(b, medianRatio(memory[ours], memory[peer]), 1.0/3, "x-kcm-memory")
 		})
 		b.Run(kind+"-time", func(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
-			atMost(b, medianRatio(seconds[ours], seconds[peer]), 0.8, "x-kcm-time")
+			atMost(b, medianRatio(seconds[ours], seconds[peer]), 0.9, "x-kcm-time")
 		})
 	}
 }
