@@ -27,8 +27,8 @@ type cyclopsFlags struct {
 	Dry           app.Bool      `long:"dry" optional:"yes" optional-value:"true" description:"--dry-run"`
 	CheckInterval time.Duration `long:"check-interval" description:"--drift-check-interval"`
 	WaitInterval  time.Duration `long:"wait-interval" default:"-1s" default-mask:"2m" description:"--drift-wait-interval"`
-	Now           app.Bool      `long:"now" optional:"yes" optional-value:"true" description:"Take the first look at once, not after the check interval"`
-	Once          app.Bool      `long:"once" optional:"yes" optional-value:"true" description:"Look, wait 5s, look again, and exit"`
+	Now           app.Bool      `long:"now" optional:"yes" optional-value:"true" description:"Make the first check at once, not after the check interval"`
+	Once          app.Bool      `long:"once" optional:"yes" optional-value:"true" description:"Check, wait 5s, check again, and exit"`
 }
 
 func (f *cyclopsFlags) apply(o *app.Options) error {
