@@ -43,7 +43,7 @@ func (s *stepper) attach() Step {
 	case address.Binding.InUse() && address.Binding.Interface != target.Interface:
 		return s.lostRace(address.Binding)
 	case s.targetIsLosingAnother():
-		return Step{Action: Wait, Outdated: instance.ID}
+		return Step{Action: WaitForOther, Outdated: instance.ID}
 	case obstacle(instance, s.Listing).Cause != "" || !listed || instance.UID != target.InstanceID || s.hasRival():
 		return s.unfit(instance)
 	case s.Listing.At.Before(s.attempt.inUseAt):

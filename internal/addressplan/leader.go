@@ -43,7 +43,7 @@ func (p *planner) decideYield() {
 	for _, a := range p.addresses {
 		if p.waitsForOtherReplica(a.status) {
 			p.plan.LeaderIsDue = true
-		} else if a.status.Busy() && !p.Failing.Has(a.ip) {
+		} else if a.status.Busy() && !p.Stalled.Has(a.ip) {
 			busy = true
 		}
 	}

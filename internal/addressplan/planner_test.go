@@ -216,7 +216,7 @@ func TestDebtOfAnEphemeralIPPassesToTheNextAddress(t *testing.T) {
 	}
 }
 
-func TestLeaderYieldsAfterAllWorkThatIsNotFailing(t *testing.T) {
+func TestLeaderYieldsAfterAllWorkThatIsNotStalled(t *testing.T) {
 	w := newWorld()
 	w.holder("other", 1)
 	StatusOf(w.Records[ip(1)]).Detach(w.Records[ip(1)].Status.Target, nil, ReasonLost, w.Now)
@@ -226,7 +226,7 @@ func TestLeaderYieldsAfterAllWorkThatIsNotFailing(t *testing.T) {
 	if plan := w.plan(); !plan.LeaderIsDue || plan.Yield {
 		t.Errorf("with work left, got %+v", plan)
 	}
-	if w.Failing = sets.New(ip(1)); !w.plan().Yield {
-		t.Error("a failing address keeps the leader from yielding")
+	if w.Stalled = sets.New(ip(1)); !w.plan().Yield {
+		t.Error("a stalled address keeps the leader from yielding")
 	}
 }

@@ -51,8 +51,8 @@ type State struct {
 	Nodes []*corev1.Node
 	// Records includes the orders that workers are writing now.
 	Records map[netip.Addr]*v1alpha1.PublicAddress
-	// Failing has the addresses whose last sync failed, and which wait out their backoff.
-	Failing sets.Set[netip.Addr]
+	// Stalled has the addresses whose last sync failed, or ended with WaitForOther.
+	Stalled sets.Set[netip.Addr]
 	// WriteErr is why the last write to a record failed, if it did.
 	WriteErr error
 

@@ -47,12 +47,14 @@ type Live struct {
 // Action is the kind of a Step.
 type Action string
 
-// The actions. The first three end the sync.
+// The actions. The first four end the sync.
 const (
 	// Done means that this replica has nothing left to do.
 	Done Action = "done"
 	// Wait asks for another sync after PollDelay.
 	Wait Action = "wait"
+	// WaitForOther is Wait, when it is another record that has to go on first.
+	WaitForOther Action = "wait for another"
 	// Retry fails the sync with Step.Err, so that the next one backs off.
 	Retry Action = "retry"
 
@@ -195,3 +197,6 @@ func (s *stepper) retry(err error) Step {
 func (s *stepper) exhausted() bool {
 	return s.attempt.failed >= maxTries && s.Now.Sub(s.attempt.failingSince) >= 2*s.SettleTime
 }
+
+// Waits reports whether the action asks for another sync after PollDelay.
+func (a Action) Waits() bool { return a == Wait || a == WaitForOther }

@@ -23,26 +23,26 @@ type inFlight struct {
 	working, turnedAway sets.Set[netip.Addr]
 	// attempts are those of the addresses that wait in a queue for their next sync.
 	attempts map[netip.Addr]addressplan.Attempt
-	// failing are those of them whose last sync failed.
-	failing sets.Set[netip.Addr]
+	// stalled are those of them whose last sync failed, or waits for another address.
+	stalled sets.Set[netip.Addr]
 }
 
 func newInFlight() *inFlight {
 	return &inFlight{
 		claimed: map[netip.Addr]*v1alpha1.PublicAddress{}, attempts: map[netip.Addr]addressplan.Attempt{},
-		working: sets.New[netip.Addr](), turnedAway: sets.New[netip.Addr](), failing: sets.New[netip.Addr](),
+		working: sets.New[netip.Addr](), turnedAway: sets.New[netip.Addr](), stalled: sets.New[netip.Addr](),
 	}
 }
 
 // replan replaces the orders with those of a new plan. No order can be claimed meanwhile, so each
 // one that a worker writes is either known to the new plan, or comes from it. It returns the
 // addresses that are in no queue yet: those with a new order, and those that someone else left unfinished.
-func (f *inFlight) replan(makePlan func(claimed map[netip.Addr]*v1alpha1.PublicAddress, failing sets.Set[netip.Addr]) *addressplan.Plan) (
+func (f *inFlight) replan(makePlan func(claimed map[netip.Addr]*v1alpha1.PublicAddress, stalled sets.Set[netip.Addr]) *addressplan.Plan) (
 	plan *addressplan.Plan, newOrders []addressplan.Order, abandoned []netip.Addr,
 ) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	plan = makePlan(f.claimed, f.failing)
+	plan = makePlan(f.claimed, f.stalled)
 
 	previous := f.orders
 	f.orders = make(map[netip.Addr]addressplan.Order, len(plan.Orders))
@@ -70,21 +70,21 @@ func (f *inFlight) begin(ip netip.Addr) (attempt addressplan.Attempt, ok bool) {
 		return attempt, false
 	}
 	f.working.Insert(ip)
-	f.failing.Delete(ip)
+	f.stalled.Delete(ip)
 	attempt = f.attempts[ip]
 	delete(f.attempts, ip)
 	return attempt, true
 }
 
 // end keeps the attempt if the address is to be synced again. It reports whether a worker was turned away.
-func (f *inFlight) end(ip netip.Addr, attempt addressplan.Attempt, waits, failed bool) (turnedAway bool) {
+func (f *inFlight) end(ip netip.Addr, attempt addressplan.Attempt, last addressplan.Action, failed bool) (turnedAway bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if waits || failed {
+	if last.Waits() || failed {
 		f.attempts[ip] = attempt
 	}
-	if failed {
-		f.failing.Insert(ip)
+	if failed || last == addressplan.WaitForOther {
+		f.stalled.Insert(ip)
 	}
 	turnedAway = f.turnedAway.Has(ip)
 	f.working.Delete(ip)

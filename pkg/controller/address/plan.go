@@ -19,10 +19,10 @@ import (
 func (c *addressController) makePlan(ctx context.Context) {
 	previous := c.plan.Load()
 	var state *addressplan.State
-	plan, newOrders, abandoned := c.inFlight.replan(func(claimed map[netip.Addr]*v1alpha1.PublicAddress, failing sets.Set[netip.Addr]) *addressplan.Plan {
+	plan, newOrders, abandoned := c.inFlight.replan(func(claimed map[netip.Addr]*v1alpha1.PublicAddress, stalled sets.Set[netip.Addr]) *addressplan.Plan {
 		state = c.state(previous)
 		maps.Copy(state.Records, claimed)
-		state.Failing = failing
+		state.Stalled = stalled
 		return addressplan.Make(state)
 	})
 	c.plan.Store(plan)

@@ -51,14 +51,14 @@ func (c *addressController) syncAddress(ctx context.Context, ip netip.Addr) (add
 
 	var step addressplan.Step
 	err := c.writeOrder(ctx, s)
-	for err == nil && step.Action != addressplan.Done && step.Action != addressplan.Wait {
+	for err == nil && step.Action != addressplan.Done && !step.Action.Waits() {
 		step = addressplan.NextStep(s.record, s.attempt, c.observe(s))
 		err = c.take(ctx, s, step)
 	}
 
-	if c.inFlight.end(ip, s.attempt, step.Action == addressplan.Wait, err != nil) {
+	if c.inFlight.end(ip, s.attempt, step.Action, err != nil) {
 		c.urgent.Add(ip)
-	} else if step.Action == addressplan.Wait {
+	} else if step.Action.Waits() {
 		c.urgent.AddAfter(ip, addressplan.PollDelay)
 	}
 	return s.attempt, err
@@ -95,7 +95,7 @@ func (c *addressController) take(ctx context.Context, s *addressSync, step addre
 	s.attempt = step.Attempt
 	c.note(s, step)
 	switch step.Action {
-	case addressplan.Done, addressplan.Wait, addressplan.Retry:
+	case addressplan.Done, addressplan.Wait, addressplan.WaitForOther, addressplan.Retry:
 		err = step.Err
 	case addressplan.DescribeInstance:
 		s.instance = new(c.cloud.describe(ctx, step.Change.Instance.ID, step.MaxAge))
