@@ -25,7 +25,7 @@ func (s *stepper) attach() Step {
 	target := s.status.Target
 	switch {
 	case s.Listing.At.IsZero() && s.Pool != nil:
-		return Step{Action: Wait}
+		return Step{Action: Blocked}
 	case s.Instance == nil:
 		// Any age will do here, since GuardAttach insists on a fresh description.
 		return s.describe(target, AnyAge)
@@ -43,9 +43,9 @@ func (s *stepper) attach() Step {
 	case address.Binding.InUse() && address.Binding.Interface != target.Interface:
 		return s.lostRace(address.Binding)
 	case s.targetIsLosingAnother():
-		return Step{Action: WaitForOther, Outdated: instance.ID}
+		return Step{Action: Blocked, Outdated: instance.ID}
 	case obstacle(instance, s.Listing).Cause != "" || !listed || instance.UID != target.InstanceID || s.hasRival():
-		return s.unfit(instance)
+		return s.targetUnusable(instance)
 	case s.Listing.At.Before(s.attempt.inUseAt):
 		return Step{Action: Wait}
 	default:
@@ -73,7 +73,7 @@ func (s *stepper) afterAttach(call *Call) Step {
 	switch {
 	case err == nil:
 		return s.attached(call.Binding)
-	case NotMade(err):
+	case ThrottledOrNotSent(err):
 		return s.retry(err)
 	case errors.Is(err, cloud.ErrInUse) && !s.exhausted():
 		// Only a listing can say who uses it. After a lost reply, that may be this very instance.
@@ -90,9 +90,9 @@ func (s *stepper) afterAttach(call *Call) Step {
 			return s.attach()
 		}
 	}
-	mayPass := !s.exhausted() && (s.attempt.unanswered() || putBack || errors.Is(err, cloud.ErrFailed))
+	mayBeTransient := !s.exhausted() && (s.attempt.unanswered() || putBack || errors.Is(err, cloud.ErrFailed))
 	// A holder does not lose its address to an outage or a missing permission, however long that lasts.
-	if mayPass || (putBack && !errors.Is(err, cloud.ErrRefused)) {
+	if mayBeTransient || (putBack && !errors.Is(err, cloud.ErrRefused)) {
 		return s.retry(err)
 	}
 	return s.withFailure(s.rollBack(ReasonAttachFailed), err)
@@ -161,9 +161,9 @@ func (s *stepper) hasRival() bool {
 	})
 }
 
-// unfit handles a target that cannot take the address. Once the swap has begun, one description is not enough: it may be stale.
-func (s *stepper) unfit(instance cloud.Instance) Step {
-	if s.attempt.unfit++; s.attempt.SwapBegun(s.Traits) && instance.State != cloud.InstanceEnded && s.attempt.unfit < maxTries {
+// targetUnusable handles a target that cannot take the address. Once the swap has begun, one description is not enough: it may be stale.
+func (s *stepper) targetUnusable(instance cloud.Instance) Step {
+	if s.attempt.unusable++; s.attempt.SwapBegun(s.Traits) && instance.State != cloud.InstanceEnded && s.attempt.unusable < maxTries {
 		return Step{Action: Wait, Outdated: instance.ID}
 	}
 	return s.rollBack(ReasonCalledOff)

@@ -9,7 +9,7 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-// maxTries is how many tries may fail before a step is given up, where one refusal is not enough.
+// maxTries is how often a step that may fail for a passing reason is tried before it is given up.
 const maxTries = 6
 
 // Attempt is what this process knows of its calls for one record's current intent. It is not stored.
@@ -20,14 +20,15 @@ type Attempt struct {
 	// answered counts the calls with a known outcome, and failed those that failed.
 	answered, failed int
 	failingSince     time.Time
-	// unfit counts the descriptions of the target that ruled it out.
-	unfit int
+	// unusable counts the descriptions of the target that ruled it out.
+	unusable int
 	// unansweredAt is when a call last went unanswered; zero if every outcome is known.
 	unansweredAt time.Time
 	// inUseAt is when the cloud last said that the address is in use.
 	inUseAt time.Time
 	// last is the last call, until NextStep has acted on its outcome.
-	last *Call
+	last   *Call
+	lastAt time.Time
 }
 
 // Call is the outcome of a Step that changes the cloud.
@@ -58,9 +59,9 @@ func NewAttempt(record *v1alpha1.PublicAddress) Attempt {
 	return Attempt{intent: intentOf(StatusOf(record)), version: record.ResourceVersion}
 }
 
-// For returns the attempt if it is at the record's intent. Otherwise someone else
+// Resume returns the attempt if it is at the record's intent. Otherwise someone else
 // wrote that intent and may have acted on it, which counts as an unanswered call.
-func (a Attempt) For(record *v1alpha1.PublicAddress, now time.Time) Attempt {
+func (a Attempt) Resume(record *v1alpha1.PublicAddress, now time.Time) Attempt {
 	if a.intent != intentOf(StatusOf(record)) {
 		a = NewAttempt(record)
 		a.unansweredAt = now
@@ -70,7 +71,7 @@ func (a Attempt) For(record *v1alpha1.PublicAddress, now time.Time) Attempt {
 
 // After returns the attempt with one more call.
 func (a Attempt) After(call Call, now time.Time) Attempt {
-	switch a.last = &call; {
+	switch a.last, a.lastAt = &call, now; {
 	case cloud.OutcomeUnknown(call.Err):
 		a.unansweredAt = now
 		a.failed++
@@ -105,7 +106,7 @@ func (a Attempt) token(record *v1alpha1.PublicAddress) string {
 	return fmt.Sprintf("%s/%s/%d", record.UID, a.version, a.answered)
 }
 
-// NotMade reports whether a call never got as far as its resource, and so says nothing about it.
-func NotMade(err error) bool {
+// ThrottledOrNotSent reports whether a call never got as far as its resource, and so says nothing about it.
+func ThrottledOrNotSent(err error) bool {
 	return errors.Is(err, cloud.ErrThrottled) || errors.Is(err, cloud.ErrNotSent)
 }

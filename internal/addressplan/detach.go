@@ -71,7 +71,7 @@ func (s *stepper) restore() Step {
 	switch {
 	case awaitsAnother:
 		// If that attachment fails, the instance is still owed an IP.
-		return Step{Action: WaitForOther}
+		return Step{Action: Blocked}
 	case s.Instance == nil:
 		return s.describe(at, 0)
 	case s.Instance.Err != nil:

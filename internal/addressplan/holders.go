@@ -99,7 +99,7 @@ func (p *planner) reviewLoss(a *poolAddress, wanted bool) {
 // its holder; but if it lasts and the instance lacks it too, someone has given it back to the cloud.
 func (p *planner) reviewUnlisted(a *poolAddress) {
 	retiring := meta.FindStatusCondition(a.status.Conditions, v1alpha1.ConditionRetiring)
-	if retiring == nil || p.Listing.At.Sub(retiring.LastTransitionTime.Time) < p.Resync {
+	if retiring == nil || p.Listing.At.Sub(retiring.LastTransitionTime.Time) < p.SettleTime {
 		return
 	}
 	at := a.status.Target

@@ -22,8 +22,9 @@ func (p *planner) cutsOffLeader(nodeName string) bool {
 }
 
 // mayDetachForOwnNode reports whether the leader may begin a move to its own node, which it cannot finish.
-// Usually it yields instead. But if the replica on the holder's node has yielded to it already, each
-// must do the half that is on the other's node. It then first makes sure that a standby is there for the second half.
+// Usually it yields, and a standby makes the whole move. That does not work for a move from a to b with
+// replicas on a and b only. Once the replica on a has yielded to it, the leader on b detaches the address
+// and yields back. It first makes sure that a standby is there to attach the address.
 func (p *planner) mayDetachForOwnNode(from *v1alpha1.Placement) bool {
 	switch {
 	case from == nil || from.NodeName != p.PeerNode:

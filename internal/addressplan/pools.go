@@ -84,15 +84,15 @@ func newPools(all []*Pool, index *specIndex) *Pools {
 	return p
 }
 
-// DecideAlike reports whether the pools lead to the same orders and Nodes as other, which may be nil.
-func (p *Pools) DecideAlike(other *Pools) bool {
+// SameDecisions reports whether the pools lead to the same orders and Nodes as other, which may be nil.
+func (p *Pools) SameDecisions(other *Pools) bool {
 	return other != nil && p.specIndex == other.specIndex && slices.EqualFunc(p.All, other.All, func(a, b *Pool) bool {
 		return (a.Status.ObservedGeneration == 0) == (b.Status.ObservedGeneration == 0) && maps.Equal(a.Annotations, b.Annotations)
 	})
 }
 
-// OrderAlike reports whether two versions of a Node lead to the same orders.
-func (p *Pools) OrderAlike(a, b *corev1.Node, leavingTaints []string) bool {
+// SameOrders reports whether two versions of a Node lead to the same orders.
+func (p *Pools) SameOrders(a, b *corev1.Node, leavingTaints []string) bool {
 	pools := p.Selecting(a)
 	for _, pool := range pools {
 		for _, label := range pool.Spec.TagAffinity {

@@ -75,7 +75,7 @@ func TestRecompileFollowsEachKindOfChange(t *testing.T) {
 		before, edited := CompilePools(specs, nil), specs[0].DeepCopy()
 		c.edit(edited)
 		after := before.Recompile([]*v1alpha1.AddressPool{edited}, nil)
-		if after.DecideAlike(before) != c.alike || after.Get("main").AddressPool != edited || before.Get("main").AddressPool != specs[0] {
+		if after.SameDecisions(before) != c.alike || after.Get("main").AddressPool != edited || before.Get("main").AddressPool != specs[0] {
 			t.Errorf("%s: got %+v", name, after.All[0])
 		}
 	}

@@ -21,18 +21,18 @@ type Recheck struct {
 	LastOutage time.Time
 }
 
-// Detaches reports whether the order takes an address off a node, and so needs StillHolds.
-func (o *Order) Detaches() bool { return o.Verb == Release || o.Verb == Move }
+// NeedsRecheck reports whether the order takes an address off a node, and so needs StillValid.
+func (o *Order) NeedsRecheck() bool { return o.Verb == Release || o.Verb == Move }
 
-// StillHolds reports whether fresh reads bear out the order.
-func (o *Order) StillHolds(r Recheck) bool {
+// StillValid reports whether fresh reads confirm the order.
+func (o *Order) StillValid(r Recheck) bool {
 	if !r.Pool.Detaches() && (!r.Pool.Live() || r.Pool.Spec.Paused) {
 		return false
 	}
-	return o.causeHolds(r) && (o.To == nil || o.targetHolds(r))
+	return o.causeRemains(r) && (o.To == nil || o.targetIsUsable(r))
 }
 
-func (o *Order) causeHolds(r Recheck) bool {
+func (o *Order) causeRemains(r Recheck) bool {
 	kept := r.Pool.Keeps(r.From, o.From)
 	switch o.Reason {
 	case ReasonNodeGone, ReasonDeselected:
@@ -47,7 +47,7 @@ func (o *Order) causeHolds(r Recheck) bool {
 	}
 }
 
-func (o *Order) targetHolds(r Recheck) bool {
+func (o *Order) targetIsUsable(r Recheck) bool {
 	return r.Pool.Keeps(r.To, o.To) && !nodeutil.Leaving(r.To, r.LeavingTaints) &&
 		obstacle(r.ToInstance.Instance, r.Listing).Cause == "" && r.ToInstance.UID == o.To.InstanceID
 }

@@ -137,9 +137,9 @@ func (p *planner) readiness(pool *Pool, r *Report) *metav1.Condition {
 	case !p.listedFor(pool):
 		return nil
 	case r.total() == 0:
-		c.Reason, c.Message = "NoAddresses", "addressSelector matches nothing: when this status last changed, the pool had "+counts
+		c.Reason, c.Message = "NoAddresses", "addressSelector matches nothing: at the last count, the pool had "+counts
 	case r.selected == 0:
-		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "NoNodes", "nodeSelector matches nothing: when this status last changed, the pool had "+counts
+		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "NoNodes", "nodeSelector matches nothing: at the last count, the pool had "+counts
 	case pool.Spec.Paused:
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "Paused", "the pool adopts and reports, but changes nothing in the cloud"
 	default:

@@ -2,7 +2,7 @@
 // functions. It calls neither Kubernetes nor a cloud. There are four entry points:
 //
 //   - Make decides which address goes where, and returns that as orders.
-//   - Order.StillHolds checks an order that would detach an address against fresh reads.
+//   - Order.StillValid checks an order that would detach an address against fresh reads.
 //   - NextStep decides the next step of an attachment, a detachment or a restore.
 //   - NodeState.Desired decides a Node's labels, taints and addresses.
 package addressplan
@@ -51,7 +51,7 @@ type State struct {
 	Nodes []*corev1.Node
 	// Records includes the orders that workers are writing now.
 	Records map[netip.Addr]*v1alpha1.PublicAddress
-	// Stalled has the addresses whose last sync failed, or ended with WaitForOther.
+	// Stalled has the addresses whose last sync failed, or ended with Blocked.
 	Stalled sets.Set[netip.Addr]
 	// WriteErr is why the last write to a record failed, if it did.
 	WriteErr error

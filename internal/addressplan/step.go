@@ -53,8 +53,8 @@ const (
 	Done Action = "done"
 	// Wait asks for another sync after PollDelay.
 	Wait Action = "wait"
-	// WaitForOther is Wait, when it is another record that has to go on first.
-	WaitForOther Action = "wait for another"
+	// Blocked is Wait with no known end: another record, or the first listing, has to come first.
+	Blocked Action = "blocked"
 	// Retry fails the sync with Step.Err, so that the next one backs off.
 	Retry Action = "retry"
 
@@ -139,7 +139,7 @@ type stepper struct {
 }
 
 func newStepper(record *v1alpha1.PublicAddress, attempt Attempt, observed Observed) *stepper {
-	return &stepper{Observed: observed, ip: IP(record), record: record, status: StatusOf(record), attempt: attempt.For(record, observed.Now)}
+	return &stepper{Observed: observed, ip: IP(record), record: record, status: StatusOf(record), attempt: attempt.Resume(record, observed.Now)}
 }
 
 func (s *stepper) next() Step {
@@ -160,8 +160,12 @@ func (s *stepper) next() Step {
 }
 
 // takeCall returns the call whose outcome is still to be acted on, or nil. A success
-// stays in the attempt, so that it is not forgotten if the record cannot be written.
+// stays in the attempt, so that it is not forgotten if the record cannot be written. After the
+// settle time, the cloud's own reads show it, and whatever has happened since.
 func (s *stepper) takeCall() *Call {
+	if s.Now.Sub(s.attempt.lastAt) > s.SettleTime {
+		s.attempt.last = nil
+	}
 	call := s.attempt.last
 	if call != nil && call.Err != nil {
 		s.attempt.last = nil
@@ -185,7 +189,7 @@ func (s *stepper) advance(transition func(status *Status, now time.Time)) Step {
 
 // retry fails the sync, and shows the error on the record if it is about this address.
 func (s *stepper) retry(err error) Step {
-	if NotMade(err) {
+	if ThrottledOrNotSent(err) {
 		return Step{Action: Retry, Err: err}
 	}
 	next := s.record.DeepCopy()
@@ -199,4 +203,4 @@ func (s *stepper) exhausted() bool {
 }
 
 // Waits reports whether the action asks for another sync after PollDelay.
-func (a Action) Waits() bool { return a == Wait || a == WaitForOther }
+func (a Action) Waits() bool { return a == Wait || a == Blocked }

@@ -75,7 +75,7 @@ func (s *script) sync(want string, outcomes ...error) {
 			outcomes = append(outcomes, nil)
 			s.attempt, observed.Instance, observed.Live = s.attempt.After(s.call(step, outcomes[0]), s.Now), nil, nil
 			outcomes = outcomes[1:]
-		case Done, Wait, WaitForOther, Retry:
+		case Done, Wait, Blocked, Retry:
 			over = true
 		}
 	}
@@ -289,7 +289,7 @@ func TestRestoreSteps(t *testing.T) {
 		"it waits while another address is on its way to the node": func(s *script) {
 			s.releasing()
 			s.Records[ip(2)] = &v1alpha1.PublicAddress{Status: v1alpha1.PublicAddressStatus{Phase: v1alpha1.PhaseAttaching, Target: &v1alpha1.Placement{NodeName: "a"}}}
-			s.sync(released + "wait for another")
+			s.sync(released + "blocked")
 		},
 	})
 }

@@ -30,8 +30,8 @@ func addCloudFlags(command *cobra.Command) *cloudFlags {
 	add := func(value *string, name, description string) {
 		command.Flags().StringVar(value, name, os.Getenv(providers.Variable(name)), description)
 	}
-	add(&f.name, "cloud", strings.Join(providers.Names(), " or ")+" (default: by the nodes' provider IDs)")
-	add(&f.region, "region", "Region of the addresses (default: the nodes', then the SDK's rules)")
+	add(&f.name, "cloud", strings.Join(providers.Names(), " or ")+"; if empty, by the nodes' provider IDs")
+	add(&f.region, "region", "Region of the addresses; if empty, the nodes', or else by the SDK's rules")
 	for _, flag := range providers.Flags() {
 		f.own[flag.Name] = new(string)
 		add(f.own[flag.Name], flag.Name, flag.Description)
@@ -39,9 +39,18 @@ func addCloudFlags(command *cobra.Command) *cloudFlags {
 	return f
 }
 
+func (f *cloudFlags) cloudName() string { return strings.ToLower(strings.TrimSpace(f.name)) }
+
+func (f *cloudFlags) validate() (err error) {
+	if f.cloudName() != "" {
+		_, err = providers.Find(f.cloudName())
+	}
+	return err
+}
+
 // resolve takes from the nodes what the flags leave open.
 func (f *cloudFlags) resolve(nodes []*corev1.Node) (cloud.Provider, cloud.Config, error) {
-	name := strings.ToLower(strings.TrimSpace(f.name))
+	name := f.cloudName()
 	config := cloud.Config{Region: strings.TrimSpace(f.region), Flags: map[string]string{}}
 	for flag, value := range f.own {
 		config.Flags[flag] = strings.TrimSpace(*value)

@@ -39,6 +39,9 @@ func (p *plugin) planCommand() *cobra.Command {
 			"For a new pool or a changed addressSelector, the cloud is read with your own credentials.",
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
+			if err := source.validate(); err != nil {
+				return err
+			}
 			s, err := p.snapshot(ctx)
 			if err != nil {
 				return err

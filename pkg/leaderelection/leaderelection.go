@@ -55,7 +55,7 @@ type Elector struct {
 	yielding, asking atomic.Bool
 	yieldedFrom      atomic.Pointer[string]
 
-	// handedOver is standBy's own. It is true while the Lease names this replica as its holder and as the successor.
+	// handedOver is true while the Lease names this replica as its holder and as the successor. Only standBy uses it.
 	handedOver bool
 
 	writesInDoubt, inheritsDoubt atomic.Bool
@@ -153,7 +153,7 @@ func (e *Elector) standBy(ctx context.Context) context.Context {
 			if lease == nil {
 				continue
 			}
-			// Only once for a handover: taking the lease changes it too, and must not be cut short.
+			// The elector's own write to take the lease also arrives here. Restarting it for that would cancel the takeover.
 			holder, known := holderOf(lease), e.handedOver
 			e.handedOver = holder == e.lock.Identity() && lease.Annotations[successorAnnotation] == holder
 			if holder == "" || (e.handedOver && !known) {

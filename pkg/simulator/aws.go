@@ -18,6 +18,7 @@ func awsDialect() dialect {
 		zoneID:            func(serial uint64) string { return fmt.Sprintf("Z%013X", serial) },
 		providerID:        func(i Instance) string { return fmt.Sprintf("aws:///%s/%s", i.Zone, i.ID) },
 		replacesEphemeral: func(i Instance) bool { return !i.Private && i.Interfaces == 1 && i.State == Running },
+		isolation:         awsIsolation,
 		clientEnv: func(_, _, actor string) ([]string, error) {
 			return []string{"AWS_REGION=" + region, "AWS_ACCESS_KEY_ID=" + actor, "AWS_SECRET_ACCESS_KEY=simulated"}, nil
 		},

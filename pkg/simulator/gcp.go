@@ -24,6 +24,7 @@ func gcpDialect() dialect {
 		zoneID:            func(serial uint64) string { return fmt.Sprint("zone-", serial) },
 		providerID:        func(i Instance) string { return fmt.Sprintf("gce://%s/%s/%s", Project, i.Zone, i.ID) },
 		replacesEphemeral: func(Instance) bool { return false },
+		isolation:         gcpIsolation,
 		clientEnv: func(url, dir, actor string) ([]string, error) {
 			key, err := GoogleCredentials(url, actor)
 			if err != nil {

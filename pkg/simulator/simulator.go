@@ -4,6 +4,7 @@
 package simulator
 
 import (
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/netip"
@@ -34,6 +35,8 @@ type dialect struct {
 	providerID            func(Instance) string
 	// replacesEphemeral reports whether an instance that loses its static address gets an ephemeral IP by itself.
 	replacesEphemeral func(Instance) bool
+	// isolation returns the variables that keep the cloud's SDK from every host but url.
+	isolation func(url string) []string
 	// clientEnv returns the variables that have the cloud's SDK act as actor at url. It may put files into dir.
 	clientEnv func(url, dir, actor string) ([]string, error)
 }
@@ -49,8 +52,11 @@ func (k Kind) Zone() string { return dialects[k].zone }
 // ClientEnv returns the variables that point Mooring and the SDKs at a simulator, and away from
 // every real cloud. The simulator knows the client as actor. A key file may go into dir.
 func (k Kind) ClientEnv(url, dir, actor string) ([]string, error) {
-	own, err := dialects[k].clientEnv(url, dir, actor)
-	return slices.Concat([]string{"MOORING_CLOUD=" + string(k)}, awsIsolation(url), gcpIsolation(url), own), err
+	env, err := dialects[k].clientEnv(url, dir, actor)
+	for _, kind := range slices.Sorted(maps.Keys(dialects)) {
+		env = append(env, dialects[kind].isolation(url)...)
+	}
+	return append(env, "MOORING_CLOUD="+string(k)), err
 }
 
 // Behaviour is how the cloud behaves when no fault applies.

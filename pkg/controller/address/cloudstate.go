@@ -104,7 +104,7 @@ func (s *cloudState) relistSoon() {
 
 func (s *cloudState) relistAfter(delay time.Duration) { s.listJob.After(delay) }
 
-// describeSoon replaces the instances that the last plan asked for.
+// describeSoon takes the instances that a plan asks for, in place of those that the last one did.
 func (s *cloudState) describeSoon(ids []cloud.InstanceID) {
 	if s.instances.want(ids); len(ids) > 0 {
 		s.describeJob.Now()
@@ -125,7 +125,7 @@ func (s *cloudState) attach(ctx context.Context, change cloud.Change) addresspla
 	binding, err := s.provider.Attach(ctx, change)
 	leave()
 	// Where a swap takes two calls, the first may have been made although the second was not.
-	if !addressplan.NotMade(err) || s.settings.Traits.SwapCutsOff {
+	if !addressplan.ThrottledOrNotSent(err) || s.settings.Traits.SwapCutsOff {
 		s.discard(change.Instance.ID)
 	}
 	return addressplan.Call{Change: change, Binding: binding, Err: err}

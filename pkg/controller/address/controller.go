@@ -97,7 +97,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 	c.nodeQueue = controller.NewQueue("address_nodes", c.nodes.Workers(env.Workers), c.syncNode)
 	c.poolQueue = controller.NewQueue("address_pools", 1, c.syncPool)
 
-	c.records = newRecords(env.Mooring.MooringV1alpha1().PublicAddresses(), env.PublicAddresses(), c.recordChanged, c.planner.forReports)
+	c.records = newRecords(env.Mooring.MooringV1alpha1().PublicAddresses(), env.PublicAddresses(), c.recordChanged, c.planner.runForStatus)
 	c.cloud = newCloudState(config.Cloud, c.settings, c.pools.Load, c.planner)
 	c.drains = newDrains(env.Kube.CoreV1().Pods(corev1.NamespaceAll), c.planner.Now)
 	return c
@@ -126,16 +126,16 @@ func (c *addressController) poolChanged(before, after *v1alpha1.AddressPool) {
 	pools := previous.Recompile(c.withOwnPool(c.poolCache.List()), c.LeavingTaints)
 	c.pools.Store(pools)
 	c.poolQueue.Add(kube.Latest(before, after).Name)
-	if !pools.DecideAlike(previous) {
-		c.planner.forOrders()
+	if !pools.SameDecisions(previous) {
+		c.planner.runSoon()
 	}
 }
 
 func (c *addressController) nodeChanged(before, after *corev1.Node) {
 	node := kube.Latest(before, after)
 	c.nodeQueue.Add(node.Name)
-	if before != nil && after != nil && c.pools.Load().OrderAlike(before, after, c.LeavingTaints) {
-		c.planner.forReports()
+	if before != nil && after != nil && c.pools.Load().SameOrders(before, after, c.LeavingTaints) {
+		c.planner.runForStatus()
 		return
 	}
 	// The machine behind the Node may have ended, or been made anew.
@@ -147,7 +147,7 @@ func (c *addressController) nodeChanged(before, after *corev1.Node) {
 		c.cloud.describeAgain(id)
 	}
 	c.history.noteReadiness(node.Name, after != nil && !nodeutil.Ready(after))
-	c.planner.forOrders()
+	c.planner.runSoon()
 }
 
 // recordChanged runs for this process's own writes at once, and for every change that the watch delivers.
@@ -159,8 +159,8 @@ func (c *addressController) recordChanged(before, after *v1alpha1.PublicAddress)
 	}
 	// The plain course of an assignment changes no other decision, only the counts.
 	if before != nil && after != nil && len(after.Annotations) == 0 && after.Status.Reason == addressplan.ReasonAssigned {
-		c.planner.forReports()
+		c.planner.runForStatus()
 	} else {
-		c.planner.forOrders()
+		c.planner.runSoon()
 	}
 }

@@ -41,7 +41,7 @@ func (c *addressController) reportOrder(order *addressplan.Order, record *v1alph
 	}
 }
 
-// nodeEvent does nothing if there is no such Node.
+// nodeEvent does nothing if there is no such Node. The recorder logs each Warning that it is given.
 func (c *addressController) nodeEvent(name, kind, reason, message string) {
 	if node := c.nodes.Get(name); node != nil {
 		c.Events.Event(node, kind, reason, message)

@@ -23,7 +23,7 @@ type inFlight struct {
 	working, turnedAway sets.Set[netip.Addr]
 	// attempts are those of the addresses that wait in a queue for their next sync.
 	attempts map[netip.Addr]addressplan.Attempt
-	// stalled are those of them whose last sync failed, or waits for another address.
+	// stalled has the addresses whose last sync failed or was blocked.
 	stalled sets.Set[netip.Addr]
 }
 
@@ -38,7 +38,7 @@ func newInFlight() *inFlight {
 // one that a worker writes is either known to the new plan, or comes from it. It returns the
 // addresses that are in no queue yet: those with a new order, and those that someone else left unfinished.
 func (f *inFlight) replan(makePlan func(claimed map[netip.Addr]*v1alpha1.PublicAddress, stalled sets.Set[netip.Addr]) *addressplan.Plan) (
-	plan *addressplan.Plan, newOrders []addressplan.Order, abandoned []netip.Addr,
+	plan *addressplan.Plan, newOrders []addressplan.Order, unqueued []netip.Addr,
 ) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -55,10 +55,10 @@ func (f *inFlight) replan(makePlan func(claimed map[netip.Addr]*v1alpha1.PublicA
 	}
 	for _, ip := range plan.Unfinished {
 		if _, queued := f.attempts[ip]; !queued && !f.working.Has(ip) {
-			abandoned = append(abandoned, ip)
+			unqueued = append(unqueued, ip)
 		}
 	}
-	return plan, newOrders, abandoned
+	return plan, newOrders, unqueued
 }
 
 // begin returns the attempt so far. It fails if the other queue's worker is on the address.
@@ -83,7 +83,7 @@ func (f *inFlight) end(ip netip.Addr, attempt addressplan.Attempt, last addressp
 	if last.Waits() || failed {
 		f.attempts[ip] = attempt
 	}
-	if failed || last == addressplan.WaitForOther {
+	if failed || last == addressplan.Blocked {
 		f.stalled.Insert(ip)
 	}
 	turnedAway = f.turnedAway.Has(ip)

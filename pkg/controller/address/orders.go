@@ -16,20 +16,20 @@ import (
 func (c *addressController) writeOrder(ctx context.Context, s *addressSync) error {
 	order, next, stale := c.inFlight.claim(s.ip, s.record)
 	if stale {
-		c.planner.forOrders()
+		c.planner.runSoon()
 	}
 	if order == nil {
 		return nil
 	}
-	holds, err := c.recheck(ctx, order)
-	if holds {
+	valid, err := c.recheck(ctx, order)
+	if valid {
 		err = c.carryOut(ctx, s, order, next)
 	}
 	// An order that has failed is tried again with the queue's backoff.
 	c.inFlight.release(order, err != nil)
 	if err != nil {
-		c.planner.forReports()
-	} else if !holds {
+		c.planner.runForStatus()
+	} else if !valid {
 		// The caches that it was planned on were behind.
 		c.planner.After(addressplan.PollDelay)
 	}
@@ -53,9 +53,9 @@ func (c *addressController) carryOut(ctx context.Context, s *addressSync, order 
 	return nil
 }
 
-// recheck reports whether the API server and the cloud themselves bear out an order that detaches an address.
-func (c *addressController) recheck(ctx context.Context, order *addressplan.Order) (holds bool, err error) {
-	if !order.Detaches() {
+// recheck reports whether the API server and the cloud themselves confirm an order that detaches an address.
+func (c *addressController) recheck(ctx context.Context, order *addressplan.Order) (valid bool, err error) {
+	if !order.NeedsRecheck() {
 		return true, nil
 	}
 	live, err := c.readLive(ctx, order.Pool, order.From, order.To)
@@ -70,7 +70,7 @@ func (c *addressController) recheck(ctx context.Context, order *addressplan.Orde
 		r.Listing = c.cloud.listed(r.ToInstance.PublicIP)
 	}
 	r.Now, r.LastOutage = time.Now(), c.LastOutage()
-	return order.StillHolds(r), nil
+	return order.StillValid(r), nil
 }
 
 // readLive reads a pool, and the Nodes of those placements that are not nil, from the API server.

@@ -19,7 +19,7 @@ import (
 func (c *addressController) makePlan(ctx context.Context) {
 	previous := c.plan.Load()
 	var state *addressplan.State
-	plan, newOrders, abandoned := c.inFlight.replan(func(claimed map[netip.Addr]*v1alpha1.PublicAddress, stalled sets.Set[netip.Addr]) *addressplan.Plan {
+	plan, newOrders, unqueued := c.inFlight.replan(func(claimed map[netip.Addr]*v1alpha1.PublicAddress, stalled sets.Set[netip.Addr]) *addressplan.Plan {
 		state = c.state(previous)
 		maps.Copy(state.Records, claimed)
 		state.Stalled = stalled
@@ -28,7 +28,7 @@ func (c *addressController) makePlan(ctx context.Context) {
 	c.plan.Store(plan)
 	c.planner.noteCost(state.Now)
 
-	c.queueAddresses(ctx, newOrders, abandoned)
+	c.queueAddresses(ctx, newOrders, unqueued)
 	c.queueNodes(state, previous, plan)
 	for name := range plan.Pools {
 		c.poolQueue.Add(name)
@@ -71,7 +71,7 @@ func (c *addressController) state(previous *addressplan.Plan) *addressplan.State
 	return state
 }
 
-func (c *addressController) queueAddresses(ctx context.Context, orders []addressplan.Order, abandoned []netip.Addr) {
+func (c *addressController) queueAddresses(ctx context.Context, orders []addressplan.Order, unqueued []netip.Addr) {
 	for _, order := range orders {
 		switch {
 		case c.DryRun && order.Verb == addressplan.Refresh:
@@ -84,7 +84,7 @@ func (c *addressController) queueAddresses(ctx context.Context, orders []address
 			c.routine.Add(order.Address)
 		}
 	}
-	for _, ip := range abandoned {
+	for _, ip := range unqueued {
 		if !c.DryRun {
 			c.urgent.Add(ip)
 		}
@@ -93,7 +93,7 @@ func (c *addressController) queueAddresses(ctx context.Context, orders []address
 
 // queueNodes queues each node whose verdict has changed, and tells it why it waits. A changed pool concerns every node.
 func (c *addressController) queueNodes(state *addressplan.State, previous, plan *addressplan.Plan) {
-	if !state.Pools.DecideAlike(c.planner.pools) {
+	if !state.Pools.SameDecisions(c.planner.pools) {
 		for _, node := range state.Nodes {
 			c.nodeQueue.Add(node.Name)
 		}

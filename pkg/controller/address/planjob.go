@@ -37,17 +37,17 @@ func (j *planJob) noteCost(began time.Time) {
 	j.began.Store(began.UnixNano())
 }
 
-// forOrders asks for a plan soon. A burst of events shares one, so that planning
+// runSoon asks for a plan soon. A burst of events shares one, so that planning
 // takes a small share of the time. The first event after a quiet spell does not wait.
-func (j *planJob) forOrders() { j.After(j.orderDelay()) }
+func (j *planJob) runSoon() { j.After(j.orderDelay()) }
 
 func (j *planJob) orderDelay() time.Duration {
 	gap := min(30*time.Duration(j.cost.Load()), 150*time.Millisecond)
 	return gap - time.Since(time.Unix(0, j.began.Load()))
 }
 
-// forReports asks for a plan that only has to bring the pools' counts up to date.
-// Its delay grows with the cost of a plan, or a long queue of assignments would cost its square.
-func (j *planJob) forReports() {
+// runForStatus asks for a plan that only has to bring the pools' counts up to date.
+// Its delay grows with the cost of a plan. Otherwise, N assignments would lead to N plans over N nodes.
+func (j *planJob) runForStatus() {
 	j.After(min(max(1000*time.Duration(j.cost.Load()), time.Second), 10*time.Second))
 }

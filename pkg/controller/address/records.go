@@ -161,7 +161,8 @@ func (r *records) saveObject(ctx context.Context, before, after *v1alpha1.Public
 	}
 }
 
-// delete deletes a record. The watch's report of that puts one with a target among the deleted, so the next plan forgets it again.
+// delete deletes a record, or drops its stand-in. A record that has a target takes both:
+// the watch cannot tell this deletion from someone else's, and so makes a stand-in.
 func (r *records) delete(ctx context.Context, record *v1alpha1.PublicAddress) error {
 	if record.UID == "" {
 		r.mu.Lock()

@@ -93,9 +93,9 @@ func (c *addressController) observe(s *addressSync) addressplan.Observed {
 // take carries out one step.
 func (c *addressController) take(ctx context.Context, s *addressSync, step addressplan.Step) (err error) {
 	s.attempt = step.Attempt
-	c.note(s, step)
+	c.note(ctx, s, step)
 	switch step.Action {
-	case addressplan.Done, addressplan.Wait, addressplan.WaitForOther, addressplan.Retry:
+	case addressplan.Done, addressplan.Wait, addressplan.Blocked, addressplan.Retry:
 		err = step.Err
 	case addressplan.DescribeInstance:
 		s.instance = new(c.cloud.describe(ctx, step.Change.Instance.ID, step.MaxAge))
@@ -134,7 +134,7 @@ func (c *addressController) guard(s addressSync, planned cloud.Instance) func(co
 }
 
 // note passes what a step has found out to the owners of that state.
-func (c *addressController) note(s *addressSync, step addressplan.Step) {
+func (c *addressController) note(ctx context.Context, s *addressSync, step addressplan.Step) {
 	if step.Confirmed != nil {
 		target := s.record.Status.Target
 		c.cloud.confirmAttached(s.ip, *step.Confirmed)
@@ -151,7 +151,10 @@ func (c *addressController) note(s *addressSync, step addressplan.Step) {
 	if step.Failure != nil {
 		c.history.noteFailure(step.Failure, s.ip)
 	}
-	if w := step.Warning; w != nil {
+	if w := step.Warning; w != nil && c.nodes.Get(w.NodeName) == nil {
+		// The instance may outlive its Node.
+		klog.FromContext(ctx).Error(nil, "Warning about a Node that is gone", "node", klog.KRef("", w.NodeName), "reason", w.Reason, "message", w.Message)
+	} else if w != nil {
 		c.nodeEvent(w.NodeName, corev1.EventTypeWarning, w.Reason, w.Message)
 	}
 }

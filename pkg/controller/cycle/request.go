@@ -47,7 +47,7 @@ type requestSync struct {
 
 	checks         checks.Set
 	cyclingTimeout time.Duration
-	// specErr is set if the request's spec is specErr.
+	// specErr is set if the request's spec is invalid.
 	specErr error
 
 	// mu guards the status's KnownInstances and Failure while steps run in parallel.
