@@ -38,6 +38,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Degraded")].status
+      name: Degraded
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -120,6 +123,7 @@ spec:
                     default: 60
                     description: TTLSeconds is how long resolvers may keep an answer.
                     format: int32
+                    maximum: 2147483647
                     minimum: 1
                     type: integer
                 required:
@@ -232,7 +236,19 @@ spec:
                 description: 'Priority orders overlapping pools for new assignments:
                   the higher, then the name.'
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
+              releaseHold:
+                description: |-
+                  ReleaseHold is how long a holder that the pool no longer selects keeps its address, so that a
+                  mistake in a selector or a label can be put right before it is an outage. Off unless set.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration of at least 1s, such as 30m or 24h
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                    >= duration('1s')
               tagAffinity:
                 additionalProperties:
                   description: QualifiedName is the key of a label or a taint.
@@ -284,9 +300,12 @@ spec:
               assigned:
                 description: Assigned counts the addresses that are on their nodes.
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
               conditions:
-                description: Conditions are Ready, NodesWaiting and FailoverPaused.
+                description: Conditions are Ready, Degraded, NodesWaiting, ReleaseHeld
+                  and FailoverPaused.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -349,15 +368,21 @@ spec:
                 description: Foreign counts the addresses in use by something that
                   Mooring did not record.
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
               free:
                 description: Free counts the addresses that nothing uses.
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
               observedGeneration:
                 description: ObservedGeneration is the generation that this status
                   describes.
                 format: int64
+                maximum: 9007199254740992
+                minimum: 0
                 type: integer
               taintKeys:
                 description: |-
@@ -371,10 +396,12 @@ spec:
                 description: Total counts the pool's addresses, including those on
                   the move.
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
               waiting:
                 description: Waiting says why, for up to 100 nodes that wait for something
-                  other than a free address.
+                  other than a free address, or whose Node cannot be patched.
                 items:
                   description: WaitingNode says why a selected node has no address.
                   properties:
@@ -399,6 +426,8 @@ spec:
                 description: WaitingNodes counts the selected nodes that lack an address
                   and are not leaving.
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
             type: object
         required:

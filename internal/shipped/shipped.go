@@ -39,6 +39,7 @@ type Schema struct {
 	Enum, Required    []string
 	Properties        map[string]Schema
 	Items             *Schema
+	Minimum, Maximum  *float64
 }
 
 // Files returns the paths of the files in a folder and below it whose names match the pattern. A folder's own come first.

@@ -75,6 +75,7 @@ spec:
                       Absent or 0, a request takes all its nodes, and a NodeGroup
                       makes no request.
                     format: int64
+                    maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   cyclingTimeout:
@@ -146,6 +147,8 @@ spec:
                       description: ValidStatusCodes pass; 200 if absent.
                       items:
                         format: int32
+                        maximum: 2147483647
+                        minimum: -2147483648
                         type: integer
                       type: array
                     waitPeriod:
@@ -214,6 +217,8 @@ spec:
                           description: ValidStatusCodes pass; 200 if absent.
                           items:
                             format: int32
+                            maximum: 2147483647
+                            minimum: -2147483648
                             type: integer
                           type: array
                         waitPeriod:
@@ -247,6 +252,8 @@ spec:
                       description: ValidStatusCodes accept the trigger; 200 if absent.
                       items:
                         format: int32
+                        maximum: 2147483647
+                        minimum: -2147483648
                         type: integer
                       type: array
                   required:
@@ -365,6 +372,8 @@ spec:
               numNodesCycled:
                 description: NumNodesCycled counts the nodes that are replaced.
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
               phase:
                 description: Phase is Pending, Initialised, ScalingUp, CordoningNode,
@@ -382,6 +391,8 @@ spec:
                       description: ChecksPassed counts the pre-termination checks
                         that are done.
                       format: int32
+                      maximum: 2147483647
+                      minimum: 0
                       type: integer
                     cordonedAt:
                       description: CordonedAt starts the cycling timeout.
@@ -391,15 +402,21 @@ spec:
                       description: DesiredCapacity is what healing is bringing the
                         group back to.
                       format: int32
+                      maximum: 2147483647
+                      minimum: 0
                       type: integer
                     maxSize:
                       description: MaxSize is the group's own, while healing has raised
                         it.
                       format: int32
+                      maximum: 2147483647
+                      minimum: 0
                       type: integer
                     movesAsked:
                       description: MovesAsked counts the step's requests for a move.
                       format: int32
+                      maximum: 2147483647
+                      minimum: 0
                       type: integer
                     name:
                       description: Name is the Node's.

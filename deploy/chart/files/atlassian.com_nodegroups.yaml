@@ -70,6 +70,7 @@ spec:
                       Absent or 0, a request takes all its nodes, and a NodeGroup
                       makes no request.
                     format: int64
+                    maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   cyclingTimeout:
@@ -141,6 +142,8 @@ spec:
                       description: ValidStatusCodes pass; 200 if absent.
                       items:
                         format: int32
+                        maximum: 2147483647
+                        minimum: -2147483648
                         type: integer
                       type: array
                     waitPeriod:
@@ -158,6 +161,7 @@ spec:
                 description: MaxFailedCycleNodeRequests is how many failed requests
                   may exist before no more are made.
                 format: int64
+                maximum: 9007199254740992
                 minimum: 0
                 type: integer
               nodeGroupName:
@@ -255,6 +259,8 @@ spec:
                           description: ValidStatusCodes pass; 200 if absent.
                           items:
                             format: int32
+                            maximum: 2147483647
+                            minimum: -2147483648
                             type: integer
                           type: array
                         waitPeriod:
@@ -288,6 +294,8 @@ spec:
                       description: ValidStatusCodes accept the trigger; 200 if absent.
                       items:
                         format: int32
+                        maximum: 2147483647
+                        minimum: -2147483648
                         type: integer
                       type: array
                   required:
@@ -299,6 +307,8 @@ spec:
               priority:
                 description: 'Priority orders NodeGroups: the lower goes first.'
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               skipInitialHealthChecks:
                 description: SkipInitialHealthChecks lets unhealthy nodes be replaced.
@@ -410,15 +420,21 @@ spec:
               nodes:
                 description: Nodes counts the selected nodes in the groups.
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
               observedGeneration:
                 description: ObservedGeneration is the generation that this status
                   describes.
                 format: int64
+                maximum: 9007199254740992
+                minimum: 0
                 type: integer
               outdated:
                 description: Outdated counts those to be replaced.
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
               outdatedNodes:
                 description: OutdatedNodes says why, for up to 100 of them.

@@ -95,7 +95,8 @@ spec:
                 description: AttachmentID is the AWS association ID, where it is known.
                 type: string
               conditions:
-                description: Conditions are Attached, Retiring and MoveRefused.
+                description: Conditions are Attached, Retiring, MoveRefused, ReleaseHeld,
+                  CutOff and Recorded.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

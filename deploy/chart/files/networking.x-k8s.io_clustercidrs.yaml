@@ -266,11 +266,15 @@ spec:
                 description: Total counts the blocks. Both counts stop at 2^53, the
                   most that JSON keeps exact.
                 format: int64
+                maximum: 9007199254740992
+                minimum: 0
                 type: integer
               used:
                 description: Used counts the blocks that overlap a node's, from whichever
                   range, or a Service range.
                 format: int64
+                maximum: 9007199254740992
+                minimum: 0
                 type: integer
             type: object
         required:

@@ -67,6 +67,8 @@ type CycleNodeRequestStatus struct {
 	Message string `json:"message,omitempty"`
 	// NumNodesCycled counts the nodes that are replaced.
 	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	NumNodesCycled int32 `json:"numNodesCycled"`
 	// NodesAvailable are yet to be begun.
 	// +listType=atomic
@@ -114,14 +116,22 @@ type Replacement struct {
 	// UnhealthySince is set while a replacement that has passed its checks fails them.
 	UnhealthySince *metav1.MicroTime `json:"unhealthySince,omitempty"`
 	// ChecksPassed counts the pre-termination checks that are done.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	ChecksPassed int32 `json:"checksPassed,omitempty"`
 	// Address is the pool address that is handed on.
 	Address string `json:"address,omitempty"`
 	// MovesAsked counts the step's requests for a move.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	MovesAsked int32 `json:"movesAsked,omitempty"`
 	// DesiredCapacity is what healing is bringing the group back to.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	DesiredCapacity *int32 `json:"desiredCapacity,omitempty"`
 	// MaxSize is the group's own, while healing has raised it.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	MaxSize *int32 `json:"maxSize,omitempty"`
 }
 

@@ -29,9 +29,12 @@ type NodeGroupSpec struct {
 	// NodeSelector picks among the groups' nodes.
 	NodeSelector metav1.LabelSelector `json:"nodeSelector"`
 	// Priority orders NodeGroups: the lower goes first.
+	// +kubebuilder:validation:Minimum=-2147483648
+	// +kubebuilder:validation:Maximum=2147483647
 	Priority int32 `json:"priority,omitempty"`
 	// MaxFailedCycleNodeRequests is how many failed requests may exist before no more are made.
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=9007199254740992
 	MaxFailedCycleNodeRequests int64 `json:"maxFailedCycleNodeRequests,omitempty"`
 	// Windows, if any, are the times outside which no node's replacement begins, whoever asked for it.
 	// +kubebuilder:validation:MaxItems=32
@@ -59,14 +62,20 @@ const ConditionUpToDate = "UpToDate"
 type NodeGroupStatus struct {
 	// Nodes counts the selected nodes in the groups.
 	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	Nodes int32 `json:"nodes"`
 	// Outdated counts those to be replaced.
 	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	Outdated int32 `json:"outdated"`
 	// OutdatedNodes says why, for up to 100 of them.
 	// +listType=atomic
 	OutdatedNodes []OutdatedNode `json:"outdatedNodes,omitempty"`
 	// ObservedGeneration is the generation that this status describes.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=9007199254740992
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// Conditions has UpToDate.
 	// +listType=map

@@ -55,6 +55,7 @@ type CycleSettings struct {
 	Method Method `json:"method"`
 	// Concurrency is how many nodes are replaced at once. Absent or 0, a request takes all its nodes, and a NodeGroup makes no request.
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=9007199254740992
 	Concurrency int64 `json:"concurrency,omitempty"`
 	// LabelsToRemove are taken off each pod once its eviction is granted, to take it out of its Services.
 	// +kubebuilder:validation:MaxItems=64
@@ -75,6 +76,8 @@ type HealthCheck struct {
 	// WaitPeriod is how long it may take to pass; 5m if absent.
 	WaitPeriod Duration `json:"waitPeriod,omitempty"`
 	// ValidStatusCodes pass; 200 if absent.
+	// +kubebuilder:validation:items:Minimum=-2147483648
+	// +kubebuilder:validation:items:Maximum=2147483647
 	ValidStatusCodes []int32 `json:"validStatusCodes,omitempty"`
 	// RegexMatch must match in the first MiB of the body.
 	// +kubebuilder:validation:MaxLength=2048
@@ -90,6 +93,8 @@ type PreTerminationCheck struct {
 	// +kubebuilder:validation:MaxLength=2048
 	TriggerEndpoint string `json:"triggerEndpoint"`
 	// ValidStatusCodes accept the trigger; 200 if absent.
+	// +kubebuilder:validation:items:Minimum=-2147483648
+	// +kubebuilder:validation:items:Maximum=2147483647
 	ValidStatusCodes []int32 `json:"validStatusCodes,omitempty"`
 	// TLS is for the trigger.
 	// +optional

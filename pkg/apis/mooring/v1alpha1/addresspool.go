@@ -17,6 +17,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name=Waiting,type=integer,JSONPath=`.status.waitingNodes`
 // +kubebuilder:printcolumn:name=Status,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Degraded,type=string,JSONPath=`.status.conditions[?(@.type=="Degraded")].status`
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="a pool's name is at most 63 characters, because it becomes a label value"
 type AddressPool struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -47,7 +48,15 @@ type AddressPoolSpec struct {
 	Handover HandoverPolicy `json:"handover,omitempty"`
 	// Failover moves addresses off holders that are not Ready. Off unless set.
 	Failover *Failover `json:"failover,omitempty"`
+	// ReleaseHold is how long a holder that the pool no longer selects keeps its address, so that a
+	// mistake in a selector or a label can be put right before it is an outage. Off unless set.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 30m or 24h"
+	ReleaseHold *metav1.Duration `json:"releaseHold,omitempty"`
 	// Priority orders overlapping pools for new assignments: the higher, then the name.
+	// +kubebuilder:validation:Minimum=-2147483648
+	// +kubebuilder:validation:Maximum=2147483647
 	Priority int32 `json:"priority,omitempty"`
 	// OrderByTag gives out the address with the lowest value of this tag first.
 	// +kubebuilder:validation:MaxLength=128
@@ -78,6 +87,7 @@ type PoolDNS struct {
 	// TTLSeconds is how long resolvers may keep an answer.
 	// +kubebuilder:default=60
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=2147483647
 	TTLSeconds int32 `json:"ttlSeconds,omitempty"`
 }
 
@@ -164,20 +174,30 @@ const (
 type AddressPoolStatus struct {
 	// Total counts the pool's addresses, including those on the move.
 	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	Total int32 `json:"total"`
 	// Assigned counts the addresses that are on their nodes.
 	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	Assigned int32 `json:"assigned"`
 	// Free counts the addresses that nothing uses.
 	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	Free int32 `json:"free"`
 	// Foreign counts the addresses in use by something that Mooring did not record.
 	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	Foreign int32 `json:"foreign"`
 	// WaitingNodes counts the selected nodes that lack an address and are not leaving.
 	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	WaitingNodes int32 `json:"waitingNodes"`
-	// Waiting says why, for up to 100 nodes that wait for something other than a free address.
+	// Waiting says why, for up to 100 nodes that wait for something other than a free address, or whose Node cannot be patched.
 	// +listType=atomic
 	Waiting []WaitingNode `json:"waiting,omitempty"`
 	// TaintKeys are the keys that Mooring may take off nodes for this pool:
@@ -185,8 +205,10 @@ type AddressPoolStatus struct {
 	// +listType=set
 	TaintKeys []string `json:"taintKeys,omitempty"`
 	// ObservedGeneration is the generation that this status describes.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=9007199254740992
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Conditions are Ready, NodesWaiting and FailoverPaused.
+	// Conditions are Ready, Degraded, NodesWaiting, ReleaseHeld and FailoverPaused.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

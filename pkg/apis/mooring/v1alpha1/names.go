@@ -16,6 +16,9 @@ const (
 const (
 	// MoveToAnnotation on a PublicAddress asks once for a move to the named node.
 	MoveToAnnotation = "mooring.dev/move-to"
+	// ConfirmReleaseAnnotation ends a releaseHold: on an AddressPool for all its held
+	// addresses, and on a PublicAddress for that one. Mooring removes it.
+	ConfirmReleaseAnnotation = "mooring.dev/confirm-release"
 	// HolderAnnotationAnnotation on an AddressPool names an annotation that its
 	// holders get, with their address as the value.
 	HolderAnnotationAnnotation = "mooring.dev/holder-annotation"
@@ -41,7 +44,16 @@ const (
 	ConditionNodesWaiting = "NodesWaiting"
 	// ConditionFailoverPaused says that too many holders are not Ready to believe it.
 	ConditionFailoverPaused = "FailoverPaused"
+	// ConditionDegraded says that something keeps a pool's addresses from serving.
+	ConditionDegraded = "Degraded"
+	// ConditionReleaseHeld says that holders which the pool no longer selects keep their addresses
+	// for now. On a PublicAddress, its transition time is when the hold began.
+	ConditionReleaseHeld = "ReleaseHeld"
 
+	// ConditionCutOff says that a node could not be given back its ephemeral IP, or this address.
+	ConditionCutOff = "CutOff"
+	// ConditionRecorded names the UID of the PublicAddress for which the status was written.
+	ConditionRecorded = "Recorded"
 	// ConditionAttached says whether an address is on its target, and why.
 	ConditionAttached = "Attached"
 	// ConditionRetiring says that an address no longer matches its pool.

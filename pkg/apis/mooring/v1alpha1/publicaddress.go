@@ -76,7 +76,7 @@ type PublicAddressStatus struct {
 	OwedEphemeral []Placement `json:"owedEphemeral,omitempty"`
 	// Tags are the address's AWS tags or GCP labels.
 	Tags map[string]string `json:"tags,omitempty"`
-	// Conditions are Attached, Retiring and MoveRefused.
+	// Conditions are Attached, Retiring, MoveRefused, ReleaseHeld, CutOff and Recorded.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

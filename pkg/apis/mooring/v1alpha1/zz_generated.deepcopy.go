@@ -79,6 +79,11 @@ func (in *AddressPoolSpec) DeepCopyInto(out *AddressPoolSpec) {
 		*out = new(Failover)
 		**out = **in
 	}
+	if in.ReleaseHold != nil {
+		in, out := &in.ReleaseHold, &out.ReleaseHold
+		*out = new(v1.Duration)
+		**out = **in
+	}
 	if in.TagAffinity != nil {
 		in, out := &in.TagAffinity, &out.TagAffinity
 		*out = make(map[string]QualifiedName, len(*in))

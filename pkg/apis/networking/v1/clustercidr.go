@@ -61,9 +61,13 @@ type ClusterCIDRSpec struct {
 type ClusterCIDRStatus struct {
 	// Used counts the blocks that overlap a node's, from whichever range, or a Service range.
 	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=9007199254740992
 	Used int64 `json:"used"`
 	// Total counts the blocks. Both counts stop at 2^53, the most that JSON keeps exact.
 	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=9007199254740992
 	Total int64 `json:"total"`
 	// Conditions has Ready.
 	// +listType=map
