@@ -15,6 +15,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	netutils "k8s.io/utils/net"
 
+	"mooring.dev/mooring/internal/lenient"
 	networkingv1 "mooring.dev/mooring/pkg/apis/networking/v1"
 )
 
@@ -45,6 +46,9 @@ func ParseAll(objects []*networkingv1.ClusterCIDR) []*Range {
 	for i, object := range objects {
 		r := &Range{ClusterCIDR: object}
 		r.Prefixes, r.Err = parsePrefixes(&object.Spec)
+		if err := lenient.Problem(object); err != nil {
+			r.Prefixes, r.Err = nil, err
+		}
 		r.terms, r.SelectorErr = parseSelector(object.Spec.NodeSelector)
 		ranges[i] = r
 	}

@@ -27,7 +27,8 @@ type Object interface {
 // never repeats a write because the watch has not delivered it yet.
 type Cache[T Object] struct {
 	informer cache.TypedSharedIndexInformer[T]
-	unserved atomic.Bool
+	// unservedAt is the cache's version when the API server last said that it has no such resource.
+	unservedAt atomic.Pointer[string]
 
 	mu      sync.Mutex
 	written map[string]T
@@ -149,7 +150,7 @@ func (c *Cache[T]) Wrote(object T) {
 
 // Reached reports whether the cache has every change up to a resourceVersion.
 func (c *Cache[T]) Reached(version string) bool {
-	order, err := resourceversion.CompareResourceVersion(c.informer.GetStore().LastStoreSyncResourceVersion(), version)
+	order, err := resourceversion.CompareResourceVersion(c.version(), version)
 	return err == nil && order >= 0
 }
 
@@ -167,7 +168,23 @@ func (c *Cache[T]) prune() {
 func (c *Cache[T]) Synced() bool { return c.informer.HasSynced() }
 
 // Settled reports whether the cache has synced, or the API server has said that it has no such resource.
-func (c *Cache[T]) Settled() bool { return c.Synced() || c.unserved.Load() }
+func (c *Cache[T]) Settled() bool { return c.Synced() || c.Unserved() }
+
+// Unserved reports whether the API server has said that it has no such resource, and has sent nothing since.
+func (c *Cache[T]) Unserved() bool {
+	at := c.unservedAt.Load()
+	return at != nil && *at == c.version()
+}
+
+func (c *Cache[T]) noteUnserved(unserved bool) {
+	if unserved {
+		c.unservedAt.Store(new(c.version()))
+	} else {
+		c.unservedAt.Store(nil)
+	}
+}
+
+func (c *Cache[T]) version() string { return c.informer.GetStore().LastStoreSyncResourceVersion() }
 
 // Run keeps the cache up to date until ctx ends.
 func (c *Cache[T]) Run(ctx context.Context) { c.informer.RunWithContext(ctx) }

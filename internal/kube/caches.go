@@ -39,11 +39,13 @@ type Entry struct {
 	cache interface {
 		Run(context.Context)
 		Synced() bool
+		Unserved() bool
+		version() string
+		noteUnserved(bool)
 	}
 	failure atomic.Pointer[error]
 	// need is that of the controller which can least do without the cache.
-	need     need
-	unserved *atomic.Bool
+	need need
 }
 
 // Share returns the cache of a resource, and builds its informer on first use.
@@ -60,7 +62,7 @@ func share[T Object](caches *Caches, resource, namespace string, build func() ca
 	}
 	informer := build()
 	shared := NewCache(informer)
-	entry := &Entry{Resource: resource, Namespace: namespace, cache: shared, need: caches.need, unserved: &shared.unserved}
+	entry := &Entry{Resource: resource, Namespace: namespace, cache: shared, need: caches.need}
 	// It fails only on an informer that has started.
 	utilruntime.Must(informer.SetWatchErrorHandlerWithContext(entry.explain))
 	caches.entries = append(caches.entries, entry)
@@ -94,7 +96,7 @@ func (c *Caches) Run(ctx context.Context) {
 
 // Check returns nil once the cache has synced, and until then what stands in the way.
 func (e *Entry) Check() error {
-	if e.cache.Synced() || (e.need != required && e.unserved.Load()) {
+	if e.cache.Synced() || (e.need != required && e.cache.Unserved()) {
 		return nil
 	}
 	if failure := e.failure.Load(); failure != nil && e.need == ifPossible && apierrors.IsForbidden(*failure) {
@@ -106,7 +108,7 @@ func (e *Entry) Check() error {
 }
 
 func (e *Entry) explain(ctx context.Context, reflector *cache.Reflector, err error) {
-	e.unserved.Store(apierrors.IsNotFound(err))
+	e.cache.noteUnserved(apierrors.IsNotFound(err))
 	switch {
 	case apierrors.IsNotFound(err) && e.need == ifServed:
 		klog.FromContext(ctx).V(4).Info("An optional resource is not served", "resource", e.Resource)

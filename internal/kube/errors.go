@@ -30,3 +30,8 @@ func IgnoreNotFound(err error) error {
 	}
 	return err
 }
+
+// Rejected reports whether admission or RBAC forbids a write, so that a quick retry is pointless.
+func Rejected(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+}

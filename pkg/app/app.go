@@ -36,7 +36,7 @@ type manager struct {
 	caller  *cloud.Caller
 	// elector is nil without leader election.
 	elector *leaderelection.Elector
-	// finish ends the process, with an error if it is given one.
+	// finish ends the process, with an error if it is given one. The first call counts.
 	finish func(error)
 }
 
@@ -78,8 +78,14 @@ func RunIn(ctx context.Context, options *Options, environment process.Environmen
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var outcome error
-	m := &manager{options: options, process: environment, finish: func(err error) { outcome = err; cancel() }}
+	outcome := make(chan error, 1)
+	m := &manager{options: options, process: environment, finish: func(err error) {
+		select {
+		case outcome <- err:
+		default:
+		}
+		cancel()
+	}}
 	m.caller = cloud.NewCaller(cloud.Limit{QPS: options.Cloud.QPS, Burst: options.Cloud.Burst}, m.fence)
 	m.caller.Transport = environment.CloudTransport
 	if err := m.connect(background); err != nil {
@@ -107,6 +113,11 @@ func RunIn(ctx context.Context, options *Options, environment process.Environmen
 	}
 	klog.FromContext(ctx).Info("Starting", "version", version.String(), "controllers", slices.Sorted(maps.Keys(controllers)), "dryRun", options.DryRun.On)
 	go m.env.Caches.Run(background)
+	go func() {
+		if err := kube.AwaitRollback(ctx, m.env.Metadata, m.env.Caches); err != nil {
+			m.finish(err)
+		}
+	}()
 
 	work := func(ctx context.Context) { runControllers(ctx, controllers) }
 	if m.elector == nil {
@@ -114,7 +125,8 @@ func RunIn(ctx context.Context, options *Options, environment process.Environmen
 	} else if err := m.elector.Run(ctx, work); err != nil {
 		return err
 	}
-	return outcome
+	m.finish(nil)
+	return <-outcome
 }
 
 // runControllers starts each controller when its own caches are ready, so that

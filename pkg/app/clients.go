@@ -21,9 +21,9 @@ import (
 	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/internal/kube"
+	"mooring.dev/mooring/internal/lenient"
 	"mooring.dev/mooring/internal/process"
 	"mooring.dev/mooring/internal/version"
-	"mooring.dev/mooring/pkg/client/clientset/versioned"
 	mooringscheme "mooring.dev/mooring/pkg/client/clientset/versioned/scheme"
 	"mooring.dev/mooring/pkg/controller"
 	"mooring.dev/mooring/pkg/leaderelection"
@@ -79,7 +79,7 @@ func (m *manager) connect(ctx context.Context) (err error) {
 	if m.env.Metadata, err = metadata.NewForConfig(base); err != nil {
 		return err
 	}
-	if m.env.Mooring, err = versioned.NewForConfig(base); err != nil {
+	if m.env.Mooring, err = lenient.NewClientset(base); err != nil {
 		return err
 	}
 	m.env.Events, err = newRecorder(ctx, base, o.DryRun.On)

@@ -79,10 +79,10 @@ func (f fixture) awaitRequest(name string, phase v1.Phase, text string) {
 	})
 }
 
-func (f fixture) deleteRequest(name string) {
+func (f fixture) deleteRequest() {
 	f.T.Helper()
-	f.Must(f.Mooring.AtlassianV1().CycleNodeRequests(metav1.NamespaceSystem).Delete(f.T.Context(), name, metav1.DeleteOptions{}))
-	f.Until(time.Hour, "the request is gone", func() bool { return f.Request(name) == nil })
+	f.Must(f.Mooring.AtlassianV1().CycleNodeRequests(metav1.NamespaceSystem).Delete(f.T.Context(), "r", metav1.DeleteOptions{}))
+	f.Until(time.Hour, "the request is gone", func() bool { return f.Request("r") == nil })
 }
 
 // statuses returns every status that any request has had, oldest first.

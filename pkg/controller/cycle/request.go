@@ -15,6 +15,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"mooring.dev/mooring/internal/kube"
+	"mooring.dev/mooring/internal/lenient"
 	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/cloud"
@@ -64,6 +66,7 @@ func (c *cycleController) newRequestSync(ctx context.Context, request *v1.CycleN
 	if s.cyclingTimeout, err = rotation.Duration(request.Spec.CycleSettings.CyclingTimeout, defaultCyclingTimeout); err != nil {
 		s.specErr = fmt.Errorf("cyclingTimeout: %w", err)
 	}
+	s.specErr = cmp.Or(lenient.Problem(request), s.specErr)
 	return s
 }
 
@@ -71,6 +74,10 @@ func (c *cycleController) newRequestSync(ctx context.Context, request *v1.CycleN
 func (s *requestSync) advance(ctx context.Context) error {
 	status := &s.request.Status
 	switch {
+	case slices.ContainsFunc(status.Replacements, func(r v1.Replacement) bool { return kube.Predates(r.Since.Time, s.request) }):
+		// The instances may be another cluster's. Going on would terminate them, and so would a rollback.
+		status.Failure = "the request was restored from a backup in the middle of its work, so its instances are left as they are: see status.replacements"
+		return s.finish(ctx, v1.PhaseFailed, status.Failure)
 	case status.Phase == v1.PhaseHealing:
 		return s.rollBack(ctx)
 	case s.request.DeletionTimestamp != nil:

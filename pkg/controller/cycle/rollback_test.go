@@ -29,7 +29,7 @@ func TestReplacementThatIsNeverLaunchedIsRolledBack(t *testing.T) {
 		f.Cloud.EditGroup("sip", func(g *simulator.Group) { g.LaunchFails = true })
 		f.CreateRequest("r", "sip")
 		f.awaitRequest("r", v1.PhaseScalingUp, "sip-1: group sip has launched no replacement; see its activity history")
-		f.deleteRequest("r")
+		f.deleteRequest()
 		f.wantClean("sip-1")
 		f.wantCalls(shrinkGroup, 0)
 	})
@@ -43,7 +43,7 @@ func TestRollbackSurvivesALostReplyOrAKilledLeader(t *testing.T) {
 					f.injectOnce(action, fault)
 					f.CreateRequest("r", "sip")
 					f.awaitRequest("r", v1.PhaseScalingUp, "sip-2 is not Ready")
-					f.deleteRequest("r")
+					f.deleteRequest()
 					f.wantClean("sip-1")
 					f.wantCalls(action, 1)
 					f.AwaitGroupHolders(time.Second, f.before)
@@ -56,7 +56,7 @@ func TestRollbackSurvivesALostReplyOrAKilledLeader(t *testing.T) {
 func TestDeletedRequestKeepsAHealthyHolder(t *testing.T) {
 	run(t, 1, nil, func(t *testing.T, f fixture) {
 		ip := f.blockAfterTheMove()
-		f.deleteRequest("r")
+		f.deleteRequest()
 		f.AwaitGroupHolders(time.Second, holding{"sip-2": ip})
 		f.wantMessages("the request was deleted", "holds "+ip.String()+", so group sip keeps it and is one larger; the maximum size of group sip stays raised from 1")
 		f.wantClean("sip-1", "sip-2")
@@ -110,7 +110,7 @@ func TestOneEmptyListingDuringRollbackLeaksNoInstance(t *testing.T) {
 		f.Cloud.Inject(simulator.Fault{Action: attachToGroup, Times: 1, Effect: simulator.Refuse, After: func() {
 			f.Cloud.Inject(simulator.Fault{Action: describeGroups, Times: 1, Effect: simulator.Empty})
 		}})
-		f.deleteRequest("r")
+		f.deleteRequest()
 		f.wantMessages("sip-1: the Auto Scaling group is not listed: sip")
 		f.wantClean("sip-1")
 	})

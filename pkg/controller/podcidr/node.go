@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"mooring.dev/mooring/internal/cidrrange"
 	"mooring.dev/mooring/internal/kube"
@@ -54,7 +53,7 @@ func (c *podCIDRController) syncNode(ctx context.Context, key nodeKey) error {
 	switch {
 	case err == nil && !c.DryRun:
 		c.nodeQueue.AddAfter(key, confirmDelay)
-	case rejected(err):
+	case kube.Rejected(err):
 		c.refusalBackoff.Next(string(key.UID), time.Now())
 		c.Events.Eventf(node, corev1.EventTypeWarning, "PodCIDRRefused", "No pod CIDR: %v", err)
 	}
@@ -122,11 +121,6 @@ func (c *podCIDRController) recordPatchResult(node *corev1.Node, err error) {
 	case !mayStillApply:
 		c.cancelReservation(node)
 	}
-}
-
-// rejected reports whether admission or RBAC forbids the write, so that a quick retry is pointless.
-func rejected(err error) bool {
-	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
 // cancelReservation frees blocks that were never written to the node. The caller holds c.mu.

@@ -95,7 +95,7 @@ func (c *podCIDRController) syncRange(ctx context.Context, r *cidrrange.Range, u
 	}
 	if !held && object.DeletionTimestamp == nil {
 		if object, err = kube.SetFinalizer(ctx, client, object, networkingv1.Finalizer, true); err != nil {
-			if rejected(err) {
+			if kube.Rejected(err) {
 				c.Events.Eventf(r.ClusterCIDR, corev1.EventTypeWarning, "FinalizerRefused", "The range's nodes wait until it has its finalizer: %v", err)
 			}
 			return err

@@ -51,7 +51,7 @@ func (c *podCIDRController) fence(ctx context.Context, node *corev1.Node) error 
 		c.fenced.Store(node.UID, true)
 		return nil
 	}
-	if rejected(err) {
+	if kube.Rejected(err) {
 		// The same rule refuses the former leader's patch too. One such node must not block the others.
 		c.Events.Eventf(node, corev1.EventTypeWarning, "PodCIDRRefused", "No pod CIDR: %v", err)
 		return nil

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"mooring.dev/mooring/internal/condition"
+	"mooring.dev/mooring/internal/lenient"
 	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/cloud"
@@ -77,6 +78,9 @@ func Make(state State) (findings []Finding) {
 }
 
 func (s State) evaluate(f *Finding, earlier []Finding) (reason, message string) {
+	if err := lenient.Problem(f.NodeGroup); err != nil {
+		return InvalidSpec, err.Error()
+	}
 	names := rotation.GroupNames(f.Spec.Groups)
 	for _, name := range names {
 		if err := s.Errors[name]; err != nil {
