@@ -45,11 +45,11 @@ func (p *planner) assignFrom(pool *Pool) {
 	free = slices.Concat(unclaimed, claimed)
 
 	for _, n := range queue {
-		for len(free) > 0 && free[0].decided {
+		for len(free) > 0 && !free[0].free() {
 			free = free[1:]
 		}
 		a := former[n]
-		if a == nil || a.decided {
+		if a == nil || !a.free() {
 			a = p.choose(pool, n, free)
 		}
 		switch {
@@ -60,6 +60,8 @@ func (p *planner) assignFrom(pool *Pool) {
 			}
 		case p.cutsOffLeader(n.Name):
 			n.verdict = leaderOnNode
+		case !p.admitAssignment(pool, n):
+			a.promised = n.verdict.Cause == CauseTrialSwap
 		default:
 			a.pool = pool
 			p.order(a, Order{Verb: Attach, To: p.placement(n), Reason: ReasonAssigned})
@@ -68,7 +70,7 @@ func (p *planner) assignFrom(pool *Pool) {
 }
 
 func (a *poolAddress) free() bool {
-	return !a.decided && a.status.Target == nil && a.listed != nil && !a.listed.Binding.InUse()
+	return !a.decided && !a.promised && a.status.Target == nil && a.listed != nil && !a.listed.Binding.InUse()
 }
 
 // queue returns the pool's waiting nodes in the order in which they are served.
@@ -90,7 +92,7 @@ func (p *planner) choose(pool *Pool, n *node, free []*poolAddress) *poolAddress 
 	failed := p.Failures[n.id].ByAddress
 	var best *poolAddress
 	for _, a := range free {
-		if a.decided || !pool.suits(a.listed, n.Node) {
+		if !a.free() || !pool.suits(a.listed, n.Node) {
 			continue
 		}
 		if failed[a.ip] == 0 {

@@ -20,7 +20,9 @@ var errChanged = errors.New("the node or its instance has changed")
 // attach returns the next step of a record that is Attaching.
 func (s *stepper) attach() Step {
 	if call := s.takeCall(); call != nil && !errors.Is(call.Err, errChanged) {
-		return s.afterAttach(call)
+		step := s.afterAttach(call)
+		step.Failed = s.isNewFailure(call.Err)
+		return step
 	}
 	target := s.status.Target
 	switch {
@@ -93,7 +95,11 @@ func (s *stepper) afterAttach(call *Call) Step {
 	mayBeTransient := !s.exhausted() && (s.attempt.unanswered() || putBack || errors.Is(err, cloud.ErrFailed))
 	// A holder does not lose its address to an outage or a missing permission, however long that lasts.
 	if mayBeTransient || (putBack && !errors.Is(err, cloud.ErrRefused)) {
-		return s.retry(err)
+		step := s.retry(err)
+		if putBack {
+			StatusOf(step.Record).cutOff(fmt.Sprintf("node %s cannot get address %s back: %v", s.status.Target.NodeName, s.ip, err), err, s.Now)
+		}
+		return step
 	}
 	return s.withFailure(s.rollBack(ReasonAttachFailed), err)
 }
@@ -111,7 +117,7 @@ func (s *stepper) attached(binding cloud.Binding) Step {
 		s.noteUnanswered(status.Target)
 		status.Attached(binding.ID, now)
 	})
-	step.Confirmed = &binding
+	step.Confirmed, step.Worked = &binding, true
 	return step
 }
 
@@ -130,6 +136,9 @@ func (s *stepper) wanted(pool *Pool, node *corev1.Node) bool {
 	begun := s.attempt.SwapBegun(s.Traits)
 	if !pool.Live() {
 		return begun
+	}
+	if s.status.Reason == ReasonPutBack && s.status.heldSince() != nil {
+		return true
 	}
 	address := s.Listing.Addresses[s.ip]
 	return pool.Selects(node) && (begun || (!pool.Spec.Paused && pool.Matches(&address) && !nodeutil.Leaving(node, s.LeavingTaints)))
@@ -188,7 +197,7 @@ func (s *stepper) lostRace(binding cloud.Binding) Step {
 // address that was taken off a live node for this target goes back there.
 func (s *stepper) rollBack(reason string) Step {
 	var back *v1alpha1.Placement
-	if former := s.status.Former; s.status.IsMove() && former != nil && s.Pool.Keeps(s.Former, former) {
+	if former := s.status.Former; s.status.IsMove() && former != nil && s.keeps(s.Former, former) {
 		back, reason = former, ReasonPutBack
 	}
 	step := s.advance(func(status *Status, now time.Time) {
@@ -204,6 +213,12 @@ func (s *stepper) rollBack(reason string) Step {
 	})
 	step.unansweredAt = s.attempt.unansweredAt
 	return step
+}
+
+// keeps reports whether the node, which may be nil, is the one placed, and is selected or under a releaseHold.
+func (s *stepper) keeps(node *corev1.Node, at *v1alpha1.Placement) bool {
+	held := s.status.heldSince() != nil && node != nil && node.Spec.ProviderID == at.ProviderID
+	return held || s.Pool.Keeps(node, at)
 }
 
 // free lets go of a target that never got the address.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 )
@@ -63,7 +65,10 @@ func (s *stepper) reasonIs(reasons ...string) bool { return slices.Contains(reas
 func (s *stepper) restore() Step {
 	at := &s.status.OwedEphemeral[0]
 	if call := s.takeCall(); call != nil {
-		return s.afterRestore(at, call.Err)
+		step := s.afterRestore(at, call.Err)
+		// For an instance that has an IP, or on a cloud that gives one by itself, no call was made.
+		step.Worked = call.Err == nil && s.Traits.SwapCutsOff && !call.Change.Instance.PublicIP.IsValid()
+		return step
 	}
 	awaitsAnother := slices.ContainsFunc(s.Neighbours, func(other *v1alpha1.PublicAddress) bool {
 		return StatusOf(other).Moving() && NodeName(other.Status.Target) == at.NodeName
@@ -84,12 +89,40 @@ func (s *stepper) restore() Step {
 }
 
 func (s *stepper) afterRestore(at *v1alpha1.Placement, err error) Step {
-	if err != nil && !errors.Is(err, cloud.ErrNoEphemeral) && (!s.exhausted() || cloud.OutcomeUnknown(err)) {
+	switch {
+	case ThrottledOrNotSent(err):
 		return Step{Action: Retry, Err: err}
+	case err != nil && !errors.Is(err, cloud.ErrNoEphemeral):
+		return s.keepOwing(at, err)
 	}
-	step := s.advance(func(status *Status, _ time.Time) { status.OwedEphemeral = status.OwedEphemeral[1:] })
+	step := s.advance(func(status *Status, _ time.Time) {
+		status.OwedEphemeral = status.OwedEphemeral[1:]
+		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionCutOff)
+	})
 	if step.Outdated = s.InstanceOf(at); err != nil {
-		step.Warning = &Warning{at.NodeName, "NoPublicIP", fmt.Sprintf("The node is left without a public IP after address %s: %v", s.ip, err)}
+		step.Warning = s.noPublicIP(at, err)
 	}
 	return step
+}
+
+// keepOwing never gives the debt up. It moves it to the end of the list, so that one instance that always fails holds up no other.
+func (s *stepper) keepOwing(at *v1alpha1.Placement, err error) Step {
+	step := Step{Action: Update, Record: s.record.DeepCopy(), Err: err, Failed: s.isNewFailure(err)}
+	status := StatusOf(step.Record)
+	status.OwedEphemeral = append(status.OwedEphemeral[1:], *at)
+	status.cutOff(fmt.Sprintf("node %s has no public IP: %v", at.NodeName, err), err, s.Now)
+	// After a lost reply it may have one.
+	if !cloud.OutcomeUnknown(err) && step.Failed {
+		step.Warning = s.noPublicIP(at, err)
+	}
+	return step
+}
+
+func (s *stepper) noPublicIP(at *v1alpha1.Placement, err error) *Warning {
+	return &Warning{at.NodeName, "NoPublicIP", fmt.Sprintf("The node is left without a public IP after address %s: %v", s.ip, err)}
+}
+
+// isNewFailure reports whether a call to add an IP has failed in a way that may be the account's, and is not known already.
+func (s *stepper) isNewFailure(err error) bool {
+	return err != nil && !ThrottledOrNotSent(err) && !errors.Is(err, cloud.ErrInUse) && s.status.cutOffCondition() == nil
 }

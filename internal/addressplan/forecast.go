@@ -13,6 +13,11 @@ const maxRounds = 20
 // Forecast returns the orders that would follow from the state if no call
 // failed, and the plan that would then stand. It changes the state to match.
 func Forecast(state *State) (orders []Order, last *Plan) {
+	// With no call failing, trial swaps change only the order.
+	state.Attachments = map[string]Outcomes{}
+	for _, pool := range state.Pools.All {
+		state.Attachments[pool.Name] = Outcomes{Worked: state.Now}
+	}
 	for _, record := range state.Records {
 		state.finish(record.DeepCopy())
 	}

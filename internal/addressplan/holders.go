@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -46,29 +47,37 @@ func (p *planner) reviewHolder(a *poolAddress) {
 	case a.pool.Detaches():
 		p.release(a, ReasonPoolDeleted)
 	case !a.pool.Live() || !p.listedFor(a.pool):
-	case !wanted && !a.pool.Spec.Paused:
+	case !wanted && !p.hold(a) && !a.pool.Spec.Paused:
 		p.release(a, p.whyUnwanted(at))
 	case a.listed == nil:
 		p.reviewUnlisted(a)
 	case !isAt(a.listed.Binding, at):
-		p.reviewLoss(a, wanted)
+		p.reviewLoss(a, wanted || a.held != nil)
 	case wanted:
 		p.reviewIdentity(a, n)
 	}
 }
 
 func (p *planner) whyUnwanted(at *v1alpha1.Placement) string {
-	for _, n := range p.Nodes {
-		if n.Name == at.NodeName && n.Spec.ProviderID == at.ProviderID {
-			return ReasonDeselected
-		}
+	if p.objectAt(at) != nil {
+		return ReasonDeselected
 	}
 	return ReasonNodeGone
 }
 
+// objectAt returns a placement's Node, selected or not, or nil if it is gone.
+func (p *planner) objectAt(at *v1alpha1.Placement) *corev1.Node {
+	if object := p.allNodes()[at.NodeName]; object != nil && object.Spec.ProviderID == at.ProviderID {
+		return object
+	}
+	return nil
+}
+
 func (p *planner) release(a *poolAddress, reason string) {
 	a.decided = true
-	if at := a.status.Target; !p.cutsOffLeader(at.NodeName) {
+	at := a.status.Target
+	risky := p.Traits.SwapCutsOff && at.HadPublicIP && reason != ReasonNodeGone
+	if !p.cutsOffLeader(at.NodeName) && (!risky || p.admit(a.pool).Cause == "") {
 		p.order(a, Order{Verb: Release, From: at, Reason: reason})
 	}
 }

@@ -63,6 +63,8 @@ func (p *planner) refusal(a *poolAddress, n *node) string {
 		return "it has an address already"
 	case !a.pool.suits(a.listed, n.Node):
 		return "its labels do not suit the address's tags (tagAffinity)"
+	case n.verdict.Cause == "" && a.status.Target != nil && p.risk.stopped(a.pool) != "":
+		return p.risk.stopped(a.pool)
 	case n.verdict.Cause != CauseUndecided:
 		return n.verdict.Message
 	default:
@@ -75,9 +77,13 @@ func (p *planner) move(a *poolAddress, to *node, reason string) {
 	switch {
 	case to.Name == p.LeaderNode && !p.mayDetachForOwnNode(from):
 		a.decided, to.verdict = true, leaderOnNode
+	case from == nil && !p.admitAssignment(a.pool, to):
+		a.decided = true
 	case from == nil:
 		p.order(a, Order{Verb: Attach, To: p.placement(to), Reason: ReasonRequested})
 	case p.cutsOffLeader(from.NodeName):
+		a.decided = true
+	case !p.admitMove(a, to, reason):
 		a.decided = true
 	default:
 		p.order(a, Order{Verb: Move, From: from, To: p.placement(to), Reason: reason})
@@ -168,8 +174,11 @@ func (p *planner) mostHoldersDown(pool *Pool) bool {
 	return down >= 2 && 2*down > holders
 }
 
+// moveUnderWay leaves out a move that has failed. That one keeps trying, and must not hold up the others.
 func (p *planner) moveUnderWay(pool *Pool) bool {
-	return slices.ContainsFunc(p.addresses, func(a *poolAddress) bool { return a.pool == pool && a.status.Moving() && a.status.IsMove() }) ||
+	return slices.ContainsFunc(p.addresses, func(a *poolAddress) bool {
+		return a.pool == pool && a.status.Moving() && a.status.IsMove() && a.status.lastError() == ""
+	}) ||
 		slices.ContainsFunc(p.plan.Orders, func(o Order) bool { return o.Pool == pool.Name && o.Verb == Move })
 }
 

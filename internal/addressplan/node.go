@@ -164,6 +164,14 @@ func externalIPv4(node *corev1.Node) (ips []netip.Addr) {
 	return ips
 }
 
+// knownToLack is false while the node may have an address that is yet to be adopted.
+func (s NodeState) knownToLack() bool {
+	if _, labelled := s.Node.Labels[v1alpha1.AddressLabel]; labelled && !s.mayHoldUnrecorded() {
+		return true
+	}
+	return s.Verdict.Cause != "" && s.Verdict.Cause != CauseUndecided
+}
+
 // taint puts the node's taints right. held is the pool of the address that it holds, or nil.
 func (s NodeState) taint(node *corev1.Node, held *Pool) {
 	served := held != nil && (held.Spec.NodeStatus == v1alpha1.NodeStatusIgnore || nodeutil.Shows(node, IP(s.Held)))
@@ -176,8 +184,7 @@ func (s NodeState) taint(node *corev1.Node, held *Pool) {
 		if !served {
 			keep.Insert(untilAssigned)
 		}
-		// A new pool has yet to adopt what its nodes hold.
-		if held == nil && (pool.Status.ObservedGeneration > 0 || (s.Verdict.Cause != "" && s.Verdict.Cause != CauseUndecided)) {
+		if held == nil && s.knownToLack() {
 			add.Insert(untilAssigned)
 		}
 		if !served && (held != nil || !s.Verdict.Cause.Decided()) {

@@ -47,13 +47,22 @@ type Order struct {
 	// Refusal is why a requested move is not made.
 	Refusal string
 
-	listed   *cloud.Address
-	retiring bool
+	listed         *cloud.Address
+	retiring, held bool
+	poolGeneration int64
 }
 
 // Urgent reports whether the order goes ahead of new assignments and bookkeeping.
 func (o *Order) Urgent() bool {
 	return o.Verb != Refresh && o.Verb != Forget && o.Reason != ReasonAssigned
+}
+
+// Bounces reports whether the order takes an address off a node that was deselected as soon as it got it.
+func (o *Order) Bounces(now time.Time) bool {
+	if o.Verb != Release || o.Reason != ReasonDeselected {
+		return false
+	}
+	return o.Base.Status.Reason == ReasonAssigned && now.Sub(o.Base.Status.Since.Time) < bounceTime
 }
 
 // IsFor reports whether the order was planned on this version of the record, which may be nil.
@@ -92,6 +101,15 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 		status.setCondition(v1alpha1.ConditionMoveRefused, metav1.ConditionTrue, "Refused", o.Refusal, now)
 	} else if o.Verb == Answer || o.To != nil {
 		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionMoveRefused)
+	}
+	if o.held {
+		status.hold(now)
+	} else {
+		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionReleaseHeld)
+	}
+	// After the release is recorded, so that a crash in between does not lose the confirmation.
+	if !o.held && o.Verb != Release {
+		delete(record.Annotations, v1alpha1.ConfirmReleaseAnnotation)
 	}
 	o.refresh(status, now)
 	return record

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,12 +22,14 @@ func Make(state *State) *Plan {
 	p := newPlanner(state)
 	// What exists comes before what is wanted, and a free address is given out
 	// before one is taken off a holder.
+	p.assessRisk()
 	p.reviewHolders()
 	p.checkProviderIDs()
 	p.adopt()
 	p.checkNodes()
 	p.answerMoves()
 	p.assign()
+	p.passOnHeld()
 	p.handOver()
 	p.failOver()
 	p.explainWaiting()
@@ -49,8 +52,11 @@ type planner struct {
 	nodesOf     map[*Pool][]*node
 	addressesOf map[*Pool][]*poolAddress
 	byName      map[string]*node
-	byInstance  map[cloud.InstanceID]*node
-	toDescribe  sets.Set[cloud.InstanceID]
+	// allNodes returns every Node by name, selected or not.
+	allNodes   func() map[string]*corev1.Node
+	byInstance map[cloud.InstanceID]*node
+	toDescribe sets.Set[cloud.InstanceID]
+	risk       risk
 	// ipv6 are the listed addresses that no pool can use.
 	ipv6 []*cloud.Address
 	// owed has the instances that lack a public IP only until they get one back.
@@ -71,6 +77,10 @@ type poolAddress struct {
 	pool *Pool
 	// holder is set if the address is on a node that may keep it.
 	holder *node
+	// held is set if the address is on a node that its pool no longer selects, during the pool's releaseHold.
+	held *corev1.Node
+	// promised is true if the address is free, but kept for a node that has to wait for it.
+	promised bool
 	// decided is true once this plan has ordered something, or must leave the address alone.
 	decided bool
 }
@@ -106,6 +116,13 @@ func newPlanner(state *State) *planner {
 		p.plan.Pools[pool.Name] = &Report{Phases: map[v1alpha1.AddressPhase]int{}}
 		p.plan.Relist = p.plan.Relist || (pool.Live() && !p.listedFor(pool))
 	}
+	p.allNodes = sync.OnceValue(func() map[string]*corev1.Node {
+		nodes := make(map[string]*corev1.Node, len(state.Nodes))
+		for _, object := range state.Nodes {
+			nodes[object.Name] = object
+		}
+		return nodes
+	})
 	p.indexNodes()
 	p.indexAddresses()
 	return p
@@ -249,6 +266,10 @@ func (p *planner) placement(n *node) *v1alpha1.Placement {
 func (p *planner) order(a *poolAddress, o Order) {
 	o.Address, o.Base, o.Pool, o.listed = a.ip, a.record, a.poolName(), a.listed
 	o.retiring = p.retiring(a) && o.Verb != WriteOff
+	o.held = a.held != nil && o.Verb != WriteOff
+	if a.pool != nil {
+		o.poolGeneration = a.pool.Generation
+	}
 	a.decided = true
 	p.plan.Orders = append(p.plan.Orders, o)
 	if n := p.nodeAt(o.To); n != nil && !n.holds {

@@ -10,9 +10,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"mooring.dev/mooring/internal/lenient"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 )
@@ -34,6 +36,9 @@ func CompilePool(pool *v1alpha1.AddressPool, leavingTaints []string) *Pool {
 	if p.nodes, err = pool.Spec.NodeSelector.AsSelector(); err != nil {
 		p.Err = fmt.Errorf("spec.nodeSelector: %w", err)
 	}
+	if err := selfDefeating(pool); err != nil {
+		p.Err = fmt.Errorf("spec.nodeSelector: %w", err)
+	}
 	for _, text := range pool.Spec.AddressSelector.Addresses {
 		ip, err := netip.ParseAddr(string(text))
 		if err != nil {
@@ -46,7 +51,23 @@ func CompilePool(pool *v1alpha1.AddressPool, leavingTaints []string) *Pool {
 			p.Err = fmt.Errorf("spec.taints: %s has a meaning of its own; choose another key", key)
 		}
 	}
+	p.Err = cmp.Or(lenient.Problem(pool), p.Err)
 	return p
+}
+
+// selfDefeating returns an error if the labels that come with an address would make its holder unselected.
+func selfDefeating(pool *v1alpha1.AddressPool) error {
+	for _, e := range pool.Spec.NodeSelector.MatchExpressions {
+		key := string(e.Key)
+		tag, isTag := strings.CutPrefix(key, v1alpha1.TagLabelPrefix)
+		ours := key == v1alpha1.AddressLabel || key == v1alpha1.PoolLabel || (isTag && slices.Contains(pool.Spec.TagsAsLabels, tag))
+		excludesOwnName := key == v1alpha1.PoolLabel && e.Operator == metav1.LabelSelectorOpNotIn && slices.Contains(e.Values, v1alpha1.LabelValue(pool.Name))
+		if excludesOwnName || (ours && e.Operator == metav1.LabelSelectorOpDoesNotExist) {
+			return fmt.Errorf("each holder gets the label %s, so with %s a node would lose its address as soon as it had one; "+
+				"remove that expression, since a node never gets two addresses anyway", key, e.Operator)
+		}
+	}
+	return nil
 }
 
 // Live reports whether the pool exists, is valid and is not being deleted.

@@ -87,7 +87,7 @@ func newPools(all []*Pool, index *specIndex) *Pools {
 // SameDecisions reports whether the pools lead to the same orders and Nodes as other, which may be nil.
 func (p *Pools) SameDecisions(other *Pools) bool {
 	return other != nil && p.specIndex == other.specIndex && slices.EqualFunc(p.All, other.All, func(a, b *Pool) bool {
-		return (a.Status.ObservedGeneration == 0) == (b.Status.ObservedGeneration == 0) && maps.Equal(a.Annotations, b.Annotations)
+		return maps.Equal(a.Annotations, b.Annotations)
 	})
 }
 

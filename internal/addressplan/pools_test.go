@@ -65,11 +65,10 @@ func TestRecompileFollowsEachKindOfChange(t *testing.T) {
 		edit  func(*v1alpha1.AddressPool)
 		alike bool
 	}{
-		"counts":           {func(p *v1alpha1.AddressPool) { p.Status.Free++ }, true},
-		"the first status": {func(p *v1alpha1.AddressPool) { p.Status.ObservedGeneration++ }, false},
-		"an annotation":    {func(p *v1alpha1.AddressPool) { p.Annotations = map[string]string{"a": "b"} }, false},
-		"the spec":         {func(p *v1alpha1.AddressPool) { p.Generation++ }, false},
-		"a namesake":       {func(p *v1alpha1.AddressPool) { p.UID = "new" }, false},
+		"counts":        {func(p *v1alpha1.AddressPool) { p.Status.Free++ }, true},
+		"an annotation": {func(p *v1alpha1.AddressPool) { p.Annotations = map[string]string{"a": "b"} }, false},
+		"the spec":      {func(p *v1alpha1.AddressPool) { p.Generation++ }, false},
+		"a namesake":    {func(p *v1alpha1.AddressPool) { p.UID = "new" }, false},
 	} {
 		specs := newWorld().specs
 		before, edited := CompilePools(specs, nil), specs[0].DeepCopy()

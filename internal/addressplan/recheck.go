@@ -36,6 +36,10 @@ func (o *Order) causeRemains(r Recheck) bool {
 	kept := r.Pool.Keeps(r.From, o.From)
 	switch o.Reason {
 	case ReasonNodeGone, ReasonDeselected:
+		if o.Reason == ReasonDeselected && r.Pool.Generation != o.poolGeneration {
+			// It may have gained a releaseHold.
+			return false
+		}
 		return !kept || (r.FromInstance != nil && !r.FromInstance.Exists())
 	case ReasonHandover:
 		return !kept || nodeutil.Leaving(r.From, r.LeavingTaints)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/internal/condition"
@@ -84,6 +85,14 @@ func (s *Status) Attach(to *v1alpha1.Placement, reason string, now time.Time) {
 // Attached records that the address is on its target.
 func (s *Status) Attached(attachmentID string, now time.Time) {
 	s.NodeName, s.AttachmentID = s.Target.NodeName, attachmentID
+	if s.Reason != ReasonPutBack && s.Reason != ReasonCalledOff {
+		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionReleaseHeld)
+	}
+	// An instance that has an address needs no ephemeral IP. It is owed one again when the address goes.
+	if owed := func(at v1alpha1.Placement) bool { return machineAt(&at) == machineAt(s.Target) }; slices.ContainsFunc(s.OwedEphemeral, owed) {
+		s.OwedEphemeral, s.Target.HadPublicIP = slices.DeleteFunc(s.OwedEphemeral, owed), true
+	}
+	meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionCutOff)
 	s.enter(v1alpha1.PhaseAttached, now, "attached to node "+s.NodeName)
 }
 
@@ -121,11 +130,22 @@ func (s *Status) Free(reason string, now time.Time) {
 	}
 	s.Target, s.Reason, s.NodeName, s.AttachmentID = nil, reason, "", ""
 	s.enter(v1alpha1.PhaseFree, now, "free")
+	if len(s.OwedEphemeral) == 0 {
+		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionCutOff)
+	}
 }
 
 // NoteError records why the intent is not carried out yet.
 func (s *Status) NoteError(message string, now time.Time) {
-	s.setCondition(v1alpha1.ConditionAttached, metav1.ConditionFalse, "CloudError", message, now)
+	s.setCondition(v1alpha1.ConditionAttached, metav1.ConditionFalse, string(CauseCloudError), message, now)
+}
+
+// lastError returns what NoteError has recorded in this phase, or "".
+func (s *Status) lastError() string {
+	if c := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionAttached); c != nil && c.Reason == string(CauseCloudError) {
+		return c.Message
+	}
+	return ""
 }
 
 // machine identifies an instance. On GCP a recreated one has the same provider ID, and another UID.

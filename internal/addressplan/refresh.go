@@ -47,7 +47,8 @@ func (p *planner) retiring(a *poolAddress) bool {
 // copy, because it runs on every address in every plan.
 func (p *planner) outdated(a *poolAddress) bool {
 	if a.record == nil || a.record.UID == "" || a.record.Spec.Pool != a.pool.Name ||
-		p.retiring(a) != meta.IsStatusConditionTrue(a.status.Conditions, v1alpha1.ConditionRetiring) {
+		p.retiring(a) != meta.IsStatusConditionTrue(a.status.Conditions, v1alpha1.ConditionRetiring) ||
+		(a.held != nil) != (a.status.heldSince() != nil) || (a.held == nil && confirmsRelease(a.record)) {
 		return true
 	}
 	if a.listed == nil {

@@ -22,6 +22,8 @@ import (
 // maxDetails bounds the size of a pool's status.
 const maxDetails = 100
 
+const reasonDeleting = "Deleting"
+
 // Report sums up one pool.
 type Report struct {
 	// UID and Generation are those that were planned on.
@@ -34,13 +36,20 @@ type Report struct {
 	FailoverPaused bool
 	// Ready is nil until the cloud has answered for this generation.
 	Ready *metav1.Condition
+	// Degraded has each thing that keeps the pool's addresses from serving, the worst first.
+	Degraded []Problem
+	// Held counts the addresses that are kept by the releaseHold.
+	Held int
+	// Confirmed is true if the pool's confirm-release annotation has been acted on, and can go.
+	Confirmed bool
 	// Cleared is true for a deleted pool that has left no record, and no label or taint on a node.
 	Cleared bool
 
-	selected  int
-	details   []v1alpha1.WaitingNode
-	causes    map[Cause]*waiters
-	taintKeys sets.Set[string]
+	selected    int
+	details     []v1alpha1.WaitingNode
+	causes      map[Cause]*waiters
+	taintKeys   sets.Set[string]
+	heldMessage string
 }
 
 // waiters are the nodes that wait for one cause.
@@ -66,8 +75,12 @@ func (p *planner) reportPools() {
 	}
 	for _, n := range p.selected {
 		for _, pool := range n.pools {
-			p.plan.Pools[pool.Name].count(n)
+			p.plan.Pools[pool.Name].count(n, p.Refusals[n.Name])
 		}
+	}
+	own := map[*Pool][]*poolAddress{}
+	for _, a := range p.addresses {
+		own[a.pool] = append(own[a.pool], a)
 	}
 	inUse := sets.New[string]()
 	for _, pool := range p.Pools.All {
@@ -78,6 +91,8 @@ func (p *planner) reportPools() {
 	for _, pool := range p.Pools.All {
 		r := p.plan.Pools[pool.Name]
 		r.UID, r.Generation, r.Ready = pool.UID, pool.Generation, p.readiness(pool, r)
+		r.Degraded = p.problems(pool, own[pool])
+		p.reportHeld(pool, own[pool], r)
 
 		r.taintKeys = sets.New(pool.Status.TaintKeys...).Insert(pool.TaintKeys()...).Intersection(tainted)
 		r.taintKeys = r.taintKeys.Difference(inUse)
@@ -97,8 +112,11 @@ func (a *poolAddress) phase() v1alpha1.AddressPhase {
 	}
 }
 
-func (r *Report) count(n *node) {
+func (r *Report) count(n *node, refusal string) {
 	r.selected++
+	if refusal != "" && len(r.details) < maxDetails {
+		r.details = append(r.details, v1alpha1.WaitingNode{NodeName: n.Name, Reason: string(CausePatchRefused), Message: refusal})
+	}
 	if n.holds || n.leaving {
 		return
 	}
@@ -127,7 +145,7 @@ func (p *planner) readiness(pool *Pool, r *Report) *metav1.Condition {
 	counts := fmt.Sprintf("%d of the region's %d addresses, %d of the cluster's %d nodes", r.total(), len(p.Listing.Addresses), r.selected, len(p.Nodes))
 	switch {
 	case pool.DeletionTimestamp != nil:
-		c.Reason, c.Message = "Deleting", "the pool is being deleted"
+		c.Reason, c.Message = reasonDeleting, "the pool is being deleted"
 	case pool.Err != nil:
 		c.Reason, c.Message = "InvalidSpec", pool.Err.Error()
 	case p.Listing.Err != nil:
@@ -191,6 +209,12 @@ func (r *Report) Status(previous *v1alpha1.AddressPoolStatus, now time.Time) v1a
 	}
 	set(*r.Ready)
 	set(r.waitingCondition())
+	set(r.degradedCondition())
+	if r.Held > 0 {
+		set(metav1.Condition{Type: v1alpha1.ConditionReleaseHeld, Status: metav1.ConditionTrue, Reason: "HoldersDeselected", Message: r.heldMessage})
+	} else {
+		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionReleaseHeld)
+	}
 	if r.FailoverPaused {
 		set(metav1.Condition{Type: v1alpha1.ConditionFailoverPaused, Status: metav1.ConditionTrue, Reason: "MostHoldersNotReady",
 			Message: "most holders are not Ready, so only those that the cloud shows as stopped fail over"})

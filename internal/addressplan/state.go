@@ -60,6 +60,11 @@ type State struct {
 	Instances map[cloud.InstanceID]Observation
 	Failures  map[cloud.InstanceID]Failures
 
+	// Attachments has how this leader's attachments have gone, by pool.
+	Attachments map[string]Outcomes
+	// Refusals has, by node, why the API server refused the last patch of its Node.
+	Refusals map[string]string
+
 	// PeerNode, if set, is the node of the replica that yielded to this one.
 	PeerNode string
 	// HasStandby is true if a replica on another node has answered the last plan's NeedsStandby.
@@ -102,14 +107,30 @@ type Failures struct {
 	Message string
 	// ByAddress lets a node try another address, in case the fault is the address's.
 	ByAddress map[netip.Addr]int
+	// Bounces counts the times in a row that the node was deselected right after it got an address.
+	Bounces    int
+	LastBounce time.Time
 }
+
+// WithBounce returns the failures with one more bounce.
+func (f Failures) WithBounce(now time.Time) Failures {
+	if now.Sub(f.LastBounce) > 2*maxBackoff {
+		f.Bounces = 0
+	}
+	f.Bounces, f.LastBounce = f.Bounces+1, now
+	return f
+}
+
+// Forgiven returns what remains of the failures after an attachment has succeeded.
+func (f Failures) Forgiven() Failures { return Failures{Bounces: f.Bounces, LastBounce: f.LastBounce} }
 
 // With returns the failures with one more. It does not change f.
 func (f Failures) With(ip netip.Addr, message string, now time.Time) Failures {
 	byAddress := map[netip.Addr]int{}
 	maps.Copy(byAddress, f.ByAddress)
 	byAddress[ip]++
-	return Failures{Count: f.Count + 1, Last: now, Message: message, ByAddress: byAddress}
+	f.Count, f.Last, f.Message, f.ByAddress = f.Count+1, now, message, byAddress
+	return f
 }
 
 // maxBackoff is the longest that a failing node waits for its next attempt. It also
@@ -169,6 +190,10 @@ const (
 	CauseOccupied      Cause = "HasOtherStaticAddress"
 	CauseFailing       Cause = "AttachFailed"
 	CauseLeaderOnNode  Cause = "LeaderOnNode"
+	CauseTrialSwap     Cause = "WaitingForTrialSwap"
+	CauseSwapsStopped  Cause = "SwapsStopped"
+	CauseBouncing      Cause = "SelectorLoop"
+	CausePatchRefused  Cause = "NodePatchRefused"
 	CauseSharedMachine Cause = "DuplicateProviderID"
 )
 
@@ -178,7 +203,9 @@ func (c Cause) Decided() bool {
 }
 
 // Transient reports whether the cause passes by itself within moments.
-func (c Cause) Transient() bool { return c == CauseUndecided || c == CauseAttaching }
+func (c Cause) Transient() bool {
+	return c == CauseUndecided || c == CauseAttaching || c == CauseTrialSwap
+}
 
 // EventType returns the type of the Event that tells a node of the cause, or "" if it gets none.
 func (c Cause) EventType() string {

@@ -93,6 +93,8 @@ type Step struct {
 	Outdated cloud.InstanceID
 	// RelistAfter asks for a new listing.
 	RelistAfter *time.Duration
+	// Worked and Failed say how a call that adds an IP has gone. See Outcomes.
+	Worked, Failed bool
 	// Failure sends a node to the back of the line.
 	Failure *Failure
 	Warning *Warning

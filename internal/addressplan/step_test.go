@@ -282,6 +282,15 @@ func TestRestoreSteps(t *testing.T) {
 			s.instance("a", func(o *Observation) { o.UID = "new" })
 			s.sync(released + "describe a; Free (Deselected); done")
 		},
+		"a debt is never dropped": func(s *script) {
+			s.releasing()
+			s.sync(released+"describe a; restore a; note the error, warn a NoPublicIP", nil, cloud.ErrDenied)
+			for range 2 * maxTries {
+				s.pass(time.Hour)
+				s.sync("describe a; restore a; note the error", cloud.ErrDenied)
+			}
+			s.sync("describe a; restore a; Free (Deselected); done")
+		},
 		"the cloud has none to give": func(s *script) {
 			s.releasing()
 			s.sync(released+"describe a; restore a; Free (Deselected), warn a NoPublicIP; done", nil, cloud.ErrNoEphemeral)

@@ -9,6 +9,9 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
+// A node that is deselected within bounceTime of getting an address, maxBounces times in a row, is taken to be in a loop.
+const bounceTime, maxBounces = 5 * time.Second, 3
+
 // checkProviderIDs refuses a Node that has the provider ID of an older, unselected Node. A kubelet
 // chooses its own provider ID, and could otherwise have another instance's address adopted or changed.
 func (p *planner) checkProviderIDs() {
@@ -47,6 +50,9 @@ func (p *planner) checkNodes() {
 			twin = p.byInstance[n.id]
 		}
 		switch {
+		case n.leaving && slices.ContainsFunc(n.pools, func(pool *Pool) bool { return !p.listedFor(pool) }):
+			// It may have an address to adopt, and must not be tainted before that is known.
+			n.verdict = p.awaitListing()
 		case n.leaving:
 			n.verdict = Verdict{CauseLeaving, "the node is leaving (cordoned, terminating or tainted for removal), so it gets no new address"}
 			// It may still have an address to adopt, which only its interface can show.
@@ -79,10 +85,15 @@ func (p *planner) checkInstance(n *node) Verdict {
 		}
 		return verdict
 	}
-	if failures := p.Failures[n.id]; failures.Count > 0 && !p.due(failures.retryAt()) {
+	switch failures := p.Failures[n.id]; {
+	case failures.Count > 0 && !p.due(failures.retryAt()):
 		return Verdict{CauseFailing, failures.Message}
+	case failures.Bounces >= maxBounces && !p.due(failures.LastBounce.Add(maxBackoff)):
+		return Verdict{CauseBouncing, fmt.Sprintf("%d times in a row, the pool stopped selecting the node as soon as it had an address, "+
+			"so it waits 5 minutes; check whether the nodeSelector depends on a label that follows the address", failures.Bounces)}
+	default:
+		return Verdict{}
 	}
-	return Verdict{}
 }
 
 // obstacle says why the instance must not be given an address. The cause is empty if it may be.

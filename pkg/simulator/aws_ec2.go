@@ -53,6 +53,7 @@ func (c *Cloud) serveEC2(w http.ResponseWriter, r *http.Request) {
 		call.apply = func(Effect) reply { return c.associateAddress(form, actor) }
 	case "DisassociateAddress":
 		call.Mutates, call.limit = true, limit{action, 50, 5}
+		call.Instance = c.associatedInstance(form.Get("AssociationId"))
 		call.apply = func(Effect) reply { return c.disassociateAddress(form, actor) }
 	case "DescribeLaunchTemplates":
 		call.apply = func(Effect) reply { return c.describeTemplates(form) }

@@ -142,6 +142,13 @@ func (c *Cloud) associationTarget(form url.Values) (instance Instance, index int
 	return instance, index, refusal
 }
 
+func (c *Cloud) associatedInstance(association string) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	address, _ := c.findAddress(func(a Address) bool { return a.Association == association })
+	return address.Instance
+}
+
 func (c *Cloud) disassociateAddress(form url.Values, actor string) reply {
 	id := form.Get("AssociationId")
 	address, ok := c.findAddress(func(a Address) bool { return id != "" && a.Association == id })

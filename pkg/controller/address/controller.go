@@ -157,6 +157,9 @@ func (c *addressController) recordChanged(before, after *v1alpha1.PublicAddress)
 			c.nodeQueue.Add(record.Status.NodeName)
 		}
 	}
+	if addressplan.Restored(after) {
+		c.Events.Event(after, corev1.EventTypeWarning, "RecordRestored", "The status was not written in this cluster, so Mooring disregards it and goes by the cloud")
+	}
 	// The plain course of an assignment changes no other decision, only the counts.
 	if before != nil && after != nil && len(after.Annotations) == 0 && after.Status.Reason == addressplan.ReasonAssigned {
 		c.planner.runForStatus()

@@ -3,9 +3,13 @@ package address
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 
 	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -38,6 +42,19 @@ func (c *addressController) reportOrder(order *addressplan.Order, record *v1alph
 		c.nodeEvent(order.From.NodeName, corev1.EventTypeWarning, "AddressLost", fmt.Sprintf("Address %s was taken off the node by something other than Mooring", record.Name))
 	case order.Reason == addressplan.ReasonLateCall:
 		c.Events.Eventf(record, corev1.EventTypeWarning, order.Reason, "Found on node %s after an unanswered call, and is taken off again", order.From.NodeName)
+	}
+}
+
+// reportConditions warns of what a write to a pool's status has newly said.
+func (c *addressController) reportConditions(before, after *v1alpha1.AddressPool, report *addressplan.Report) {
+	known := ptr.Deref(meta.FindStatusCondition(before.Status.Conditions, v1alpha1.ConditionDegraded), metav1.Condition{})
+	for _, problem := range report.Degraded {
+		if !strings.Contains(known.Message, problem.Reason+": ") {
+			c.Events.Event(after, corev1.EventTypeWarning, problem.Reason, problem.Message)
+		}
+	}
+	if held := meta.FindStatusCondition(after.Status.Conditions, v1alpha1.ConditionReleaseHeld); held != nil && !meta.IsStatusConditionTrue(before.Status.Conditions, held.Type) {
+		c.Events.Event(after, corev1.EventTypeWarning, held.Type, held.Message)
 	}
 }
 

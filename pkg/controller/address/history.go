@@ -17,16 +17,57 @@ type nodeHistory struct {
 	mu                          sync.Mutex
 	notReadySince, waitingSince map[string]time.Time
 	failures                    map[cloud.InstanceID]addressplan.Failures
+	// refusals are by node, and attachments by pool. lastWorked is the last outcome in any pool.
+	refusals    map[string]string
+	attachments map[string]addressplan.Outcomes
+	lastWorked  bool
 }
 
 func newNodeHistory() *nodeHistory {
-	return &nodeHistory{notReadySince: map[string]time.Time{}, waitingSince: map[string]time.Time{}, failures: map[cloud.InstanceID]addressplan.Failures{}}
+	return &nodeHistory{
+		notReadySince: map[string]time.Time{}, waitingSince: map[string]time.Time{}, failures: map[cloud.InstanceID]addressplan.Failures{},
+		refusals: map[string]string{}, attachments: map[string]addressplan.Outcomes{},
+	}
 }
 
-func (h *nodeHistory) snapshot() (notReadySince map[string]time.Time, failures map[cloud.InstanceID]addressplan.Failures) {
+// fillIn gives the state its own copy of what a plan needs.
+func (h *nodeHistory) fillIn(state *addressplan.State) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return maps.Clone(h.notReadySince), maps.Clone(h.failures)
+	state.NotReadySince, state.Failures = maps.Clone(h.notReadySince), maps.Clone(h.failures)
+	state.Refusals, state.Attachments = maps.Clone(h.refusals), maps.Clone(h.attachments)
+}
+
+// noteRefusal takes why a Node's patch was refused, or "" if it was not, and reports whether that is news.
+func (h *nodeHistory) noteRefusal(name, refusal string) (changed bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	changed = h.refusals[name] != refusal
+	if h.refusals[name] = refusal; refusal == "" {
+		delete(h.refusals, name)
+	}
+	return changed
+}
+
+// noteAddition takes the outcome of a call that adds an IP, and reports whether it changes how many changes may go at once.
+func (h *nodeHistory) noteAddition(pool string, worked bool) (changed bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	outcomes := h.attachments[pool]
+	changed = worked != outcomes.Trusted() || worked != h.lastWorked
+	if h.lastWorked = worked; worked {
+		outcomes.Worked = time.Now()
+	} else {
+		outcomes.Failed = time.Now()
+	}
+	h.attachments[pool] = outcomes
+	return changed
+}
+
+func (h *nodeHistory) noteBounce(id cloud.InstanceID) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.failures[id] = h.failures[id].WithBounce(time.Now())
 }
 
 func (h *nodeHistory) noteReadiness(name string, notReady bool) {
@@ -63,12 +104,15 @@ func (h *nodeHistory) noteAttached(name string, id cloud.InstanceID) (since time
 	defer h.mu.Unlock()
 	since, known = h.waitingSince[name]
 	delete(h.waitingSince, name)
-	delete(h.failures, id)
+	if h.failures[id] = h.failures[id].Forgiven(); h.failures[id].Bounces == 0 {
+		delete(h.failures, id)
+	}
 	return since, known
 }
 
-func (h *nodeHistory) keepOnly(present sets.Set[cloud.InstanceID]) {
+func (h *nodeHistory) keepOnly(present sets.Set[cloud.InstanceID], pools *addressplan.Pools) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	maps.DeleteFunc(h.attachments, func(name string, _ addressplan.Outcomes) bool { return pools.Get(name) == nil })
 	maps.DeleteFunc(h.failures, func(id cloud.InstanceID, _ addressplan.Failures) bool { return !present.Has(id) })
 }

@@ -1,6 +1,7 @@
 package address
 
 import (
+	"slices"
 	"sync"
 
 	"k8s.io/component-base/metrics"
@@ -19,23 +20,39 @@ var (
 		Name: "mooring_waiting_nodes",
 		Help: "Selected nodes that lack an address and are not leaving, by pool.",
 	}, []string{"pool"})
+	heldAddresses = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Name: "mooring_held_addresses",
+		Help: "Addresses that stay on deselected nodes during a releaseHold, by pool.",
+	}, []string{"pool"})
+	degraded = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Name: "mooring_pool_degraded",
+		Help: "1 for each reason for which a pool is degraded, or is not ready.",
+	}, []string{"pool", "reason"})
 	assignmentSeconds = metrics.NewHistogramVec(&metrics.HistogramOpts{
 		Name:    "mooring_assignment_duration_seconds",
 		Help:    "Time from the leader seeing that a node lacks an address to the cloud confirming one, by pool.",
 		Buckets: metrics.ExponentialBuckets(0.125, 2, 15),
 	}, []string{"pool"})
 
-	registerMetrics = sync.OnceFunc(func() { legacyregistry.MustRegister(addresses, waitingNodes, assignmentSeconds) })
+	registerMetrics = sync.OnceFunc(func() {
+		legacyregistry.MustRegister(addresses, waitingNodes, heldAddresses, degraded, assignmentSeconds)
+	})
 
 	phases = []v1alpha1.AddressPhase{v1alpha1.PhaseFree, v1alpha1.PhaseAttaching, v1alpha1.PhaseAttached, v1alpha1.PhaseDetaching, v1alpha1.PhaseForeign}
 )
 
 func reportMetrics(previous, plan *addressplan.Plan) {
-	for pool := range previous.Pools {
+	for pool, report := range previous.Pools {
+		for _, reason := range report.Faults() {
+			if now := plan.Pools[pool]; now == nil || !slices.Contains(now.Faults(), reason) {
+				degraded.DeleteLabelValues(pool, reason)
+			}
+		}
 		if plan.Pools[pool] != nil {
 			continue
 		}
 		waitingNodes.DeleteLabelValues(pool)
+		heldAddresses.DeleteLabelValues(pool)
 		assignmentSeconds.DeleteLabelValues(pool)
 		for _, phase := range phases {
 			addresses.DeleteLabelValues(pool, string(phase))
@@ -43,6 +60,10 @@ func reportMetrics(previous, plan *addressplan.Plan) {
 	}
 	for pool, report := range plan.Pools {
 		waitingNodes.WithLabelValues(pool).Set(float64(report.Waiting))
+		heldAddresses.WithLabelValues(pool).Set(float64(report.Held))
+		for _, reason := range report.Faults() {
+			degraded.WithLabelValues(pool, reason).Set(1)
+		}
 		for _, phase := range phases {
 			addresses.WithLabelValues(pool, string(phase)).Set(float64(report.Phases[phase]))
 		}

@@ -14,14 +14,23 @@ import (
 func (c *addressController) syncNode(ctx context.Context, name string) error {
 	node := c.nodes.Get(name)
 	if node == nil {
+		c.history.noteRefusal(name, "")
 		return nil
 	}
 	state := addressplan.NodeState{
 		Node: node, Pools: c.pools.Load(), Verdict: c.plan.Load().Verdicts[name],
 		Held: addressplan.HeldBy(node, c.records.about(name)), Record: c.records.get, PublicDNSName: c.Cloud.PublicDNSName,
 	}
-	if err := c.nodes.Patch(ctx, node, state.Desired()); kube.IgnoreNotFound(err) != nil {
+	err := kube.IgnoreNotFound(c.nodes.Patch(ctx, node, state.Desired()))
+	if kube.Rejected(err) && c.history.noteRefusal(name, err.Error()) {
+		c.Events.Eventf(node, corev1.EventTypeWarning, addressplan.NodePatchRefused, "The node's labels and taints cannot follow its address: %v", err)
+		c.planner.runForStatus()
+	}
+	if err != nil {
 		return err
+	}
+	if c.history.noteRefusal(name, "") {
+		c.planner.runForStatus()
 	}
 	if tags := state.UnfitTags(); len(tags) > 0 && node.Labels[v1alpha1.AddressLabel] != state.Held.Name {
 		c.Events.Eventf(node, corev1.EventTypeWarning, "TagNotCopied", "The tags %q of address %s have values that a label cannot hold", tags, state.Held.Name)

@@ -46,6 +46,9 @@ func (c *addressController) carryOut(ctx context.Context, s *addressSync, order 
 	}
 	s.attempt = addressplan.NewAttempt(s.record)
 	c.reportOrder(order, s.record)
+	if order.Bounces(time.Now()) {
+		c.history.noteBounce(c.settings.InstanceOf(order.From))
+	}
 	if order.Verb == addressplan.Answer {
 		// The record has its answer by now, so a crash loses nothing.
 		return c.write(ctx, s, addressplan.WithoutRequest(s.record))

@@ -62,7 +62,7 @@ func (c *addressController) state(previous *addressplan.Plan) *addressplan.State
 		FailoverPausedAt: c.planner.failoverPausedAt,
 	}
 	state.Listing, state.Instances = c.cloud.snapshot()
-	state.NotReadySince, state.Failures = c.history.snapshot()
+	c.history.fillIn(state)
 	for name, report := range previous.Pools {
 		if report.FailoverPaused {
 			state.FailoverPausedAt[name] = state.Now
@@ -93,12 +93,13 @@ func (c *addressController) queueAddresses(ctx context.Context, orders []address
 
 // queueNodes queues each node whose verdict has changed, and tells it why it waits. A changed pool concerns every node.
 func (c *addressController) queueNodes(state *addressplan.State, previous, plan *addressplan.Plan) {
-	if !state.Pools.SameDecisions(c.planner.pools) {
+	unserved := c.records.unserved()
+	if !state.Pools.SameDecisions(c.planner.pools) || unserved != c.planner.unserved {
 		for _, node := range state.Nodes {
 			c.nodeQueue.Add(node.Name)
 		}
 	}
-	c.planner.pools = state.Pools
+	c.planner.pools, c.planner.unserved = state.Pools, unserved
 
 	c.history.noteWaiting(plan.Verdicts)
 	for name := range previous.Verdicts {
@@ -127,7 +128,7 @@ func (c *addressController) forgetDeparted(state *addressplan.State) {
 		id, _ := c.Cloud.ParseProviderID(node.Spec.ProviderID)
 		present.Insert(id)
 	}
-	c.history.keepOnly(present)
+	c.history.keepOnly(present, state.Pools)
 	c.cloud.keepOnly(present)
 }
 

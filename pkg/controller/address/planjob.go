@@ -19,6 +19,8 @@ type planJob struct {
 
 	// pools are those that the last plan was made from.
 	pools *addressplan.Pools
+	// unserved is whether the records' CRD was missing then.
+	unserved bool
 	// failoverPausedAt is when failover was last paused, by pool.
 	failoverPausedAt map[string]time.Time
 }

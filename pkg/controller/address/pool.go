@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/internal/kube"
+	"mooring.dev/mooring/internal/lenient"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
@@ -35,13 +36,17 @@ func (c *addressController) syncPool(ctx context.Context, name string) error {
 		next, err = kube.SetFinalizer(ctx, client, pool, v1alpha1.PoolFinalizer, true)
 	case held && current && report.Cleared:
 		next, err = kube.SetFinalizer(ctx, client, pool, v1alpha1.PoolFinalizer, false)
-	case !equality.Semantic.DeepEqual(pool, next):
+	case current && report.Confirmed && metav1.HasAnnotation(pool.ObjectMeta, v1alpha1.ConfirmReleaseAnnotation):
+		next, err = kube.SetAnnotation(ctx, client, pool, v1alpha1.ConfirmReleaseAnnotation, nil)
+	case !equality.Semantic.DeepEqual(pool, next) && lenient.Problem(pool) == nil:
 		next, err = client.Update(ctx, next, metav1.UpdateOptions{})
 	case current:
 		if next.Status = report.Status(&pool.Status, time.Now()); equality.Semantic.DeepEqual(pool.Status, next.Status) {
 			return nil
 		}
-		next, err = client.UpdateStatus(ctx, next, metav1.UpdateOptions{})
+		if next, err = client.UpdateStatus(ctx, next, metav1.UpdateOptions{}); err == nil {
+			c.reportConditions(pool, next, report)
+		}
 	}
 	if kube.Gone(err) {
 		return nil

@@ -2,11 +2,13 @@ package address
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -48,11 +50,18 @@ func nodeNames(record *v1alpha1.PublicAddress) []string {
 	return slices.DeleteFunc([]string{record.Status.NodeName, addressplan.NodeName(record.Status.Target)}, func(name string) bool { return name == "" })
 }
 
-func (r *records) synced() bool { return r.cache.Synced() }
+func (r *records) synced() bool { return r.cache.Settled() }
+
+// unserved reports whether the CRD is missing. There are no records then, whatever the cache still has. So nothing
+// is changed in the cloud, and a pool that is deleted can go.
+func (r *records) unserved() bool { return r.cache.Unserved() }
 
 // catchUp reads the former leader's last writes, which the watch may not have delivered yet.
 func (r *records) catchUp(ctx context.Context) error {
 	list, err := r.client.List(ctx, metav1.ListOptions{})
+	if kube.Gone(err) {
+		return nil
+	}
 	if err != nil {
 		return fmt.Errorf("listing PublicAddresses: %w", err)
 	}
@@ -68,7 +77,7 @@ func (r *records) watch() {
 		switch ip := addressplan.IP(kube.Latest(before, after)); {
 		case after != nil && after.Status.Phase != "":
 			delete(r.deleted, ip)
-		case after == nil && (before.Status.Target != nil || addressplan.StatusOf(before).Busy()):
+		case after == nil && !addressplan.Restored(before) && (before.Status.Target != nil || addressplan.StatusOf(before).Busy()):
 			r.deleted[ip] = before.DeepCopy()
 			r.deleted[ip].UID = ""
 		}
@@ -86,13 +95,20 @@ func (r *records) get(ip netip.Addr) *v1alpha1.PublicAddress {
 
 // orDeleted needs r.mu. A record that has no phase yet is only half rebuilt, since that takes two writes.
 func (r *records) orDeleted(ip netip.Addr, cached *v1alpha1.PublicAddress) *v1alpha1.PublicAddress {
-	if deleted := r.deleted[ip]; deleted != nil && (cached == nil || cached.Status.Phase == "") {
+	switch deleted := r.deleted[ip]; {
+	case r.unserved():
+		return nil
+	case deleted != nil && (cached == nil || cached.Status.Phase == ""):
 		return deleted
+	default:
+		return addressplan.Trusted(cached)
 	}
-	return cached
 }
 
 func (r *records) all() map[netip.Addr]*v1alpha1.PublicAddress {
+	if r.unserved() {
+		return map[netip.Addr]*v1alpha1.PublicAddress{}
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	cached := r.cache.List()
@@ -107,9 +123,12 @@ func (r *records) all() map[netip.Addr]*v1alpha1.PublicAddress {
 
 // about returns the records whose target or holder has the node's name.
 func (r *records) about(nodeName string) []*v1alpha1.PublicAddress {
+	if r.unserved() {
+		return nil
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	found := r.byNode.Get(nodeName)
+	found := slices.DeleteFunc(r.byNode.Get(nodeName), addressplan.Restored)
 	for ip, record := range r.deleted {
 		if slices.Contains(nodeNames(record), nodeName) && r.orDeleted(ip, r.cache.Get(record.Name)) == record {
 			found = append(found, record)
@@ -124,7 +143,8 @@ func (r *records) save(ctx context.Context, before, after *v1alpha1.PublicAddres
 	stored, err := r.saveObject(ctx, before, after)
 	if err == nil && !equality.Semantic.DeepEqual(stored.Status, after.Status) {
 		next := stored.DeepCopy()
-		next.Status = after.Status
+		after.Status.DeepCopyInto(&next.Status)
+		addressplan.Stamp(next, time.Now())
 		stored, err = r.client.UpdateStatus(ctx, next, metav1.UpdateOptions{})
 	}
 	if err != nil {
@@ -180,13 +200,16 @@ func (r *records) delete(ctx context.Context, record *v1alpha1.PublicAddress) er
 
 // lastRefusal returns the error of the last write if RBAC or admission refused it, so that the pools can say so.
 func (r *records) lastRefusal() error {
+	if r.unserved() {
+		return errors.New("the CRD publicaddresses.mooring.dev is not installed")
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.refusal
 }
 
 func (r *records) noteRefusal(err error) {
-	if !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) {
+	if !kube.Rejected(err) {
 		err = nil
 	}
 	r.mu.Lock()

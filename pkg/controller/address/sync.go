@@ -142,6 +142,9 @@ func (c *addressController) note(ctx context.Context, s *addressSync, step addre
 			assignmentSeconds.WithLabelValues(s.record.Spec.Pool).Observe(time.Since(since).Seconds())
 		}
 	}
+	if (step.Worked || step.Failed) && c.history.noteAddition(s.record.Spec.Pool, step.Worked) {
+		c.planner.runSoon()
+	}
 	if step.Outdated != "" {
 		c.cloud.discard(step.Outdated)
 	}

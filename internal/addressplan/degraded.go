@@ -1,0 +1,161 @@
+package addressplan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+// The reasons of a pool's Degraded condition.
+const (
+	NodeCutOff       = "NodeCutOff"
+	AddressesMissing = "AddressesMissing"
+	MoveStuck        = "MoveStuck"
+	MassRelease      = "MassRelease"
+	NodePatchRefused = string(CausePatchRefused)
+)
+
+const (
+	// stuckAfter is how long a change may fail before that is more than a passing error.
+	stuckAfter = 30 * time.Second
+	// massReleaseWindow is how long a release counts towards a mass release, unless its address is given out again.
+	massReleaseWindow = 15 * time.Minute
+	// namesShown bounds the names in one message.
+	namesShown = 10
+)
+
+// Problem is one reason for which a pool is degraded.
+type Problem struct{ Reason, Message string }
+
+// problems returns what keeps the pool's own addresses from serving.
+func (p *planner) problems(pool *Pool, own []*poolAddress) (problems []Problem) {
+	for _, problem := range []Problem{
+		{NodeCutOff, nodesCutOff(own)},
+		{AddressesMissing, p.missingAddresses(pool, own)},
+		{MoveStuck, p.stuckMoves(own)},
+		{MassRelease, p.massRelease(pool, own)},
+		{NodePatchRefused, p.refusedPatches(pool)},
+	} {
+		if problem.Message != "" {
+			problems = append(problems, problem)
+		}
+	}
+	return problems
+}
+
+func nodesCutOff(own []*poolAddress) string {
+	var messages []string
+	for _, a := range own {
+		if c := a.status.cutOffCondition(); c != nil {
+			messages = append(messages, c.Message)
+		}
+	}
+	return firstOf(messages)
+}
+
+func (p *planner) missingAddresses(pool *Pool, own []*poolAddress) string {
+	var missing []string
+	for _, a := range own {
+		if a.listed == nil && a.status.Target != nil && p.listedFor(pool) {
+			missing = append(missing, a.ip.String())
+		}
+	}
+	if len(missing) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("the cloud's listing lacks the assigned %s; Mooring's credentials may be for another account, project or region", someOf("IP", missing))
+}
+
+func (p *planner) stuckMoves(own []*poolAddress) string {
+	var messages []string
+	for _, a := range own {
+		if s := a.status; s.Moving() && s.lastError() != "" && s.cutOffCondition() == nil && p.due(s.Since.Add(stuckAfter)) {
+			messages = append(messages, fmt.Sprintf("address %s is still %s: %s", a.ip, s.Phase, s.lastError()))
+		}
+	}
+	return firstOf(messages)
+}
+
+// massRelease goes by the records, since labels may change node by node, and a leader in between.
+func (p *planner) massRelease(pool *Pool, own []*poolAddress) string {
+	if pool.Spec.ReleaseHold != nil || !pool.Live() {
+		return ""
+	}
+	var released []string
+	holders := 0
+	for _, a := range own {
+		switch s := a.status; {
+		case s.Reason == ReasonDeselected && s.Former != nil && !p.due(s.Since.Add(massReleaseWindow)):
+			released = append(released, s.Former.NodeName)
+		case s.Target != nil:
+			holders++
+		}
+	}
+	if len(released) <= holders {
+		return ""
+	}
+	return fmt.Sprintf("%d of %d holders lost their addresses because the pool no longer selects them: %s; "+
+		"if that is a mistake, correct the nodeSelector or the labels, and set releaseHold", len(released), len(released)+holders, someOf("node", released))
+}
+
+func (p *planner) refusedPatches(pool *Pool) string {
+	if len(p.Refusals) == 0 {
+		return ""
+	}
+	var messages []string
+	for name, refusal := range p.Refusals {
+		if object := p.allNodes()[name]; object != nil && (pool.Selects(object) || object.Labels[v1alpha1.PoolLabel] == pool.Name) {
+			messages = append(messages, refusal)
+		}
+	}
+	slices.Sort(messages)
+	return firstOf(messages)
+}
+
+// Faults returns the reasons for which the pool is degraded, or is not ready although it is not being deleted.
+func (r *Report) Faults() (reasons []string) {
+	if r.Ready != nil && r.Ready.Status == metav1.ConditionFalse && r.Ready.Reason != reasonDeleting {
+		reasons = append(reasons, r.Ready.Reason)
+	}
+	for _, problem := range r.Degraded {
+		reasons = append(reasons, problem.Reason)
+	}
+	return reasons
+}
+
+func (r *Report) degradedCondition() metav1.Condition {
+	if len(r.Degraded) == 0 {
+		return metav1.Condition{Type: v1alpha1.ConditionDegraded, Status: metav1.ConditionFalse, Reason: "AsExpected", Message: "no fault is known"}
+	}
+	parts := make([]string, len(r.Degraded))
+	for i, problem := range r.Degraded {
+		parts[i] = problem.Reason + ": " + problem.Message
+	}
+	return metav1.Condition{Type: v1alpha1.ConditionDegraded, Status: metav1.ConditionTrue, Reason: r.Degraded[0].Reason, Message: strings.Join(parts, ". ")}
+}
+
+// firstOf returns the first message, and how many more there are.
+func firstOf(messages []string) string {
+	if len(messages) <= 1 {
+		return strings.Join(messages, "")
+	}
+	return fmt.Sprintf("%s (and %d more)", messages[0], len(messages)-1)
+}
+
+// someOf returns "node a", "nodes a, b" or "nodes a, b and 30 more".
+func someOf(noun string, names []string) string {
+	slices.Sort(names)
+	switch {
+	case len(names) == 1:
+		return noun + " " + names[0]
+	case len(names) <= namesShown:
+		return noun + "s " + strings.Join(names, ", ")
+	default:
+		return fmt.Sprintf("%ss %s and %d more", noun, strings.Join(names[:namesShown], ", "), len(names)-namesShown)
+	}
+}

@@ -1,0 +1,155 @@
+package addressplan
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+// A risky change takes an IP away before it adds one: a move and, on a cloud where swaps cut
+// an instance off, also an assignment or a release. If the account may remove IPs and not
+// add them, each such change costs a node. So they are limited by what is known of additions:
+//
+//   - Until one has worked in the pool, and after one has failed, they go one at a time.
+//   - While a node is cut off by a denial, its pool makes none.
+//   - While two nodes are cut off for any reason, no pool makes any.
+//
+// An addition that works after that shows that the fault is not the account's, and lifts the limit.
+
+// Outcomes has when a call that adds an IP last worked, and when one last failed.
+type Outcomes struct{ Worked, Failed time.Time }
+
+func (o Outcomes) merge(other Outcomes) Outcomes {
+	return Outcomes{latest(o.Worked, other.Worked), latest(o.Failed, other.Failed)}
+}
+
+// Trusted reports whether the last word is that additions work.
+func (o Outcomes) Trusted() bool { return o.Worked.After(o.Failed) }
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+
+const reasonDenied = "Denied"
+
+// cutOff records that a node cannot be given back the IP that it had.
+func (s *Status) cutOff(message string, err error, now time.Time) {
+	reason := "Failed"
+	if errors.Is(err, cloud.ErrDenied) {
+		reason = reasonDenied
+	}
+	s.setCondition(v1alpha1.ConditionCutOff, metav1.ConditionTrue, reason, message, now)
+}
+
+func (s *Status) cutOffCondition() *metav1.Condition {
+	return meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionCutOff)
+}
+
+// risk is what a plan knows of the account, and of each pool by name.
+type risk struct {
+	account scope
+	pools   map[string]*scope
+}
+
+type scope struct {
+	Outcomes
+	// underWay counts the risky changes that have begun and have not failed for good.
+	underWay int
+	// cutOff has a condition for each node that has been cut off since an addition last worked.
+	cutOff []*metav1.Condition
+}
+
+func (p *planner) assessRisk() {
+	p.risk.pools = make(map[string]*scope, len(p.Pools.All))
+	for _, pool := range p.Pools.All {
+		p.risk.pools[pool.Name] = &scope{Outcomes: p.Attachments[pool.Name]}
+	}
+	scopes := func(a *poolAddress) []*scope {
+		if a.pool == nil {
+			return []*scope{&p.risk.account}
+		}
+		return []*scope{&p.risk.account, p.risk.pools[a.pool.Name]}
+	}
+	var busy []*poolAddress
+	for _, a := range p.addresses {
+		if a.status.Busy() {
+			busy = append(busy, a)
+		}
+		// The records tell a new leader what has worked before.
+		if s := a.status; a.pool != nil && s.Phase == v1alpha1.PhaseAttached && s.Reason != ReasonAdopted && s.Reason != ReasonCalledOff {
+			own := p.risk.pools[a.pool.Name]
+			own.Worked = latest(own.Worked, s.Since.Time)
+		}
+	}
+	for _, own := range p.risk.pools {
+		p.risk.account.Outcomes = p.risk.account.merge(own.Outcomes)
+	}
+	for _, a := range busy {
+		for _, s := range scopes(a) {
+			// A condition's time is cut to whole seconds.
+			if c := a.status.cutOffCondition(); c == nil && p.putsAtRisk(a.status) {
+				s.underWay++
+			} else if c != nil && s.Worked.Before(c.LastTransitionTime.Add(time.Second)) {
+				s.cutOff, s.Failed = append(s.cutOff, c), latest(s.Failed, s.Worked, c.LastTransitionTime.Time)
+			}
+		}
+	}
+}
+
+// putsAtRisk reports whether a record's unfinished work has taken an IP away, or is about to.
+func (p *planner) putsAtRisk(s *Status) bool {
+	if s.Phase == v1alpha1.PhaseDetaching && s.Holder() != nil && s.lastError() != "" {
+		// Detaching fails, which says nothing about additions.
+		return false
+	}
+	if p.Traits.SwapCutsOff {
+		return true
+	}
+	// A dead holder's address serves nobody already.
+	return s.Moving() && (s.Reason == ReasonPutBack || (s.IsMove() && s.Reason != ReasonFailover))
+}
+
+// stopped returns why the pool makes no risky change, or "".
+func (r *risk) stopped(pool *Pool) string {
+	cutOff := r.pools[pool.Name].cutOff
+	if i := slices.IndexFunc(cutOff, func(c *metav1.Condition) bool { return c.Reason == reasonDenied }); i >= 0 {
+		return "no further node is put at risk while " + cutOff[i].Message
+	}
+	if len(r.account.cutOff) >= 2 {
+		return "no further node is put at risk while two are cut off; " + r.account.cutOff[0].Message
+	}
+	return ""
+}
+
+// admit counts a risky change as begun, or returns why it has to wait.
+func (p *planner) admit(pool *Pool) Verdict {
+	account, own := &p.risk.account, p.risk.pools[pool.Name]
+	if why := p.risk.stopped(pool); why != "" {
+		return Verdict{CauseSwapsStopped, why}
+	}
+	if (!account.Trusted() && account.underWay > 0) || (!own.Trusted() && own.underWay > 0) {
+		return Verdict{CauseTrialSwap, "addresses are changed one at a time until a change has succeeded"}
+	}
+	account.underWay++
+	own.underWay++
+	return Verdict{}
+}
+
+// admitAssignment gives the node its verdict if it has to wait. One that has no IP has nothing to lose.
+func (p *planner) admitAssignment(pool *Pool, n *node) bool {
+	if p.Traits.SwapCutsOff && p.Instances[n.id].PublicIP.IsValid() {
+		n.verdict = p.admit(pool)
+	}
+	return n.verdict.Cause == ""
+}
+
+func (p *planner) admitMove(a *poolAddress, to *node, reason string) bool {
+	if p.Traits.SwapCutsOff || reason != ReasonFailover {
+		to.verdict = p.admit(a.pool)
+	}
+	return to.verdict.Cause == ""
+}

@@ -1,0 +1,166 @@
+package address_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"mooring.dev/mooring/internal/test/virtual"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/simulator"
+)
+
+var holdAnHour = v1alpha1.AddressPoolSpec{ReleaseHold: &metav1.Duration{Duration: time.Hour}}
+
+// adopted starts Mooring on nodes n0, n1 and so on that have their addresses already.
+func adopted(c *cluster, count int, spec v1alpha1.AddressPoolSpec) (holding, *virtual.Replica) {
+	c.T.Helper()
+	holders := holding{}
+	for i, ip := range c.Reserve(count) {
+		name := fmt.Sprint("n", i)
+		c.JoinPool(name)
+		c.Cloud.Bind(ip, c.InstanceOf(name).ID, 0)
+		holders[name] = ip
+	}
+	c.CreatePool(spec)
+	replica := c.Start()
+	c.AwaitHolders(time.Minute, holders)
+	return holders, replica
+}
+
+func selectRole(c *cluster, role v1alpha1.LabelValue) {
+	c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.NodeSelector.MatchLabels["role"] = role })
+}
+
+func setRole(c *cluster, node, role string) {
+	c.EditNode(node, func(n *corev1.Node) { n.Labels["role"] = role })
+}
+
+func changes(c *cluster) (count int) {
+	for _, call := range c.Cloud.Calls() {
+		if call.Mutates {
+			count++
+		}
+	}
+	return count
+}
+
+func TestTypoUnderAHoldDetachesNothing(t *testing.T) {
+	eachCloud(t, func(t *testing.T, c *cluster) {
+		holders, _ := adopted(c, 40, holdAnHour)
+		selectRole(c, "ture")
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionReleaseHeld, "HoldersDeselected", "and 30 more")
+		c.AwaitEvent("sip", "Warning ReleaseHeld")
+		time.Sleep(2 * time.Minute)
+		c.AwaitHolders(0, holders)
+
+		selectRole(c, "sip")
+		c.Until(time.Minute, "the hold is over", func() bool {
+			return meta.FindStatusCondition(c.Pools()[0].Status.Conditions, v1alpha1.ConditionReleaseHeld) == nil
+		})
+		if made := changes(c); made > 0 {
+			t.Errorf("%d changes were tried", made)
+		}
+	})
+}
+
+func TestTypoWithoutAHoldIsAWarning(t *testing.T) {
+	eachCloud(t, func(_ *testing.T, c *cluster) {
+		adopted(c, 40, v1alpha1.AddressPoolSpec{})
+		selectRole(c, "ture")
+		c.AwaitHolders(2*time.Minute, holding{})
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionDegraded, "MassRelease", "40 of 40 holders")
+		c.AwaitEvent("sip", "Warning MassRelease")
+		selectRole(c, "sip")
+		c.AwaitCondition(2*time.Minute, v1alpha1.ConditionDegraded, "AsExpected", "")
+	})
+}
+
+func TestDeadlineOfAHoldOutlastsItsLeader(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
+		holders, first := adopted(c, 1, v1alpha1.AddressPoolSpec{ReleaseHold: &metav1.Duration{Duration: 5 * time.Minute}})
+		deadline := time.Now().Add(5 * time.Minute)
+		setRole(c, "n0", "web")
+		time.Sleep(3 * time.Minute)
+		first.Kill()
+		c.Start()
+		time.Sleep(time.Until(deadline) - 2*time.Second)
+		c.AwaitCondition(0, v1alpha1.ConditionReleaseHeld, "HoldersDeselected", deadline.UTC().Format("2006-01-02T15:04:"))
+		c.AwaitHolders(0, holders)
+		c.AwaitHolders(5*time.Second, holding{})
+	})
+}
+
+func TestPoolsAnnotationEndsTheHoldOnce(t *testing.T) {
+	eachCloud(t, func(_ *testing.T, c *cluster) {
+		holders, _ := adopted(c, 3, holdAnHour)
+		setRole(c, "n0", "web")
+		setRole(c, "n1", "web")
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionReleaseHeld, "HoldersDeselected", "n0, n1")
+		c.EditPool(func(p *v1alpha1.AddressPool) {
+			p.Annotations = map[string]string{v1alpha1.ConfirmReleaseAnnotation: ""}
+		})
+		c.AwaitHolders(2*time.Minute, holding{"n2": holders["n2"]})
+		c.Until(time.Minute, "the annotation is removed", func() bool { return len(c.Pools()[0].Annotations) == 0 })
+		setRole(c, "n2", "web")
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionReleaseHeld, "HoldersDeselected", "node n2")
+	})
+}
+
+func TestHeldAddressIsPutBackButNotKeptForANodeThatIsGone(t *testing.T) {
+	eachCloud(t, func(_ *testing.T, c *cluster) {
+		holders, _ := adopted(c, 1, holdAnHour)
+		setRole(c, "n0", "web")
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionReleaseHeld, "HoldersDeselected", "")
+		c.Cloud.Unbind(holders["n0"])
+		c.AwaitHolders(2*time.Minute, holders)
+		c.DeleteNode("n0")
+		c.AwaitHolders(time.Minute, holding{})
+	})
+}
+
+func TestSwitchToAnotherNodeGroupNeedsNoConfirmation(t *testing.T) {
+	eachCloud(t, func(t *testing.T, c *cluster) {
+		holders, _ := adopted(c, 3, holdAnHour)
+		for _, name := range []string{"x", "y", "z"} {
+			c.Join(name, map[string]string{"role": "next"}, simulator.Instance{})
+		}
+		start, before := time.Now(), len(c.Cloud.History())
+		selectRole(c, "next")
+		c.AwaitHolders(5*time.Minute, holding{"x": holders["n0"], "y": holders["n1"], "z": holders["n2"]})
+		for i, transfer := range c.Cloud.History()[before:] {
+			if transfer.At.Sub(start) < 2*time.Second || (transfer.From != "") != (i%2 == 0) {
+				t.Errorf("want one move at a time, after 2 s; got %+v", c.Cloud.History()[before:])
+			}
+		}
+	})
+}
+
+func TestHeldNodeTakesAnotherPoolsAddress(t *testing.T) {
+	for name, swapped := range map[string]bool{"that is free": false, "that is held too": true} {
+		t.Run(name, func(t *testing.T) {
+			eachCloud(t, func(t *testing.T, c *cluster) {
+				holders, _ := adopted(c, 1, holdAnHour)
+				other := &v1alpha1.AddressPool{ObjectMeta: metav1.ObjectMeta{Name: "voice"}, Spec: holdAnHour}
+				other.Spec.NodeSelector.MatchLabels = map[string]v1alpha1.LabelValue{"role": "voice"}
+				other.Spec.AddressSelector.MatchTags = map[string]v1alpha1.TagValue{"pool": "voice"}
+				ip := c.Cloud.Reserve(simulator.Address{Tags: map[string]string{"pool": "voice"}}).IP
+				_, err := c.Mooring.MooringV1alpha1().AddressPools().Create(t.Context(), other, metav1.CreateOptions{})
+				c.Must(err)
+				want := holding{"n0": ip}
+				if swapped {
+					c.Join("v", map[string]string{"role": "voice"}, simulator.Instance{})
+					c.AwaitHolders(time.Minute, holding{"n0": holders["n0"], "v": ip})
+					setRole(c, "v", "sip")
+					want["v"] = holders["n0"]
+				}
+				setRole(c, "n0", "voice")
+				c.AwaitHolders(5*time.Minute, want)
+			})
+		})
+	}
+}
