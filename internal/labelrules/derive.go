@@ -29,15 +29,21 @@ func Owned(node *corev1.Node) []string {
 	return slices.DeleteFunc(strings.Split(node.Annotations[OwnedAnnotation], ","), func(key string) bool { return node.Labels[key] != value })
 }
 
+// Removed returns the keys of Mooring's labels that before has and after lacks.
+func Removed(before, after *corev1.Node) []string {
+	return slices.DeleteFunc(Owned(before), func(key string) bool { return after.Labels[key] == value })
+}
+
 // Derive applies all rules at once. With adopt, a label that is "true" where its rule matches becomes Mooring's.
-func (r *Rules) Derive(node *corev1.Node, adopt bool) Outcome {
+// The labels in keep stay as they are.
+func (r *Rules) Derive(node *corev1.Node, adopt bool, keep ...string) Outcome {
 	next := *node
 	next.Labels, next.Annotations = labels.Merge(node.Labels, nil), maps.Clone(node.Annotations)
 
 	// Remove Mooring's labels first and derive them again, so that a label goes when its rule stops matching.
 	var owned, clashes []string
 	for _, key := range Owned(node) {
-		if r.isBroken(key) {
+		if r.isBroken(key) || slices.Contains(keep, key) {
 			owned = append(owned, key)
 		} else {
 			delete(next.Labels, key)

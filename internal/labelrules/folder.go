@@ -18,8 +18,9 @@ import (
 
 // The limits on a folder. A ConfigMap holds 1 MiB in all.
 const (
-	maxFileSize = 256 << 10
-	maxRules    = 2000
+	maxFileSize  = 256 << 10
+	maxTotalSize = 2 << 20
+	maxRules     = 2000
 )
 
 // Folder is the content of a rules folder at one moment.
@@ -28,12 +29,14 @@ type Folder struct {
 	Files map[string]File
 	// Dirs are the folders in which a change matters.
 	Dirs []string
+
+	size int64
 }
 
 // File is a file's text, or why it or a whole subfolder could not be read.
 type File struct{ Text, Problem string }
 
-// Read fails only if the folder itself cannot be read, or holds too many rules.
+// Read fails only if the folder itself cannot be read, or holds too many rules or too much text.
 func Read(dir string) (*Folder, error) {
 	f := &Folder{Files: map[string]File{}, Dirs: []string{dir}}
 	// In a ConfigMap volume, read through this link: it switches all files at once, and the links beside it are updated later.
@@ -51,7 +54,10 @@ func Read(dir string) (*Folder, error) {
 	return f, nil
 }
 
-var errTooMany = fmt.Errorf("there are more than %d files and folders", maxRules)
+var (
+	errTooMany  = fmt.Errorf("there are more than %d files and folders", maxRules)
+	errTooLarge = fmt.Errorf("the files hold more than %d MiB in all", maxTotalSize>>20)
+)
 
 func (f *Folder) readDir(dir, prefix string) error {
 	entries, err := os.ReadDir(dir)
@@ -81,10 +87,13 @@ func (f *Folder) readDir(dir, prefix string) error {
 			err = errors.New("not a regular file")
 		case info.Size() > maxFileSize:
 			err = fmt.Errorf("larger than %d KiB", maxFileSize>>10)
+		case f.size+info.Size() > maxTotalSize:
+			err = errTooLarge
 		default:
+			f.size += info.Size()
 			text, err = readText(full)
 		}
-		if errors.Is(err, errTooMany) {
+		if errors.Is(err, errTooMany) || errors.Is(err, errTooLarge) {
 			return err
 		}
 		if pathErr, ok := errors.AsType[*os.PathError](err); ok {

@@ -1,6 +1,7 @@
 package labelrules
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -147,6 +148,18 @@ func TestRandomRulesSettleAtOnceAndSpareOthersLabels(t *testing.T) {
 			if !equality.Semantic.DeepEqual(again, node) || !labels.SelectorFromSet(theirs).Matches(labels.Set(node.Labels)) {
 				t.Fatalf("seed %d: %v gave %v, and then %v", seed, folder.Files, node.Labels, again.Labels)
 			}
+		}
+	}
+}
+
+func TestFolderWithTooMuchTextIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	for i := range 40 {
+		if err := os.WriteFile(filepath.Join(dir, fmt.Sprint("rule-", i)), []byte(strings.Repeat("a=b\n", maxFileSize/4)), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Read(dir); errors.Is(err, errTooLarge) != (i >= maxTotalSize/maxFileSize) {
+			t.Fatalf("with %d files: %v", i+1, err)
 		}
 	}
 }

@@ -29,7 +29,8 @@ type labelController struct {
 	nodes *kube.Nodes
 	queue *controller.Queue[string]
 	// rules is nil until this replica leads and has read them. Rules read at startup could be out of date by then.
-	rules atomic.Pointer[labelrules.Rules]
+	rules    atomic.Pointer[labelrules.Rules]
+	contests contests
 
 	mu sync.Mutex
 	// clashes has, for each node, the label keys for which a LabelClash Event was sent.
@@ -43,6 +44,7 @@ func New(env *controller.Env, config Config) (controller.Interface, error) {
 	}
 	registerMetrics()
 	c := &labelController{Env: env, Config: config, nodes: env.Nodes(), clashes: map[string][]string{}}
+	c.contests.byNode = map[string]map[string]removal{}
 	c.queue = controller.NewQueue("label_nodes", c.nodes.Workers(env.Workers), c.syncNode)
 	return c, nil
 }
@@ -70,10 +72,19 @@ func (c *labelController) syncNode(ctx context.Context, name string) error {
 	node, rules := c.nodes.Get(name), c.rules.Load()
 	if node == nil || rules == nil {
 		c.swapClashes(name, nil)
+		c.contests.forget(name)
 		return nil
 	}
 	evaluations.Inc()
 	outcome := rules.Derive(node, c.Adopt)
+	keep, found := c.contests.check(name, labelrules.Removed(node, outcome.Node))
+	if len(keep) > 0 {
+		outcome = rules.Derive(node, c.Adopt, keep...)
+	}
+	for _, key := range found {
+		c.Events.Eventf(node, corev1.EventTypeWarning, "LabelContested",
+			"The label %s came back after it was removed, so it stays. Another installation of Mooring probably derives it: give all rules to one of them.", key)
+	}
 	known := c.swapClashes(name, outcome.Clashes)
 	for _, key := range outcome.Clashes {
 		if !slices.Contains(known, key) {
@@ -81,7 +92,13 @@ func (c *labelController) syncNode(ctx context.Context, name string) error {
 		}
 	}
 	// The patch fails if the node has changed, so a label that someone has just set is not overwritten.
-	return kube.IgnoreNotFound(c.nodes.Patch(ctx, node, outcome.Node))
+	err := c.nodes.Patch(ctx, node, outcome.Node)
+	if err == nil && !c.DryRun {
+		c.contests.notePatch(node, outcome.Node)
+	} else if kube.Rejected(err) && c.queue.NumRequeues(name) == 0 {
+		c.Events.Eventf(node, corev1.EventTypeWarning, "NodePatchRefused", "The node's derived labels cannot be written: %v", err)
+	}
+	return kube.IgnoreNotFound(err)
 }
 
 func (c *labelController) swapClashes(name string, clashes []string) (known []string) {
