@@ -26,10 +26,12 @@ type finding struct {
 	Message string `json:"message"`
 	// Fix is empty if all is well.
 	Fix string `json:"fix,omitempty"`
+	// Recommendation does not fail the check.
+	Recommendation string `json:"recommendation,omitempty"`
 }
 
 func (d *diagnosis) add(subject, message, fix string) {
-	d.Findings = append(d.Findings, finding{subject, message, fix})
+	d.Findings = append(d.Findings, finding{Subject: subject, Message: message, Fix: fix})
 }
 
 func (d *diagnosis) describe(p printer) {
@@ -39,6 +41,9 @@ func (d *diagnosis) describe(p printer) {
 		} else {
 			p.line("FAIL  " + f.Subject + ": " + f.Message)
 			p.line("      To fix it: " + f.Fix)
+		}
+		if f.Recommendation != "" {
+			p.line("      Recommended: " + f.Recommendation)
 		}
 	}
 }
@@ -120,6 +125,9 @@ func (p *plugin) checkPools(ctx context.Context, i *installation, d *diagnosis) 
 	for _, pool := range pools.Items {
 		message, fix := diagnosePool(&pool)
 		d.add("Pool "+pool.Name, message, fix)
+		if pool.Spec.ReleaseHold == nil {
+			d.Findings[len(d.Findings)-1].Recommendation = "set releaseHold, such as 24h, so that a typo in a selector or a label detaches nothing"
+		}
 	}
 	return nil
 }
@@ -128,13 +136,17 @@ func diagnosePool(pool *v1alpha1.AddressPool) (message, fix string) {
 	status := pool.Status
 	ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
 	waiting := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionNodesWaiting)
-	paused := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionFailoverPaused)
+	paused, degraded, held := trueCondition(pool, v1alpha1.ConditionFailoverPaused), trueCondition(pool, v1alpha1.ConditionDegraded), trueCondition(pool, v1alpha1.ConditionReleaseHeld)
 	switch {
 	case ready == nil || status.ObservedGeneration != pool.Generation:
 		return "Mooring has not looked at this spec", "fix what fails above, or wait a moment"
 	case ready.Status != metav1.ConditionTrue:
 		return ready.Message, cmp.Or(poolFixes[ready.Reason], "see kubectl describe addresspool "+pool.Name)
-	case paused != nil && paused.Status == metav1.ConditionTrue:
+	case degraded != nil:
+		return degraded.Message, cmp.Or(poolFixes[degraded.Reason], "see kubectl describe addresspool "+pool.Name)
+	case held != nil:
+		return held.Message, "have the pool select those nodes again, or release them"
+	case paused != nil:
 		return paused.Message, "find out why the holders are not Ready; kubectl mooring move shifts an address by hand"
 	case status.WaitingNodes > 0 && waiting != nil && !addressplan.Cause(waiting.Reason).Transient():
 		return waiting.Message, cmp.Or(poolFixes[waiting.Reason], "kubectl mooring status lists the nodes, and kubectl mooring why NODE says what to do")
@@ -149,4 +161,10 @@ var poolFixes = map[string]string{
 	"NoFreeAddress": "reserve more addresses for the pool, or select fewer nodes",
 	"CannotRecord":  "grant the RBAC for address, or find the admission rule that refuses PublicAddresses",
 	"InvalidSpec":   "correct the field that the message names",
+
+	addressplan.NodeCutOff:       "grant the permission that the error names, or replace the instance if the fault is its own; Mooring keeps trying",
+	addressplan.AddressesMissing: "check which account or project Mooring's credentials are for, and --region",
+	addressplan.MoveStuck:        "fix what the cloud's error names; Mooring keeps trying",
+	addressplan.MassRelease:      "if it was meant, nothing: this clears after 15 minutes",
+	addressplan.NodePatchRefused: "exempt Mooring's ServiceAccount from the admission rule that the message names, or grant it patch on nodes",
 }

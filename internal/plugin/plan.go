@@ -88,6 +88,9 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 		if ready := last.Pools[pool.Name].Ready; ready != nil && ready.Reason != "Ready" {
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: %s.", pool.Name, ready.Message))
 		}
+		if held := last.Pools[pool.Name].Held; held > 0 {
+			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: %d holders would not be selected, and would lose their addresses after the releaseHold of %s.", pool.Name, held, pool.Spec.ReleaseHold.Duration))
+		}
 		if key := pool.Spec.Taints.UntilAssigned; key != "" && last.Pools[pool.Name].Waiting > 0 {
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: its waiting nodes would have the taint %s.", pool.Name, key))
 		}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 
+	"mooring.dev/mooring/internal/lenient"
 	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/internal/version"
 	"mooring.dev/mooring/pkg/client/clientset/versioned"
@@ -44,7 +45,7 @@ func NewCommand(config *genericclioptions.ConfigFlags) *cobra.Command {
 	p.config.AddFlags(flags)
 	flags.VarP(&p.out.format, "output", "o", "Output format: json or yaml")
 	flags.StringSliceVar(&p.leavingTaints, "leaving-taints", nodeutil.DefaultLeavingTaints, "The controller's --leaving-taints")
-	for _, command := range []*cobra.Command{p.statusCommand(), p.whyCommand(), p.planCommand(), p.moveCommand(), p.labelsCommand(), p.cycleCommand(), p.doctorCommand(), p.uninstallCommand()} {
+	for _, command := range []*cobra.Command{p.statusCommand(), p.whyCommand(), p.planCommand(), p.moveCommand(), p.releaseCommand(), p.labelsCommand(), p.cycleCommand(), p.doctorCommand(), p.uninstallCommand()} {
 		command.PreRunE = func(command *cobra.Command, _ []string) error {
 			p.out.Writer, p.progress.Writer = command.OutOrStdout(), command.ErrOrStderr()
 			return p.connect()
@@ -63,7 +64,7 @@ func (p *plugin) connect() error {
 	if p.kube, err = kubernetes.NewForConfig(config); err != nil {
 		return err
 	}
-	if p.mooring, err = versioned.NewForConfig(config); err != nil {
+	if p.mooring, err = lenient.NewClientset(config); err != nil {
 		return err
 	}
 	if p.metadata, err = metadata.NewForConfig(config); err != nil {

@@ -83,7 +83,7 @@ func TestControllersFollowTheManagersRules(t *testing.T) {
 		"as estafette-google-cloud-dns --zone=a":  "dns",
 		"--controllers=dns":                       "the dns controller needs --dns-zone",
 		"--controllers=cycle --cloud=gcp":         "the cycle controller needs --cloud=aws",
-		"--controllers=adress":                    `--controllers: unknown controller "adress"`,
+		"--controllers=nope":                      `--controllers: unknown controller "nope"`,
 	} {
 		i := &installation{deployment: &appsv1.Deployment{}}
 		i.deployment.Spec.Template.Spec.Containers = []corev1.Container{{Args: strings.Fields(args)}}

@@ -71,7 +71,7 @@ func (p *plugin) snapshot(ctx context.Context) (s *snapshot, err error) {
 		s.pools = append(s.pools, &pools.Items[i])
 	}
 	for i := range records.Items {
-		s.records = append(s.records, &records.Items[i])
+		s.records = append(s.records, addressplan.Trusted(&records.Items[i]))
 	}
 	slices.SortFunc(s.records, func(a, b *v1alpha1.PublicAddress) int { return addressplan.IP(a).Compare(addressplan.IP(b)) })
 	return s, nil
@@ -89,10 +89,24 @@ func (s *snapshot) reported() map[string]addressplan.Verdict {
 	verdicts := map[string]addressplan.Verdict{}
 	for _, pool := range s.pools {
 		for _, w := range pool.Status.Waiting {
-			verdicts[w.NodeName] = addressplan.Verdict{Cause: addressplan.Cause(w.Reason), Message: w.Message}
+			if w.Reason != addressplan.NodePatchRefused {
+				verdicts[w.NodeName] = addressplan.Verdict{Cause: addressplan.Cause(w.Reason), Message: w.Message}
+			}
 		}
 	}
 	return verdicts
+}
+
+// refusal returns why the controller cannot patch a Node, or "".
+func (s *snapshot) refusal(node string) string {
+	for _, pool := range s.pools {
+		for _, w := range pool.Status.Waiting {
+			if w.NodeName == node && w.Reason == addressplan.NodePatchRefused {
+				return w.Message
+			}
+		}
+	}
+	return ""
 }
 
 // state is the planner's input, with the cloud as the records describe it.

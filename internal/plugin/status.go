@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -87,17 +88,33 @@ func poolRowOf(pool *v1alpha1.AddressPool) poolRow {
 	if ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); ready != nil && status.ObservedGeneration == pool.Generation {
 		row.Status, row.Message = ready.Reason, ready.Message
 	}
-	if paused := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionFailoverPaused); paused != nil {
-		row.Message += "; " + paused.Message
+	if degraded := trueCondition(pool, v1alpha1.ConditionDegraded); degraded != nil && trueCondition(pool, v1alpha1.ConditionReady) != nil {
+		row.Status, row.Message = degraded.Type, degraded.Message
+	} else if degraded != nil {
+		row.Message += "; " + degraded.Message
+	}
+	for _, kind := range []string{v1alpha1.ConditionFailoverPaused, v1alpha1.ConditionReleaseHeld} {
+		if c := trueCondition(pool, kind); c != nil {
+			row.Message += "; " + c.Message
+		}
 	}
 	return row
+}
+
+// trueCondition returns nil unless the pool has the condition, and it is true.
+func trueCondition(pool *v1alpha1.AddressPool, kind string) *metav1.Condition {
+	if c := meta.FindStatusCondition(pool.Status.Conditions, kind); c != nil && c.Status == metav1.ConditionTrue {
+		return c
+	}
+	return nil
 }
 
 // noteOn is what is out of the ordinary about an address.
 func noteOn(record *v1alpha1.PublicAddress) string {
 	var notes []string
 	for _, c := range record.Status.Conditions {
-		ordinary := c.Reason == string(v1alpha1.PhaseAttached) || c.Reason == string(v1alpha1.PhaseFree) || c.Type == v1alpha1.ConditionMoveRefused
+		ordinary := c.Reason == string(v1alpha1.PhaseAttached) || c.Reason == string(v1alpha1.PhaseFree) ||
+			c.Type == v1alpha1.ConditionMoveRefused || c.Type == v1alpha1.ConditionRecorded
 		if !ordinary {
 			notes = append(notes, c.Message)
 		}

@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -61,6 +60,9 @@ var advice = map[addressplan.Cause]string{
 	addressplan.CauseNotRunning:    "start the instance, or delete the Node if the instance is gone. If it runs, check Mooring's --region and account.",
 	addressplan.CauseOccupied:      "add that address to the pool, and Mooring adopts it; or detach it yourself.",
 	addressplan.CauseLeaderOnNode:  "run a second replica of Mooring on another node.",
+	addressplan.CauseTrialSwap:     "wait a moment; kubectl mooring status shows the address that is being changed.",
+	addressplan.CauseSwapsStopped:  "fix what the cloud's error names, which is usually a missing permission; Mooring then goes on by itself.",
+	addressplan.CauseBouncing:      "select the pool's nodes by labels that do not depend on their addresses.",
 	addressplan.CauseSharedMachine: "delete whichever of the two Nodes is stale.",
 }
 
@@ -91,6 +93,10 @@ func (s *snapshot) why(node *corev1.Node) *whyResult {
 	} else {
 		r.explanation = explainUnselected(node, pools.All)
 	}
+	if refusal := s.refusal(node.Name); refusal != "" {
+		r.say("Its labels and taints are out of date, because the API server refuses Mooring's patch: " + refusal)
+		r.Advice = poolFixes[addressplan.NodePatchRefused]
+	}
 	return r
 }
 
@@ -113,6 +119,11 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 		e.say("Note: " + note + ".")
 	}
 	switch {
+	case isHeld(record) && pool != nil && trueCondition(pool.AddressPool, v1alpha1.ConditionReleaseHeld) != nil:
+		e.say("Pool " + pool.Name + " says: " + trueCondition(pool.AddressPool, v1alpha1.ConditionReleaseHeld).Message)
+		e.Advice = fmt.Sprintf("have the pool select the node again, or: kubectl mooring release %s %s", pool.Name, node.Name)
+	case pool != nil && pool.Err != nil:
+		e.say(fmt.Sprintf("The pool is invalid, so it changes nothing: %v.", pool.Err))
 	case !pool.Selects(node):
 		e.say("The pool no longer selects the node, so the address goes unless the pool is paused.")
 	case nodeutil.Leaving(node, s.leavingTaints):
@@ -156,9 +167,12 @@ func (s *snapshot) explainWaiting(node *corev1.Node, verdict addressplan.Verdict
 func explainUnselected(node *corev1.Node, pools []*addressplan.Pool) explanation {
 	e := explanation{Reason: "NotSelected", Advice: "label the node, or create a pool that selects it."}
 	e.say(fmt.Sprintf("Node %s has no pool address: no pool selects it.", node.Name))
-	for _, pool := range slices.DeleteFunc(pools, func(p *addressplan.Pool) bool { return !p.Live() }) {
-		selector, _ := pool.Spec.NodeSelector.AsSelector()
-		e.say(fmt.Sprintf("Pool %s selects %s.", pool.Name, selector))
+	for _, pool := range pools {
+		if selector, _ := pool.Spec.NodeSelector.AsSelector(); pool.Live() {
+			e.say(fmt.Sprintf("Pool %s selects %s.", pool.Name, selector))
+		} else if pool.Err != nil {
+			e.say(fmt.Sprintf("Pool %s is invalid, and selects nothing: %v.", pool.Name, pool.Err))
+		}
 	}
 	return e
 }
