@@ -11,3 +11,4 @@ spec:
   dns:
     hostnames: [sip.example.com]
     ttlSeconds: 60
+  releaseHold: 24h

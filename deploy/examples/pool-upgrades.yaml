@@ -14,3 +14,4 @@ spec:
   nodeStatus: Update
   handover: WhenLeaving
   failover: {after: 60s}
+  releaseHold: 24h

@@ -8,3 +8,4 @@ spec:
     matchLabels: {role: sip}
   addressSelector:
     matchTags: {pool: sip}
+  releaseHold: 24h

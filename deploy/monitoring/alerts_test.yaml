@@ -104,3 +104,36 @@ tests:
           - exp_labels: {severity: warning, phase: Failed}
             exp_annotations:
               summary: A CycleNodeRequest is Failed. Read it with kubectl get cnr -A -o wide, and delete it once it has failed.
+  - interval: 1m
+    input_series:
+      - {series: 'mooring_pool_degraded{pool="sip",reason="MassRelease"}', values: 0+0x22 1+0x40}
+    alert_rule_test:
+      - {alertname: MooringMassRelease, eval_time: 22m}
+      - alertname: MooringMassRelease
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: critical, pool: sip}
+            exp_annotations:
+              summary: Most holders of pool sip were deselected, and have lost their addresses. Check its nodeSelector and the nodes' labels.
+  - interval: 1m
+    input_series:
+      - {series: 'mooring_held_addresses{pool="sip"}', values: 0+0x22 1+0x40}
+    alert_rule_test:
+      - {alertname: MooringReleaseHeld, eval_time: 22m}
+      - alertname: MooringReleaseHeld
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: sip}
+            exp_annotations:
+              summary: Pool sip no longer selects some holders, which will lose their addresses. Run kubectl mooring status.
+  - interval: 1m
+    input_series:
+      - {series: 'mooring_pool_degraded{pool="sip",reason="NodeCutOff"}', values: 0+0x22 1+0x40}
+    alert_rule_test:
+      - {alertname: MooringPoolDegraded, eval_time: 22m}
+      - alertname: MooringPoolDegraded
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: critical, pool: sip, reason: NodeCutOff}
+            exp_annotations:
+              summary: Pool sip has the fault NodeCutOff. Run kubectl mooring doctor.

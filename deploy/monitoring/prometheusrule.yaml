@@ -25,6 +25,23 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: An address of pool {{ $labels.pool }} is neither on a node nor free. Run kubectl get publicaddresses -o wide.
+        - alert: MooringMassRelease
+          expr: max by (pool) (mooring_pool_degraded{reason="MassRelease"}) > 0
+          labels: {severity: critical}
+          annotations:
+            summary: Most holders of pool {{ $labels.pool }} were deselected, and have lost their addresses. Check its nodeSelector and the nodes' labels.
+        - alert: MooringReleaseHeld
+          expr: max by (pool) (mooring_held_addresses) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: Pool {{ $labels.pool }} no longer selects some holders, which will lose their addresses. Run kubectl mooring status.
+        - alert: MooringPoolDegraded
+          expr: max by (pool, reason) (mooring_pool_degraded{reason!="MassRelease"}) > 0
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: Pool {{ $labels.pool }} has the fault {{ $labels.reason }}. Run kubectl mooring doctor.
         - alert: MooringPoolNearlyFull
           expr: sum by (pool) (mooring_addresses{phase="Free"}) / sum by (pool) (mooring_addresses) < 0.1
           for: 15m
