@@ -8,7 +8,6 @@ import (
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/simulator"
-	"mooring.dev/mooring/test/internal/harness"
 )
 
 // BenchmarkMoves times five moves each way, from the cause to the new holder's label.
@@ -57,17 +56,18 @@ func BenchmarkMoves(b *testing.B) {
 	}
 }
 
+// BenchmarkGCPSwapsRunSideBySide has 50 nodes join a new pool, where one swap goes first, and then 50 more.
 func BenchmarkGCPSwapsRunSideBySide(b *testing.B) {
 	f := newFixture(b, simulator.GCP)
-	idlePool(f, 51)
+	idlePool(f, 101)
 	served := watchNodes(b, f, hasAddress)
-	timeFor := func(f *harness.Fixture, count int) float64 {
-		nodes, start := newNodes(f, fmt.Sprint("of-", count), count, sip), time.Now()
+	timeFor := func(prefix string, count int) float64 {
+		nodes, start := newNodes(f, prefix, count, sip), time.Now()
 		register(b, f, nodes)
 		return served.await(nodes...).Sub(start).Seconds()
 	}
-	one, fifty := timeFor(f, 1), timeFor(f, 50)
+	first, one, later := timeFor("first", 50), timeFor("one", 1), timeFor("later", 50)
 	b.ReportMetric(one, "one-s")
-	b.ReportMetric(fifty, "fifty-s")
-	atMost(b, fifty/one, 1.5, "x-one")
+	atMost(b, first/one, 2.3, "x-one-new-pool")
+	atMost(b, later/one, 1.2, "x-one")
 }

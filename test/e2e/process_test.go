@@ -179,14 +179,16 @@ func TestMissingCRDAndPermissionAreNamed(t *testing.T) {
 	f.AwaitHolders(holding{"a": ip})
 }
 
-func kubectl(f *fixture, args ...string) {
+func kubectl(f *fixture, args ...string) string {
 	f.TB.Helper()
 	program, err := sandbox.Program(f.TB.Context(), "kubectl")
 	f.Must(err)
 	args = append(args, "--cache-dir", f.TB.TempDir(), "--kubeconfig", f.Kubeconfig)
-	if output, err := exec.CommandContext(f.TB.Context(), program, args...).CombinedOutput(); err != nil {
+	output, err := exec.CommandContext(f.TB.Context(), program, args...).CombinedOutput()
+	if err != nil {
 		f.TB.Errorf("kubectl %v: %v\n%s", args, err, output)
 	}
+	return string(output)
 }
 
 func TestShippedFilesApply(t *testing.T) {

@@ -4,6 +4,7 @@
 package virtual
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"runtime"
@@ -58,8 +59,12 @@ func runSeed(t *testing.T, seed uint64) {
 		}
 	}()
 	s.blow()
-	err := s.awaitCalm()
-	if violations := s.ledger.violations(s.cloud.History()); len(violations) > 0 {
+	err := errors.Join(s.awaitOthersServed(), s.awaitCalm())
+	violations := s.ledger.violations(s.cloud.History())
+	for _, c := range s.clusters {
+		violations = append(violations, s.deniedAdditionsCost(c)...)
+	}
+	if len(violations) > 0 {
 		t.Errorf("Guarantees are broken:\n%s", strings.Join(violations, "\n"))
 	}
 	if err != nil {

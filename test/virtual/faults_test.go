@@ -23,6 +23,7 @@ func (s *storm) faults() []fault {
 		{16, s.join}, {9, s.end}, {4, s.unregister}, {3, s.recreate}, {5, s.deselect}, {6, s.cordon}, {6, s.fail},
 		{6, s.move}, {4, s.unbind}, {3, s.pausePool}, {2, s.deleteRecord},
 		{16, s.cloudFault}, {6, s.kill}, {3, s.pauseLeader}, {4, s.lagWatch}, {3, s.loseAPIReplies}, {1, s.restartAPI},
+		{3, s.mistypeSelector}, {3, s.revokePermission}, {1, s.breakInstance}, {1, s.restoreElsewhere},
 	}
 }
 
@@ -61,7 +62,7 @@ func (s *storm) pausePool(c *cluster) {
 func (s *storm) deleteRecord(c *cluster) {
 	records := slices.DeleteFunc(c.Records(), func(r *v1alpha1.PublicAddress) bool {
 		status := addressplan.StatusOf(r)
-		return status.Busy() || status.Former != nil || (status.NodeName != "" && status.NodeName != c.nodes[0])
+		return status.Busy() || status.Former != nil || (status.Target != nil && (status.NodeName != c.nodes[0] || status.Target.HadPublicIP || c.busy["the selector"]))
 	})
 	if len(records) == 0 {
 		return
@@ -71,9 +72,9 @@ func (s *storm) deleteRecord(c *cluster) {
 	c.Must(c.Mooring.MooringV1alpha1().PublicAddresses().Delete(s.t.Context(), record.Name, metav1.DeleteOptions{}))
 }
 
-var actions = map[simulator.Kind]struct{ list, attach, detach string }{
-	simulator.AWS: {"ec2:DescribeAddresses", "ec2:AssociateAddress", "ec2:DisassociateAddress"},
-	simulator.GCP: {"compute.addresses.list", "compute.instances.addAccessConfig", "compute.instances.deleteAccessConfig"},
+var actions = map[simulator.Kind]struct{ list, describe, attach, detach string }{
+	simulator.AWS: {"ec2:DescribeAddresses", "ec2:DescribeInstances", "ec2:AssociateAddress", "ec2:DisassociateAddress"},
+	simulator.GCP: {"compute.addresses.list", "compute.instances.get", "compute.instances.addAccessConfig", "compute.instances.deleteAccessConfig"},
 }
 
 func (s *storm) cloudFault(*cluster) {

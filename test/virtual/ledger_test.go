@@ -14,7 +14,9 @@ import (
 // ledger is what the storm did, against which the cloud's own history is judged.
 type ledger struct {
 	instances map[string]*instanceEntry
-	moves     []*moveRequest
+	// clusterCauses are those that apply to every instance of an actor.
+	clusterCauses map[string][]*cause
+	moves         []*moveRequest
 	// foreign are the addresses that no Mooring may touch.
 	foreign []netip.Addr
 	// decidedAt returns when an actor last recorded that it would take an address off a node,
@@ -51,7 +53,9 @@ type moveRequest struct {
 	used  bool
 }
 
-func newLedger() *ledger { return &ledger{instances: map[string]*instanceEntry{}} }
+func newLedger() *ledger {
+	return &ledger{instances: map[string]*instanceEntry{}, clusterCauses: map[string][]*cause{}}
+}
 
 // excuse notes a cause that lasts until end is called.
 func (l *ledger) excuse(instance, what string) (end func()) {
@@ -61,6 +65,12 @@ func (l *ledger) excuse(instance, what string) (end func()) {
 func (l *ledger) excuseFrom(from time.Time, instance, what string) (end func()) {
 	c, entry := &cause{what: what, from: from}, l.instances[instance]
 	entry.causes = append(entry.causes, c)
+	return func() { c.until = time.Now() }
+}
+
+func (l *ledger) excuseCluster(actor, what string) (end func()) {
+	c := &cause{what: what, from: time.Now()}
+	l.clusterCauses[actor] = append(l.clusterCauses[actor], c)
 	return func() { c.until = time.Now() }
 }
 
@@ -102,7 +112,7 @@ func (l *ledger) judge(t simulator.Transfer) (problem string) {
 		return ""
 	case d.paused:
 		return "the pool was paused"
-	case slices.ContainsFunc(entry.causes, func(c *cause) bool { return c.covers(d.at) }):
+	case slices.ContainsFunc(slices.Concat(entry.causes, l.clusterCauses[t.Actor]), func(c *cause) bool { return c.covers(d.at) }):
 		return ""
 	}
 	for _, move := range l.moves {

@@ -37,6 +37,10 @@ type storm struct {
 	pool     []netip.Addr
 	ledger   *ledger
 	serial   int
+	// stormed is how many of the clusters get faults. A restored one comes after them.
+	stormed int
+	denial  *denial
+	broken  *brokenInstance
 	// script has what the storm did, for the history.
 	script []line
 	// endings end the faults that last, each at its time or when the storm is over.
@@ -86,6 +90,7 @@ func newStorm(t *testing.T, seed uint64) *storm {
 		second := s.addCluster("second", 2)
 		second.homes, second.args = []string{""}, []string{"--enable-leader-election=false"}
 	}
+	s.stormed = len(s.clusters)
 	for _, c := range s.clusters {
 		c.running = make([]*virtual.Replica, len(c.homes))
 		s.restartReplicas(c)
@@ -96,9 +101,11 @@ func newStorm(t *testing.T, seed uint64) *storm {
 func (s *storm) addCluster(actor string, nodes int) *cluster {
 	c := &cluster{Cluster: virtual.NewCluster(s.t, s.cloud, actor), busy: map[string]bool{}, api: newAPIFaults(s.random.Uint64())}
 	c.handover = []v1alpha1.HandoverPolicy{v1alpha1.HandoverWhenLeaving, v1alpha1.HandoverWhenDrained, v1alpha1.HandoverWhenGone}[s.random.IntN(3)]
-	s.note("%s has handover %s", actor, c.handover)
+	hold := []*metav1.Duration{nil, {Duration: 24 * time.Hour}}[s.random.IntN(2)]
+	s.note("%s has handover %s and releaseHold %v", actor, c.handover, hold)
 	c.CreatePool(v1alpha1.AddressPoolSpec{
-		Handover: c.handover, Failover: &v1alpha1.Failover{After: metav1.Duration{Duration: failoverAfter}},
+		ReleaseHold: hold,
+		Handover:    c.handover, Failover: &v1alpha1.Failover{After: metav1.Duration{Duration: failoverAfter}},
 		Taints: v1alpha1.Taints{UntilAssigned: noAddress}, NodeStatus: []v1alpha1.NodeStatusPolicy{v1alpha1.NodeStatusUpdate, v1alpha1.NodeStatusIgnore}[s.random.IntN(2)],
 	})
 	for range nodes {
@@ -143,7 +150,7 @@ func (s *storm) blow() {
 	s.note("reads of the cloud lag by up to %s", lag)
 	s.cloud.Behave(func(b *simulator.Behaviour) { b.Lag = lag })
 	for range steps {
-		bag[s.random.IntN(len(bag))](s.clusters[s.random.IntN(4)/3%len(s.clusters)])
+		bag[s.random.IntN(len(bag))](s.clusters[s.random.IntN(4)/3%s.stormed])
 		// Some faults come in the middle of what the last one set off, and some after it.
 		s.passTime(s.upTo([]time.Duration{500 * time.Millisecond, 4 * time.Second, 15 * time.Second}[s.random.IntN(3)]))
 	}

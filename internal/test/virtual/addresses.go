@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/internal/test/memapi"
@@ -55,6 +57,29 @@ func (c *Cluster) Pools() []*v1alpha1.AddressPool {
 // Records returns every PublicAddress. Do not change them.
 func (c *Cluster) Records() []*v1alpha1.PublicAddress {
 	return memapi.Objects[*v1alpha1.PublicAddress](c.API, "publicaddresses")
+}
+
+// Restore creates a record with the status of one from a backup, as a tool that restores statuses does.
+func (c *Cluster) Restore(backup *v1alpha1.PublicAddress) {
+	c.T.Helper()
+	client := c.Mooring.MooringV1alpha1().PublicAddresses()
+	record, err := client.Create(c.T.Context(), &v1alpha1.PublicAddress{ObjectMeta: metav1.ObjectMeta{Name: backup.Name}, Spec: backup.Spec}, metav1.CreateOptions{})
+	c.Must(err)
+	record.Status = backup.Status
+	_, err = client.UpdateStatus(c.T.Context(), record, metav1.UpdateOptions{})
+	c.Must(err)
+}
+
+// AwaitCondition waits until the first pool's condition has the reason, and the text in its message.
+func (c *Cluster) AwaitCondition(limit time.Duration, kind, reason, text string) {
+	c.T.Helper()
+	c.Eventually(limit, func() error {
+		conditions := c.Pools()[0].Status.Conditions
+		if found := meta.FindStatusCondition(conditions, kind); found == nil || found.Reason != reason || !strings.Contains(found.Message, text) {
+			return fmt.Errorf("%s is not %s with %q: %+v", kind, reason, text, conditions)
+		}
+		return nil
+	})
 }
 
 // AskMove annotates an address with move-to.

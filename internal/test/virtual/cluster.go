@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -170,6 +171,12 @@ func (c *Cluster) Events(object string) (events []string) {
 		}
 	}
 	return events
+}
+
+// AwaitEvent waits for an Event about the named object whose line in Events has the text.
+func (c *Cluster) AwaitEvent(object, text string) {
+	c.T.Helper()
+	c.Until(time.Minute, object+" has an Event with "+text, func() bool { return strings.Contains(strings.Join(c.Events(object), "\n"), text) })
 }
 
 // Editor is the part of a typed client that Edit needs.

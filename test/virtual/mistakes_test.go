@@ -1,0 +1,197 @@
+package virtual
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"testing/synctest"
+	"time"
+
+	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/internal/test/virtual"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/simulator"
+)
+
+// These are an operator's mistakes. What each may cost is in its comment.
+
+// mistypeSelector costs no node under a releaseHold. Without one, it costs them all.
+func (s *storm) mistypeSelector(c *cluster) {
+	if c.busy["the selector"] {
+		return
+	}
+	set := func(role v1alpha1.LabelValue) {
+		s.note("%s's pool selects role=%s", c.Actor, role)
+		c.busy["the selector"] = role != "sip"
+		c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.NodeSelector.MatchLabels["role"] = role })
+	}
+	end := func() {}
+	if c.Pools()[0].Spec.ReleaseHold == nil {
+		end = s.ledger.excuseCluster(c.Actor, "the selector is mistyped")
+	}
+	set("spi")
+	s.lasting(time.Minute, func() {
+		set("sip")
+		end()
+	})
+}
+
+// revokePermission denies one action for a while. Once an addition has been denied, each cluster
+// may put one more node at risk, to find out whether the fault is the account's.
+func (s *storm) revokePermission(c *cluster) {
+	if s.denial != nil {
+		return
+	}
+	a := actions[s.cloud.Kind()]
+	d := &denial{action: []string{a.attach, a.attach, a.detach, a.list, a.describe}[s.random.IntN(5)], from: time.Now()}
+	s.note("%s is denied", d.action)
+	lift := s.cloud.Inject(simulator.Fault{Action: d.action, Effect: simulator.Deny})
+	s.denial = d
+	// Something that needs it.
+	s.cordon(c)
+	s.join(c)
+	s.lasting(90*time.Second, func() {
+		s.note("%s is granted again", d.action)
+		lift()
+		d.until = time.Now()
+	})
+}
+
+var (
+	isDenial   = regexp.MustCompile(`(AssociateAddress|addAccessConfig): not permitted`)
+	isTakeover = regexp.MustCompile(`"Controller started"`)
+)
+
+type denial struct {
+	action      string
+	from, until time.Time
+}
+
+// deniedAdditionsCost returns a violation if a leader that knew of the denial went on putting nodes at risk.
+func (s *storm) deniedAdditionsCost(c *cluster) (violations []string) {
+	d := s.denial
+	if d == nil || d.action != actions[s.cloud.Kind()].attach {
+		return nil
+	}
+	var known time.Time
+	for _, replica := range c.Replicas() {
+		for _, logged := range replica.Log() {
+			if logged.At.After(d.from) && isDenial.MatchString(logged.Text) && (known.IsZero() || logged.At.Before(known)) {
+				known = logged.At
+			}
+			// A new leader knows only what the records say, and a trial that was under way may not be in them yet.
+			if logged.At.After(d.from) && logged.At.Before(d.until) && isTakeover.MatchString(logged.Text) {
+				return nil
+			}
+		}
+	}
+	var begun []string
+	for _, change := range c.API.Changes("publicaddresses") {
+		before, _ := change.Before.(*v1alpha1.PublicAddress)
+		record, _ := change.Object.(*v1alpha1.PublicAddress)
+		// A second allows for an order that was being written.
+		if before == nil || known.IsZero() || change.At.Before(known.Add(time.Second)) || change.At.After(d.until) {
+			continue
+		}
+		if node := s.putAtRisk(before, record, change.At); node != "" && !slices.Contains(begun, node) {
+			begun = append(begun, node)
+		}
+	}
+	if len(begun) > 1 {
+		return []string{fmt.Sprintf("%s knew from %s that additions are denied, and still put %v at risk", c.Actor, known.Format(clock), begun)}
+	}
+	return nil
+}
+
+// putAtRisk returns the node that a change of a record begins to take an IP from, or "".
+func (s *storm) putAtRisk(before, record *v1alpha1.PublicAddress, at time.Time) string {
+	status, cutsOff := addressplan.StatusOf(record), s.cloud.Kind() == simulator.GCP
+	switch {
+	case addressplan.StatusOf(before).Moving() || !status.Moving():
+	case status.Phase == v1alpha1.PhaseDetaching && status.IsMove() && (cutsOff || status.Reason != addressplan.ReasonFailover):
+		return status.Former.NodeName
+	case cutsOff && status.Phase == v1alpha1.PhaseDetaching && status.Reason == addressplan.ReasonDeselected && status.Former.HadPublicIP:
+		return status.Former.NodeName
+	case cutsOff && status.Reason == addressplan.ReasonAssigned && s.lostItsIP(status.Target.NodeName, at):
+		return status.Target.NodeName
+	}
+	return ""
+}
+
+// lostItsIP reports whether an access config of the node was deleted between then and the end of the denial.
+func (s *storm) lostItsIP(node string, since time.Time) bool {
+	return slices.ContainsFunc(s.cloud.Calls(), func(call simulator.Call) bool {
+		return call.Action == actions[simulator.GCP].detach && call.Instance == node && !call.At.Before(since) && call.At.Before(s.denial.until)
+	})
+}
+
+// breakInstance has every change to one instance fail, until after the storm. It costs that node, and the address that is on it.
+func (s *storm) breakInstance(c *cluster) {
+	if s.broken != nil {
+		return
+	}
+	name, a := s.victim(c), actions[s.cloud.Kind()]
+	s.note("every change to %s fails from now on", name)
+	s.broken = &brokenInstance{node: name}
+	for _, action := range []string{a.attach, a.detach} {
+		s.broken.lifts = append(s.broken.lifts, s.cloud.Inject(simulator.Fault{Action: action, Instance: c.InstanceOf(name).ID, Effect: simulator.Break}))
+	}
+}
+
+type brokenInstance struct {
+	node  string
+	lifts []func()
+}
+
+// awaitOthersServed waits until only the broken instance has work left, and then repairs it.
+func (s *storm) awaitOthersServed() (err error) {
+	if s.broken == nil {
+		return nil
+	}
+	for start := time.Now(); time.Since(start) < longestRecovery; s.passTime(3 * time.Second) {
+		if synctest.Wait(); s.othersServed() == nil {
+			break
+		}
+	}
+	err = s.othersServed()
+	s.note("%s works again", s.broken.node)
+	for _, lift := range s.broken.lifts {
+		lift()
+	}
+	return err
+}
+
+func (s *storm) othersServed() error {
+	for _, c := range s.clusters {
+		served, free := map[string]bool{s.broken.node: true}, false
+		for _, record := range c.Records() {
+			status := addressplan.StatusOf(record)
+			involved := []string{addressplan.NodeName(status.Target), addressplan.NodeName(status.Former)}
+			for _, at := range status.OwedEphemeral {
+				involved = append(involved, at.NodeName)
+			}
+			if status.Busy() && !slices.Contains(involved, s.broken.node) {
+				return fmt.Errorf("%s's %s is not at rest, although it has nothing to do with the broken %s", c.Actor, record.Name, s.broken.node)
+			}
+			served[addressplan.NodeName(status.Target)], free = true, free || status.Phase == v1alpha1.PhaseFree
+		}
+		if i := slices.IndexFunc(c.nodes, func(name string) bool { return !served[name] }); i >= 0 && free {
+			return fmt.Errorf("%s waits while an address is free, and only %s is broken", c.nodes[i], s.broken.node)
+		}
+	}
+	return nil
+}
+
+// restoreElsewhere restores a backup of the pool and its records into a new cluster that has no nodes. It costs no node.
+func (s *storm) restoreElsewhere(from *cluster) {
+	if len(s.clusters) > s.stormed {
+		return
+	}
+	s.note("a backup of %s is restored into another cluster", from.Actor)
+	c := &cluster{Cluster: virtual.NewCluster(s.t, s.cloud, "restored"), api: newAPIFaults(0), homes: []string{""}, args: []string{"--enable-leader-election=false"}}
+	c.CreatePool(v1alpha1.AddressPoolSpec{})
+	for _, record := range from.Records() {
+		c.Restore(record)
+	}
+	c.running, s.clusters = make([]*virtual.Replica, 1), append(s.clusters, c)
+}
