@@ -13,7 +13,6 @@ import (
 	"go.uber.org/zap"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
@@ -113,8 +112,18 @@ func TestStandbyExitsWhenEtcdGoesBack(t *testing.T) {
 		f.Must(err)
 	}
 	proxy := f.ThroughProxy()
-	_, leader := oneHolder(f)
+	// A watch that ends cleanly is resumed from its last revision. A broken one would lead to a new list.
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		defer func() { _ = recover() }()
+		forward.ServeHTTP(w, r)
+	})
+	ip := f.Reserve(1)[0]
+	f.Pool()
+	leader := f.Start()
+	f.AwaitLeader()
 	standby := f.Start()
+	f.Join("a")
+	f.AwaitHolders(holding{"a": ip})
 	leader.Kill()
 
 	target, err := url.Parse(restored.Config.Host)
@@ -174,7 +183,9 @@ func TestRefusedNodePatchIsReported(t *testing.T) {
 func TestCRDsGoInEitherOrder(t *testing.T) {
 	t.Parallel()
 	f := onOwnPlane(t)
-	crds := f.Dynamic.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
+	// Nothing may be created under a CRD that is being deleted.
+	f.ExpectDenials = true
+	crds := f.Dynamic.Resource(crdResource)
 	remove := func(name string) {
 		f.Must(crds.Delete(t.Context(), name, metav1.DeleteOptions{}))
 		f.Until(name+" is gone", func() bool {

@@ -59,7 +59,7 @@ func (r *records) unserved() bool { return r.cache.Unserved() }
 // catchUp reads the former leader's last writes, which the watch may not have delivered yet.
 func (r *records) catchUp(ctx context.Context) error {
 	list, err := r.client.List(ctx, metav1.ListOptions{})
-	if kube.Gone(err) {
+	if err != nil && r.unserved() {
 		return nil
 	}
 	if err != nil {
