@@ -90,7 +90,7 @@ var stories = []struct {
 		ip := f.Reserve(1)[0]
 		f.Join("a")
 		f.AwaitHolders(holding{"a": ip})
-		f.Label("a", "role", "")
+		f.DeleteNode("a")
 		f.AwaitHolders(holding{})
 	}},
 	{"podcidr", harness.Clouds[:1], "hostNetwork: true", func(f *fixture, _ string) {
