@@ -78,6 +78,16 @@ func decode[T CRD | rbacv1.Role](dir, pattern string) (objects []T, err error) {
 	return objects, nil
 }
 
+// AWSPolicies returns the IAM policy documents in the folder iam.
+func AWSPolicies(deployed fs.FS) (documents [][]byte, err error) {
+	files, err := fs.Glob(deployed, "iam/aws-*.json")
+	for _, file := range files {
+		content, failure := fs.ReadFile(deployed, file)
+		documents, err = append(documents, content), errors.Join(err, failure)
+	}
+	return documents, err
+}
+
 // Actions returns the actions that a controller's files in the folder iam allow on a cloud. The controller may be "*".
 func Actions(deployed fs.FS, cloud, controller string) ([]string, error) {
 	files, err := fs.Glob(deployed, "iam/"+cloud+"-"+controller+".*")

@@ -1,8 +1,11 @@
 package sandbox
 
 import (
+	"io/fs"
 	"net/http/httptest"
 
+	"mooring.dev/mooring/deploy"
+	"mooring.dev/mooring/internal/shipped"
 	"mooring.dev/mooring/pkg/simulator"
 )
 
@@ -18,8 +21,20 @@ func StartCloud(kind simulator.Kind, behaviour simulator.Behaviour, seed uint64)
 	if behaviour.Allowed, err = ShippedActions(kind); err != nil {
 		return nil, err
 	}
+	if behaviour.Policy, err = PolicyIn(deploy.Files); err != nil {
+		return nil, err
+	}
 	cloud := simulator.New(kind, behaviour, seed)
 	return &Cloud{Cloud: cloud, server: httptest.NewServer(cloud)}, nil
+}
+
+// PolicyIn returns the AWS policies of a folder like deploy.
+func PolicyIn(deployed fs.FS) (*simulator.Policy, error) {
+	documents, err := shipped.AWSPolicies(deployed)
+	if err != nil {
+		return nil, err
+	}
+	return simulator.ParsePolicy(documents...)
 }
 
 // URL is the cloud's endpoint.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 const autoScalingVersion = "2011-01-01"
@@ -16,16 +17,29 @@ const autoScalingVersion = "2011-01-01"
 // AWS documents no rate for Auto Scaling: this one is the simulator's own.
 var autoScalingRequests = limit{"autoscaling", 100, 20}
 
+var autoScalingParameters = map[string]string{
+	"DescribeAutoScalingGroups":           "AutoScalingGroupNames.member.N MaxRecords NextToken",
+	"DetachInstances":                     "AutoScalingGroupName InstanceIds.member.1 ShouldDecrementDesiredCapacity",
+	"AttachInstances":                     "AutoScalingGroupName InstanceIds.member.1",
+	"TerminateInstanceInAutoScalingGroup": "InstanceId ShouldDecrementDesiredCapacity",
+	"SetDesiredCapacity":                  "AutoScalingGroupName DesiredCapacity",
+	"UpdateAutoScalingGroup":              "AutoScalingGroupName MaxSize",
+}
+
 func (c *Cloud) autoScalingRequest(form url.Values, actor string) request {
 	action := form.Get("Action")
 	call := request{
 		Call:  Call{Action: "autoscaling:" + action, Actor: actor, Mutates: !strings.HasPrefix(action, "Describe"), Instance: form.Get("InstanceId") + form.Get("InstanceIds.member.1")},
 		limit: autoScalingRequests,
-		failure: func(effect Effect) reply {
-			return queryFailure(effect, "autoscaling:"+action, "ScalingActivityInProgress")
+		failure: func(effect Effect, denied string) reply {
+			return queryFailure(effect, denied, "ScalingActivityInProgress")
 		},
 	}
+	call.authorize = c.authorizeAWS(call.Action, func() []awsResource { return c.groupResources(call.Call, form.Get("AutoScalingGroupName")) })
 	call.apply = func(effect Effect) reply {
+		if name := unknownParameter(form, "Action Version "+autoScalingParameters[action]); name != "" {
+			return queryError(http.StatusBadRequest, "ValidationError", notSimulated(name))
+		}
 		if action == "DescribeAutoScalingGroups" {
 			return c.describeGroups(form, effect)
 		}
@@ -35,6 +49,22 @@ func (c *Cloud) autoScalingRequest(form url.Values, actor string) request {
 		return reply{http.StatusOK, "text/xml", []byte("<" + action + "Response><" + action + "Result/></" + action + "Response>")}
 	}
 	return call
+}
+
+// groupResources returns the group that has the name, or else the call's instance.
+func (c *Cloud) groupResources(call Call, name string) []awsResource {
+	group, found := c.groups[name].at(time.Now())
+	if name == "" {
+		group, found = c.groupOf(call.Instance)
+	}
+	switch {
+	case !call.Mutates:
+		return anyResource
+	case !found:
+		return nil
+	default:
+		return []awsResource{c.regionalResource("autoscaling", "autoScalingGroup:0:autoScalingGroupName/"+group.Name, clusterTags(group.Untagged))}
+	}
 }
 
 // changeGroup takes one instance to a call.

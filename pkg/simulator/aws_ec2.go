@@ -20,6 +20,16 @@ func awsActor(r *http.Request) string {
 	return ""
 }
 
+var ec2Parameters = map[string]string{
+	"DescribeAddresses":       "Filter.N.Name Filter.N.Value.N PublicIp.N AllocationId.N",
+	"DescribeInstances":       "Filter.N.Name Filter.N.Value.N InstanceId.N MaxResults NextToken IncludeManagedResources",
+	"AssociateAddress":        "AllocationId InstanceId NetworkInterfaceId AllowReassociation",
+	"DisassociateAddress":     "AssociationId",
+	"CreateTags":              "ResourceId.N Tag.N.Key Tag.N.Value",
+	"DescribeLaunchTemplates": "LaunchTemplateId.N LaunchTemplateName.N",
+	"TerminateInstances":      "InstanceId.1",
+}
+
 func (c *Cloud) serveEC2(w http.ResponseWriter, r *http.Request) {
 	if err := r.ParseForm(); err != nil {
 		ec2Error(http.StatusBadRequest, "MalformedQueryString", err.Error()).send(w)
@@ -34,10 +44,20 @@ func (c *Cloud) serveEC2(w http.ResponseWriter, r *http.Request) {
 		c.serve(w, c.autoScalingRequest(form, actor))
 		return
 	}
+	known, simulated := ec2Parameters[action]
+	if !simulated {
+		ec2Refusal("InvalidAction", "The action %s is not simulated.", action).send(w)
+		return
+	}
+	if name := unknownParameter(form, "Action Version DryRun "+known); name != "" {
+		ec2Error(http.StatusBadRequest, "UnknownParameter", notSimulated(name)).send(w)
+		return
+	}
 	call := request{
-		Call:    Call{Action: "ec2:" + action, Actor: actor},
-		limit:   limit{action, 100, 20},
-		failure: func(effect Effect) reply { return ec2Failure(effect, "ec2:"+action) },
+		Call:      Call{Action: "ec2:" + action, Actor: actor},
+		limit:     limit{action, 100, 20},
+		authorize: c.authorizeAWS("ec2:"+action, func() []awsResource { return c.ec2Resources(action, form) }),
+		failure:   ec2Failure,
 	}
 	switch action {
 	case "DescribeAddresses":
@@ -55,21 +75,28 @@ func (c *Cloud) serveEC2(w http.ResponseWriter, r *http.Request) {
 		call.Mutates, call.limit = true, limit{action, 50, 5}
 		call.Instance = c.associatedInstance(form.Get("AssociationId"))
 		call.apply = func(Effect) reply { return c.disassociateAddress(form, actor) }
+	case "CreateTags":
+		call.Mutates, call.limit = true, limit{action, 100, 10}
+		call.apply = func(Effect) reply { return c.createTags(form) }
 	case "DescribeLaunchTemplates":
 		call.apply = func(Effect) reply { return c.describeTemplates(form) }
 	case "TerminateInstances":
 		call.Mutates, call.limit, call.Instance = true, limit{action, 50, 5}, form.Get("InstanceId.1")
 		call.apply = func(Effect) reply { return c.terminateInstance(call.Instance) }
-	default:
-		call.apply = func(Effect) reply { return ec2Refusal("InvalidAction", "The action %s is not simulated.", action) }
+	}
+	if form.Get("DryRun") == "true" {
+		call.Mutates, call.DryRun = false, true
+		call.apply = func(Effect) reply {
+			return ec2Error(http.StatusPreconditionFailed, "DryRunOperation", "Request would have succeeded, but DryRun flag is set.")
+		}
 	}
 	c.serve(w, call)
 }
 
-func ec2Failure(effect Effect, action string) reply {
+func ec2Failure(effect Effect, denied string) reply {
 	switch effect {
 	case Deny:
-		return ec2Error(http.StatusForbidden, "UnauthorizedOperation", "You are not authorized to perform this operation: "+action)
+		return ec2Error(http.StatusForbidden, "UnauthorizedOperation", "You are not authorized to perform this operation: "+denied)
 	case Throttle:
 		return ec2Error(http.StatusServiceUnavailable, "RequestLimitExceeded", "Request limit exceeded.")
 	case Refuse:

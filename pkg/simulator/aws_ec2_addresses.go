@@ -18,7 +18,8 @@ type ec2Tag struct {
 }
 
 type ec2Address struct {
-	PublicIP       string   `xml:"publicIp"`
+	PublicIP       string   `xml:"publicIp,omitempty"`
+	CarrierIP      string   `xml:"carrierIp,omitempty"`
 	AllocationID   string   `xml:"allocationId"`
 	Domain         string   `xml:"domain"`
 	BorderGroup    string   `xml:"networkBorderGroup"`
@@ -33,6 +34,9 @@ func (c *Cloud) ec2Address(a Address) ec2Address {
 	out := ec2Address{
 		PublicIP: a.IP.String(), AllocationID: a.ID, Domain: "vpc", BorderGroup: cmp.Or(a.BorderGroup, c.dialect.region),
 		InstanceID: a.Instance, AssociationID: a.Association,
+	}
+	if isWavelength(a.BorderGroup) {
+		out.PublicIP, out.CarrierIP = "", out.PublicIP
 	}
 	switch {
 	case a.Instance != "":
@@ -69,7 +73,7 @@ func (a ec2Address) field(name string) (values []string) {
 
 func (c *Cloud) describeAddresses(form url.Values, effect Effect) reply {
 	filters, refusal := parseFilters(form, func(name string) bool {
-		return strings.HasPrefix(name, "tag") || ec2Address{}.field(name) != nil
+		return strings.HasPrefix(name, "tag:") || name == "tag-key" || ec2Address{}.field(name) != nil
 	})
 	if refusal != nil {
 		return *refusal
@@ -78,8 +82,20 @@ func (c *Cloud) describeAddresses(form url.Values, effect Effect) reply {
 		XMLName   xml.Name     `xml:"DescribeAddressesResponse"`
 		Addresses []ec2Address `xml:"addressesSet>item"`
 	}
-	for _, address := range c.addressesAt(c.readMoment()) {
-		if listed := c.ec2Address(address); effect != Empty && filters.match(listed.field) {
+	addresses, ips, ids := c.addressesAt(c.readMoment()), members(form, "PublicIp"), members(form, "AllocationId")
+	for _, ip := range ips {
+		if !slices.ContainsFunc(addresses, func(a Address) bool { return a.IP.String() == ip }) {
+			return ec2Refusal("InvalidAddress.NotFound", "Address '%s' not found.", ip)
+		}
+	}
+	for _, id := range ids {
+		if !slices.ContainsFunc(addresses, func(a Address) bool { return a.ID == id }) {
+			return ec2Refusal("InvalidAllocationID.NotFound", "The allocation ID '%s' does not exist", id)
+		}
+	}
+	for _, address := range addresses {
+		asked := len(ips)+len(ids) == 0 || slices.Contains(ips, address.IP.String()) || slices.Contains(ids, address.ID)
+		if listed := c.ec2Address(address); asked && effect != Empty && filters.match(listed.field) {
 			out.Addresses = append(out.Addresses, listed)
 		}
 	}
@@ -101,7 +117,9 @@ func (c *Cloud) associateAddress(form url.Values, actor string) reply {
 	switch {
 	case address.Service != "":
 		return ec2Refusal("AuthFailure", "You do not have permission to access the specified resource.")
-	case address.BorderGroup != "" && address.BorderGroup != instance.Zone:
+	case instance.ManagedBy != "":
+		return ec2Failure(Deny, "ec2:AssociateAddress on an instance that "+instance.ManagedBy+" manages")
+	case !c.inBorderGroup(instance, address):
 		return ec2Refusal("OperationNotPermitted", "Cannot associate addresses across network border groups")
 	case repeat && (reassociate || !c.behaviour.RepeatRefused):
 		if c.behaviour.RepeatRenewsID {
@@ -120,6 +138,14 @@ func (c *Cloud) associateAddress(form url.Values, actor string) reply {
 		Association string   `xml:"associationId"`
 	}{Association: address.Association})
 }
+
+// inBorderGroup goes by the names: eu-west-1a is in the region's group, and the Local Zone eu-west-1-dub-1a in eu-west-1-dub-1.
+func (c *Cloud) inBorderGroup(instance Instance, address Address) bool {
+	letter, within := strings.CutPrefix(instance.Zone, cmp.Or(address.BorderGroup, c.dialect.region))
+	return within && len(letter) <= 1
+}
+
+func isWavelength(zone string) bool { return strings.Contains(zone, "-wlz-") }
 
 func (c *Cloud) associationTarget(form url.Values) (instance Instance, index int, refusal *reply) {
 	id, byID := form.Get("InstanceId"), form.Has("InstanceId")
@@ -163,4 +189,31 @@ func (c *Cloud) disassociateAddress(form url.Values, actor string) reply {
 		XMLName xml.Name `xml:"DisassociateAddressResponse"`
 		Return  bool     `xml:"return"`
 	}{Return: true})
+}
+
+// createTags adds tags to addresses, or overwrites them.
+func (c *Cloud) createTags(form url.Values) reply {
+	var addresses []Address
+	for _, id := range members(form, "ResourceId") {
+		address, ok := c.findAddress(func(a Address) bool { return a.ID == id })
+		if !ok {
+			return ec2Refusal("InvalidAllocationID.NotFound", "The allocation ID '%s' does not exist, and only the tags of addresses are simulated", id)
+		}
+		addresses = append(addresses, address)
+	}
+	added := map[string]string{}
+	for i := 1; form.Has(fmt.Sprintf("Tag.%d.Key", i)); i++ {
+		key := form.Get(fmt.Sprintf("Tag.%d.Key", i))
+		if added[key] = form.Get(fmt.Sprintf("Tag.%d.Value", i)); strings.HasPrefix(key, "aws:") {
+			return ec2Refusal("InvalidParameterValue", "Tag keys starting with 'aws:' are reserved for internal use")
+		}
+	}
+	for _, address := range addresses {
+		tags := map[string]string{}
+		maps.Copy(tags, address.Tags)
+		maps.Copy(tags, added)
+		address.Tags = tags
+		c.addresses[address.IP].set(address)
+	}
+	return reply{http.StatusOK, "text/xml", []byte("<CreateTagsResponse/>")}
 }

@@ -30,6 +30,8 @@ type ec2Instance struct {
 	Zone       string         `xml:"placement>availabilityZone"`
 	PublicIP   string         `xml:"ipAddress,omitempty"`
 	Interfaces []ec2Interface `xml:"networkInterfaceSet>item"`
+	Managed    bool           `xml:"operator>managed"`
+	ManagedBy  string         `xml:"operator>principal,omitempty"`
 }
 
 type ec2Reservation struct {
@@ -62,7 +64,9 @@ func (c *Cloud) describeInstances(form url.Values, effect Effect) reply {
 	asked, _ := strconv.Atoi(form.Get("MaxResults"))
 	for _, id := range ids {
 		instance, existed := c.instances[id].at(moment)
-		if !existed || effect == Empty || id < form.Get("NextToken") || !filters.match(func(string) []string { return []string{id} }) {
+		// An account may be set to hide managed instances from listings. This one is.
+		hidden := instance.ManagedBy != "" && !form.Has("InstanceId.1") && form.Get("IncludeManagedResources") != "true"
+		if !existed || hidden || effect == Empty || id < form.Get("NextToken") || !filters.match(func(string) []string { return []string{id} }) {
 			continue
 		}
 		if len(out.Reservations) == cmp.Or(c.behaviour.PageSize, asked, 1000) {
@@ -75,7 +79,7 @@ func (c *Cloud) describeInstances(form url.Values, effect Effect) reply {
 }
 
 func ec2InstanceOf(instance Instance) ec2Instance {
-	out := ec2Instance{ID: instance.ID, State: instance.State, Zone: instance.Zone}
+	out := ec2Instance{ID: instance.ID, State: instance.State, Zone: instance.Zone, Managed: instance.ManagedBy != "", ManagedBy: instance.ManagedBy}
 	if instance.State == Terminated {
 		return out
 	}

@@ -33,6 +33,8 @@ type Group struct {
 	Interfaces int
 	// LaunchFails keeps it from launching, as a lack of capacity does.
 	LaunchFails bool
+	// Untagged is true if it lacks the cluster's tag.
+	Untagged bool
 	// Members are oldest first.
 	Members []Member
 }

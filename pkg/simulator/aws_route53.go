@@ -53,10 +53,14 @@ func (c *Cloud) route53Handler(action string, apply func(*http.Request, *zone, E
 		body, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		c.serve(w, request{
-			Call:    Call{Action: "route53:" + action, Actor: awsActor(r), Mutates: r.Method == http.MethodPost},
-			limit:   route53Requests,
-			failure: func(effect Effect) reply { return queryFailure(effect, "route53:"+action, "InvalidInput") },
+			Call:      Call{Action: "route53:" + action, Actor: awsActor(r), Mutates: r.Method == http.MethodPost},
+			limit:     route53Requests,
+			authorize: c.authorizeAWS("route53:"+action, func() []awsResource { return c.zoneResources(r.PathValue("zone"), body) }),
+			failure:   func(effect Effect, denied string) reply { return queryFailure(effect, denied, "InvalidInput") },
 			apply: func(effect Effect) reply {
+				if name := unknownParameter(r.URL.Query(), "name type identifier maxitems"); name != "" {
+					return queryError(http.StatusBadRequest, "InvalidInput", notSimulated(name))
+				}
 				z := c.zones[r.PathValue("zone")]
 				if z == nil {
 					return queryError(http.StatusNotFound, "NoSuchHostedZone", "No hosted zone found with ID: "+r.PathValue("zone"))
@@ -65,6 +69,25 @@ func (c *Cloud) route53Handler(action string, apply func(*http.Request, *zone, E
 			},
 		})
 	}
+}
+
+type route53Batch struct {
+	Changes []struct {
+		Action string
+		Set    route53Set `xml:"ResourceRecordSet"`
+	} `xml:"ChangeBatch>Changes>Change"`
+}
+
+func (c *Cloud) zoneResources(id string, body []byte) []awsResource {
+	const types, actions = "route53:ChangeResourceRecordSetsRecordTypes", "route53:ChangeResourceRecordSetsActions"
+	var batch route53Batch
+	// A read has no body, and a malformed one is refused later.
+	_ = xml.Unmarshal(body, &batch)
+	keys := map[string][]string{}
+	for _, change := range batch.Changes {
+		keys[types], keys[actions] = append(keys[types], change.Set.Type), append(keys[actions], change.Action)
+	}
+	return []awsResource{{"arn:" + c.partition() + ":route53:::hostedzone/" + id, keys}}
 }
 
 // queryError is an error as Route 53 and Auto Scaling wrap it.
@@ -155,12 +178,7 @@ func (s route53Set) record() Record {
 }
 
 func (c *Cloud) changeRecordSets(r *http.Request, z *zone, _ Effect) reply {
-	var in struct {
-		Changes []struct {
-			Action string
-			Set    route53Set `xml:"ResourceRecordSet"`
-		} `xml:"ChangeBatch>Changes>Change"`
-	}
+	var in route53Batch
 	if err := xml.NewDecoder(r.Body).Decode(&in); err != nil || len(in.Changes) == 0 {
 		return queryError(http.StatusBadRequest, "InvalidInput", "Invalid XML, or no changes.")
 	}

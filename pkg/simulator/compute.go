@@ -34,6 +34,14 @@ type Instance struct {
 	Private bool
 	// AccessConfig is the name of Compute Engine's access config, if it has one.
 	AccessConfig string
+	// Tier and PTR are the access config's, and go with it.
+	Tier, PTR string
+	// Project is the GCP project, if it is not Project.
+	Project string
+	// ManagedBy is the AWS service that operates the instance, as eks.amazonaws.com does in Auto Mode.
+	ManagedBy string
+	// Untagged is true for an EC2 instance that lacks the cluster's tag.
+	Untagged bool
 
 	// PublicIP is the address on the primary interface, and Static whether it is reserved.
 	PublicIP netip.Addr
@@ -46,8 +54,10 @@ type Address struct {
 	// ID is the allocation ID or the Compute Engine name.
 	ID   string
 	Tags map[string]string
-	// Tier is Compute Engine's network tier, and BorderGroup a zone that EC2 confines the address to.
+	// Tier is Compute Engine's network tier, and BorderGroup EC2's network border group, if it is not the region.
 	Tier, BorderGroup string
+	// Project is the GCP project, if it is not Project.
+	Project string
 	// Internal is true for a Compute Engine address that is not public.
 	Internal bool
 	// Service names the NAT gateway or load balancer that uses the address.
@@ -89,6 +99,7 @@ func (c *Cloud) launch(instance Instance) Instance {
 	instance.Interfaces = max(instance.Interfaces, 1)
 	if !instance.Private {
 		instance.PublicIP, instance.AccessConfig = c.ephemeralIP(), cmp.Or(instance.AccessConfig, "external-nat")
+		instance.Tier = cmp.Or(instance.Tier, c.defaultTier())
 	}
 	if c.instances[instance.ID] == nil {
 		c.instances[instance.ID] = &timeline[Instance]{}
@@ -246,6 +257,7 @@ func (c *Cloud) bind(ip netip.Addr, id string, index int, accessConfig, actor st
 	c.addresses[ip].set(address)
 	if instance := c.instances[id].now(); index == 0 {
 		instance.PublicIP, instance.Static, instance.AccessConfig = ip, true, accessConfig
+		instance.Tier, instance.PTR = address.Tier, ""
 		c.instances[id].set(instance)
 	}
 	c.history = append(c.history, Transfer{At: time.Now(), Actor: actor, IP: ip, To: id})
@@ -258,7 +270,7 @@ func (c *Cloud) unbind(ip netip.Addr, actor string) {
 		return
 	}
 	if instance := c.instances[address.Instance].now(); address.Interface == 0 {
-		instance.PublicIP, instance.Static, instance.AccessConfig = netip.Addr{}, false, ""
+		instance.dropPublicIP()
 		if c.dialect.replacesEphemeral(instance) {
 			instance.PublicIP = c.ephemeralIP()
 		}
@@ -267,6 +279,10 @@ func (c *Cloud) unbind(ip netip.Addr, actor string) {
 	c.history = append(c.history, Transfer{At: time.Now(), Actor: actor, IP: ip, From: address.Instance})
 	address.Instance, address.Interface, address.Association = "", 0, ""
 	c.addresses[ip].set(address)
+}
+
+func (i *Instance) dropPublicIP() {
+	i.PublicIP, i.Static, i.AccessConfig, i.Tier, i.PTR = netip.Addr{}, false, "", "", ""
 }
 
 func (c *Cloud) ephemeralIP() netip.Addr {

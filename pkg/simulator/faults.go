@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"time"
@@ -60,12 +61,17 @@ type Call struct {
 	// Instance is the one that the call is about, if any.
 	Instance string
 	Mutates  bool
+	// DryRun is true for a call that only tests permissions.
+	DryRun bool
 	// Throttled is true if a rate limit turned the call away.
 	Throttled bool
 }
 
 // Permissions are all that the call may need: Google checks further ones as part of some.
 func (c Call) Permissions() []string {
+	if c.Action == "" {
+		return nil
+	}
 	return append(map[string][]string{
 		"compute.instances.addAccessConfig": {"compute.addresses.use", "compute.networks.useExternalIp", "compute.subnetworks.useExternalIp"},
 		"dns.changes.create":                {"dns.resourceRecordSets.create", "dns.resourceRecordSets.delete", "dns.resourceRecordSets.update"},
@@ -109,15 +115,17 @@ type reply struct {
 type request struct {
 	Call
 	limit limit
-	// failure words Refuse, Deny, Throttle and Break in the API's own way.
-	failure func(Effect) reply
+	// authorize runs with the cloud locked, and returns what the caller may not do, or "".
+	authorize func() string
+	// failure words Refuse, Deny, Throttle and Break in the API's own way. It is told what was denied.
+	failure func(effect Effect, denied string) reply
 	// apply runs with the cloud locked. It is told of Empty and FailOperation.
 	apply func(Effect) reply
 }
 
 // serve takes a request through the latency, the permissions, the faults and the rate limit.
 func (c *Cloud) serve(w http.ResponseWriter, r request) {
-	fault, latency := c.receive(&r)
+	fault, denied, latency := c.receive(&r)
 	time.Sleep(latency / 2)
 	if fault.Before != nil {
 		fault.Before()
@@ -125,7 +133,7 @@ func (c *Cloud) serve(w http.ResponseWriter, r request) {
 	var answer reply
 	switch fault.Effect {
 	case Refuse, Deny, Throttle, Break:
-		answer = r.failure(fault.Effect)
+		answer = r.failure(fault.Effect, cmp.Or(denied, r.Action))
 	case LoseRequest:
 	default:
 		c.mu.Lock()
@@ -148,20 +156,24 @@ func (r reply) send(w http.ResponseWriter) {
 	_, _ = w.Write(r.body)
 }
 
-func (c *Cloud) receive(r *request) (fault Fault, latency time.Duration) {
+func (c *Cloud) receive(r *request) (fault Fault, denied string, latency time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch {
+	switch denied = r.authorize(); {
 	case !c.bucket(r.limit).Allow():
 		fault.Effect = Throttle
-	case c.behaviour.Allowed != nil && slices.ContainsFunc(r.Permissions(), func(p string) bool { return !slices.Contains(c.behaviour.Allowed, p) }):
+	case denied != "":
 		fault.Effect = Deny
 	default:
 		fault = c.strike(r.Call)
 	}
 	r.At, r.Throttled = time.Now(), fault.Effect == Throttle
 	c.calls = append(c.calls, r.Call)
-	return fault, c.behaviour.Latency
+	return fault, denied, c.behaviour.Latency
+}
+
+func (c *Cloud) allowed(action string) bool {
+	return c.behaviour.Allowed == nil || slices.Contains(c.behaviour.Allowed, action)
 }
 
 func (c *Cloud) bucket(l limit) *rate.Limiter {

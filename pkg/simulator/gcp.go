@@ -18,11 +18,14 @@ func gcpDialect() dialect {
 		route: func(c *Cloud) {
 			c.routeGCE()
 			c.routeCloudDNS()
+			c.routeGoogleIAM()
 		},
-		instanceID:        func(asked string, serial uint64) string { return cmp.Or(asked, fmt.Sprint("vm-", serial)) },
-		addressID:         func(asked string, serial uint64) string { return cmp.Or(asked, fmt.Sprint("address-", serial)) },
-		zoneID:            func(serial uint64) string { return fmt.Sprint("zone-", serial) },
-		providerID:        func(i Instance) string { return fmt.Sprintf("gce://%s/%s/%s", Project, i.Zone, i.ID) },
+		instanceID: func(asked string, serial uint64) string { return cmp.Or(asked, fmt.Sprint("vm-", serial)) },
+		addressID:  func(asked string, serial uint64) string { return cmp.Or(asked, fmt.Sprint("address-", serial)) },
+		zoneID:     func(serial uint64) string { return fmt.Sprint("zone-", serial) },
+		providerID: func(i Instance) string {
+			return fmt.Sprintf("gce://%s/%s/%s", cmp.Or(i.Project, Project), i.Zone, i.ID)
+		},
 		replacesEphemeral: func(Instance) bool { return false },
 		isolation:         gcpIsolation,
 		clientEnv: func(url, dir, actor string) ([]string, error) {

@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
@@ -92,6 +93,19 @@ func invalid(message string) googleProblem {
 	return googleProblem{http.StatusBadRequest, "invalid", message}
 }
 
+var googleParameters = map[string]string{
+	"compute.addresses.list":               "filter maxResults pageToken",
+	"compute.instances.get":                "fields",
+	"compute.instances.addAccessConfig":    "networkInterface requestId",
+	"compute.instances.deleteAccessConfig": "networkInterface requestId accessConfig",
+	"dns.resourceRecordSets.list":          "name pageToken",
+}
+
+// inProject reports whether a request is about that project, which is empty for Project.
+func inProject(r *http.Request, project string) bool {
+	return r.PathValue("project") == cmp.Or(project, Project)
+}
+
 // serveGoogle checks the token and the project, and then serves the call.
 func (c *Cloud) serveGoogle(w http.ResponseWriter, r *http.Request, call Call, limit limit, apply func(Call, Effect) reply) {
 	actor, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "+tokenPrefix)
@@ -99,15 +113,21 @@ func (c *Cloud) serveGoogle(w http.ResponseWriter, r *http.Request, call Call, l
 		googleProblem{http.StatusUnauthorized, "authError", "Invalid Credentials"}.reply().send(w)
 		return
 	}
-	if project := r.PathValue("project"); project != Project {
+	project := r.PathValue("project")
+	if !c.projectExists(project) {
 		notFound("projects/" + project).reply().send(w)
+		return
+	}
+	if name := unknownParameter(r.URL.Query(), "alt prettyPrint "+googleParameters[call.Action]); name != "" {
+		invalid(notSimulated(name)).reply().send(w)
 		return
 	}
 	call.Actor = actor
 	c.serve(w, request{
 		Call: call, limit: limit,
-		failure: func(effect Effect) reply { return googleFailure(effect, call.Action).reply() },
-		apply:   func(effect Effect) reply { return apply(call, effect) },
+		authorize: func() string { return c.authorizeGoogle(project, call) },
+		failure:   func(effect Effect, denied string) reply { return googleFailure(effect, denied).reply() },
+		apply:     func(effect Effect) reply { return apply(call, effect) },
 	})
 }
 

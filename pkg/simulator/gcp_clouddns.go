@@ -33,7 +33,7 @@ func (c *Cloud) cloudDNSHandler(action string, apply func(*http.Request, *zone, 
 	return func(w http.ResponseWriter, r *http.Request) {
 		c.serveGoogle(w, r, Call{Action: action, Mutates: r.Method == http.MethodPost}, cloudDNSRequests, func(call Call, effect Effect) reply {
 			z := c.zones[r.PathValue("zone")]
-			if z == nil {
+			if z == nil || !inProject(r, z.project) {
 				return notFound(r.PathValue("zone")).reply()
 			}
 			return apply(r, z, call, effect)

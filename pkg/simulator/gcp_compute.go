@@ -11,7 +11,9 @@ import (
 	"time"
 )
 
-const gceBase = "https://www.googleapis.com/compute/v1/projects/" + Project
+func projectURL(project string) string {
+	return "https://www.googleapis.com/compute/v1/projects/" + cmp.Or(project, Project)
+}
 
 // Compute Engine counts requests by the minute, for groups of methods.
 var (
@@ -49,9 +51,9 @@ func (c *Cloud) gceAddress(a Address) gceAddress {
 	}
 	switch {
 	case a.Instance != "":
-		out.Users = []string{fmt.Sprintf("%s/zones/%s/instances/%s", gceBase, c.instances[a.Instance].now().Zone, a.Instance)}
+		out.Users = []string{fmt.Sprintf("%s/zones/%s/instances/%s", projectURL(c.instances[a.Instance].now().Project), c.instances[a.Instance].now().Zone, a.Instance)}
 	case a.Service != "":
-		out.Users = []string{fmt.Sprintf("%s/regions/%s/routers/%s", gceBase, c.dialect.region, a.Service)}
+		out.Users = []string{fmt.Sprintf("%s/regions/%s/routers/%s", projectURL(a.Project), c.dialect.region, a.Service)}
 	default:
 		out.Status = "RESERVED"
 	}
@@ -102,7 +104,7 @@ func (c *Cloud) listAddresses(w http.ResponseWriter, r *http.Request) {
 		asked, _ := strconv.Atoi(r.FormValue("maxResults"))
 		for _, address := range c.addressesAt(c.readMoment()) {
 			listed := c.gceAddress(address)
-			if matches, _ := listed.matches(filter); !matches || (effect == Empty && !start.IsValid()) || address.IP.Less(start) {
+			if matches, _ := listed.matches(filter); !matches || !inProject(r, address.Project) || (effect == Empty && !start.IsValid()) || address.IP.Less(start) {
 				continue
 			}
 			if len(out.Items) == cmp.Or(c.behaviour.PageSize, min(asked, 500), 500) {
@@ -116,22 +118,40 @@ func (c *Cloud) listAddresses(w http.ResponseWriter, r *http.Request) {
 }
 
 type gceAccessConfig struct {
-	Name  string `json:"name"`
-	Type  string `json:"type,omitempty"`
-	NatIP string `json:"natIP,omitempty"`
-	Tier  string `json:"networkTier,omitempty"`
+	Name   string `json:"name"`
+	Type   string `json:"type,omitempty"`
+	NatIP  string `json:"natIP,omitempty"`
+	Tier   string `json:"networkTier,omitempty"`
+	SetPTR bool   `json:"setPublicPtr,omitempty"`
+	PTR    string `json:"publicPtrDomainName,omitempty"`
+}
+
+func (c *Cloud) defaultTier() string { return cmp.Or(c.behaviour.DefaultTier, "PREMIUM") }
+
+// SetPTR sets the PTR name of an instance's access config, as a person in the console could.
+func (c *Cloud) SetPTR(id, name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.setPTR(id, name)
+}
+
+func (c *Cloud) setPTR(id, name string) {
+	instance := c.instances[id].now()
+	instance.PTR = name
+	c.instances[id].set(instance)
 }
 
 type gceInterface struct {
 	Name          string            `json:"name"`
+	Subnetwork    string            `json:"subnetwork"`
 	AccessConfigs []gceAccessConfig `json:"accessConfigs,omitempty"`
 }
 
 // findInstance does not lag: only Compute Engine's listings do.
 func (c *Cloud) findInstance(r *http.Request) (Instance, *googleProblem) {
 	instance, exists := c.instances[r.PathValue("instance")].at(time.Now())
-	if !exists || instance.State == Terminated || instance.Zone != r.PathValue("zone") {
-		return instance, new(notFound(fmt.Sprintf("projects/%s/zones/%s/instances/%s", Project, r.PathValue("zone"), r.PathValue("instance"))))
+	if !exists || instance.State == Terminated || instance.Zone != r.PathValue("zone") || !inProject(r, instance.Project) {
+		return instance, new(notFound(fmt.Sprintf("projects/%s/zones/%s/instances/%s", r.PathValue("project"), r.PathValue("zone"), r.PathValue("instance"))))
 	}
 	return instance, nil
 }
@@ -145,19 +165,35 @@ func (c *Cloud) getInstance(w http.ResponseWriter, r *http.Request) {
 		interfaces := make([]gceInterface, instance.Interfaces)
 		for i := range interfaces {
 			interfaces[i].Name = "nic" + strconv.Itoa(i)
+			interfaces[i].Subnetwork = fmt.Sprintf("%s/regions/%s/subnetworks/nodes", projectURL(cmp.Or(c.behaviour.HostProject, instance.Project)), c.dialect.region)
 		}
 		if instance.AccessConfig != "" {
-			config := gceAccessConfig{Name: instance.AccessConfig, Type: "ONE_TO_ONE_NAT"}
+			config := gceAccessConfig{Name: instance.AccessConfig, Type: "ONE_TO_ONE_NAT", Tier: instance.Tier, SetPTR: instance.PTR != "", PTR: instance.PTR}
 			if instance.PublicIP.IsValid() {
 				config.NatIP = instance.PublicIP.String()
 			}
 			interfaces[0].AccessConfigs = []gceAccessConfig{config}
 		}
-		return jsonReply(http.StatusOK, struct {
-			ID         uint64         `json:"id,string"`
-			Name       string         `json:"name"`
-			Status     string         `json:"status"`
-			Interfaces []gceInterface `json:"networkInterfaces"`
-		}{instance.Number, instance.ID, map[State]string{Pending: "STAGING", Running: "RUNNING", Stopped: "TERMINATED"}[instance.State], interfaces})
+		var out struct {
+			ID         uint64         `json:"id,string,omitempty"`
+			Name       string         `json:"name,omitempty"`
+			Status     string         `json:"status,omitempty"`
+			Interfaces []gceInterface `json:"networkInterfaces,omitempty"`
+		}
+		for field := range strings.SplitSeq(cmp.Or(r.FormValue("fields"), "id,name,status,networkInterfaces"), ",") {
+			switch field {
+			case "id":
+				out.ID = instance.Number
+			case "name":
+				out.Name = instance.ID
+			case "status":
+				out.Status = map[State]string{Pending: "STAGING", Running: "RUNNING", Stopped: "TERMINATED"}[instance.State]
+			case "networkInterfaces":
+				out.Interfaces = interfaces
+			default:
+				return invalid(notSimulated("fields=" + field)).reply()
+			}
+		}
+		return jsonReply(http.StatusOK, out)
 	})
 }

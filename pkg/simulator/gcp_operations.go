@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -103,7 +104,9 @@ func (c *Cloud) startOperation(w http.ResponseWriter, r *http.Request, action st
 
 func (c *Cloud) addAccessConfig(w http.ResponseWriter, r *http.Request) {
 	var config gceAccessConfig
-	if err := json.NewDecoder(r.Body).Decode(&config); err != nil {
+	decoder := json.NewDecoder(r.Body)
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&config); err != nil {
 		invalid(err.Error()).reply().send(w)
 		return
 	}
@@ -115,10 +118,14 @@ func (c *Cloud) addAccessConfig(w http.ResponseWriter, r *http.Request) {
 			switch {
 			case instance.AccessConfig != "":
 				return &googleProblem{http.StatusBadRequest, "badRequest", "At most one access config currently supported."}
+			case config.PTR != "" && !config.SetPTR:
+				return new(invalid("publicPtrDomainName needs setPublicPtr."))
+			case config.PTR != "" && !slices.ContainsFunc(c.behaviour.VerifiedDomains, func(domain string) bool { return strings.HasSuffix(strings.TrimSuffix(config.PTR, "."), domain) }):
+				return new(invalid("Please verify ownership of the PTR domain."))
 			case config.NatIP == "":
 			case !reserved:
 				return new(invalid("The specified external IP address '" + config.NatIP + "' was not found in the region."))
-			case address.Tier != cmp.Or(config.Tier, "PREMIUM"):
+			case address.Tier != cmp.Or(config.Tier, c.defaultTier()):
 				return new(invalid("The network tier of the address is " + address.Tier + ", and that of the access config is not."))
 			case (address.Instance != "" || address.Service != "") && (late || !c.behaviour.FailsLate):
 				return new(invalid("Specified IP address is in-use and would result in a conflict."))
@@ -128,10 +135,11 @@ func (c *Cloud) addAccessConfig(w http.ResponseWriter, r *http.Request) {
 		make: func(instance Instance, actor string) {
 			if ip.IsValid() {
 				c.bind(ip, instance.ID, 0, name, actor)
-				return
+			} else {
+				instance.PublicIP, instance.AccessConfig, instance.Tier = c.ephemeralIP(), name, cmp.Or(config.Tier, c.defaultTier())
+				c.instances[instance.ID].set(instance)
 			}
-			instance.PublicIP, instance.AccessConfig = c.ephemeralIP(), name
-			c.instances[instance.ID].set(instance)
+			c.setPTR(instance.ID, config.PTR)
 		},
 	})
 }
@@ -147,7 +155,7 @@ func (c *Cloud) deleteAccessConfig(w http.ResponseWriter, r *http.Request) {
 			case instance.Static:
 				c.unbind(instance.PublicIP, actor)
 			default:
-				instance.PublicIP, instance.AccessConfig = netip.Addr{}, ""
+				instance.dropPublicIP()
 				c.instances[instance.ID].set(instance)
 			}
 		},

@@ -71,6 +71,19 @@ type Behaviour struct {
 	PageSize int
 	// Allowed, if not nil, are the only actions that are permitted.
 	Allowed []string
+	// Policy, if set, must also allow each AWS call, on each of its resources.
+	Policy *Policy
+	// Partition is that of the ARNs; aws if empty.
+	Partition string
+	// OtherProjects are the GCP projects besides Project, each with the permissions that are granted in it.
+	OtherProjects map[string][]string
+	// HostProject, if set, is the one of them that has the Shared VPC. SubnetworkGrants are on its subnetwork alone.
+	HostProject      string
+	SubnetworkGrants []string
+	// DefaultTier is the network tier of an access config that names none; PREMIUM if empty.
+	DefaultTier string
+	// VerifiedDomains are those under which the caller may set a PTR name.
+	VerifiedDomains []string
 
 	// RepeatRefused: EC2 refuses to associate an address where it already is.
 	RepeatRefused bool
@@ -78,6 +91,10 @@ type Behaviour struct {
 	RepeatRenewsID bool
 	// ProtectsTarget: without reassociation, EC2 keeps an Elastic IP that the target has.
 	ProtectsTarget bool
+	// DeniesStaleAssociation: EC2 authorizes the removal of an association that is gone on the resource */*.
+	DeniesStaleAssociation bool
+	// DeletionUsesSubnetwork: Compute Engine also asks for useExternalIp to delete an access config.
+	DeletionUsesSubnetwork bool
 	// FailsLate: Compute Engine reports an address in use in the operation, not the reply.
 	FailsLate bool
 	// ForgetsRequests: Compute Engine honours a request ID only while its operation runs.

@@ -33,7 +33,9 @@ type RecordChange struct {
 type zone struct {
 	id, name string
 	private  bool
-	byName   map[string][]Record
+	// project is empty for Project.
+	project string
+	byName  map[string][]Record
 	// sorted is nil after a change.
 	sorted []Record
 	// protected names are refused in every change.
@@ -61,6 +63,13 @@ func (c *Cloud) AddZone(name string, private bool) string {
 	}}
 	c.zones[z.id] = z
 	return z.id
+}
+
+// MoveZone puts a Cloud DNS zone into another project.
+func (c *Cloud) MoveZone(zoneID, project string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.zones[zoneID].project = project
 }
 
 // Records returns a zone's sets in the order of a listing.

@@ -249,7 +249,7 @@ func TestRule9AddressesAreNeitherReservedNorGivenBack(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
 		shipped, err := sandbox.ShippedActions(f.Cloud.Kind())
 		f.Must(err)
-		f.Cloud.Behave(func(b *simulator.Behaviour) { b.Allowed = nil })
+		f.Cloud.Behave(func(b *simulator.Behaviour) { b.Allowed, b.Policy = nil, nil })
 		ips := f.Reserve(2)
 		f.Pool()
 		f.Join("a", "b", "c")

@@ -60,8 +60,10 @@ func underRelease(t *testing.T, kind simulator.Kind) *fixture {
 	}
 	actions, err := shipped.Actions(deployed, string(kind), "*")
 	harness.Must(t, err)
+	policy, err := sandbox.PolicyIn(deployed)
+	harness.Must(t, err)
 	cloud := harness.NewCloud(t, kind, simulator.Behaviour{OperationTime: 30 * time.Millisecond}, 1)
-	cloud.Behave(func(b *simulator.Behaviour) { b.Allowed = actions })
+	cloud.Behave(func(b *simulator.Behaviour) { b.Allowed, b.Policy = actions, policy })
 	return harness.On(t, plane, cloud, "mooring")
 }
 

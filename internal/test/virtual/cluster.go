@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,6 +17,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 
+	"mooring.dev/mooring/deploy"
+	"mooring.dev/mooring/internal/shipped"
 	"mooring.dev/mooring/internal/test/memapi"
 	"mooring.dev/mooring/internal/test/memhttp"
 	"mooring.dev/mooring/pkg/client/clientset/versioned"
@@ -46,8 +49,27 @@ type Cluster struct {
 func Run(t *testing.T, kind simulator.Kind, test func(*testing.T, *Cluster)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		test(t, NewCluster(t, simulator.New(kind, simulator.Behaviour{Latency: 100 * time.Millisecond, OperationTime: 10 * time.Second}, 1), "mooring"))
+		behaviour := simulator.Behaviour{Latency: 100 * time.Millisecond, OperationTime: 10 * time.Second, Policy: ShippedPolicy(t)}
+		test(t, NewCluster(t, simulator.New(kind, behaviour, 1), "mooring"))
 	})
+}
+
+var shippedPolicy = sync.OnceValues(func() (*simulator.Policy, error) {
+	documents, err := shipped.AWSPolicies(deploy.Files)
+	if err != nil {
+		return nil, err
+	}
+	return simulator.ParsePolicy(documents...)
+})
+
+// ShippedPolicy returns the AWS policies in deploy/iam.
+func ShippedPolicy(t *testing.T) *simulator.Policy {
+	t.Helper()
+	policy, err := shippedPolicy()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return policy
 }
 
 // NewCluster returns an empty cluster. t is a bubble's.

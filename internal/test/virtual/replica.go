@@ -24,7 +24,7 @@ import (
 // ReplicaSpec says how to start a replica. Its zero value has the default flags.
 type ReplicaSpec struct {
 	Args []string
-	// NodeName is its NODE_NAME.
+	// NodeName is its NODE_NAME. If that node has joined, the replica reaches the cloud only as its instance does.
 	NodeName string
 	// API and Cloud, if set, stand between the replica and that server.
 	API, Cloud func(next http.Handler) http.Handler
@@ -67,9 +67,13 @@ func (c *Cluster) StartAs(spec ReplicaSpec) *Replica {
 	c.Must(options.Validate())
 	options.LeaderElection.Host = r.Name
 
+	var network http.Handler = c.Cloud
+	if id := c.instances[spec.NodeName]; id != "" {
+		network = c.Cloud.From(id)
+	}
 	cloud := http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		request.Header.Set("Authorization", strings.Replace(request.Header.Get("Authorization"), sharedActor, c.Actor, 1))
-		c.Cloud.ServeHTTP(w, request)
+		network.ServeHTTP(w, request)
 	})
 	environment := process.Environment{
 		Kube:      &rest.Config{Host: endpoint, Transport: r.connect(c.API, spec.API)},
