@@ -27,10 +27,10 @@ type Addresses interface {
 	// Where that takes several steps, a repeat resumes from the instance's state.
 	Attach(ctx context.Context, change Change) (Binding, error)
 	// Detach takes the address off the instance, and off nothing else.
-	// It is no error if the address is not there.
+	// It is no error if the address is not there, but see ErrNotSeen.
 	Detach(ctx context.Context, change Change) error
-	// RestoreEphemeral sees to it that the instance has a public IP again, or
-	// fails with ErrNoEphemeral.
+	// RestoreEphemeral sees to it that the instance has a public IP again, in
+	// the address's tier if that is set, or fails with ErrNoEphemeral.
 	RestoreEphemeral(ctx context.Context, change Change) error
 
 	// Traits describes how the cloud differs from others.
@@ -43,6 +43,8 @@ type Addresses interface {
 type Traits struct {
 	// SwapCutsOff is true if an instance is offline in the middle of a change.
 	SwapCutsOff bool
+	// PTROnInstance is true if an address's reverse DNS name is kept on the instance, and is lost when the address leaves.
+	PTROnInstance bool
 	// LooksInBatches is true if describing many instances costs as much as describing one.
 	LooksInBatches bool
 	// Timing is zero for an implementation that states none, which gets cautious values.
@@ -69,8 +71,10 @@ type Address struct {
 	ID   string
 	Tags map[string]string
 	// Tier is the GCP network tier.
-	Tier    string
-	Binding Binding
+	Tier string
+	// BorderGroup, if set, is the AWS network border group, outside of which the address cannot be attached.
+	BorderGroup string
+	Binding     Binding
 }
 
 // Binding says what uses an address. The zero value is a free address.
@@ -113,12 +117,18 @@ type Instance struct {
 	Interface string
 	// PublicIP is the address on that interface, if there is one.
 	PublicIP netip.Addr
-	// Static is true if PublicIP is known to be reserved. GCP does not say.
+	// Static is true if PublicIP is known to be reserved. GCP says so only through List.
 	Static bool
 	// AccessConfig is the name under which GCP keeps PublicIP.
 	AccessConfig string
 	// NoEphemeral is true if the cloud would not give it an ephemeral IP again.
 	NoEphemeral bool
+	// BorderGroup compares with Address.BorderGroup.
+	BorderGroup string
+	// Tier and PTR are the network tier and the reverse DNS name that GCP keeps with PublicIP.
+	Tier, PTR string
+	// Unsupported, if set, says why the instance cannot be given an address.
+	Unsupported string
 }
 
 // Exists reports whether the instance can hold an address.
@@ -128,6 +138,9 @@ func (i Instance) Exists() bool { return i.State != InstanceMissing && i.State !
 type Change struct {
 	Address  Address
 	Instance Instance
+	// PTR is the reverse DNS name that an attachment sets, where Traits.PTROnInstance.
+	// If the cloud refuses the name, the address is attached without it.
+	PTR string
 	// Token is the same for repeats of a request whose outcome is unknown.
 	Token string
 	// Guard, if set, runs after the wait for the rate limit, which can be long.

@@ -42,8 +42,9 @@ type Caller struct {
 	// Transport, if set, carries the SDKs' requests in place of their own. Set it before any provider is made.
 	Transport http.RoundTripper
 
-	share Limit
-	fence func() error
+	share   Limit
+	fence   func() error
+	silence silence
 
 	mu      sync.Mutex
 	buckets map[string]*bucket
@@ -64,7 +65,9 @@ func (c *Caller) Do(ctx context.Context, action Action, guard, call func(context
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(action.Timeout, defaultTimeout))
 	defer cancel()
 
+	c.silence.noteSent()
 	err := call(ctx)
+	c.silence.noteOutcome(err)
 	calls.WithLabelValues(action.Name, result(err)).Inc()
 	klog.FromContext(ctx).V(4).Info("Called the cloud", "action", action.Name, "result", result(err))
 	if err != nil {

@@ -17,6 +17,8 @@ var (
 	ErrFailed = errors.New("failed")
 	// ErrNotSent means that a guard, the lease or a shutdown stopped the call.
 	ErrNotSent = errors.New("not sent")
+	// ErrNotSeen comes with ErrDenied from a detachment, if reads show nothing to detach. They may be stale.
+	ErrNotSeen = errors.New("the address is not seen on the instance")
 	// ErrNoEphemeral means that the cloud gives the instance no ephemeral IP.
 	ErrNoEphemeral = errors.New("no ephemeral IP to be had")
 )

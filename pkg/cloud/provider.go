@@ -20,7 +20,7 @@ type Provider struct {
 
 // Flag is a flag that takes a string.
 type Flag struct {
-	// Name begins with the cloud's name, as in gcp-project.
+	// Name begins with the cloud's name, as in gcp-project, or with dns- and that name if only the dns controller needs it.
 	Name        string
 	Description string
 	// IgnoreCase is true if the value is converted to lower case.

@@ -27,5 +27,9 @@ func awsDialect() dialect {
 
 // awsIsolation keeps the AWS SDK from the machine's own settings and from every host but url.
 func awsIsolation(url string) []string {
-	return []string{"AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull, "AWS_ENDPOINT_URL=" + url}
+	return []string{
+		"AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
+		// The client that fetches credentials heeds only its own variable.
+		"AWS_ENDPOINT_URL=" + url, "AWS_ENDPOINT_URL_STS=" + url,
+	}
 }

@@ -170,6 +170,10 @@ spec:
                   interface:
                     description: Interface is the instance's primary network interface.
                     type: string
+                  networkTier:
+                    description: NetworkTier is the GCP network tier in which it is
+                      due that IP.
+                    type: string
                   nodeName:
                     description: NodeName is the Node's name.
                     type: string
@@ -206,6 +210,10 @@ spec:
                       type: string
                     interface:
                       description: Interface is the instance's primary network interface.
+                      type: string
+                    networkTier:
+                      description: NetworkTier is the GCP network tier in which it
+                        is due that IP.
                       type: string
                     nodeName:
                       description: NodeName is the Node's name.
@@ -259,6 +267,10 @@ spec:
                     type: string
                   interface:
                     description: Interface is the instance's primary network interface.
+                    type: string
+                  networkTier:
+                    description: NetworkTier is the GCP network tier in which it is
+                      due that IP.
                     type: string
                   nodeName:
                     description: NodeName is the Node's name.

@@ -56,6 +56,21 @@ func (e *elasticIPs) List(ctx context.Context) ([]cloud.Address, error) {
 	return e.list(ctx)
 }
 
+// Ping makes the smallest read there is.
+func (e *elasticIPs) Ping(ctx context.Context) error {
+	_, err := e.find(ctx, netip.IPv4Unspecified())
+	return err
+}
+
+// find returns the zero Address if the IP is not listed.
+func (e *elasticIPs) find(ctx context.Context, ip netip.Addr) (cloud.Address, error) {
+	listed, err := e.list(ctx, types.Filter{Name: new("public-ip"), Values: []string{ip.String()}})
+	if len(listed) == 0 {
+		return cloud.Address{}, err
+	}
+	return listed[0], nil
+}
+
 func (e *elasticIPs) list(ctx context.Context, filters ...types.Filter) ([]cloud.Address, error) {
 	out, err := call(ctx, e.session, describeAddresses, nil, e.describeAddresses, &ec2.DescribeAddressesInput{Filters: filters})
 	if err != nil {
@@ -72,7 +87,9 @@ func (e *elasticIPs) list(ctx context.Context, filters ...types.Filter) ([]cloud
 		for _, tag := range a.Tags {
 			tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
 		}
-		addresses = append(addresses, cloud.Address{IP: ip, ID: aws.ToString(a.AllocationId), Tags: tags, Binding: bindingOf(a)})
+		addresses = append(addresses, cloud.Address{
+			IP: ip, ID: aws.ToString(a.AllocationId), Tags: tags, BorderGroup: aws.ToString(a.NetworkBorderGroup), Binding: bindingOf(a),
+		})
 	}
 	return addresses, nil
 }
@@ -117,22 +134,44 @@ func (e *elasticIPs) Attach(ctx context.Context, change cloud.Change) (cloud.Bin
 
 func (e *elasticIPs) Detach(ctx context.Context, change cloud.Change) error {
 	known := change.Address.Binding.ID
+	var denial error
 	if known != "" {
-		if found, err := e.disassociate(ctx, known, change.Guard); found || err != nil {
+		found, err := e.disassociate(ctx, known, change.Guard)
+		if errors.Is(err, cloud.ErrDenied) {
+			denial = err
+		} else if found || err != nil {
 			return err
 		}
 	}
 	// The address may be on the same interface under an association that we never saw.
-	listed, err := e.list(ctx, types.Filter{Name: new("public-ip"), Values: []string{change.Address.IP.String()}})
+	listed, err := e.find(ctx, change.Address.IP)
 	if err != nil {
+		return cmp.Or(denial, err)
+	}
+	if b := listed.Binding; b.ID != "" && b.ID != known && b.Interface == change.Instance.Interface {
+		_, err = e.disassociate(ctx, b.ID, change.Guard)
 		return err
 	}
-	for _, a := range listed {
-		if b := a.Binding; b.ID != "" && b.ID != known && b.Interface == change.Instance.Interface {
-			_, err = e.disassociate(ctx, b.ID, change.Guard)
-		}
+	if denial != nil {
+		return e.explainDenial(ctx, change, listed.Binding, denial)
 	}
-	return err
+	return nil
+}
+
+// explainDenial tells a missing permission from an association that is gone. EC2 may
+// authorize the latter on the resource */*, which a policy that names Elastic IPs does not allow.
+func (e *elasticIPs) explainDenial(ctx context.Context, change cloud.Change, listed cloud.Binding, denial error) error {
+	found, err := e.Instances(ctx, []cloud.InstanceID{change.Instance.ID})
+	switch instance := found[change.Instance.ID]; {
+	case err != nil:
+		return denial
+	case instance.State == cloud.InstanceEnded:
+		return nil
+	case instance.PublicIP == change.Address.IP || listed.ID == change.Address.Binding.ID:
+		return denial
+	default:
+		return fmt.Errorf("%w: %w", cloud.ErrNotSeen, denial)
+	}
 }
 
 func (e *elasticIPs) disassociate(ctx context.Context, association string, guard func(context.Context) error) (found bool, err error) {

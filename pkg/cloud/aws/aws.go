@@ -2,6 +2,7 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
@@ -30,8 +32,9 @@ type session struct {
 	caller *cloud.Caller
 }
 
-func newSession(ctx context.Context, region string, caller *cloud.Caller) (session, error) {
-	cfg, err := loadConfig(ctx, region, requestTimeout)
+// newSession uses fallbackRegion if neither region nor the SDK's rules give one.
+func newSession(ctx context.Context, region, fallbackRegion string, caller *cloud.Caller) (session, error) {
+	cfg, err := loadConfig(ctx, region, fallbackRegion, requestTimeout)
 	if err != nil {
 		return session{}, fmt.Errorf("loading the AWS configuration: %w", err)
 	}
@@ -41,9 +44,9 @@ func newSession(ctx context.Context, region string, caller *cloud.Caller) (sessi
 	return session{config: cfg, caller: caller}, nil
 }
 
-func loadConfig(ctx context.Context, region string, timeout time.Duration) (aws.Config, error) {
+func loadConfig(ctx context.Context, region, fallbackRegion string, timeout time.Duration) (aws.Config, error) {
 	client := awshttp.NewBuildableClient().WithTimeout(timeout)
-	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(region),
+	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(region), config.WithDefaultRegion(fallbackRegion),
 		config.WithRetryer(func() aws.Retryer { return aws.NopRetryer{} }),
 		config.WithHTTPClient(client),
 		config.WithEndpointCredentialOptions(func(o *endpointcreds.Options) { o.HTTPClient = client }))
@@ -53,11 +56,17 @@ func loadConfig(ctx context.Context, region string, timeout time.Duration) (aws.
 }
 
 func newRegionalSession(ctx context.Context, region string, caller *cloud.Caller) (session, error) {
-	s, err := newSession(ctx, region, caller)
+	s, err := newSession(ctx, region, "", caller)
 	if err == nil && s.config.Region == "" {
 		err = errors.New("no AWS region: set --region or AWS_REGION")
 	}
 	return s, err
+}
+
+// globalRegion returns the region that serves the global services in the partition of a role, which may be empty.
+func globalRegion(role string) string {
+	parsed, _ := arn.Parse(role)
+	return cmp.Or(map[string]string{"aws-cn": "cn-northwest-1", "aws-us-gov": "us-gov-west-1"}[parsed.Partition], "us-east-1")
 }
 
 // call sends one request of an SDK client through the Caller.

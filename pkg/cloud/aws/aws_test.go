@@ -14,23 +14,19 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"mooring.dev/mooring/pkg/cloud"
 )
 
 func TestCredentialsAreAskedForAgainAfterALostAnswer(t *testing.T) {
-	token := filepath.Join(t.TempDir(), "token")
-	if err := os.WriteFile(token, []byte("token"), 0o600); err != nil {
-		t.Fatal(err)
-	}
 	for name, source := range map[string]struct {
 		urlVariable, answer string
 		env                 map[string]string
 	}{
 		"a role for the service account": {
 			urlVariable: "AWS_ENDPOINT_URL_STS",
-			env:         map[string]string{"AWS_WEB_IDENTITY_TOKEN_FILE": token, "AWS_ROLE_ARN": "arn:aws:iam::123456789012:role/mooring"},
-			answer: `<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>
-				<AccessKeyId>key</AccessKeyId><SecretAccessKey>secret</SecretAccessKey><Expiration>2100-01-01T00:00:00Z</Expiration>
-				</Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>`,
+			env:         map[string]string{"AWS_WEB_IDENTITY_TOKEN_FILE": tokenFile(t), "AWS_ROLE_ARN": "arn:aws:iam::123456789012:role/mooring"},
+			answer:      assumedRole,
 		},
 		"pod identity": {urlVariable: "AWS_CONTAINER_CREDENTIALS_FULL_URI", answer: `{"AccessKeyId": "key", "SecretAccessKey": "secret"}`},
 	} {
@@ -50,7 +46,7 @@ func TestCredentialsAreAskedForAgainAfterALostAnswer(t *testing.T) {
 				t.Setenv(variable, value)
 			}
 
-			cfg, err := loadConfig(t.Context(), "eu-west-1", 500*time.Millisecond)
+			cfg, err := loadConfig(t.Context(), "eu-west-1", "", 500*time.Millisecond)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -63,6 +59,49 @@ func TestCredentialsAreAskedForAgainAfterALostAnswer(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRoute53ByWebIdentityNeedsNoRegion(t *testing.T) {
+	for partition, region := range map[string]string{"aws": "us-east-1", "aws-cn": "cn-northwest-1", "aws-us-gov": "us-gov-west-1"} {
+		signed := make(chan string, 1)
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.PostFormValue("Action") == "AssumeRoleWithWebIdentity" {
+				fmt.Fprint(w, assumedRole)
+				return
+			}
+			signed <- r.Header.Get("Authorization")
+			fmt.Fprint(w, `<GetHostedZoneResponse><HostedZone><Id>Z1</Id><Name>example.com.</Name></HostedZone></GetHostedZoneResponse>`)
+		}))
+		t.Cleanup(server.Close)
+		isolate(t)
+		// The client that fetches credentials heeds only its own variable.
+		t.Setenv("AWS_ENDPOINT_URL_STS", server.URL)
+		t.Setenv("AWS_ENDPOINT_URL_ROUTE_53", server.URL)
+		t.Setenv("AWS_WEB_IDENTITY_TOKEN_FILE", tokenFile(t))
+		t.Setenv("AWS_ROLE_ARN", "arn:"+partition+":iam::123456789012:role/mooring")
+		zones, err := NewDNS(t.Context(), "", cloud.NewCaller(cloud.Limit{}, nil))
+		if err == nil {
+			_, err = zones.Zone(t.Context(), "Z1")
+		}
+		if err != nil {
+			t.Fatalf("%s: %v", partition, err)
+		}
+		if signature := <-signed; !strings.Contains(signature, "/"+region+"/") {
+			t.Errorf("%s: signed as %s", partition, signature)
+		}
+	}
+}
+
+const assumedRole = `<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>
+	<AccessKeyId>key</AccessKeyId><SecretAccessKey>secret</SecretAccessKey><Expiration>2100-01-01T00:00:00Z</Expiration>
+	</Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>`
+
+func tokenFile(t *testing.T) string {
+	path := filepath.Join(t.TempDir(), "token")
+	if err := os.WriteFile(path, []byte("token"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }
 
 // isolate hides the machine's own AWS settings.

@@ -1,12 +1,14 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -47,7 +49,7 @@ func (e instanceReader) Instances(ctx context.Context, ids []cloud.InstanceID) (
 		for _, id := range batch {
 			filter.Values = append(filter.Values, string(id))
 		}
-		in := &ec2.DescribeInstancesInput{Filters: []types.Filter{filter}}
+		in := &ec2.DescribeInstancesInput{Filters: []types.Filter{filter}, IncludeManagedResources: new(true)}
 		for more := true; more; {
 			out, err := call(ctx, e.session, describeInstances, nil, e.describeInstances, in)
 			if err != nil {
@@ -75,6 +77,17 @@ func instanceOf(in *types.Instance) cloud.Instance {
 		ID:          cloud.InstanceID(aws.ToString(in.InstanceId)),
 		State:       stateOf(in.State),
 		NoEphemeral: len(in.NetworkInterfaces) > 1,
+	}
+	if in.Placement != nil {
+		// A group has the name of its zones without their last letter: us-west-2 for us-west-2a, and us-west-2-lax-1 for us-west-2-lax-1a.
+		out.BorderGroup = strings.TrimRightFunc(aws.ToString(in.Placement.AvailabilityZone), unicode.IsLetter)
+	}
+	switch {
+	case in.Operator != nil && aws.ToBool(in.Operator.Managed):
+		out.Unsupported = fmt.Sprintf("it is managed by %s, as under EKS Auto Mode, so EC2 lets nobody else change its addresses",
+			cmp.Or(aws.ToString(in.Operator.Principal), "AWS"))
+	case strings.Contains(out.BorderGroup, "-wlz-"):
+		out.Unsupported = "it is in a Wavelength Zone, where an instance takes a carrier IP and no Elastic IP"
 	}
 	for _, eni := range in.NetworkInterfaces {
 		if a := eni.Attachment; a == nil || aws.ToInt32(a.DeviceIndex) != 0 || aws.ToInt32(a.NetworkCardIndex) != 0 {

@@ -1,10 +1,10 @@
 package aws
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/url"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -42,11 +42,11 @@ type hostedZones struct {
 
 // NewDNS returns Route 53. The region only picks the partition, and may be empty.
 func NewDNS(ctx context.Context, region string, caller *cloud.Caller) (cloud.DNS, error) {
-	s, err := newSession(ctx, region, caller)
+	// STS needs a region too, and its client is made while the configuration is loaded.
+	s, err := newSession(ctx, region, globalRegion(os.Getenv("AWS_ROLE_ARN")), caller)
 	if err != nil {
 		return nil, err
 	}
-	s.config.Region = cmp.Or(s.config.Region, "us-east-1")
 	client := route53.NewFromConfig(s.config)
 	return &hostedZones{
 		session: s, changes: rate.NewLimiter(changesPerSecond, changeBurst),

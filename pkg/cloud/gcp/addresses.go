@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"google.golang.org/api/compute/v1"
+	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/pkg/cloud"
 )
@@ -54,18 +55,24 @@ func NewAddresses(ctx context.Context, config Config, caller *cloud.Caller) (clo
 }
 
 func (e *externalAddresses) List(ctx context.Context) ([]cloud.Address, error) {
-	return e.list(ctx, "")
+	return e.list(ctx, e.project, "")
+}
+
+// Ping makes the smallest read there is.
+func (e *externalAddresses) Ping(ctx context.Context) error {
+	_, err := e.find(ctx, e.project, netip.IPv4Unspecified())
+	return err
 }
 
 // find returns those of the IPs that are reserved.
-func (e *externalAddresses) find(ctx context.Context, ips ...netip.Addr) (map[netip.Addr]cloud.Address, error) {
+func (e *externalAddresses) find(ctx context.Context, project string, ips ...netip.Addr) (map[netip.Addr]cloud.Address, error) {
 	var terms []string
 	for _, ip := range ips {
 		if ip.IsValid() {
 			terms = append(terms, fmt.Sprintf("(address = %q)", ip))
 		}
 	}
-	listed, err := e.list(ctx, strings.Join(terms, " OR "))
+	listed, err := e.list(ctx, project, strings.Join(terms, " OR "))
 	found := map[netip.Addr]cloud.Address{}
 	for _, address := range listed {
 		found[address.IP] = address
@@ -73,10 +80,10 @@ func (e *externalAddresses) find(ctx context.Context, ips ...netip.Addr) (map[ne
 	return found, err
 }
 
-func (e *externalAddresses) list(ctx context.Context, filter string) (addresses []cloud.Address, err error) {
+func (e *externalAddresses) list(ctx context.Context, project, filter string) (addresses []cloud.Address, err error) {
 	for token, more := "", true; more; {
 		page, err := call(ctx, e.session, listAddresses, nil, func(ctx context.Context) (*compute.AddressList, error) {
-			return e.compute.listAddresses(ctx, e.project, e.region, filter, token)
+			return e.compute.listAddresses(ctx, project, e.region, filter, token)
 		})
 		if err != nil {
 			return nil, err
@@ -128,10 +135,17 @@ func (e *externalAddresses) Attach(ctx context.Context, change cloud.Change) (cl
 	}
 	// Deletion goes by name. With a name for each address, a late call deletes no other.
 	name := "mooring-" + strings.ReplaceAll(address.IP.String(), ".", "-")
-	err := e.addConfig(ctx, change, &compute.AccessConfig{Name: name, NatIP: address.IP.String(), NetworkTier: address.Tier})
+	config := &compute.AccessConfig{Name: name, NatIP: address.IP.String(), NetworkTier: address.Tier, SetPublicPtr: change.PTR != "", PublicPtrDomainName: change.PTR}
+	err := e.addConfig(ctx, change, config)
+	if config.SetPublicPtr && (errors.Is(err, cloud.ErrRefused) || errors.Is(err, cloud.ErrDenied)) {
+		// Only a verified owner of the domain may set the name, and the instance must not stay offline for that.
+		klog.FromContext(ctx).Error(err, "Could not attach an address with its PTR name; trying without", "name", change.PTR)
+		config.SetPublicPtr, config.PublicPtrDomainName = false, ""
+		err = e.addConfig(ctx, change, config)
+	}
 	if errors.Is(err, cloud.ErrRefused) {
 		// No error code is documented for an address in use.
-		if listed, _ := e.find(ctx, address.IP); listed[address.IP].Binding.InUse() {
+		if listed, _ := e.find(ctx, e.project, address.IP); listed[address.IP].Binding.InUse() {
 			err = fmt.Errorf("%w: %w", cloud.ErrInUse, err)
 		}
 	}
@@ -145,7 +159,7 @@ func (e *externalAddresses) Attach(ctx context.Context, change cloud.Change) (cl
 // does not say, and that the address is free. Finding the address also shows that
 // the listing is not empty by accident.
 func (e *externalAddresses) checkSwap(ctx context.Context, instance cloud.Instance, ip netip.Addr) error {
-	reserved, err := e.find(ctx, instance.PublicIP, ip)
+	reserved, err := e.find(ctx, e.project, instance.PublicIP, ip)
 	address, listed := reserved[ip]
 	_, static := reserved[instance.PublicIP]
 	switch {
@@ -187,14 +201,14 @@ func (e *externalAddresses) RestoreEphemeral(ctx context.Context, change cloud.C
 	if change.Instance.AccessConfig != "" {
 		return nil
 	}
-	return e.addConfig(ctx, change, &compute.AccessConfig{Name: "external-nat"})
+	return e.addConfig(ctx, change, &compute.AccessConfig{Name: "external-nat", NetworkTier: change.Address.Tier})
 }
 
 func (e *externalAddresses) addConfig(ctx context.Context, change cloud.Change, config *compute.AccessConfig) error {
 	v := parseVM(change.Instance.ID)
 	config.Type = "ONE_TO_ONE_NAT"
 	operation, err := call(ctx, e.session, addAccessConfig, change.Guard, func(ctx context.Context) (*compute.Operation, error) {
-		return e.compute.addAccessConfig(ctx, v, config, requestID(change, "add", config.Name))
+		return e.compute.addAccessConfig(ctx, v, config, requestID(change, "add", config.Name+config.PublicPtrDomainName))
 	})
 	if err != nil {
 		return err
@@ -214,7 +228,7 @@ func (e *externalAddresses) deleteConfig(ctx context.Context, instance cloud.Ins
 }
 
 func (e *externalAddresses) Traits() cloud.Traits {
-	return cloud.Traits{SwapCutsOff: true, Timing: timing}
+	return cloud.Traits{SwapCutsOff: true, PTROnInstance: true, Timing: timing}
 }
 
 func (e *externalAddresses) PublicDNSName(netip.Addr) string { return "" }

@@ -15,6 +15,7 @@ type computeCalls struct {
 	addAccessConfig    func(ctx context.Context, v vm, config *compute.AccessConfig, requestID string) (*compute.Operation, error)
 	deleteAccessConfig func(ctx context.Context, v vm, name, requestID string) (*compute.Operation, error)
 	waitForOperation   func(ctx context.Context, v vm, name string) (*compute.Operation, error)
+	testSubnetwork     func(ctx context.Context, project, region, name, permission string) (*compute.TestPermissionsResponse, error)
 }
 
 func newComputeCalls(service *compute.Service) computeCalls {
@@ -37,6 +38,10 @@ func newComputeCalls(service *compute.Service) computeCalls {
 		},
 		deleteAccessConfig: func(ctx context.Context, v vm, name, requestID string) (*compute.Operation, error) {
 			return service.Instances.DeleteAccessConfig(v.project, v.zone, v.name, name, primaryInterface).RequestId(requestID).Context(ctx).Do()
+		},
+		testSubnetwork: func(ctx context.Context, project, region, name, permission string) (*compute.TestPermissionsResponse, error) {
+			request := &compute.TestPermissionsRequest{Permissions: []string{permission}}
+			return service.Subnetworks.TestIamPermissions(project, region, name, request).Context(ctx).Do()
 		},
 		waitForOperation: func(ctx context.Context, v vm, name string) (*compute.Operation, error) {
 			return service.ZoneOperations.Wait(v.project, v.zone, name).Context(ctx).Do()

@@ -2,6 +2,7 @@ package gcp
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -52,6 +53,9 @@ func (e *externalAddresses) Instances(ctx context.Context, ids []cloud.InstanceI
 	for _, id := range ids {
 		reads.Go(func() error {
 			instance, err := e.instance(ctx, id)
+			if err == nil {
+				err = e.checkOwnProject(ctx, &instance)
+			}
 			mu.Lock()
 			defer mu.Unlock()
 			if err == nil {
@@ -61,6 +65,21 @@ func (e *externalAddresses) Instances(ctx context.Context, ids []cloud.InstanceI
 		})
 	}
 	return found, reads.Wait()
+}
+
+// checkOwnProject finds out whether an instance of another project has a static IP of that project, which List does not show.
+func (e *externalAddresses) checkOwnProject(ctx context.Context, instance *cloud.Instance) error {
+	project := parseVM(instance.ID).project
+	if project == e.project || !instance.PublicIP.IsValid() {
+		return nil
+	}
+	reserved, err := e.find(ctx, project, instance.PublicIP)
+	if errors.Is(err, cloud.ErrDenied) {
+		instance.Unsupported = fmt.Sprintf("its IP %s may be a static one, and telling that takes %s in the project %s", instance.PublicIP, listAddresses.Name, project)
+		return nil
+	}
+	_, instance.Static = reserved[instance.PublicIP]
+	return err
 }
 
 func (e *externalAddresses) instance(ctx context.Context, id cloud.InstanceID) (cloud.Instance, error) {
@@ -75,8 +94,12 @@ func (e *externalAddresses) instance(ctx context.Context, id cloud.InstanceID) (
 	out := cloud.Instance{ID: id, UID: strconv.FormatUint(in.Id, 10), State: stateOf(in.Status), Interface: string(id)}
 	for _, nic := range in.NetworkInterfaces {
 		if nic.Name == primaryInterface && len(nic.AccessConfigs) > 0 {
-			out.AccessConfig = nic.AccessConfigs[0].Name
-			out.PublicIP, _ = netip.ParseAddr(nic.AccessConfigs[0].NatIP)
+			config := nic.AccessConfigs[0]
+			out.AccessConfig, out.Tier = config.Name, config.NetworkTier
+			out.PublicIP, _ = netip.ParseAddr(config.NatIP)
+			if config.SetPublicPtr {
+				out.PTR = config.PublicPtrDomainName
+			}
 		}
 	}
 	return out, nil

@@ -1,6 +1,7 @@
 package gcp
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -8,7 +9,7 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-const projectFlag, endpointFlag = "gcp-project", "gcp-endpoint"
+const projectFlag, dnsProjectFlag, endpointFlag = "gcp-project", "dns-gcp-project", "gcp-endpoint"
 
 var timing = cloud.Timing{
 	// An access config is deleted by its name, which a newer one can have too.
@@ -26,6 +27,7 @@ func Provider() cloud.Provider {
 		Name: "gcp", DNSName: "clouddns",
 		Flags: []cloud.Flag{
 			{Name: projectFlag, Description: "Project of the addresses (default: the SDK's usual rules)", IgnoreCase: true},
+			{Name: dnsProjectFlag, Description: "Project of the Cloud DNS zones (default: that of the addresses)", IgnoreCase: true},
 			{Name: endpointFlag, Description: "Base URL in place of Google's; for AWS set AWS_ENDPOINT_URL"},
 		},
 		Recognise: func(providerID string) (map[string]string, bool) {
@@ -36,7 +38,9 @@ func Provider() cloud.Provider {
 			return NewAddresses(ctx, configOf(c), c.Caller)
 		},
 		NewDNS: func(ctx context.Context, c cloud.Config) (cloud.DNS, error) {
-			return NewDNS(ctx, configOf(c), c.Caller)
+			config := configOf(c)
+			config.Project = cmp.Or(c.Flags[dnsProjectFlag], config.Project)
+			return NewDNS(ctx, config, c.Caller)
 		},
 	}
 }

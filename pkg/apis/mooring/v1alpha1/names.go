@@ -19,6 +19,9 @@ const (
 	// ConfirmReleaseAnnotation ends a releaseHold: on an AddressPool for all its held
 	// addresses, and on a PublicAddress for that one. Mooring removes it.
 	ConfirmReleaseAnnotation = "mooring.dev/confirm-release"
+	// PTRNameAnnotation on a PublicAddress is the reverse DNS name that it last had on a GCP
+	// instance. Mooring writes it, and sets that name wherever it attaches the address.
+	PTRNameAnnotation = "mooring.dev/ptr-name"
 	// HolderAnnotationAnnotation on an AddressPool names an annotation that its
 	// holders get, with their address as the value.
 	HolderAnnotationAnnotation = "mooring.dev/holder-annotation"

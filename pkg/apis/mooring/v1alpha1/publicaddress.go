@@ -94,6 +94,8 @@ type Placement struct {
 	Interface string `json:"interface,omitempty"`
 	// HadPublicIP says that the instance is due an ephemeral IP when this address goes.
 	HadPublicIP bool `json:"hadPublicIP,omitempty"`
+	// NetworkTier is the GCP network tier in which it is due that IP.
+	NetworkTier string `json:"networkTier,omitempty"`
 	// UnansweredAt is when a call to attach the address here last went unanswered. It may land later.
 	UnansweredAt *metav1.Time `json:"unansweredAt,omitempty"`
 }
