@@ -49,11 +49,14 @@ type Elector struct {
 
 	// terms delivers a context that lasts while the lease is held.
 	terms chan context.Context
-	// changed signals that the Lease did.
-	changed chan struct{}
+	// changed and asked both signal that the Lease has changed: one to Run, the other to Answer.
+	changed, asked chan struct{}
 	// yielding is true while the leader wants a successor on another node, and asking while it wants to know of one.
 	yielding, asking atomic.Bool
 	yieldedFrom      atomic.Pointer[string]
+	// probe is nil if this replica needs no cloud. cutOff is true while the leader cannot reach it.
+	probe  func(context.Context) bool
+	cutOff atomic.Bool
 
 	// handedOver is true while the Lease names this replica as its holder and as the successor. Only standBy uses it.
 	handedOver bool
@@ -67,7 +70,10 @@ func New(client coordinationclient.LeasesGetter, config Config) (*Elector, error
 	if err != nil {
 		return nil, err
 	}
-	e := &Elector{config: config, leases: client.Leases(config.Namespace), terms: make(chan context.Context), changed: make(chan struct{}, 1)}
+	e := &Elector{
+		config: config, leases: client.Leases(config.Namespace), terms: make(chan context.Context),
+		changed: make(chan struct{}, 1), asked: make(chan struct{}, 1),
+	}
 	e.lock = &timedLock{Interface: &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: config.Namespace, Name: config.Name},
 		Client:     client,
@@ -235,9 +241,11 @@ func (e *Elector) Permitted() error {
 func (e *Elector) lease() *coordinationv1.Lease { return e.watch.Get(e.lock.Describe()) }
 
 func (e *Elector) signal() {
-	select {
-	case e.changed <- struct{}{}:
-	default:
+	for _, signal := range []chan struct{}{e.changed, e.asked} {
+		select {
+		case signal <- struct{}{}:
+		default:
+		}
 	}
 }
 

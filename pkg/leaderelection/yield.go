@@ -27,6 +27,29 @@ func (e *Elector) Yield(wanted bool) {
 	}
 }
 
+// probesToVolunteer is how many probes in a row a standby must pass. A cloud that loses
+// every other request for everyone then seldom looks better from one replica than from another.
+const probesToVolunteer = 5
+
+// SetProbe gives the elector, before Run, a way to tell whether this replica can reach the cloud. One that cannot is no successor.
+func (e *Elector) SetProbe(probe func(context.Context) bool) { e.probe = probe }
+
+// SetCutOff says whether the leader's probes fail. It then hands over to a standby whose probes pass.
+func (e *Elector) SetCutOff(cutOff bool) {
+	if e.cutOff.Swap(cutOff) != cutOff {
+		e.signal()
+	}
+}
+
+func (e *Elector) passes(ctx context.Context, probes int) bool {
+	for range probes {
+		if e.probe != nil && !e.probe(ctx) {
+			return false
+		}
+	}
+	return true
+}
+
 // AskForStandby says whether the leader wants to know of a standby on another node, without handing over to it. e may be nil.
 func (e *Elector) AskForStandby(wanted bool) {
 	if e != nil && e.asking.Swap(wanted) != wanted {
@@ -58,14 +81,21 @@ func (e *Elector) seekSuccessor(ctx context.Context) string {
 		return ""
 	}
 	request := ""
-	yielding := e.yielding.Load()
-	if yielding || e.asking.Load() {
+	yielding, cutOff := e.yielding.Load(), e.cutOff.Load()
+	if yielding || cutOff || e.asking.Load() {
 		request = e.request()
 	}
-	if lease.Annotations[yieldAnnotation] != request {
+	switch successor := lease.Annotations[successorAnnotation]; {
+	case lease.Annotations[yieldAnnotation] != request:
 		e.annotate(ctx, lease, request, "")
-	} else if yielding {
-		return lease.Annotations[successorAnnotation]
+	case yielding:
+		return successor
+	case cutOff && successor != "":
+		// The standby may only have been the first to see the end of a general outage.
+		if !e.passes(ctx, 1) {
+			return successor
+		}
+		e.SetCutOff(false)
 	}
 	return ""
 }
@@ -79,7 +109,11 @@ func (e *Elector) volunteer(ctx context.Context, lease *coordinationv1.Lease) {
 		// The request that this replica answered has been withdrawn, or another replica was chosen.
 		e.yieldedFrom.Store(nil)
 	}
-	if current && e.config.NodeName != "" && node != e.config.NodeName && lease.Annotations[successorAnnotation] == "" {
+	if !current || e.config.NodeName == "" || node == e.config.NodeName || lease.Annotations[successorAnnotation] != "" || !e.passes(ctx, probesToVolunteer) {
+		return
+	}
+	// The probes took time, in which the Lease may have been renewed.
+	if lease = e.lease(); lease != nil && lease.Annotations[yieldAnnotation] == request && lease.Annotations[successorAnnotation] == "" {
 		e.yieldedFrom.Store(&node)
 		e.annotate(ctx, lease, request, e.lock.Identity())
 	}
