@@ -36,7 +36,7 @@ func (p *planner) assignFrom(pool *Pool) {
 	}
 	var unclaimed, claimed []*poolAddress
 	for _, a := range free {
-		if n := p.nodeAt(a.status.Former); next[n] && former[n] == nil && p.Failures[n.id].ByAddress[a.ip] == 0 && pool.suits(a.listed, n.Node) {
+		if n := p.nodeAt(a.status.Former); next[n] && former[n] == nil && p.Failures[n.id].ByAddress[a.ip] == 0 && p.suits(pool, a, n) {
 			former[n], claimed = a, append(claimed, a)
 		} else {
 			unclaimed = append(unclaimed, a)
@@ -92,7 +92,7 @@ func (p *planner) choose(pool *Pool, n *node, free []*poolAddress) *poolAddress 
 	failed := p.Failures[n.id].ByAddress
 	var best *poolAddress
 	for _, a := range free {
-		if !a.free() || !pool.suits(a.listed, n.Node) {
+		if !a.free() || !p.suits(pool, a, n) {
 			continue
 		}
 		if failed[a.ip] == 0 {

@@ -17,6 +17,7 @@ const (
 	AddressesMissing = "AddressesMissing"
 	MoveStuck        = "MoveStuck"
 	MassRelease      = "MassRelease"
+	PTRMissing       = "PTRMissing"
 	NodePatchRefused = string(CausePatchRefused)
 )
 
@@ -39,6 +40,7 @@ func (p *planner) problems(pool *Pool, own []*poolAddress) (problems []Problem) 
 		{AddressesMissing, p.missingAddresses(pool, own)},
 		{MoveStuck, p.stuckMoves(own)},
 		{MassRelease, p.massRelease(pool, own)},
+		{PTRMissing, p.missingPTRs(own)},
 		{NodePatchRefused, p.refusedPatches(pool)},
 	} {
 		if problem.Message != "" {

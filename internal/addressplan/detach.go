@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
@@ -37,6 +38,9 @@ func (s *stepper) detach() Step {
 			return s.advance((*Status).Stay)
 		}
 	}
+	if step, needed := s.savePTR(); held && needed {
+		return step
+	}
 	id := s.InstanceOf(from)
 	binding := cloud.Binding{User: string(id), Instance: id, Interface: from.Interface, ID: s.status.AttachmentID}
 	return s.call(CallDetach, cloud.Address{IP: s.ip, Binding: binding}, cloud.Instance{ID: id, UID: from.InstanceID, Interface: from.Interface})
@@ -47,6 +51,12 @@ func (s *stepper) afterDetach(err error) Step {
 	switch {
 	case err == nil:
 		return s.advance((*Status).Detached)
+	case errors.Is(err, cloud.ErrNotSeen):
+		// If it shows there after all, it is taken off like the attachment of a late call.
+		return s.advance(func(status *Status, now time.Time) {
+			status.Former.UnansweredAt = new(metav1.NewTime(now))
+			status.Detached(now)
+		})
 	case refused && s.status.Holder() != nil && s.status.IsMove() && !s.attempt.unanswered():
 		return s.withFailure(s.advance((*Status).Stay), err)
 	}
@@ -82,7 +92,7 @@ func (s *stepper) restore() Step {
 	case s.Instance.Err != nil:
 		return Step{Action: Retry, Err: s.Instance.Err}
 	case s.Instance.Exists() && s.Instance.UID == at.InstanceID:
-		return s.call(CallRestore, cloud.Address{IP: s.ip}, s.Instance.Instance)
+		return s.call(CallRestore, cloud.Address{IP: s.ip, Tier: at.NetworkTier}, s.Instance.Instance)
 	default:
 		return s.afterRestore(at, nil)
 	}

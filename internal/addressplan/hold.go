@@ -94,12 +94,15 @@ func (p *planner) passOnHeld() {
 // promiseOther reports whether a pool that now selects a held node has an address for it, and keeps that for the node.
 // Where two pools have swapped their nodes, that address is itself held. Such pairs change one at a time.
 func (p *planner) promiseOther(n *node, ripe map[*Pool][]*poolAddress) bool {
+	if observed, ok := p.observation(n.id, time.Time{}); !ok || observed.Unsupported != "" {
+		return false
+	}
 	for _, pool := range n.pools {
 		if !p.active(pool) || len(p.queue(pool)) > 0 {
 			continue
 		}
 		for _, a := range p.addressesOf[pool] {
-			if !pool.suits(a.listed, n.Node) {
+			if !p.suits(pool, a, n) {
 				continue
 			}
 			if a.free() || (n.ready && !a.decided && slices.Contains(ripe[pool], a) && p.allAtRest()) {

@@ -77,7 +77,7 @@ func (p *planner) release(a *poolAddress, reason string) {
 	a.decided = true
 	at := a.status.Target
 	risky := p.Traits.SwapCutsOff && at.HadPublicIP && reason != ReasonNodeGone
-	if !p.cutsOffLeader(at.NodeName) && (!risky || p.admit(a.pool).Cause == "") {
+	if !p.leavesDetachingToStandby(at.NodeName) && (!risky || p.admit(a.pool).Cause == "") {
 		p.order(a, Order{Verb: Release, From: at, Reason: reason})
 	}
 }
@@ -130,7 +130,7 @@ func (p *planner) reviewIdentity(a *poolAddress, n *node) {
 		a.decided = true
 		if _, ok := p.observation(n.id, time.Time{}); ok {
 			to := p.placement(n)
-			to.HadPublicIP = at.HadPublicIP
+			to.HadPublicIP, to.NetworkTier = at.HadPublicIP, at.NetworkTier
 			p.order(a, Order{Verb: Adopt, To: to, Reason: ReasonAdopted})
 		}
 	default:
@@ -160,7 +160,7 @@ func (p *planner) adopt() {
 			p.adoptOnto(a, n)
 			continue
 		}
-		if former := a.status.Former; p.active(a.pool) && a.status.lateCallExplains(a.listed.Binding, p.Now, p.Traits) && !p.cutsOffLeader(former.NodeName) {
+		if former := a.status.Former; p.active(a.pool) && a.status.lateCallExplains(a.listed.Binding, p.Now, p.Traits) && !p.leavesDetachingToStandby(former.NodeName) {
 			p.order(a, Order{Verb: Release, From: former, Reason: ReasonLateCall})
 		}
 	}

@@ -1,6 +1,7 @@
 package addressplan
 
 import (
+	"cmp"
 	"time"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -8,6 +9,7 @@ import (
 
 // On a cloud where a swap takes an instance offline, the leader must not change its own node.
 // It finishes its other work, and then yields the lease to a standby on another node.
+// On other clouds it does the same before a detachment, but goes on by itself if there is no standby.
 
 // standbyPoll is how often a move that waits for a standby checks whether one has answered.
 const standbyPoll = time.Second
@@ -19,6 +21,23 @@ var leaderOnNode = Verdict{CauseLeaderOnNode,
 func (p *planner) cutsOffLeader(nodeName string) bool {
 	p.plan.LeaderIsDue = p.plan.LeaderIsDue || nodeName == p.LeaderNode
 	return nodeName == p.LeaderNode
+}
+
+// leavesDetachingToStandby is cutsOffLeader for a detachment.
+func (p *planner) leavesDetachingToStandby(nodeName string) bool {
+	if nodeName != p.LeaderHolder {
+		return p.cutsOffLeader(nodeName)
+	}
+	p.plan.NeedsStandby = true
+	switch {
+	case p.HasStandby:
+		p.plan.LeaderIsDue = true
+	case p.due(cmp.Or(p.AskingSince, p.Now).Add(p.StandbyWait)):
+		p.plan.LeaderGoesOn = true
+	default:
+		p.due(p.Now.Add(PollDelay))
+	}
+	return !p.plan.LeaderGoesOn
 }
 
 // mayDetachForOwnNode reports whether the leader may begin a move to its own node, which it cannot finish.

@@ -63,6 +63,8 @@ func (p *planner) refusal(a *poolAddress, n *node) string {
 		return "it has an address already"
 	case !a.pool.suits(a.listed, n.Node):
 		return "its labels do not suit the address's tags (tagAffinity)"
+	case p.inOtherBorderGroup(a, n):
+		return fmt.Sprintf("it is in the network border group %s, and the address in %s", p.Instances[n.id].BorderGroup, a.listed.BorderGroup)
 	case n.verdict.Cause == "" && a.status.Target != nil && p.risk.stopped(a.pool) != "":
 		return p.risk.stopped(a.pool)
 	case n.verdict.Cause != CauseUndecided:
@@ -81,7 +83,7 @@ func (p *planner) move(a *poolAddress, to *node, reason string) {
 		a.decided = true
 	case from == nil:
 		p.order(a, Order{Verb: Attach, To: p.placement(to), Reason: ReasonRequested})
-	case p.cutsOffLeader(from.NodeName):
+	case p.leavesDetachingToStandby(from.NodeName):
 		a.decided = true
 	case !p.admitMove(a, to, reason):
 		a.decided = true
@@ -94,7 +96,7 @@ func (p *planner) move(a *poolAddress, to *node, reason string) {
 func (p *planner) successor(a *poolAddress, queue []*node) *node {
 	for _, n := range queue {
 		failures := p.Failures[n.id]
-		if n.waiting() && n.ready && a.pool.suits(a.listed, n.Node) && (failures.Count == 0 || p.due(failures.Last.Add(maxBackoff))) {
+		if n.waiting() && n.ready && p.suits(a.pool, a, n) && (failures.Count == 0 || p.due(failures.Last.Add(maxBackoff))) {
 			return n
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -11,12 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
 // NodeState is what decides a Node's labels, taints and addresses.
 type NodeState struct {
+	Now   time.Time
 	Node  *corev1.Node
 	Pools *Pools
 	// Held is the record that the cloud has confirmed on the node, or nil.
@@ -174,7 +175,8 @@ func (s NodeState) knownToLack() bool {
 
 // taint puts the node's taints right. held is the pool of the address that it holds, or nil.
 func (s NodeState) taint(node *corev1.Node, held *Pool) {
-	served := held != nil && (held.Spec.NodeStatus == v1alpha1.NodeStatusIgnore || nodeutil.Shows(node, IP(s.Held)))
+	wait, _ := s.StatusWait()
+	served := held != nil && wait == 0
 
 	// A kubelet can write the annotation, so it counts only for keys that some pool has or had.
 	lift, keep, add := s.Pools.taintKeys.Intersection(sets.New(managedTaints(node)...)), sets.New[string](), sets.New[string]()

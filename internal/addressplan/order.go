@@ -48,6 +48,7 @@ type Order struct {
 	Refusal string
 
 	listed         *cloud.Address
+	ptr            string
 	retiring, held bool
 	poolGeneration int64
 }
@@ -110,6 +111,9 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 	// After the release is recorded, so that a crash in between does not lose the confirmation.
 	if !o.held && o.Verb != Release {
 		delete(record.Annotations, v1alpha1.ConfirmReleaseAnnotation)
+	}
+	if o.ptr != "" {
+		metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.PTRNameAnnotation, o.ptr)
 	}
 	o.refresh(status, now)
 	return record

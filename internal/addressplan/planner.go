@@ -37,6 +37,8 @@ func Make(state *State) *Plan {
 	p.reportPools()
 	p.findUnfinished()
 	p.decideYield()
+	// After that, so that the leader does not stay for it.
+	p.lookForPTRs()
 	return p.plan
 }
 
@@ -51,7 +53,9 @@ type planner struct {
 	// nodesOf has each pool's part of selected, and addressesOf the addresses that it matches.
 	nodesOf     map[*Pool][]*node
 	addressesOf map[*Pool][]*poolAddress
-	byName      map[string]*node
+	// borderGroups has, once it is asked for, addresses that stand for all of a pool's network border groups.
+	borderGroups map[*Pool][]*poolAddress
+	byName       map[string]*node
 	// allNodes returns every Node by name, selected or not.
 	allNodes   func() map[string]*corev1.Node
 	byInstance map[cloud.InstanceID]*node
@@ -59,8 +63,8 @@ type planner struct {
 	risk       risk
 	// ipv6 are the listed addresses that no pool can use.
 	ipv6 []*cloud.Address
-	// owed has the instances that lack a public IP only until they get one back.
-	owed sets.Set[machine]
+	// owed has the instances that lack a public IP only until they get one back, each with its network tier.
+	owed map[machine]string
 }
 
 // poolAddress is an address that has a record or matches a pool.
@@ -103,14 +107,15 @@ func (n *node) waiting() bool { return !n.holds && n.verdict.Cause == "" }
 
 func newPlanner(state *State) *planner {
 	p := &planner{
-		State:       state,
-		plan:        &Plan{Verdicts: map[string]Verdict{}, Pools: map[string]*Report{}},
-		nodesOf:     map[*Pool][]*node{},
-		addressesOf: map[*Pool][]*poolAddress{},
-		byName:      map[string]*node{},
-		byInstance:  map[cloud.InstanceID]*node{},
-		owed:        sets.New[machine](),
-		toDescribe:  sets.New[cloud.InstanceID](),
+		State:        state,
+		plan:         &Plan{Verdicts: map[string]Verdict{}, Pools: map[string]*Report{}},
+		nodesOf:      map[*Pool][]*node{},
+		addressesOf:  map[*Pool][]*poolAddress{},
+		borderGroups: map[*Pool][]*poolAddress{},
+		byName:       map[string]*node{},
+		byInstance:   map[cloud.InstanceID]*node{},
+		owed:         map[machine]string{},
+		toDescribe:   sets.New[cloud.InstanceID](),
 	}
 	for _, pool := range state.Pools.All {
 		p.plan.Pools[pool.Name] = &Report{Phases: map[v1alpha1.AddressPhase]int{}}
@@ -160,7 +165,7 @@ func (p *planner) indexAddresses() {
 	for ip, record := range p.Records {
 		addresses[ip] = &poolAddress{ip: ip, record: record, status: StatusOf(record), pool: p.Pools.Get(record.Spec.Pool)}
 		for _, at := range record.Status.OwedEphemeral {
-			p.owed.Insert(machineAt(&at))
+			p.owed[machineAt(&at)] = at.NetworkTier
 		}
 	}
 	for ip, address := range p.Listing.Addresses {
@@ -253,18 +258,21 @@ func (p *planner) due(at time.Time) bool {
 
 func (p *planner) placement(n *node) *v1alpha1.Placement {
 	observed := p.Instances[n.id]
+	tier, owed := p.owed[machine{n.Spec.ProviderID, observed.UID}]
 	return &v1alpha1.Placement{
 		NodeName:    n.Name,
 		ProviderID:  n.Spec.ProviderID,
 		InstanceID:  observed.UID,
 		Interface:   observed.Interface,
-		HadPublicIP: observed.PublicIP.IsValid() || p.owed.Has(machine{n.Spec.ProviderID, observed.UID}),
+		HadPublicIP: observed.PublicIP.IsValid() || owed,
+		NetworkTier: cmp.Or(tier, observed.Tier),
 	}
 }
 
 // order adds an order for the address, and marks its new node as served.
 func (p *planner) order(a *poolAddress, o Order) {
 	o.Address, o.Base, o.Pool, o.listed = a.ip, a.record, a.poolName(), a.listed
+	o.ptr = p.newPTR(a)
 	o.retiring = p.retiring(a) && o.Verb != WriteOff
 	o.held = a.held != nil && o.Verb != WriteOff
 	if a.pool != nil {

@@ -89,8 +89,9 @@ func (s *Status) Attached(attachmentID string, now time.Time) {
 		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionReleaseHeld)
 	}
 	// An instance that has an address needs no ephemeral IP. It is owed one again when the address goes.
-	if owed := func(at v1alpha1.Placement) bool { return machineAt(&at) == machineAt(s.Target) }; slices.ContainsFunc(s.OwedEphemeral, owed) {
-		s.OwedEphemeral, s.Target.HadPublicIP = slices.DeleteFunc(s.OwedEphemeral, owed), true
+	if i := s.owedTo(s.Target); i >= 0 {
+		s.Target.HadPublicIP, s.Target.NetworkTier = true, s.OwedEphemeral[i].NetworkTier
+		s.OwedEphemeral = slices.Delete(s.OwedEphemeral, i, i+1)
 	}
 	meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionCutOff)
 	s.enter(v1alpha1.PhaseAttached, now, "attached to node "+s.NodeName)
@@ -153,8 +154,13 @@ type machine struct{ providerID, uid string }
 
 func machineAt(at *v1alpha1.Placement) machine { return machine{at.ProviderID, at.InstanceID} }
 
+// owedTo returns the instance's index in OwedEphemeral, or -1.
+func (s *Status) owedTo(at *v1alpha1.Placement) int {
+	return slices.IndexFunc(s.OwedEphemeral, func(owed v1alpha1.Placement) bool { return machineAt(&owed) == machineAt(at) })
+}
+
 func (s *Status) owe(at *v1alpha1.Placement) {
-	if at.HadPublicIP && !slices.ContainsFunc(s.OwedEphemeral, func(p v1alpha1.Placement) bool { return machineAt(&p) == machineAt(at) }) {
+	if at.HadPublicIP && s.owedTo(at) < 0 {
 		s.OwedEphemeral = append(s.OwedEphemeral, *at)
 	}
 }

@@ -46,7 +46,7 @@ func (p *planner) retiring(a *poolAddress) bool {
 // outdated reports whether Order.refresh would change the record. It avoids a
 // copy, because it runs on every address in every plan.
 func (p *planner) outdated(a *poolAddress) bool {
-	if a.record == nil || a.record.UID == "" || a.record.Spec.Pool != a.pool.Name ||
+	if a.record == nil || a.record.UID == "" || a.record.Spec.Pool != a.pool.Name || p.newPTR(a) != "" ||
 		p.retiring(a) != meta.IsStatusConditionTrue(a.status.Conditions, v1alpha1.ConditionRetiring) ||
 		(a.held != nil) != (a.status.heldSince() != nil) || (a.held == nil && confirmsRelease(a.record)) {
 		return true

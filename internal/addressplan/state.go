@@ -30,6 +30,10 @@ type Settings struct {
 	LeavingTaints []string
 	// LeaderNode, if set, is a node that this process cannot change without cutting itself off.
 	LeaderNode string
+	// LeaderHolder, if set, is a node on which only a detachment may cut this process off.
+	LeaderHolder string
+	// StandbyWait is how long such a detachment waits for a standby to answer.
+	StandbyWait time.Duration
 
 	// Traits and ParseProviderID are the cloud's.
 	Traits          cloud.Traits
@@ -69,6 +73,8 @@ type State struct {
 	PeerNode string
 	// HasStandby is true if a replica on another node has answered the last plan's NeedsStandby.
 	HasStandby bool
+	// AskingSince is when NeedsStandby became true, if it is.
+	AskingSince time.Time
 	// Drained holds the leaving holders on which only DaemonSet and mirror pods remain.
 	Drained map[string]bool
 	// NotReadySince is when this leader first saw each node not Ready.
@@ -159,10 +165,12 @@ type Plan struct {
 	Relist bool
 	// WatchPods names the nodes for which State.Drained matters.
 	WatchPods []string
-	// LeaderIsDue is true if State.LeaderNode is due for a change, and Yield once the leader has no other work.
+	// LeaderIsDue is true if the leader's own node is due for a change, and Yield once the leader has no other work.
 	LeaderIsDue, Yield bool
-	// NeedsStandby is true if a move waits for State.HasStandby.
+	// NeedsStandby is true if a change waits for State.HasStandby.
 	NeedsStandby bool
+	// LeaderGoesOn is true if no standby has answered, and the leader takes the address off State.LeaderHolder itself.
+	LeaderGoesOn bool
 	// RequeueAt, if set, is when time alone will change the plan.
 	RequeueAt time.Time
 }

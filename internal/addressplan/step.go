@@ -180,7 +180,7 @@ func (s *stepper) describe(at *v1alpha1.Placement, maxAge time.Duration) Step {
 }
 
 func (s *stepper) call(action Action, address cloud.Address, instance cloud.Instance) Step {
-	return Step{Action: action, Change: cloud.Change{Address: address, Instance: instance, Token: s.attempt.token(s.record)}}
+	return Step{Action: action, Change: cloud.Change{Address: address, Instance: instance, PTR: ptrOf(s.record), Token: s.attempt.token(s.record)}}
 }
 
 func (s *stepper) advance(transition func(status *Status, now time.Time)) Step {

@@ -103,6 +103,8 @@ func obstacle(instance cloud.Instance, listing Listing) Verdict {
 	case instance.Exists() && (instance.Static || reserved):
 		return Verdict{CauseOccupied, fmt.Sprintf(
 			"instance %s has the static address %s, which is not from its pool; Mooring does not push it off", instance.ID, instance.PublicIP)}
+	case instance.Exists() && instance.Unsupported != "":
+		return Verdict{CauseUnsupported, fmt.Sprintf("instance %s cannot be given an address: %s", instance.ID, instance.Unsupported)}
 	case instance.State != cloud.InstanceRunning:
 		return Verdict{CauseNotRunning, fmt.Sprintf("instance %s is %s", instance.ID, instance.State)}
 	default:
@@ -151,5 +153,9 @@ func (p *planner) exhausted(n *node) Verdict {
 			pools = append(pools, pool.Name)
 		}
 	}
-	return Verdict{CauseExhausted, "no free address in pool " + strings.Join(pools, " or ")}
+	message := "no free address in pool " + strings.Join(pools, " or ")
+	if p.spansOtherBorderGroup(n) {
+		message += " in the network border group " + p.Instances[n.id].BorderGroup
+	}
+	return Verdict{CauseExhausted, message}
 }

@@ -60,6 +60,8 @@ type cluster struct {
 	// homes has the NODE_NAME of each replica that should run, and running the replica itself.
 	homes   []string
 	running []*virtual.Replica
+	// hadWayOut is when a replica was last on a node that could reach the cloud.
+	hadWayOut time.Time
 	// nodes are registered and have a live instance.
 	nodes []string
 	// busy has the nodes that a fault is editing, so that two do not end each other.
@@ -73,9 +75,11 @@ func newStorm(t *testing.T, seed uint64) *storm {
 	behaviour := simulator.Behaviour{
 		Latency: 10*time.Millisecond + s.upTo(300*time.Millisecond), OperationTime: time.Second + s.upTo(10*time.Second), PageSize: 4 + s.random.IntN(10),
 		RepeatRefused: s.oneIn(2), RepeatRenewsID: s.oneIn(2), ProtectsTarget: s.oneIn(2), FailsLate: s.oneIn(2), ForgetsRequests: s.oneIn(2),
+		DeniesStaleAssociation: s.oneIn(2),
 	}
-	s.cloud, s.ledger.decidedAt = simulator.New(kind, behaviour, seed), s.decidedAt
 	s.note("the cloud is %s with %+v", kind, behaviour)
+	behaviour.Policy = virtual.ShippedPolicy(t)
+	s.cloud, s.ledger.decidedAt = simulator.New(kind, behaviour, seed), s.decidedAt
 
 	first := s.addCluster("first", 3)
 	s.pool = first.Reserve(poolSize)
@@ -184,6 +188,14 @@ func (s *storm) lasting(limit time.Duration, end func()) {
 }
 
 func (s *storm) restartReplicas(c *cluster) {
+	// Mooring can do nothing while no replica has a way out. After a minute, an operator starts one elsewhere.
+	if slices.ContainsFunc(c.homes, func(home string) bool { return home == "" || c.InstanceOf(home).HasWayOut() }) {
+		c.hadWayOut = time.Now()
+	} else if time.Since(c.hadWayOut) > time.Minute {
+		s.note("no replica has a way out, so %s is moved", c.running[1].Name)
+		c.running[1].Kill()
+		c.homes[1] = "web"
+	}
 	for i, replica := range c.running {
 		if replica == nil || !replica.Running() {
 			c.running[i] = c.StartAs(virtual.ReplicaSpec{Args: append(c.args, "--workers=8"), NodeName: c.homes[i], API: c.api.wrap})

@@ -71,6 +71,10 @@ func (s *Server) create(t *table, q *request) (*entry, error) {
 		return nil, err
 	}
 	object.SetName(cmp.Or(object.GetName(), fmt.Sprint(object.GetGenerateName(), s.version)))
+	if _, isEvent := object.(*corev1.Event); isEvent && t.objects[types.NamespacedName{Namespace: q.key.Namespace, Name: object.GetName()}] != nil {
+		// An Event is named by its nanosecond, and in virtual time two often share one.
+		object.SetName(fmt.Sprint(object.GetName(), ".", s.version))
+	}
 	if q.key.Name = object.GetName(); t.objects[q.key] != nil {
 		return nil, apierrors.NewAlreadyExists(q.resource, q.key.Name)
 	}

@@ -2,6 +2,7 @@ package address
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"time"
 
@@ -133,7 +134,7 @@ func (s *cloudState) attach(ctx context.Context, change cloud.Change) addresspla
 
 func (s *cloudState) detach(ctx context.Context, change cloud.Change) addressplan.Call {
 	err := s.provider.Detach(ctx, change)
-	if s.discard(change.Instance.ID); err == nil {
+	if s.discard(change.Instance.ID); err == nil || errors.Is(err, cloud.ErrNotSeen) {
 		s.listing.confirm(change.Address.IP, change.Address.Binding, cloud.Binding{})
 	}
 	return addressplan.Call{Change: change, Err: err}

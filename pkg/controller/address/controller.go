@@ -48,7 +48,10 @@ type Config struct {
 // unstatedTiming is for a cloud.Addresses that states none.
 var unstatedTiming = cloud.Timing{MaxInstanceAge: time.Second, RefreshBatch: 1, DescribeBatch: 100, LongestCallDelay: 15 * time.Minute}
 
-func (c Config) settings() addressplan.Settings {
+// standbyWait covers a few renewals of the lease, each of which has a standby look at it.
+const standbyWait = 8 * time.Second
+
+func (c Config) settings(elected bool) addressplan.Settings {
 	s := addressplan.Settings{
 		Resync: c.ResyncPeriod, SettleTime: cmp.Or(c.SettleTime, c.ResyncPeriod), LeavingTaints: c.LeavingTaints,
 		Traits: c.Cloud.Traits(), ParseProviderID: c.Cloud.ParseProviderID,
@@ -56,6 +59,11 @@ func (c Config) settings() addressplan.Settings {
 	s.Traits.Timing = cmp.Or(s.Traits.Timing, unstatedTiming)
 	if s.Traits.SwapCutsOff {
 		s.LeaderNode = c.NodeName
+	} else {
+		s.LeaderHolder = c.NodeName
+	}
+	if elected {
+		s.StandbyWait = standbyWait
 	}
 	return s
 }
@@ -87,7 +95,7 @@ type addressController struct {
 func New(env *controller.Env, config Config) controller.Interface {
 	registerMetrics()
 	c := &addressController{
-		Env: env, Config: config, settings: config.settings(),
+		Env: env, Config: config, settings: config.settings(env.Term != nil),
 		nodes: env.Nodes(), poolCache: env.AddressPools(), inFlight: newInFlight(), history: newNodeHistory(),
 	}
 	c.plan.Store(&addressplan.Plan{})

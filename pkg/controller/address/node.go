@@ -2,6 +2,7 @@ package address
 
 import (
 	"context"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -18,10 +19,11 @@ func (c *addressController) syncNode(ctx context.Context, name string) error {
 		return nil
 	}
 	state := addressplan.NodeState{
-		Node: node, Pools: c.pools.Load(), Verdict: c.plan.Load().Verdicts[name],
+		Now: time.Now(), Node: node, Pools: c.pools.Load(), Verdict: c.plan.Load().Verdicts[name],
 		Held: addressplan.HeldBy(node, c.records.about(name)), Record: c.records.get, PublicDNSName: c.Cloud.PublicDNSName,
 	}
-	err := kube.IgnoreNotFound(c.nodes.Patch(ctx, node, state.Desired()))
+	desired := state.Desired()
+	err := kube.IgnoreNotFound(c.nodes.Patch(ctx, node, desired))
 	if kube.Rejected(err) && c.history.noteRefusal(name, err.Error()) {
 		c.Events.Eventf(node, corev1.EventTypeWarning, addressplan.NodePatchRefused, "The node's labels and taints cannot follow its address: %v", err)
 		c.planner.runForStatus()
@@ -31,6 +33,11 @@ func (c *addressController) syncNode(ctx context.Context, name string) error {
 	}
 	if c.history.noteRefusal(name, "") {
 		c.planner.runForStatus()
+	}
+	if left, givenUp := state.StatusWait(); left > 0 && len(desired.Spec.Taints) > 0 {
+		c.nodeQueue.AddAfter(name, left)
+	} else if givenUp != "" && len(desired.Spec.Taints) < len(node.Spec.Taints) {
+		c.Events.Event(node, corev1.EventTypeWarning, "NodeStatusLacksAddress", givenUp)
 	}
 	if tags := state.UnfitTags(); len(tags) > 0 && node.Labels[v1alpha1.AddressLabel] != state.Held.Name {
 		c.Events.Eventf(node, corev1.EventTypeWarning, "TagNotCopied", "The tags %q of address %s have values that a label cannot hold", tags, state.Held.Name)

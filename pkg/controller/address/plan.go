@@ -44,7 +44,7 @@ func (c *addressController) makePlan(ctx context.Context) {
 	}
 	c.drains.watch(ctx, plan.WatchPods)
 	c.forgetDeparted(state)
-	c.yield(ctx, previous, plan)
+	c.yield(previous, plan)
 }
 
 func (c *addressController) state(previous *addressplan.Plan) *addressplan.State {
@@ -57,6 +57,7 @@ func (c *addressController) state(previous *addressplan.Plan) *addressplan.State
 		WriteErr:         c.records.lastRefusal(),
 		PeerNode:         c.Term.YieldedFrom(),
 		HasStandby:       c.Term.HasStandby(),
+		AskingSince:      c.planner.askingSince,
 		Drained:          c.drains.drained(),
 		LastOutage:       c.LastOutage(),
 		FailoverPausedAt: c.planner.failoverPausedAt,
@@ -132,14 +133,22 @@ func (c *addressController) forgetDeparted(state *addressplan.State) {
 	c.cloud.keepOnly(present)
 }
 
-func (c *addressController) yield(ctx context.Context, previous, plan *addressplan.Plan) {
+func (c *addressController) yield(previous, plan *addressplan.Plan) {
+	if !plan.NeedsStandby {
+		c.planner.askingSince = time.Time{}
+	} else if !previous.NeedsStandby {
+		c.planner.askingSince = time.Now()
+	}
 	if c.DryRun {
 		return
 	}
-	if (plan.LeaderIsDue || plan.NeedsStandby) && !previous.LeaderIsDue && !previous.NeedsStandby {
-		const message = "The leader's own node is due for an address change, which waits for a replica on another node"
-		klog.FromContext(ctx).Info(message, "node", klog.KRef("", c.NodeName))
-		c.nodeEvent(c.NodeName, corev1.EventTypeWarning, string(addressplan.CauseLeaderOnNode), message)
+	reason := string(addressplan.CauseLeaderOnNode)
+	switch {
+	case plan.LeaderGoesOn && !previous.LeaderGoesOn:
+		c.nodeEvent(c.NodeName, corev1.EventTypeWarning, reason, "No standby on another node has answered, so the leader takes the address "+
+			"off its own node. If that leaves it no way to the cloud, nothing moves until a replica runs elsewhere")
+	case (plan.LeaderIsDue || plan.NeedsStandby) && !previous.LeaderIsDue && !previous.NeedsStandby:
+		c.nodeEvent(c.NodeName, corev1.EventTypeWarning, reason, "The leader's own node is due for an address change, which waits for a replica on another node")
 	}
 	c.Term.AskForStandby(plan.NeedsStandby)
 	c.Term.Yield(plan.Yield)

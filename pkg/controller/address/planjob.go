@@ -22,6 +22,7 @@ type planJob struct {
 	// unserved is whether the records' CRD was missing then.
 	unserved bool
 	// failoverPausedAt is when failover was last paused, by pool.
+	askingSince      time.Time
 	failoverPausedAt map[string]time.Time
 }
 

@@ -1,0 +1,139 @@
+package address_test
+
+import (
+	"net/netip"
+	"testing"
+	"time"
+
+	"mooring.dev/mooring/internal/test/virtual"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/simulator"
+)
+
+var changeInstances = []string{
+	"compute.instances.get", "compute.instances.addAccessConfig", "compute.instances.deleteAccessConfig", "compute.zoneOperations.get",
+	"compute.addresses.use", "compute.networks.useExternalIp", "compute.subnetworks.useExternalIp",
+}
+
+func TestStaticAddressOfAnotherProjectStays(t *testing.T) {
+	for reason, granted := range map[string][]string{"HasOtherStaticAddress": append(changeInstances, "compute.addresses.list"), "UnsupportedNode": changeInstances} {
+		t.Run(reason, func(t *testing.T) {
+			virtual.Run(t, simulator.GCP, func(t *testing.T, c *cluster) {
+				c.Cloud.Behave(func(b *simulator.Behaviour) { b.OtherProjects = map[string][]string{"other": granted} })
+				c.Reserve(1)
+				c.CreatePool(v1alpha1.AddressPoolSpec{})
+				own := c.Cloud.Reserve(simulator.Address{Project: "other"}).IP
+				c.Cloud.Bind(own, c.Join("a", sipRole, simulator.Instance{Project: "other"}).ID, 0)
+				c.Start()
+				if time.Sleep(2 * time.Minute); c.InstanceOf("a").PublicIP != own {
+					t.Fatalf("the node's own address was pushed off: %+v", c.Cloud.History())
+				}
+				c.AwaitCondition(time.Second, v1alpha1.ConditionNodesWaiting, reason, own.String())
+			})
+		})
+	}
+}
+
+func TestSharedVPCWithoutItsGrantCutsOffOneNodeAtMost(t *testing.T) {
+	for deletionNeedsIt, cutOff := range map[bool]int{false: 1, true: 0} {
+		virtual.Run(t, simulator.GCP, func(t *testing.T, c *cluster) {
+			c.Cloud.Behave(func(b *simulator.Behaviour) {
+				b.HostProject, b.OtherProjects, b.DeletionUsesSubnetwork = "host", map[string][]string{"host": nil}, deletionNeedsIt
+			})
+			c.Reserve(3)
+			c.CreatePool(v1alpha1.AddressPoolSpec{})
+			c.JoinPool("a", "b", "c")
+			c.Start()
+			c.AwaitEvent("a", "useExternalIp")
+			if time.Sleep(5 * time.Minute); len(offline(c)) != cutOff {
+				t.Errorf("%v are cut off", offline(c))
+			}
+			c.Cloud.Behave(func(b *simulator.Behaviour) { b.OtherProjects["host"] = changeInstances })
+			awaitHolderCount(c, 6*time.Minute, 3)
+		})
+	}
+}
+
+const ptrName = "mail.example.com."
+
+// mailServer has someone set a PTR name on the holder a, after Mooring has attached the address.
+func mailServer(c *cluster, verified ...string) (netip.Addr, *virtual.Replica) {
+	c.Cloud.Behave(func(b *simulator.Behaviour) { b.VerifiedDomains = verified })
+	ip := c.Reserve(1)[0]
+	c.CreatePool(v1alpha1.AddressPoolSpec{})
+	c.JoinPool("a")
+	replica := c.Start()
+	c.AwaitHolders(time.Minute, holding{"a": ip})
+	c.Cloud.SetPTR("a", ptrName)
+	return ip, replica
+}
+
+func TestPTRMovesWithTheAddress(t *testing.T) {
+	for name, move := range map[string]func(*cluster, netip.Addr, *virtual.Replica){
+		"a move": func(c *cluster, ip netip.Addr, _ *virtual.Replica) {
+			c.JoinPool("b")
+			c.Must(c.AskMove(ip, "b"))
+		},
+		"a crash once it is detached": func(c *cluster, ip netip.Addr, leader *virtual.Replica) {
+			c.Cloud.Inject(simulator.Fault{Action: "compute.instances.deleteAccessConfig", Times: 1, After: leader.Kill})
+			c.JoinPool("b")
+			c.Must(c.AskMove(ip, "b"))
+			c.Start()
+		},
+		"a spell of being free": func(c *cluster, _ netip.Addr, leader *virtual.Replica) {
+			c.DeleteNode("a")
+			c.AwaitHolders(time.Minute, holding{})
+			leader.Kill()
+			c.Start()
+			time.Sleep(2 * time.Minute)
+			c.JoinPool("b")
+		},
+		"the instance is deleted": func(c *cluster, _ netip.Addr, _ *virtual.Replica) {
+			time.Sleep(11 * time.Minute)
+			c.Cloud.SetState("a", simulator.Terminated)
+			c.DeleteNode("a")
+			c.JoinPool("b")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			virtual.Run(t, simulator.GCP, func(t *testing.T, c *cluster) {
+				ip, leader := mailServer(c, "example.com")
+				move(c, ip, leader)
+				if c.AwaitHolders(2*time.Minute, holding{"b": ip}); c.InstanceOf("b").PTR != ptrName || c.InstanceOf("a").PTR != "" {
+					t.Errorf("the instances are %+v", c.Cloud.Instances())
+				}
+			})
+		})
+	}
+}
+
+func TestRefusedPTRIsReportedAndTheAddressServes(t *testing.T) {
+	virtual.Run(t, simulator.GCP, func(_ *testing.T, c *cluster) {
+		ip, _ := mailServer(c)
+		c.JoinPool("b")
+		c.Must(c.AskMove(ip, "b"))
+		c.AwaitHolders(time.Minute, holding{"b": ip})
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionDegraded, "PTRMissing", ptrName)
+		c.Cloud.SetPTR("b", ptrName)
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionDegraded, "AsExpected", "")
+	})
+}
+
+func TestEphemeralIPComesBackInItsTier(t *testing.T) {
+	for tier, byDefault := range map[string]string{"STANDARD": "PREMIUM", "PREMIUM": "STANDARD"} {
+		virtual.Run(t, simulator.GCP, func(t *testing.T, c *cluster) {
+			c.Cloud.Behave(func(b *simulator.Behaviour) { b.DefaultTier = byDefault })
+			ip := c.Cloud.Reserve(simulator.Address{Tags: sipTag, Tier: byDefault}).IP
+			c.CreatePool(v1alpha1.AddressPoolSpec{})
+			c.Join("a", sipRole, simulator.Instance{Tier: tier})
+			// The first swap fails halfway, so that the second finds the instance without an access config.
+			c.Cloud.Inject(simulator.Fault{Action: addAccessConfig, Times: 2, Effect: simulator.Refuse})
+			c.Start()
+			c.AwaitHolders(5*time.Minute, holding{"a": ip})
+			c.DeleteNode("a")
+			if c.AwaitHolders(time.Minute, holding{}); c.InstanceOf("a").Tier != tier {
+				t.Errorf("it was in the tier %s, and is left as %+v", tier, c.InstanceOf("a"))
+			}
+		})
+	}
+}
