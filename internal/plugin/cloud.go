@@ -33,6 +33,9 @@ func addCloudFlags(command *cobra.Command) *cloudFlags {
 	add(&f.name, "cloud", strings.Join(providers.Names(), " or ")+"; if empty, by the nodes' provider IDs")
 	add(&f.region, "region", "Region of the addresses; if empty, the nodes', or else by the SDK's rules")
 	for _, flag := range providers.Flags() {
+		if strings.HasPrefix(flag.Name, "dns-") {
+			continue
+		}
 		f.own[flag.Name] = new(string)
 		add(f.own[flag.Name], flag.Name, flag.Description)
 	}

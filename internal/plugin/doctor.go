@@ -26,6 +26,8 @@ type finding struct {
 	Message string `json:"message"`
 	// Fix is empty if all is well.
 	Fix string `json:"fix,omitempty"`
+	// Untested is true if nothing is known either way. It does not fail the check.
+	Untested bool `json:"untested,omitempty"`
 	// Recommendation does not fail the check.
 	Recommendation string `json:"recommendation,omitempty"`
 }
@@ -34,11 +36,18 @@ func (d *diagnosis) add(subject, message, fix string) {
 	d.Findings = append(d.Findings, finding{Subject: subject, Message: message, Fix: fix})
 }
 
+func (d *diagnosis) addUnknown(subject, why string) {
+	d.Findings = append(d.Findings, finding{Subject: subject, Message: "not tested: " + why, Untested: true})
+}
+
 func (d *diagnosis) describe(p printer) {
 	for _, f := range d.Findings {
-		if f.Fix == "" {
+		switch {
+		case f.Untested:
+			p.line("?     " + f.Subject + ": " + f.Message)
+		case f.Fix == "":
 			p.line("ok    " + f.Subject + ": " + f.Message)
-		} else {
+		default:
 			p.line("FAIL  " + f.Subject + ": " + f.Message)
 			p.line("      To fix it: " + f.Fix)
 		}
@@ -49,7 +58,7 @@ func (d *diagnosis) describe(p printer) {
 }
 
 func (p *plugin) doctorCommand() *cobra.Command {
-	command := &cobra.Command{Use: "doctor", Short: "Check the CRDs, RBAC, the leader and the pools, and say how to fix what is wrong", Args: arguments(0)}
+	command := &cobra.Command{Use: "doctor", Short: "Check the CRDs, RBAC, the leader, its cloud access and the pools, and say how to fix what is wrong", Args: arguments(0)}
 	name := deploymentFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		i, err := p.findInstallation(command.Context(), p.namespace(), *name)
@@ -60,7 +69,10 @@ func (p *plugin) doctorCommand() *cobra.Command {
 		for _, check := range []struct {
 			subject string
 			run     func(context.Context, *installation, *diagnosis) error
-		}{{"Deployment", p.checkDeployment}, {"CRDs", p.checkCRDs}, {"RBAC", p.checkRBAC}, {"Leader", p.checkLeader}, {"Pools", p.checkPools}} {
+		}{
+			{"Deployment", p.checkDeployment}, {"CRDs", p.checkCRDs}, {"RBAC", p.checkRBAC},
+			{"Leader", p.checkLeader}, {cloudAccess, p.checkCloudAccess}, {"Pools", p.checkPools},
+		} {
 			if err := check.run(command.Context(), i, d); err != nil {
 				d.add(check.subject, "not checked: "+err.Error(), "run this again as someone who may make that request")
 			}
@@ -166,5 +178,7 @@ var poolFixes = map[string]string{
 	addressplan.AddressesMissing: "check which account or project Mooring's credentials are for, and --region",
 	addressplan.MoveStuck:        "fix what the cloud's error names; Mooring keeps trying",
 	addressplan.MassRelease:      "if it was meant, nothing: this clears after 15 minutes",
+	addressplan.PTRMissing: "verify the domain for Mooring's service account, and set the name on the instance's access config; " +
+		"if it is not wanted, remove the annotation " + v1alpha1.PTRNameAnnotation + " from the PublicAddress",
 	addressplan.NodePatchRefused: "exempt Mooring's ServiceAccount from the admission rule that the message names, or grant it patch on nodes",
 }

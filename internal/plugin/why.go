@@ -3,6 +3,7 @@ package plugin
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
@@ -134,8 +135,12 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 	case !nodeutil.Ready(node):
 		e.say(fmt.Sprintf("The node is not Ready. After %s it yields the address to a Ready waiting node.", pool.Spec.Failover.After.Duration))
 	case !nodeutil.Shows(node, addressplan.IP(record)) && pool.Spec.NodeStatus == v1alpha1.NodeStatusWait:
-		e.say("The Node's status does not show the address yet, which can take five minutes. The pool's taints stay until it does.")
+		e.say("The Node's status does not show the address yet, which can take five minutes. The pool's taints stay until it does, for ten at most.")
 		e.Advice = "wait, or set the pool's nodeStatus to Update."
+		state := addressplan.NodeState{Now: time.Now(), Node: node, Held: record, Pools: addressplan.CompilePools(s.pools, s.leavingTaints)}
+		if _, givenUp := state.StatusWait(); givenUp != "" {
+			e.Explanation[len(e.Explanation)-1], e.Advice = givenUp+".", ""
+		}
 	}
 	return e
 }

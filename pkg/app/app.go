@@ -19,6 +19,7 @@ import (
 	_ "k8s.io/component-base/metrics/prometheus/clientgo" // workqueue, client and leader-election metrics
 	"k8s.io/klog/v2"
 
+	"mooring.dev/mooring/internal/access"
 	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/internal/process"
 	"mooring.dev/mooring/internal/version"
@@ -36,6 +37,9 @@ type manager struct {
 	caller  *cloud.Caller
 	// elector is nil without leader election.
 	elector *leaderelection.Elector
+	// probe reports whether the cloud can be reached. It is nil without an elector, or if no controller needs a cloud.
+	probe        func(context.Context) bool
+	accessChecks []accessCheck
 	// finish ends the process, with an error if it is given one. The first call counts.
 	finish func(error)
 }
@@ -119,14 +123,26 @@ func RunIn(ctx context.Context, options *Options, environment process.Environmen
 		}
 	}()
 
-	work := func(ctx context.Context) { runControllers(ctx, controllers) }
 	if m.elector == nil {
-		work(ctx)
-	} else if err := m.elector.Run(ctx, work); err != nil {
+		runControllers(ctx, controllers)
+	} else if err := m.elector.Run(ctx, func(ctx context.Context) { m.lead(ctx, controllers) }); err != nil {
 		return err
 	}
 	m.finish(nil)
 	return <-outcome
+}
+
+// lead is the work of an elected leader.
+func (m *manager) lead(ctx context.Context, controllers map[string]controller.Interface) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { m.elector.Answer(ctx, access.Question, access.Answer, m.checkAccess) })
+	if m.probe != nil {
+		running.Go(func() { m.watchCloud(ctx) })
+	}
+	runControllers(ctx, controllers)
+	cancel()
+	running.Wait()
 }
 
 // runControllers starts each controller when its own caches are ready, so that

@@ -61,6 +61,8 @@ func (m *manager) connect(ctx context.Context) (err error) {
 	base.QPS, base.Burst, base.UserAgent = o.Kubernetes.QPS, o.Kubernetes.Burst, "mooring/"+version.String()
 	// Inside a cluster, compressing a list of Nodes costs more than sending it.
 	base.DisableCompression = true
+	// Under older CRDs, every write of a new field would otherwise be logged.
+	base.WarningHandler = rest.NewWarningWriter(klog.NewStandardLogger("WARNING").Writer(), rest.WarningWriterOptions{Deduplicate: true})
 
 	if o.LeaderElection.Enabled.On && !o.DryRun.On {
 		if err := m.joinElection(rest.CopyConfig(base)); err != nil {

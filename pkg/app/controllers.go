@@ -10,6 +10,7 @@ import (
 	"mooring.dev/mooring/internal/controllerset"
 	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/internal/providers"
+	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller"
 	"mooring.dev/mooring/pkg/controller/address"
 	"mooring.dev/mooring/pkg/controller/cycle"
@@ -38,6 +39,10 @@ func buildAddress(ctx context.Context, m *manager) (controller.Interface, error)
 	provider, err := providers.Addresses(ctx, string(m.options.Cloud.Name), m.cloudConfig())
 	if err != nil {
 		return nil, err
+	}
+	m.probeWith(pingOf(provider))
+	if checker, ok := provider.(cloud.AccessChecker); ok {
+		m.checkWith(checker, m.addressSamples(provider))
 	}
 	config := address.Config{
 		Cloud:         provider,
@@ -68,6 +73,13 @@ func buildDNS(ctx context.Context, m *manager) (controller.Interface, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.probeWith(func(ctx context.Context) error {
+		_, err := provider.Zone(ctx, options.Zones[0])
+		return err
+	})
+	if checker, ok := provider.(cloud.AccessChecker); ok {
+		m.checkWith(checker, nil)
+	}
 	return dns.New(m.env, dns.Config{
 		Provider: provider, Zones: options.Zones, ClusterName: strings.TrimSpace(m.options.Kubernetes.ClusterName),
 		ResyncPeriod: options.ResyncPeriod, Adopt: options.Adopt.On, LeavingTaints: m.leavingTaints(), Estafette: options.Estafette,
@@ -76,7 +88,7 @@ func buildDNS(ctx context.Context, m *manager) (controller.Interface, error) {
 
 func buildDrift(ctx context.Context, m *manager) (controller.Interface, error) {
 	options := m.options.Drift
-	provider, err := providers.Groups(ctx, string(m.options.Cloud.Name), m.cloudConfig())
+	provider, err := m.groups(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -93,14 +105,30 @@ func buildDrift(ctx context.Context, m *manager) (controller.Interface, error) {
 }
 
 func buildCycle(ctx context.Context, m *manager) (controller.Interface, error) {
-	provider, err := providers.Groups(ctx, string(m.options.Cloud.Name), m.cloudConfig())
+	provider, err := m.groups(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if checker, ok := provider.(cloud.AccessChecker); ok {
+		m.checkWith(checker, m.groupSamples(provider))
 	}
 	return cycle.New(m.env, cycle.Config{
 		Cloud: provider, Namespaces: m.options.Cycle.requestNamespaces(), BootTimeout: m.options.Cycle.BootTimeout,
 		Settle: m.settleTime(), LeavingTaints: m.leavingTaints(),
 	}), nil
+}
+
+func (m *manager) groups(ctx context.Context) (cloud.Groups, error) {
+	provider, err := providers.Groups(ctx, string(m.options.Cloud.Name), m.cloudConfig())
+	if err != nil {
+		return nil, err
+	}
+	m.probeWith(func(ctx context.Context) error {
+		// It does not matter whether there is such a group.
+		_, err := provider.Describe(ctx, []string{"mooring"})
+		return err
+	})
+	return provider, nil
 }
 
 func (m *manager) leavingTaints() []string {
