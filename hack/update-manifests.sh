@@ -18,6 +18,7 @@ render() {
 for template in rbac.yaml deployment.yaml service.yaml; do
   render $template .
 done
+render quota.yaml . --set cloud=gcp
 for controller in address podcidr label; do
   render rbac-$controller.yaml . --set "controllers={$controller}"
 done

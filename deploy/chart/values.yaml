@@ -33,6 +33,8 @@ dns:
   zones: []
   # Marks this cluster's records. If empty, the UID of kube-system.
   clusterName: ""
+  # The project of the managed zones, if it is not gcp.project.
+  gcpProject: ""
 
 drift:
   # Namespaces whose OnDelete DaemonSets count.
@@ -45,6 +47,9 @@ cycle:
 
 # For podcidr, where the network plugin waits for a pod CIDR. The restricted Pod Security profile forbids it.
 hostNetwork: false
+# If empty: Default, which is the node's resolver, with hostNetwork, or if a pool above has a taint and
+# args, env and apiserver have no address that may be in the cluster. Otherwise ClusterFirst.
+dnsPolicy: ""
 # The API server's URL, where the Service "kubernetes" does not work yet.
 apiserver: ""
 port: 8081

@@ -7,5 +7,6 @@ resources:
   - rbac-address.yaml
   - rbac-podcidr.yaml
   - rbac-label.yaml
+  - quota.yaml
   - deployment.yaml
   - service.yaml

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -19,24 +20,26 @@ const (
 
 // Program finds one of Kubernetes's programs, such as kube-apiserver or kubectl:
 // in KUBEBUILDER_ASSETS, on PATH, or in the user's cache, where it installs them first.
+// If KUBERNETES_VERSION is set, it takes that version from the cache and no other.
 func Program(ctx context.Context, name string) (string, error) {
-	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
+	asked := strings.TrimPrefix(strings.TrimSpace(os.Getenv("KUBERNETES_VERSION")), "v")
+	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" && asked == "" {
 		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
 			return path, nil
 		}
 	}
-	if path, err := exec.LookPath(name); err == nil {
+	if path, err := exec.LookPath(name); err == nil && asked == "" {
 		return path, nil
 	}
 	var dir string
 	var err error
-	if HasMicromamba() {
-		dir, err = Install(ctx, "kubernetes-"+kubernetesVersion, "kubernetes-server="+kubernetesVersion, "kubernetes-client="+kubernetesVersion)
+	if version := cmp.Or(asked, kubernetesVersion); HasMicromamba() {
+		dir, err = Install(ctx, "kubernetes-"+version, "kubernetes-server="+version, "kubernetes-client="+version)
 	} else {
-		dir, err = installEnvtest(ctx)
+		dir, err = installEnvtest(ctx, cmp.Or(asked, envtestVersion))
 	}
 	if err != nil {
-		return "", fmt.Errorf("%s is in neither KUBEBUILDER_ASSETS nor PATH, and installing it failed: %w", name, err)
+		return "", fmt.Errorf("installing %s (or put it in KUBEBUILDER_ASSETS or on PATH, and unset KUBERNETES_VERSION): %w", name, err)
 	}
 	return exec.LookPath(filepath.Join(dir, name))
 }
@@ -70,13 +73,13 @@ func Install(ctx context.Context, name string, packages ...string) (string, erro
 	return filepath.Join(prefix, "bin"), os.WriteFile(complete, nil, 0o600)
 }
 
-func installEnvtest(ctx context.Context) (string, error) {
+func installEnvtest(ctx context.Context, version string) (string, error) {
 	cache, unlock, err := lockCache()
 	if err != nil {
 		return "", err
 	}
 	defer unlock()
-	command := exec.CommandContext(ctx, "go", "run", setupEnvtest, "use", envtestVersion, "--bin-dir", filepath.Join(cache, "envtest"), "-p", "path")
+	command := exec.CommandContext(ctx, "go", "run", setupEnvtest, "use", version, "--bin-dir", filepath.Join(cache, "envtest"), "-p", "path")
 	command.Stderr = os.Stderr
 	dir, err := command.Output()
 	if err != nil {

@@ -50,6 +50,11 @@ type ControlPlane struct {
 
 // StartControlPlane starts an empty control plane that keeps its files in dir.
 func StartControlPlane(ctx context.Context, dir string) (*ControlPlane, error) {
+	return StartControlPlaneWith(ctx, dir)
+}
+
+// StartControlPlaneWith is StartControlPlane with further flags for kube-apiserver.
+func StartControlPlaneWith(ctx context.Context, dir string, flags ...string) (*ControlPlane, error) {
 	program, err := Program(ctx, "kube-apiserver")
 	if err != nil {
 		return nil, err
@@ -59,6 +64,7 @@ func StartControlPlane(ctx context.Context, dir string) (*ControlPlane, error) {
 		err = p.configure()
 	}
 	if err == nil {
+		p.args = append(p.args, flags...)
 		err = p.StartAPIServer(ctx)
 	}
 	if err != nil {

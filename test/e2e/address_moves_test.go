@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -177,7 +178,9 @@ func TestMoveIsAskedOnceAndRefusedBeforeAnythingIsDetached(t *testing.T) {
 		})
 		f.Must(f.AskMove(ips[0], " C\n"))
 		f.AwaitHolders(holding{"c": ips[0], "b": ips[1]})
-		f.AwaitRecord(ips[0], func(r *v1alpha1.PublicAddress) bool { return answered(r) && len(r.Status.Conditions) == 1 })
+		f.AwaitRecord(ips[0], func(r *v1alpha1.PublicAddress) bool {
+			return answered(r) && meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionMoveRefused) == nil
+		})
 	})
 }
 

@@ -153,7 +153,9 @@ func TestEachControllerAloneUnderTheChartAndItsIAMFile(t *testing.T) {
 
 				seen := sets.New[string]()
 				for _, call := range cloud.Calls() {
-					seen.Insert(call.Permissions()...)
+					if !call.DryRun {
+						seen.Insert(call.Permissions()...)
+					}
 				}
 				if !seen.Equal(sets.New(listed...)) {
 					t.Errorf("the simulator saw %v, and deploy/iam lists %v", sets.List(seen), listed)
@@ -231,7 +233,8 @@ func TestTheChartNamesBadValues(t *testing.T) {
 	f := harness.New(t, simulator.AWS)
 	for value, want := range map[string]string{
 		"controllers={nope}": "controllers", "replica=3": "replica", "controllers={dns}": "needs dns.zones", "controllers={cycle},cloud=gcp": "need cloud: aws",
-		"labelRules.a={b}": "need label", "pools.sip.paused=true": "nodeSelector",
+		"labelRules.a={b}": "need label", "pools.sip.paused=true": "nodeSelector", "dnsPolicy=default": "dnsPolicy",
+		"cloud=gcp,hostNetwork=true,gcp.serviceAccount=a@example.com": "bypasses Workload Identity",
 	} {
 		_, err := helm(t, f.ControlPlane, "template", "mooring", chart, "--set", value)
 		mustContain(t, fmt.Sprint(err), want)

@@ -42,3 +42,17 @@ rules:
 {{- define "mooring.ruleKey" -}}
 {{- ternary (replace "/" "_" .) (print "_" .) (contains "/" .) | quote -}}
 {{- end -}}
+
+{{/* If every node has a pool's taint, the cluster's DNS cannot start until Mooring has reached the cloud. */}}
+{{- define "mooring.dnsPolicy" -}}
+{{- $tainted := false }}
+{{- range .Values.pools }}{{ if .taints }}{{ $tainted = true }}{{ end }}{{ end }}
+{{- /* A variable whose value is not in sight may be an address too. */}}
+{{- $given := toJson (list .Values.args .Values.env .Values.apiserver) | lower }}
+{{- $needsClusterNames := regexMatch `prometheus.address|endpoint|https?_proxy|valuefrom|\.svc\b|\.local\b|://[^./"]+(\.[^./"]+)?["/]` $given }}
+{{- if .Values.dnsPolicy }}
+{{- .Values.dnsPolicy }}
+{{- else if or .Values.hostNetwork (and $tainted (not $needsClusterNames)) -}}
+Default
+{{- end }}
+{{- end -}}

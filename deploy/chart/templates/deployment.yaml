@@ -10,6 +10,9 @@
 {{- if and .Values.labelRules (not (has "label" $on)) }}
 {{- fail "labelRules need label among the controllers" }}
 {{- end }}
+{{- if and .Values.hostNetwork .Values.gcp.serviceAccount (not .Values.gcp.credentialsSecret) (or (has "address" $on) (has "dns" $on)) }}
+{{- fail "a hostNetwork pod bypasses Workload Identity, so gcp.serviceAccount would have no effect: set gcp.credentialsSecret, or run podcidr as a release of its own, or unset gcp.serviceAccount to act as the node" }}
+{{- end }}
 {{- range (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "").items }}
 {{- $role := .metadata.name }}
 {{- range without $on "dns" }}
@@ -20,7 +23,7 @@
 {{- end }}
 {{- /* Settings go into variables, so that a flag in args overrides them. */}}
 {{- $settings := dict "CONTROLLERS" (join "," $on) "CLOUD" .Values.cloud "REGION" .Values.region "GCP_PROJECT" .Values.gcp.project
-  "APISERVER" .Values.apiserver "DNS_ZONE" (join "," .Values.dns.zones) "CLUSTER_NAME" .Values.dns.clusterName
+  "APISERVER" .Values.apiserver "DNS_ZONE" (join "," .Values.dns.zones) "CLUSTER_NAME" .Values.dns.clusterName "DNS_GCP_PROJECT" .Values.dns.gcpProject
   "HEALTH_PROBE_ADDRESS" (printf ":%d" (int .Values.port)) "LEADER_ELECT_RESOURCE_NAME" $name }}
 {{- /* A default is left unsaid, so that it overrides nothing that an overlay brings by envFrom or "mooring as". */}}
 {{- range $key, $default := dict "CONTROLLERS" "address" "CLOUD" "aws" "HEALTH_PROBE_ADDRESS" ":8081" "LEADER_ELECT_RESOURCE_NAME" "mooring" }}
@@ -77,7 +80,9 @@ spec:
       {{- end }}
       {{- if .Values.hostNetwork }}
       hostNetwork: true
-      dnsPolicy: Default
+      {{- end }}
+      {{- with include "mooring.dnsPolicy" . }}
+      dnsPolicy: {{ . }}
       {{- end }}
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets:
@@ -193,17 +198,3 @@ spec:
   selector:
     matchLabels:
       {{ include "mooring.labels" . }}
-{{- if and (eq .Values.cloud "gcp") (hasPrefix "system-" .Values.priorityClassName) }}
----
-# GKE admits pods of a system priority class only into namespaces that have a quota for it.
-apiVersion: v1
-kind: ResourceQuota
-metadata:
-  name: {{ $name }}
-  namespace: {{ quote .Release.Namespace }}
-spec:
-  hard: {pods: "1000"}
-  scopeSelector:
-    matchExpressions:
-      - {scopeName: PriorityClass, operator: In, values: [{{ quote .Values.priorityClassName }}]}
-{{- end }}

@@ -1,0 +1,13 @@
+{{- if and (eq .Values.cloud "gcp") (hasPrefix "system-" .Values.priorityClassName) }}
+# GKE admits pods of a system priority class only into namespaces that have a quota for it.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: {{ include "mooring.name" . }}
+  namespace: {{ quote .Release.Namespace }}
+spec:
+  hard: {pods: "1000"}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [{{ quote .Values.priorityClassName }}]}
+{{- end }}
