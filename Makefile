@@ -9,7 +9,7 @@ GOLANGCI_LINT := bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 PROMTOOL_VERSION := v0.316.0
 PROMTOOL := bin/tools/promtool-$(PROMTOOL_VERSION)/promtool
 
-# The cloud that the demo and the sandbox simulate: aws or gcp.
+# The cloud that the demo and the sandbox simulate, and that live runs on: aws or gcp.
 CLOUD ?= aws
 # Which benchmarks to run, as a regular expression.
 BENCH ?= .
@@ -17,7 +17,7 @@ BENCH ?= .
 # The seeds that campaign and soak run. SEEDS is their number.
 FIRST_SEED ?= 1
 
-.PHONY: dist build demo sandbox unit test campaign soak bench lint generate verify
+.PHONY: dist build demo sandbox unit test campaign soak live bench lint generate verify
 
 build:
 	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -59,11 +59,16 @@ campaign:
 soak:
 	go test -v -count 1 -run Campaign -parallel 4 -timeout 0 ./test/campaign -seeds $(or $(SEEDS),200) -first-seed $(FIRST_SEED)
 
+# The only target that reaches a real cloud. It is built first, because go test gives a test no terminal to ask on.
+live:
+	go test -c -tags live -o bin/live ./test/contract
+	bin/live -test.run '^TestLive$$' -cloud '$(CLOUD)' -region '$(REGION)' -instances '$(INSTANCES)' -addresses '$(ADDRESSES)'
+
 bench:
 	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -p 1 ./...
 
 lint: $(GOLANGCI_LINT)
-	go vet -tags conda ./...
+	go vet -tags conda,live ./...
 	$(GOLANGCI_LINT) run
 
 $(GOLANGCI_LINT):

@@ -3,7 +3,6 @@
 package contract
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"maps"
@@ -85,7 +84,7 @@ func TestAddressesOnTheSimulator(t *testing.T) {
 	for _, kind := range clouds {
 		for name, behaviour := range map[string]simulator.Behaviour{
 			"lenient": {},
-			"strict":  {RepeatRefused: true, ProtectsTarget: true, FailsLate: true, ForgetsRequests: true},
+			"strict":  {RepeatRefused: true, ProtectsTarget: true, FailsLate: true, ForgetsRequests: true, DeniesStaleAssociation: true},
 		} {
 			t.Run(string(kind)+"/"+name, func(t *testing.T) {
 				b, _ := simulated(t, kind, behaviour)
@@ -94,6 +93,9 @@ func TestAddressesOnTheSimulator(t *testing.T) {
 		}
 	}
 }
+
+// inPool is the tag without which the shipped policy allows no change.
+var inPool = map[string]string{"pool": "sip"}
 
 var clouds = []simulator.Kind{simulator.AWS, simulator.GCP}
 
@@ -170,65 +172,8 @@ func addressesContract(t *testing.T, b backend) {
 		}
 	})
 
-	t.Run("attaches to the primary of two interfaces, and detaches twice", func(t *testing.T) {
-		ip, node := b.reserve(nil), b.launch(2)
-		binding := b.attach(t, ip, node)
-		b.expectOn(t, ip, node)
-		if listed := b.listed(t, ip).Binding; listed.ID != binding.ID || listed.Interface != binding.Interface {
-			t.Errorf("attached as %+v, listed as %+v", binding, listed)
-		}
-		change := b.change(t, ip, node)
-		must(t, b.provider.Detach(t.Context(), change))
-		must(t, b.provider.Detach(t.Context(), change))
-		if b.listed(t, ip).Binding.InUse() || b.look(t, node).PublicIP == ip {
-			t.Error("the address is still attached")
-		}
-	})
-
-	t.Run("takes no address from its user", func(t *testing.T) {
-		ip, holder, other := b.reserve(nil), b.launch(1), b.launch(1)
-		stale := b.change(t, ip, other)
-		b.attach(t, ip, holder)
-		if _, err := b.provider.Attach(t.Context(), stale); !errors.Is(err, cloud.ErrInUse) {
-			t.Errorf("want ErrInUse, got %v", err)
-		}
-		b.expectOn(t, ip, holder)
-	})
-
-	t.Run("a late detach leaves the next holder alone", func(t *testing.T) {
-		ip, first, second := b.reserve(nil), b.launch(1), b.launch(1)
-		b.attach(t, ip, first)
-		late := b.change(t, ip, first)
-		must(t, b.provider.Detach(t.Context(), late))
-		b.attach(t, ip, second)
-		next := b.reserve(nil)
-		b.attach(t, next, first)
-		must(t, b.provider.Detach(t.Context(), late))
-		b.expectOn(t, ip, second)
-		b.expectOn(t, next, first)
-	})
-
-	t.Run("detaches without knowing the association", func(t *testing.T) {
-		ip, node := b.reserve(nil), b.launch(1)
-		before := b.change(t, ip, node)
-		b.attach(t, ip, node)
-		before.Token = rand.Text()
-		must(t, b.provider.Detach(t.Context(), before))
-		if b.listed(t, ip).Binding.InUse() {
-			t.Error("the address is still attached")
-		}
-	})
-
-	t.Run("a guard stops a change", func(t *testing.T) {
-		ip, node, stop := b.reserve(nil), b.launch(1), errors.New("stop")
-		change := b.change(t, ip, node)
-		change.Guard = func(context.Context) error { return stop }
-		if _, err := b.provider.Attach(t.Context(), change); !errors.Is(err, stop) || cloud.OutcomeUnknown(err) {
-			t.Errorf("got %v", err)
-		}
-		if b.listed(t, ip).Binding.InUse() || b.look(t, node) != change.Instance {
-			t.Error("something changed")
-		}
+	changesContract(t, b, func(*testing.T) scene {
+		return scene{[2]netip.Addr{b.reserve(inPool), b.reserve(inPool)}, [2]string{b.launch(2), b.launch(1)}}
 	})
 
 	t.Run("an ended instance does not exist", func(t *testing.T) {
@@ -248,7 +193,7 @@ func TestErrorsHaveTheirMeaningAndAreNotRetried(t *testing.T) {
 			simulator.Throttle: cloud.ErrThrottled, simulator.Deny: cloud.ErrDenied, simulator.Refuse: cloud.ErrRefused,
 			simulator.Break: nil, simulator.LoseRequest: nil, simulator.LoseReply: nil,
 		} {
-			change := b.change(t, b.reserve(nil), sim.ProviderID(sim.Launch(simulator.Instance{Private: true})))
+			change := b.change(t, b.reserve(inPool), sim.ProviderID(sim.Launch(simulator.Instance{Private: true})))
 			before := len(sim.Calls())
 			lift := sim.Inject(simulator.Fault{Effect: effect})
 			_, err := b.provider.Attach(t.Context(), change)

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"path"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -67,7 +68,7 @@ func TestAddressesOnMoto(t *testing.T) {
 	subnet, err := client.CreateSubnet(ctx, &ec2.CreateSubnetInput{VpcId: vpc.Vpc.VpcId, CidrBlock: new("10.0.0.0/24")})
 	must(t, err)
 
-	addressesContract(t, backend{
+	b := backend{
 		provider: provider,
 		reserve: func(tags map[string]string) netip.Addr {
 			out, err := client.AllocateAddress(ctx, &ec2.AllocateAddressInput{Domain: types.DomainTypeVpc})
@@ -92,6 +93,14 @@ func TestAddressesOnMoto(t *testing.T) {
 			must(t, err)
 		},
 		absent: "aws:///eu-west-1a/i-0fffffffffffffff0",
+	}
+	addressesContract(t, b)
+	t.Run("a live run", func(t *testing.T) {
+		r := liveRun{
+			cloud: "aws", config: providerConfig, pollEvery: time.Millisecond, in: strings.NewReader("yes"), out: t.Output(),
+			instances: b.launch(1) + "," + b.launch(1), addresses: b.reserve(nil).String() + "," + b.reserve(nil).String(),
+		}
+		must(t, r.run(t.Context(), t))
 	})
 }
 
