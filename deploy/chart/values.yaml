@@ -47,8 +47,8 @@ cycle:
 
 # For podcidr, where the network plugin waits for a pod CIDR. The restricted Pod Security profile forbids it.
 hostNetwork: false
-# If empty: Default, which is the node's resolver, with hostNetwork, or if a pool above has a taint and
-# args, env and apiserver have no address that may be in the cluster. Otherwise ClusterFirst.
+# If empty: Default, which is the node's resolver, with hostNetwork, or if a pool above has a taint, cycle is off,
+# and args, env and apiserver have no address that may be in the cluster. Otherwise ClusterFirst.
 dnsPolicy: ""
 # The API server's URL, where the Service "kubernetes" does not work yet.
 apiserver: ""

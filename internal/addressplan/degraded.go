@@ -25,6 +25,7 @@ const (
 	// stuckAfter is how long a change may fail before that is more than a passing error.
 	stuckAfter = 30 * time.Second
 	// massReleaseWindow is how long a release counts towards a mass release, unless its address is given out again.
+	// It counts for longer while its node is still there and the pool selects none.
 	massReleaseWindow = 15 * time.Minute
 	// namesShown bounds the names in one message.
 	namesShown = 10
@@ -85,14 +86,21 @@ func (p *planner) stuckMoves(own []*poolAddress) string {
 
 // massRelease goes by the records, since labels may change node by node, and a leader in between.
 func (p *planner) massRelease(pool *Pool, own []*poolAddress) string {
-	if pool.Spec.ReleaseHold != nil || !pool.Live() {
+	if !pool.Live() {
 		return ""
+	}
+	unconfirmed, advice := ReasonDeselected, ", and set releaseHold"
+	if pool.Spec.ReleaseHold != nil {
+		unconfirmed, advice = ReasonHoldExpired, ""
+	}
+	lasts := func(s *Status) bool {
+		return !p.due(s.Since.Add(massReleaseWindow)) || (len(p.nodesOf[pool]) == 0 && p.objectAt(s.Former) != nil)
 	}
 	var released []string
 	holders := 0
 	for _, a := range own {
 		switch s := a.status; {
-		case s.Reason == ReasonDeselected && s.Former != nil && !p.due(s.Since.Add(massReleaseWindow)):
+		case s.Reason == unconfirmed && s.Former != nil && lasts(s):
 			released = append(released, s.Former.NodeName)
 		case s.Target != nil:
 			holders++
@@ -102,7 +110,7 @@ func (p *planner) massRelease(pool *Pool, own []*poolAddress) string {
 		return ""
 	}
 	return fmt.Sprintf("%d of %d holders lost their addresses because the pool no longer selects them: %s; "+
-		"if that is a mistake, correct the nodeSelector or the labels, and set releaseHold", len(released), len(released)+holders, someOf("node", released))
+		"if that is a mistake, correct the nodeSelector or the labels%s", len(released), len(released)+holders, someOf("node", released), advice)
 }
 
 func (p *planner) refusedPatches(pool *Pool) string {

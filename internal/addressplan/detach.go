@@ -25,7 +25,7 @@ func (s *stepper) detach() Step {
 	case !held && firstTry && s.Now.Sub(s.attempt.unansweredAt) < s.SettleTime:
 		// That attachment may not have landed, or may not show, yet.
 		return Step{Action: Wait}
-	case held && !s.attempt.unanswered() && (s.paused() || (s.reasonIs(ReasonDeselected, ReasonNodeGone) && !firstTry && selected)):
+	case held && !s.attempt.unanswered() && (s.paused() || (s.reasonIs(ReasonDeselected, ReasonHoldExpired, ReasonNodeGone) && !firstTry && selected)):
 		return s.advance((*Status).Stay)
 	case !held && firstTry && selected && s.reasonIs(ReasonAttachFailed, ReasonCalledOff, ReasonLost):
 		// If the attachment has worked after all, it stands.

@@ -45,10 +45,20 @@ func (p *planner) hold(a *poolAddress) bool {
 		return false
 	}
 	a.held = object
-	if confirmsRelease(a.pool) || confirmsRelease(a.record) {
-		return false
-	}
-	return !p.due(p.holdDeadline(a))
+	return !confirmsRelease(a.record) && !p.due(p.holdDeadline(a))
+}
+
+// A pool's confirmation is for the holds that are recorded by then. It is copied to their records and removed, and
+// no further hold is recorded in the meantime. So it cannot outlast a slow release, and confirm a later mistake.
+
+// recordsHold reports whether the address's record should say that it is held.
+func (a *poolAddress) recordsHold() bool {
+	return a.held != nil && (a.status.heldSince() != nil || !confirmsRelease(a.pool))
+}
+
+// lacksConfirmation reports whether the pool's confirmation is yet to be copied to the record.
+func (a *poolAddress) lacksConfirmation() bool {
+	return a.recordsHold() && confirmsRelease(a.pool) && !confirmsRelease(a.record)
 }
 
 func (p *planner) holdDeadline(a *poolAddress) time.Time {
@@ -129,7 +139,7 @@ func (p *planner) reportHeld(pool *Pool, own []*poolAddress, r *Report) {
 		}
 	}
 	_, annotated := pool.Annotations[v1alpha1.ConfirmReleaseAnnotation]
-	r.Held, r.Confirmed = len(names), annotated && len(names) == 0 && p.listedFor(pool)
+	r.Held, r.Confirmed = len(names), annotated && !slices.ContainsFunc(own, (*poolAddress).lacksConfirmation) && p.listedFor(pool)
 	if r.Held > 0 {
 		r.heldMessage = fmt.Sprintf("the pool no longer selects %s, and the first address is released at %s; "+
 			"if that is a mistake, correct the nodeSelector or the labels, and if not: kubectl mooring release %s",

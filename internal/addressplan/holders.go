@@ -46,9 +46,14 @@ func (p *planner) reviewHolder(a *poolAddress) {
 	switch {
 	case a.pool.Detaches():
 		p.release(a, ReasonPoolDeleted)
-	case !a.pool.Live() || !p.listedFor(a.pool):
+	case !a.pool.Live():
+	case !p.listedFor(a.pool):
+		if !wanted {
+			// Only so that it is reported.
+			p.hold(a)
+		}
 	case !wanted && !p.hold(a) && !a.pool.Spec.Paused:
-		p.release(a, p.whyUnwanted(at))
+		p.release(a, p.whyUnwanted(a))
 	case a.listed == nil:
 		p.reviewUnlisted(a)
 	case !isAt(a.listed.Binding, at):
@@ -58,11 +63,15 @@ func (p *planner) reviewHolder(a *poolAddress) {
 	}
 }
 
-func (p *planner) whyUnwanted(at *v1alpha1.Placement) string {
-	if p.objectAt(at) != nil {
+func (p *planner) whyUnwanted(a *poolAddress) string {
+	switch {
+	case p.objectAt(a.status.Target) == nil:
+		return ReasonNodeGone
+	case a.held != nil && !confirmsRelease(a.record):
+		return ReasonHoldExpired
+	default:
 		return ReasonDeselected
 	}
-	return ReasonNodeGone
 }
 
 // objectAt returns a placement's Node, selected or not, or nil if it is gone.

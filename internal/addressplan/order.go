@@ -47,10 +47,10 @@ type Order struct {
 	// Refusal is why a requested move is not made.
 	Refusal string
 
-	listed         *cloud.Address
-	ptr            string
-	retiring, held bool
-	poolGeneration int64
+	listed                    *cloud.Address
+	ptr                       string
+	retiring, held, confirmed bool
+	poolGeneration            int64
 }
 
 // Urgent reports whether the order goes ahead of new assignments and bookkeeping.
@@ -60,10 +60,14 @@ func (o *Order) Urgent() bool {
 
 // Bounces reports whether the order takes an address off a node that was deselected as soon as it got it.
 func (o *Order) Bounces(now time.Time) bool {
-	if o.Verb != Release || o.Reason != ReasonDeselected {
+	if !o.NeedsRecheck() {
 		return false
 	}
-	return o.Base.Status.Reason == ReasonAssigned && now.Sub(o.Base.Status.Since.Time) < bounceTime
+	base := StatusOf(o.Base)
+	if since := base.heldSince(); since != nil {
+		return (base.Reason == ReasonAssigned || base.Reason == ReasonHandover) && since.Sub(base.Since.Time).Abs() < bounceTime
+	}
+	return o.Reason == ReasonDeselected && base.Reason == ReasonAssigned && now.Sub(base.Since.Time) < bounceTime
 }
 
 // IsFor reports whether the order was planned on this version of the record, which may be nil.
@@ -107,6 +111,9 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 		status.hold(now)
 	} else {
 		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionReleaseHeld)
+	}
+	if o.confirmed {
+		metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.ConfirmReleaseAnnotation, "true")
 	}
 	// After the release is recorded, so that a crash in between does not lose the confirmation.
 	if !o.held && o.Verb != Release {

@@ -272,9 +272,11 @@ func (p *planner) placement(n *node) *v1alpha1.Placement {
 // order adds an order for the address, and marks its new node as served.
 func (p *planner) order(a *poolAddress, o Order) {
 	o.Address, o.Base, o.Pool, o.listed = a.ip, a.record, a.poolName(), a.listed
-	o.ptr = p.newPTR(a)
+	if o.Verb == Refresh {
+		o.ptr = p.newPTR(a)
+	}
 	o.retiring = p.retiring(a) && o.Verb != WriteOff
-	o.held = a.held != nil && o.Verb != WriteOff
+	o.held, o.confirmed = a.recordsHold() && o.Verb != WriteOff, a.lacksConfirmation()
 	if a.pool != nil {
 		o.poolGeneration = a.pool.Generation
 	}

@@ -39,10 +39,15 @@ func (p *planner) seenPTR(a *poolAddress) (name string, ok bool) {
 
 // newPTR returns a name that the record should get, or "".
 func (p *planner) newPTR(a *poolAddress) string {
-	if name, ok := p.seenPTR(a); ok && name != ptrOf(a.record) {
-		return name
+	name, ok := p.seenPTR(a)
+	if !ok || name == "" || name == ptrOf(a.record) {
+		return ""
 	}
-	return ""
+	// Someone may have dropped the name from both since the description was made.
+	if _, fresh := p.observation(a.holder.id, p.Now.Add(-p.Traits.Timing.MaxInstanceAge)); !fresh {
+		return ""
+	}
+	return name
 }
 
 // lookForPTRs has each holder described once an interval, and once a resync while its name is not seen.

@@ -35,8 +35,8 @@ func (o *Order) StillValid(r Recheck) bool {
 func (o *Order) causeRemains(r Recheck) bool {
 	kept := r.Pool.Keeps(r.From, o.From)
 	switch o.Reason {
-	case ReasonNodeGone, ReasonDeselected:
-		if o.Reason == ReasonDeselected && r.Pool.Generation != o.poolGeneration {
+	case ReasonNodeGone, ReasonDeselected, ReasonHoldExpired:
+		if o.Reason != ReasonNodeGone && r.Pool.Generation != o.poolGeneration {
 			// It may have gained a releaseHold.
 			return false
 		}

@@ -27,6 +27,7 @@ const (
 
 	ReasonNodeGone     = "NodeGone"
 	ReasonDeselected   = "Deselected"
+	ReasonHoldExpired  = "HoldExpired"
 	ReasonPoolDeleted  = "PoolDeleted"
 	ReasonLateCall     = "LateCall"
 	ReasonLost         = "Lost"

@@ -35,7 +35,8 @@ func (p *planner) obsolete(a *poolAddress) bool {
 	case a.pool.DeletionTimestamp != nil:
 		return true
 	default:
-		return a.status.Target == nil && p.retiring(a)
+		// The record has the only copy of a PTR name, and the tag may be mistyped.
+		return a.status.Target == nil && p.retiring(a) && ptrOf(a.record) == ""
 	}
 }
 
@@ -48,7 +49,7 @@ func (p *planner) retiring(a *poolAddress) bool {
 func (p *planner) outdated(a *poolAddress) bool {
 	if a.record == nil || a.record.UID == "" || a.record.Spec.Pool != a.pool.Name || p.newPTR(a) != "" ||
 		p.retiring(a) != meta.IsStatusConditionTrue(a.status.Conditions, v1alpha1.ConditionRetiring) ||
-		(a.held != nil) != (a.status.heldSince() != nil) || (a.held == nil && confirmsRelease(a.record)) {
+		a.recordsHold() != (a.status.heldSince() != nil) || a.lacksConfirmation() || (a.held == nil && confirmsRelease(a.record)) {
 		return true
 	}
 	if a.listed == nil {

@@ -16,7 +16,7 @@ import (
 // an instance off, also an assignment or a release. If the account may remove IPs and not
 // add them, each such change costs a node. So they are limited by what is known of additions:
 //
-//   - Until one has worked in the pool, and after one has failed, they go one at a time.
+//   - Until one has worked in the pool lately, and after one has failed, they go one at a time.
 //   - While a node is cut off by a denial, its pool makes none.
 //   - While two nodes are cut off for any reason, no pool makes any.
 //
@@ -32,7 +32,15 @@ func (o Outcomes) merge(other Outcomes) Outcomes {
 // Trusted reports whether the last word is that additions work.
 func (o Outcomes) Trusted() bool { return o.Worked.After(o.Failed) }
 
+// TrustedAt is Trusted, unless that word is too old.
+func (o Outcomes) TrustedAt(now time.Time) bool {
+	return o.Trusted() && now.Sub(o.Worked) <= trustLasts
+}
+
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+
+// trustLasts is short, because a permission may be taken away at any time.
+const trustLasts = 10 * time.Minute
 
 const reasonDenied = "Denied"
 
@@ -126,12 +134,16 @@ func (r *risk) stopped(pool *Pool) string {
 }
 
 // admit counts a risky change as begun, or returns why it has to wait.
-func (p *planner) admit(pool *Pool) Verdict {
+func (p *planner) admit(pool *Pool) Verdict { return p.admitTrusting(pool, p.Now.Add(-trustLasts)) }
+
+// admitTrusting is admit with the time since which an addition must have worked.
+func (p *planner) admitTrusting(pool *Pool, since time.Time) Verdict {
+	onTrial := func(s *scope) bool { return s.underWay > 0 && (!s.Trusted() || s.Worked.Before(since)) }
 	account, own := &p.risk.account, p.risk.pools[pool.Name]
 	if why := p.risk.stopped(pool); why != "" {
 		return Verdict{CauseSwapsStopped, why}
 	}
-	if (!account.Trusted() && account.underWay > 0) || (!own.Trusted() && own.underWay > 0) {
+	if onTrial(account) || onTrial(own) {
 		return Verdict{CauseTrialSwap, "addresses are changed one at a time until a change has succeeded"}
 	}
 	account.underWay++
@@ -148,8 +160,11 @@ func (p *planner) admitAssignment(pool *Pool, n *node) bool {
 }
 
 func (p *planner) admitMove(a *poolAddress, to *node, reason string) bool {
-	if p.Traits.SwapCutsOff || reason != ReasonFailover {
+	if reason != ReasonFailover {
 		to.verdict = p.admit(a.pool)
+	} else if p.Traits.SwapCutsOff {
+		// The pool's own limit on failovers says how many nodes they may put at risk.
+		to.verdict = p.admitTrusting(a.pool, time.Time{})
 	}
 	return to.verdict.Cause == ""
 }

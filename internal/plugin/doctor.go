@@ -177,7 +177,7 @@ var poolFixes = map[string]string{
 	addressplan.NodeCutOff:       "grant the permission that the error names, or replace the instance if the fault is its own; Mooring keeps trying",
 	addressplan.AddressesMissing: "check which account or project Mooring's credentials are for, and --region",
 	addressplan.MoveStuck:        "fix what the cloud's error names; Mooring keeps trying",
-	addressplan.MassRelease:      "if it was meant, nothing: this clears after 15 minutes",
+	addressplan.MassRelease:      "if it was meant, nothing: this clears after 15 minutes, once the pool selects some node or those nodes are gone",
 	addressplan.PTRMissing: "verify the domain for Mooring's service account, and set the name on the instance's access config; " +
 		"if it is not wanted, remove the annotation " + v1alpha1.PTRNameAnnotation + " from the PublicAddress",
 	addressplan.NodePatchRefused: "exempt Mooring's ServiceAccount from the admission rule that the message names, or grant it patch on nodes",

@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"encoding/json"
+	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -63,6 +64,12 @@ func (m *manager) addressSamples(provider cloud.Addresses) func(context.Context)
 			for _, wanted := range []func(cloud.Address) bool{free, held} {
 				if i := slices.IndexFunc(addresses, wanted); i >= 0 && len(selected) > 0 && len(samples) < maxSamples {
 					samples, ids = append(samples, cloud.Change{Address: addresses[i]}), append(ids, selected[0])
+				}
+			}
+			// An ID's path says where the instance is, such as in which project.
+			for _, id := range selected {
+				if len(ids) > 0 && len(ids) < maxSamples && !slices.ContainsFunc(ids, func(other cloud.InstanceID) bool { return path.Dir(string(other)) == path.Dir(string(id)) }) {
+					samples, ids = append(samples, samples[len(samples)-1]), append(ids, id)
 				}
 			}
 		}

@@ -79,10 +79,29 @@ func (a *account) open(ctx context.Context, instances, addresses string) error {
 			return fmt.Errorf("instance %s is %s", id, instance.State)
 		case instance.Unsupported != "":
 			return fmt.Errorf("instance %s: %s", id, instance.Unsupported)
+		case instance.PTR != "":
+			return fmt.Errorf("instance %s has the PTR name %s, which might not be allowed back", id, instance.PTR)
 		case static && !slices.Contains(a.ips[:], instance.PublicIP):
 			return fmt.Errorf("instance %s has the static address %s, which is not one of the two", id, instance.PublicIP)
 		case !static && instance.PublicIP.IsValid() && instance.NoEphemeral:
 			return fmt.Errorf("instance %s would not get an ephemeral IP back, because it has a second interface or Elastic IP", id)
+		}
+	}
+	return a.checkAccess(ctx)
+}
+
+// checkAccess finds a missing permission before it can leave an instance cut off.
+func (a *account) checkAccess(ctx context.Context) error {
+	checker, ok := a.Addresses.(cloud.AccessChecker)
+	for i := 0; ok && i < len(a.ips); i++ {
+		change, err := a.current(ctx, a.ips[i], a.ids[i])
+		if err != nil {
+			return err
+		}
+		for _, check := range checker.CheckAccess(ctx, []cloud.Change{change}) {
+			if check.Denied != "" {
+				return fmt.Errorf("%s on %s: %s", check.Action, check.On, check.Denied)
+			}
 		}
 	}
 	return nil
@@ -167,7 +186,7 @@ func (a *account) putBack(ctx context.Context) error {
 		switch {
 		case failure != nil:
 		case slices.Contains(a.ips[:], was.PublicIP):
-			if change.PTR = was.PTR; change.Instance.PublicIP != was.PublicIP {
+			if change.Instance.PublicIP != was.PublicIP {
 				_, failure = a.Attach(ctx, change)
 			}
 		case was.PublicIP.IsValid():

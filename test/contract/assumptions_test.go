@@ -18,10 +18,12 @@ type assumption struct {
 	needs string
 }
 
-func outcome(err error, success string) string {
-	if err != nil {
+// outcome fails the trial on an error that does not answer its question.
+func outcome(t *testing.T, err error, success string) string {
+	if errors.Is(err, cloud.ErrInUse) || errors.Is(err, cloud.ErrRefused) || errors.Is(err, cloud.ErrNotSeen) {
 		return "no: " + err.Error()
 	}
+	must(t, err)
 	return "yes: " + success
 }
 
@@ -30,7 +32,7 @@ var assumptions = map[string][]assumption{
 		{question: "Does a repeated AssociateAddress succeed without AllowReassociation?", try: func(t *testing.T, b backend, a *account) string {
 			first := b.attach(t, a.ips[0], a.nodes[0])
 			second, err := a.Attach(t.Context(), b.change(t, a.ips[0], a.nodes[0]))
-			return outcome(err, fmt.Sprintf("same association ID: %t", first.ID == second.ID))
+			return outcome(t, err, fmt.Sprintf("same association ID: %t", first.ID == second.ID))
 		}},
 		{question: "Without AllowReassociation, is an Elastic IP on the target still replaced?", try: func(t *testing.T, b backend, a *account) string {
 			b.attach(t, a.ips[0], a.nodes[0])
@@ -39,13 +41,13 @@ var assumptions = map[string][]assumption{
 				// So that the next step finds it there.
 				must(t, a.awaitReads(t.Context(), b.change(t, a.ips[1], a.nodes[0]), true))
 			}
-			return outcome(err, "the call succeeded")
+			return outcome(t, err, "the call succeeded")
 		}},
 		{question: "Is removing an association that is gone permitted, under your policy?", try: func(t *testing.T, b backend, a *account) string {
 			b.attach(t, a.ips[0], a.nodes[0])
 			change := b.change(t, a.ips[0], a.nodes[0])
 			must(t, a.Detach(t.Context(), change))
-			return outcome(a.Detach(t.Context(), change), "it is not found, or succeeds")
+			return outcome(t, a.Detach(t.Context(), change), "it is not found, or succeeds")
 		}},
 		{question: "Is a zone's border group its name without the last letter? (Mooring relies on this.)", try: func(t *testing.T, b backend, a *account) string {
 			b.attach(t, a.ips[0], a.nodes[0])
@@ -68,14 +70,14 @@ var assumptions = map[string][]assumption{
 			change, _ := addInUse(t, b, a)
 			must(t, a.Detach(t.Context(), b.change(t, a.ips[0], a.nodes[0])))
 			_, err := a.Attach(t.Context(), change)
-			return outcome(err, "it is carried out anew")
+			return outcome(t, err, "it is carried out anew")
 		}},
 		{question: "Is a requestId still honoured once its operation is done?", try: func(t *testing.T, b backend, a *account) string {
 			change := withoutAccessConfig(t, b, a)
 			_, err := a.Attach(t.Context(), change)
 			must(t, err)
 			_, err = a.Attach(t.Context(), change)
-			return outcome(err, "the repeat got the first answer")
+			return outcome(t, err, "the repeat got the first answer")
 		}},
 		{question: "On a Shared VPC, does deleteAccessConfig work without useExternalIp?", needs: "a Shared VPC without that grant"},
 		{question: "What does Cloud DNS do with an absent set, unquoted spaces and over 100 values?", needs: "a zone"},

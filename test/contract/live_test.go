@@ -85,7 +85,7 @@ func (r liveRun) run(ctx context.Context, t *testing.T) error {
 
 // rehearsal is a live run on the simulator. The first address is on the second instance, and a third is on a bystander.
 func rehearsal(t *testing.T, kind simulator.Kind, behaviour simulator.Behaviour) (r liveRun, sim *simulator.Cloud, output *strings.Builder) {
-	behaviour.OperationTime, behaviour.VerifiedDomains = time.Millisecond, []string{"example.com"}
+	behaviour.OperationTime = time.Millisecond
 	served, config := startSimulator(t, kind, behaviour)
 	sim, output = served.Cloud, &strings.Builder{}
 	if kind == simulator.AWS {
@@ -95,9 +95,6 @@ func rehearsal(t *testing.T, kind simulator.Kind, behaviour simulator.Behaviour)
 	held, free := sim.Reserve(simulator.Address{Tags: inPool}), sim.Reserve(simulator.Address{Tags: inPool})
 	sim.Bind(held.IP, second.ID, 0)
 	sim.Bind(sim.Reserve(simulator.Address{Tags: inPool}).IP, sim.Launch(simulator.Instance{}).ID, 0)
-	if kind == simulator.GCP {
-		sim.SetPTR(second.ID, "mail.example.com.")
-	}
 	return liveRun{
 		cloud: string(kind), config: config, pollEvery: time.Millisecond, in: strings.NewReader(" Yes\r\n"), out: output,
 		instances: sim.ProviderID(first) + ", " + sim.ProviderID(second), addresses: held.IP.String() + "," + free.ID,
@@ -110,7 +107,7 @@ func stateOf(sim *simulator.Cloud) (state string) {
 		state += fmt.Sprintln(address.IP, address.Instance)
 	}
 	for _, instance := range slices.SortedFunc(slices.Values(sim.Instances()), func(a, b simulator.Instance) int { return cmp.Compare(a.ID, b.ID) }) {
-		state += fmt.Sprintln(instance.ID, instance.PublicIP.IsValid(), instance.PTR)
+		state += fmt.Sprintln(instance.ID, instance.PublicIP.IsValid())
 		if sim.Kind() == simulator.GCP {
 			state += instance.Tier
 		}
@@ -165,6 +162,16 @@ func TestLiveRunRefusesBeforeAnyChange(t *testing.T) {
 			if err := r.run(t.Context(), t); !strings.Contains(fmt.Sprint(err), want) {
 				t.Errorf("%s: got %v, want %q", kind, err, want)
 			}
+		}
+		want := "PTR name"
+		if kind == simulator.GCP {
+			sim.SetPTR(sim.Addresses()[0].Instance, "mail.example.com.")
+		} else {
+			want = "UnauthorizedOperation"
+			sim.Inject(simulator.Fault{Action: "ec2:AssociateAddress", Effect: simulator.Deny})
+		}
+		if err := good.run(t.Context(), t); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %q", kind, err, want)
 		}
 		for _, call := range sim.Calls() {
 			if call.Mutates {

@@ -29,6 +29,8 @@ func TestTheChartChoosesADNSPolicy(t *testing.T) {
 		sipPoolValues + "apiserver: https://kubernetes.default.svc":              "",
 		sipPoolValues + "args: [--prometheus-address, 'http://prometheus:9090']": "",
 		sipPoolValues + "env: [{name: HTTPS_PROXY, value: 'squid.proxy:3128'}]":  "",
+		sipPoolValues + "controllers: [address, cycle]":                          "",
+		sipPoolValues + "env: [{name: AWS_USE_FIPS_ENDPOINT, value: 'true'}]":    "Default",
 		sipPoolValues + "dnsPolicy: ClusterFirst":                                "ClusterFirst",
 	} {
 		output, err := helm(t, f.ControlPlane, "template", "mooring", chart, "--values", writeFile(t, filepath.Join(t.TempDir(), "values.yaml"), values))

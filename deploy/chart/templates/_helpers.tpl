@@ -47,9 +47,9 @@ rules:
 {{- define "mooring.dnsPolicy" -}}
 {{- $tainted := false }}
 {{- range .Values.pools }}{{ if .taints }}{{ $tainted = true }}{{ end }}{{ end }}
-{{- /* A variable whose value is not in sight may be an address too. */}}
+{{- /* A variable whose value is not in sight may be an address too, and cycle's checks call any URL. */}}
 {{- $given := toJson (list .Values.args .Values.env .Values.apiserver) | lower }}
-{{- $needsClusterNames := regexMatch `prometheus.address|endpoint|https?_proxy|valuefrom|\.svc\b|\.local\b|://[^./"]+(\.[^./"]+)?["/]` $given }}
+{{- $needsClusterNames := or (has "cycle" .Values.controllers) (regexMatch `https?_proxy|keyref|\.svc\b|\.local\b|://[^./"]+(\.[^./"]+)?["/]` $given) }}
 {{- if .Values.dnsPolicy }}
 {{- .Values.dnsPolicy }}
 {{- else if or .Values.hostNetwork (and $tainted (not $needsClusterNames)) -}}

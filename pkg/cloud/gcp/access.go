@@ -65,7 +65,11 @@ func (e *externalAddresses) CheckAccess(ctx context.Context, samples []cloud.Cha
 }
 
 func (e *externalAddresses) checkInstances(ctx context.Context, project string) []cloud.AccessCheck {
-	return e.checkProject(ctx, project, deleteAccessConfig.Name, addAccessConfig.Name, waitForOperation.Name)
+	checks := e.checkProject(ctx, project, "compute.networks.useExternalIp", deleteAccessConfig.Name, addAccessConfig.Name, waitForOperation.Name)
+	if network := &checks[0]; network.Denied != "" {
+		network.Denied, network.Untested = "", "it is not shown on the project; some networks need it, and on a Shared VPC the host project grants it"
+	}
+	return checks
 }
 
 // checkSubnetwork allows for a Shared VPC, whose host project often grants this on single subnetworks.

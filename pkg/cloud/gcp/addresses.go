@@ -137,7 +137,15 @@ func (e *externalAddresses) Attach(ctx context.Context, change cloud.Change) (cl
 	name := "mooring-" + strings.ReplaceAll(address.IP.String(), ".", "-")
 	config := &compute.AccessConfig{Name: name, NatIP: address.IP.String(), NetworkTier: address.Tier, SetPublicPtr: change.PTR != "", PublicPtrDomainName: change.PTR}
 	err := e.addConfig(ctx, change, config)
-	if config.SetPublicPtr && (errors.Is(err, cloud.ErrRefused) || errors.Is(err, cloud.ErrDenied)) {
+	nameInDoubt := func() bool {
+		return config.SetPublicPtr && (errors.Is(err, cloud.ErrRefused) || errors.Is(err, cloud.ErrDenied))
+	}
+	if nameInDoubt() {
+		// No error code is documented for a refused name, so one refusal is not yet blamed on it.
+		change.Token += "/again"
+		err = e.addConfig(ctx, change, config)
+	}
+	if nameInDoubt() {
 		// Only a verified owner of the domain may set the name, and the instance must not stay offline for that.
 		klog.FromContext(ctx).Error(err, "Could not attach an address with its PTR name; trying without", "name", change.PTR)
 		config.SetPublicPtr, config.PublicPtrDomainName = false, ""

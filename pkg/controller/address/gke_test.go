@@ -137,3 +137,42 @@ func TestEphemeralIPComesBackInItsTier(t *testing.T) {
 		})
 	}
 }
+
+func TestPTROutlastsMistakesAndCanBeDropped(t *testing.T) {
+	virtual.Run(t, simulator.GCP, func(t *testing.T, c *cluster) {
+		ip, _ := mailServer(c, "example.com")
+		c.DeleteNode("a")
+		c.AwaitHolders(time.Minute, holding{})
+		c.EditPool(func(p *v1alpha1.AddressPool) { p.Spec.AddressSelector.MatchTags["pool"] = "spi" })
+		time.Sleep(time.Minute)
+		c.EditPool(func(p *v1alpha1.AddressPool) { p.Spec.AddressSelector.MatchTags["pool"] = "sip" })
+		c.Cloud.Inject(simulator.Fault{Action: addAccessConfig, Times: 1, Effect: simulator.Refuse})
+		c.JoinPool("b")
+		if c.AwaitHolders(time.Minute, holding{"b": ip}); c.InstanceOf("b").PTR != ptrName {
+			t.Fatalf("the instance is %+v", c.InstanceOf("b"))
+		}
+
+		time.Sleep(time.Minute)
+		c.Cloud.SetPTR("b", "")
+		c.Must(virtual.Edit(t.Context(), c.Mooring.MooringV1alpha1().PublicAddresses(), ip.String(), func(r *v1alpha1.PublicAddress) { r.Annotations = nil }))
+		if time.Sleep(time.Minute); len(c.Records()[0].Annotations) > 0 {
+			t.Errorf("the name is back: %v", c.Records()[0].Annotations)
+		}
+	})
+}
+
+func TestAnOldSuccessIsNoProofOfPermission(t *testing.T) {
+	virtual.Run(t, simulator.GCP, func(t *testing.T, c *cluster) {
+		ips := c.Reserve(4)
+		c.CreatePool(v1alpha1.AddressPoolSpec{})
+		c.JoinPool("a")
+		c.Start()
+		c.AwaitHolders(time.Minute, holding{"a": ips[0]})
+		c.Cloud.Inject(simulator.Fault{Action: addAccessConfig, Effect: simulator.Deny})
+		time.Sleep(11 * time.Minute)
+		c.JoinPool("b", "c", "d")
+		if time.Sleep(time.Minute); len(offline(c)) != 1 {
+			t.Errorf("%v are cut off", offline(c))
+		}
+	})
+}

@@ -54,7 +54,7 @@ func (h *nodeHistory) noteAddition(pool string, worked bool) (changed bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	outcomes := h.attachments[pool]
-	changed = worked != outcomes.Trusted() || worked != h.lastWorked
+	changed = worked != outcomes.TrustedAt(time.Now()) || worked != h.lastWorked
 	if h.lastWorked = worked; worked {
 		outcomes.Worked = time.Now()
 	} else {

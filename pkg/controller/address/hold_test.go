@@ -164,3 +164,37 @@ func TestHeldNodeTakesAnotherPoolsAddress(t *testing.T) {
 		})
 	}
 }
+
+func TestAConfirmationIsNotForLaterHolds(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
+		ips := c.Reserve(2)
+		c.CreatePool(v1alpha1.AddressPoolSpec{ReleaseHold: &metav1.Duration{Duration: 20 * time.Minute}})
+		c.JoinPool("a", "b")
+		c.Start()
+		c.AwaitHolders(time.Minute, holding{"a": ips[0], "b": ips[1]})
+		c.EditPool(func(p *v1alpha1.AddressPool) {
+			p.Spec.NodeSelector.MatchLabels["role"] = "spi"
+			metav1.SetMetaDataAnnotation(&p.ObjectMeta, v1alpha1.ConfirmReleaseAnnotation, "true")
+		})
+		time.Sleep(time.Minute)
+		c.AwaitHolders(time.Second, holding{"a": ips[0], "b": ips[1]})
+
+		// When the hold runs out, the pool says so for as long as the outage lasts.
+		time.Sleep(40 * time.Minute)
+		c.AwaitCondition(time.Second, v1alpha1.ConditionDegraded, "MassRelease", "2 of 2")
+	})
+}
+
+func TestASelectorLoopEndsUnderAHoldToo(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(t *testing.T, c *cluster) {
+		ip := v1alpha1.LabelValue(c.Reserve(1)[0].String())
+		loop := v1alpha1.LabelRequirement{Key: v1alpha1.AddressLabel, Operator: metav1.LabelSelectorOpNotIn, Values: []v1alpha1.LabelValue{ip}}
+		c.CreatePool(v1alpha1.AddressPoolSpec{ReleaseHold: &metav1.Duration{Duration: time.Hour}, NodeSelector: v1alpha1.NodeSelector{MatchExpressions: []v1alpha1.LabelRequirement{loop}}})
+		c.JoinPool("a", "b")
+		c.Start()
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionNodesWaiting, "SelectorLoop", "")
+		if time.Sleep(4 * time.Minute); callsOf(c, associate) > 8 {
+			t.Errorf("%d attachments", callsOf(c, associate))
+		}
+	})
+}

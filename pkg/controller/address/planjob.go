@@ -21,8 +21,9 @@ type planJob struct {
 	pools *addressplan.Pools
 	// unserved is whether the records' CRD was missing then.
 	unserved bool
+	// askingSince is when the plans began to ask for a standby.
+	askingSince time.Time
 	// failoverPausedAt is when failover was last paused, by pool.
-	askingSince      time.Time
 	failoverPausedAt map[string]time.Time
 }
 
