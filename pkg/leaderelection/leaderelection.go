@@ -55,7 +55,7 @@ type Elector struct {
 	yielding, asking atomic.Bool
 	yieldedFrom      atomic.Pointer[string]
 	// probe is nil if this replica needs no cloud. cutOff is true while the leader cannot reach it.
-	probe  func(context.Context) bool
+	probe  *func(context.Context) bool
 	cutOff atomic.Bool
 
 	// handedOver is true while the Lease names this replica as its holder and as the successor. Only standBy uses it.

@@ -32,7 +32,7 @@ func (e *Elector) Yield(wanted bool) {
 const probesToVolunteer = 5
 
 // SetProbe gives the elector, before Run, a way to tell whether this replica can reach the cloud. One that cannot is no successor.
-func (e *Elector) SetProbe(probe func(context.Context) bool) { e.probe = probe }
+func (e *Elector) SetProbe(probe func(context.Context) bool) { e.probe = &probe }
 
 // SetCutOff says whether the leader's probes fail. It then hands over to a standby whose probes pass.
 func (e *Elector) SetCutOff(cutOff bool) {
@@ -43,7 +43,7 @@ func (e *Elector) SetCutOff(cutOff bool) {
 
 func (e *Elector) passes(ctx context.Context, probes int) bool {
 	for range probes {
-		if e.probe != nil && !e.probe(ctx) {
+		if e.probe != nil && !(*e.probe)(ctx) {
 			return false
 		}
 	}

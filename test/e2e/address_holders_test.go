@@ -116,7 +116,7 @@ func TestRule6RetiringAddressStaysAndIsNotGivenOutAgain(t *testing.T) {
 		f.Start()
 		f.AwaitHolders(holding{"a": ip})
 		f.Unchanged(func() {
-			f.Cloud.Retag(harness.IP(ip), nil)
+			f.Cloud.Retag(harness.IP(ip), map[string]string{"pool": "retired"})
 			f.AwaitRecord(ip, func(r *v1alpha1.PublicAddress) bool {
 				return meta.IsStatusConditionTrue(r.Status.Conditions, v1alpha1.ConditionRetiring)
 			})

@@ -158,6 +158,8 @@ func TestAsIPAssign(t *testing.T) {
 			t.Parallel()
 			f := harness.New(t, kind)
 			f.Grant("../../deploy/compat/ipassign.yaml")
+			// It keeps that tool's IAM role, which asks for no tag.
+			f.Cloud.Behave(func(b *simulator.Behaviour) { b.Policy = nil })
 			reserve := func(group string) string {
 				return f.ReserveAs(simulator.Address{Tags: map[string]string{"voice": "proxy", "group": group}})
 			}

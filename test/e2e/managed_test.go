@@ -82,7 +82,7 @@ func TestZonesInAProjectOfTheirOwn(t *testing.T) {
 	zone := f.Cloud.AddZone("example.com", false)
 	f.Cloud.MoveZone(zone, "names")
 	ip := f.Reserve(1)[0]
-	f.Pool("sip")
+	f.Pool()
 	f.Join("a")
 	f.Service("web", named("www.example.com"), "192.0.2.1")
 	f.Start("--controllers=address,dns", "--dns-zone", zone, "--dns-gcp-project", " Names")
@@ -94,7 +94,7 @@ func TestTheLeaderOnAHolderWithNoOtherWayOut(t *testing.T) {
 	t.Parallel()
 	f := harness.New(t, simulator.AWS)
 	ip := f.Reserve(1)[0]
-	f.Pool("sip")
+	f.Pool()
 	instance := f.JoinAs(sandbox.NodeSpec{Name: "a", Instance: simulator.Instance{Interfaces: 2}})
 	network := httptest.NewServer(f.Cloud.From(instance.ID))
 	t.Cleanup(func() { f.KillReplicas(); network.Close() })
@@ -111,7 +111,7 @@ func TestTheLeaderOnAHolderWithNoOtherWayOut(t *testing.T) {
 func TestDoctorTestsTheLeadersOwnCredentials(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
 		ip := f.Reserve(1)[0]
-		f.Pool("sip")
+		f.Pool()
 		f.Join("a")
 		f.Start()
 		f.AwaitHolders(holding{"a": ip})

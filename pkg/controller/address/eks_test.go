@@ -51,7 +51,7 @@ func TestAssociationThatIsGoneHoldsNothingUp(t *testing.T) {
 }
 
 func TestDenialWithStaleReadsLeaksNoAddress(t *testing.T) {
-	virtual.Run(t, simulator.AWS, func(t *testing.T, c *cluster) {
+	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
 		ip := c.Reserve(1)[0]
 		c.CreatePool(v1alpha1.AddressPoolSpec{})
 		c.JoinPool("a")

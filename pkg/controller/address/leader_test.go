@@ -48,7 +48,7 @@ func TestLeaderWithoutAStandbyWarnsAndGoesOn(t *testing.T) {
 }
 
 func TestLeaderThatCannotReachTheCloudGivesWay(t *testing.T) {
-	eachCloud(t, func(t *testing.T, c *cluster) {
+	eachCloud(t, func(_ *testing.T, c *cluster) {
 		ip, _ := leaderOnHolder(c)
 		c.Join("stopped", nil, simulator.Instance{State: simulator.Stopped})
 		c.StartAs(virtual.ReplicaSpec{NodeName: "stopped"})
