@@ -41,6 +41,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Degraded")].status
       name: Degraded
       type: string
+    - jsonPath: .status.serving
+      name: Serving
+      type: integer
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -142,6 +145,24 @@ spec:
                     - message: must be a duration of at least 1s, such as 60s or 5m
                       rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                         >= duration('1s')
+                  heartbeatTimeout:
+                    description: |-
+                      HeartbeatTimeout has a holder fail over once its node Lease has not changed for this long,
+                      before Kubernetes calls it not Ready. Off unless set.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be a duration of at least 25s: a kubelet renews
+                        every 10s, and one hung renewal costs 10s more'
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                        >= duration('25s')
+                  maxConcurrent:
+                    description: MaxConcurrent is how many failovers of the pool may
+                      be under way at once; 1 unless set.
+                    format: int32
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
                 required:
                 - after
                 type: object
@@ -232,6 +253,87 @@ spec:
                 description: Paused makes Mooring adopt and report, but change nothing
                   in the cloud.
                 type: boolean
+              pods:
+                description: Pods names the workload that uses the addresses. Off
+                  unless set.
+                properties:
+                  binding:
+                    default: PodFollowsAddress
+                    description: Binding says which of the two follows the other.
+                    enum:
+                    - PodFollowsAddress
+                    - AddressFollowsPod
+                    type: string
+                  namespace:
+                    description: Namespace has the pods.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  selector:
+                    description: Selector picks the pods; {} is every pod in the namespace.
+                    properties:
+                      matchExpressions:
+                        description: MatchExpressions must all hold.
+                        items:
+                          description: LabelRequirement relates one label to a set
+                            of values.
+                          properties:
+                            key:
+                              description: Key is the label's key.
+                              maxLength: 317
+                              pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                              type: string
+                            operator:
+                              description: Operator relates the label to the values.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: Values are for In and NotIn.
+                              items:
+                                description: LabelValue is the value of a label.
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                type: string
+                              maxItems: 5000
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn need values; Exists and DoesNotExist
+                              take none
+                            rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                              && size(self.values) > 0)
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          description: LabelValue is the value of a label.
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                          type: string
+                        description: MatchLabels must all be on the pod.
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: 'matchLabels is empty, perhaps because a blank
+                            value dropped its key; for every pod, write selector:
+                            {}'
+                          rule: size(self) > 0
+                        - message: each key must be a label key, such as app or example.com/app
+                          rule: self.all(k, k.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                    type: object
+                required:
+                - namespace
+                - selector
+                type: object
               priority:
                 description: 'Priority orders overlapping pools for new assignments:
                   the higher, then the name.'
@@ -294,6 +396,19 @@ spec:
             - addressSelector
             - nodeSelector
             type: object
+            x-kubernetes-validations:
+            - message: pods.binding PodFollowsAddress needs taints.untilAssigned,
+                which keeps the pods on the holders
+              rule: '!has(self.pods) || self.pods.binding != ''PodFollowsAddress''
+                || (has(self.taints) && has(self.taints.untilAssigned))'
+            - message: 'pods.binding AddressFollowsPod takes no taints: a node gets
+                an address only after a pod has come'
+              rule: '!has(self.pods) || self.pods.binding != ''AddressFollowsPod''
+                || !has(self.taints) || (!has(self.taints.untilAssigned) && !has(self.taints.untilDecided))'
+            - message: 'pods.binding AddressFollowsPod takes no handover: the address
+                stays until its pod has ended'
+              rule: '!has(self.pods) || self.pods.binding != ''AddressFollowsPod''
+                || self.handover == ''WhenGone'''
           status:
             description: AddressPoolStatus sums up a pool's addresses and nodes.
             properties:
@@ -382,6 +497,13 @@ spec:
                   describes.
                 format: int64
                 maximum: 9007199254740992
+                minimum: 0
+                type: integer
+              serving:
+                description: Serving counts the addresses that are on a Ready node
+                  and, if the pool has pods, in front of a Ready one.
+                format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               taintKeys:

@@ -62,6 +62,8 @@ type Timing struct {
 	DescribeBatch int
 	// LongestCallDelay is how long after it was sent an unanswered call can still take effect.
 	LongestCallDelay time.Duration
+	// UsualMove is about how long it takes to move an address from one instance to another.
+	UsualMove time.Duration
 }
 
 // Address is a reserved public address.

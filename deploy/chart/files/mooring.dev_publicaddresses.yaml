@@ -94,6 +94,27 @@ spec:
               attachmentID:
                 description: AttachmentID is the AWS association ID, where it is known.
                 type: string
+              claimant:
+                description: Claimant is the StatefulSet's pod that gets this address
+                  every time.
+                properties:
+                  namespace:
+                    description: Namespace is the StatefulSet's.
+                    type: string
+                  ordinal:
+                    description: Ordinal ends the pod's name.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  statefulSet:
+                    description: StatefulSet is its name.
+                    type: string
+                required:
+                - namespace
+                - ordinal
+                - statefulSet
+                type: object
               conditions:
                 description: Conditions are Attached, Retiring, MoveRefused, ReleaseHeld,
                   CutOff and Recorded.
@@ -241,6 +262,24 @@ spec:
                 - Detaching
                 - Foreign
                 type: string
+              pod:
+                description: Pod is the pod that the address is bound to under AddressFollowsPod,
+                  until that pod has ended.
+                properties:
+                  name:
+                    description: Name is the pod's.
+                    type: string
+                  namespace:
+                    description: Namespace is the pod's.
+                    type: string
+                  uid:
+                    description: UID tells it from another pod of that name.
+                    type: string
+                required:
+                - name
+                - namespace
+                - uid
+                type: object
               reason:
                 description: Reason is why the address got its target, or lost its
                   last one.

@@ -16,6 +16,8 @@ var timing = cloud.Timing{
 	DescribeBatch: maxFilterValues,
 	// AWS refuses a signature that is older.
 	LongestCallDelay: 15 * time.Minute,
+	// Two calls, with a margin.
+	UsualMove: 2 * time.Second,
 }
 
 // Provider describes AWS.

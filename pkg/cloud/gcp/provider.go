@@ -19,6 +19,8 @@ var timing = cloud.Timing{
 	DescribeBatch: 4 * parallelReads,
 	// Google states no bound. This leaves a margin beyond the time for which an operation is followed.
 	LongestCallDelay: longestOperation + 5*time.Minute,
+	// Three operations, one after the other.
+	UsualMove: 40 * time.Second,
 }
 
 // Provider describes GCP.

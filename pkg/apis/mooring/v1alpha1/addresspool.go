@@ -18,6 +18,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name=Status,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name=Degraded,type=string,JSONPath=`.status.conditions[?(@.type=="Degraded")].status`
+// +kubebuilder:printcolumn:name=Serving,type=integer,JSONPath=`.status.serving`
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="a pool's name is at most 63 characters, because it becomes a label value"
 type AddressPool struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -29,6 +30,10 @@ type AddressPool struct {
 }
 
 // AddressPoolSpec says which nodes get which addresses.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.pods) || self.pods.binding != 'PodFollowsAddress' || (has(self.taints) && has(self.taints.untilAssigned))",message="pods.binding PodFollowsAddress needs taints.untilAssigned, which keeps the pods on the holders"
+// +kubebuilder:validation:XValidation:rule="!has(self.pods) || self.pods.binding != 'AddressFollowsPod' || !has(self.taints) || (!has(self.taints.untilAssigned) && !has(self.taints.untilDecided))",message="pods.binding AddressFollowsPod takes no taints: a node gets an address only after a pod has come"
+// +kubebuilder:validation:XValidation:rule="!has(self.pods) || self.pods.binding != 'AddressFollowsPod' || self.handover == 'WhenGone'",message="pods.binding AddressFollowsPod takes no handover: the address stays until its pod has ended"
 type AddressPoolSpec struct {
 	// NodeSelector picks the nodes; {} is every node.
 	NodeSelector NodeSelector `json:"nodeSelector"`
@@ -54,6 +59,8 @@ type AddressPoolSpec struct {
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 30m or 24h"
 	ReleaseHold *metav1.Duration `json:"releaseHold,omitempty"`
+	// Pods names the workload that uses the addresses. Off unless set.
+	Pods *PoolPods `json:"pods,omitempty"`
 	// Priority orders overlapping pools for new assignments: the higher, then the name.
 	// +kubebuilder:validation:Minimum=-2147483648
 	// +kubebuilder:validation:Maximum=2147483647
@@ -133,6 +140,16 @@ type Failover struct {
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 60s or 5m"
 	After metav1.Duration `json:"after"`
+	// MaxConcurrent is how many failovers of the pool may be under way at once; 1 unless set.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1000
+	MaxConcurrent int32 `json:"maxConcurrent,omitempty"`
+	// HeartbeatTimeout has a holder fail over once its node Lease has not changed for this long,
+	// before Kubernetes calls it not Ready. Off unless set.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('25s')",message="must be a duration of at least 25s: a kubelet renews every 10s, and one hung renewal costs 10s more"
+	HeartbeatTimeout *metav1.Duration `json:"heartbeatTimeout,omitempty"`
 }
 
 // NodeStatusPolicy says how to deal with the lag of a Node's status.addresses.
@@ -182,6 +199,11 @@ type AddressPoolStatus struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	Assigned int32 `json:"assigned"`
+	// Serving counts the addresses that are on a Ready node and, if the pool has pods, in front of a Ready one.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
+	Serving int32 `json:"serving"`
 	// Free counts the addresses that nothing uses.
 	// +optional
 	// +kubebuilder:validation:Minimum=0

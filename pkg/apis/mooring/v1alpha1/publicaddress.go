@@ -74,6 +74,10 @@ type PublicAddressStatus struct {
 	// OwedEphemeral lists the instances that are still to get an ephemeral IP back.
 	// +listType=atomic
 	OwedEphemeral []Placement `json:"owedEphemeral,omitempty"`
+	// Pod is the pod that the address is bound to under AddressFollowsPod, until that pod has ended.
+	Pod *PodReference `json:"pod,omitempty"`
+	// Claimant is the StatefulSet's pod that gets this address every time.
+	Claimant *Claimant `json:"claimant,omitempty"`
 	// Tags are the address's AWS tags or GCP labels.
 	Tags map[string]string `json:"tags,omitempty"`
 	// Conditions are Attached, Retiring, MoveRefused, ReleaseHeld, CutOff and Recorded.
