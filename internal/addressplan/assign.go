@@ -8,7 +8,7 @@ import (
 // assign gives free addresses to waiting nodes, pool by pool.
 func (p *planner) assign() {
 	for _, pool := range p.Pools.All {
-		if pool.Live() && p.listedFor(pool) {
+		if pool.Live() && !pool.FollowsPods() && p.listedFor(pool) {
 			p.assignFrom(pool)
 		}
 	}
@@ -21,7 +21,7 @@ func (p *planner) assignFrom(pool *Pool) {
 	}
 	var free []*poolAddress
 	for _, a := range p.addressesOf[pool] {
-		if a.free() {
+		if a.free() && a.pod == nil && !a.claimed {
 			free = append(free, a)
 		}
 	}
@@ -58,14 +58,22 @@ func (p *planner) assignFrom(pool *Pool) {
 			if !slices.ContainsFunc(n.pools[slices.Index(n.pools, pool):], p.active) {
 				n.verdict = Verdict{CausePaused, "pool " + pool.Name + " is paused"}
 			}
-		case p.cutsOffLeader(n.Name):
-			n.verdict = leaderOnNode
-		case !p.admitAssignment(pool, n):
-			a.promised = n.verdict.Cause == CauseTrialSwap
 		default:
-			a.pool = pool
-			p.order(a, Order{Verb: Attach, To: p.placement(n), Reason: ReasonAssigned})
+			p.give(a, pool, n)
 		}
+	}
+}
+
+// give orders a free address onto the node, or gives the node a verdict.
+func (p *planner) give(a *poolAddress, pool *Pool, n *node) {
+	switch {
+	case p.cutsOffLeader(n.Name):
+		n.verdict = leaderOnNode
+	case !p.admitAssignment(pool, n):
+		a.promised = n.verdict.Cause == CauseTrialSwap
+	default:
+		a.pool = pool
+		p.order(a, Order{Verb: Attach, To: p.placement(n), Reason: ReasonAssigned})
 	}
 }
 

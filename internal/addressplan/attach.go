@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 )
@@ -141,7 +140,7 @@ func (s *stepper) wanted(pool *Pool, node *corev1.Node) bool {
 		return true
 	}
 	address := s.Listing.Addresses[s.ip]
-	return pool.Selects(node) && (begun || (!pool.Spec.Paused && pool.Matches(&address) && !nodeutil.Leaving(node, s.LeavingTaints)))
+	return pool.Selects(node) && (begun || (!pool.Spec.Paused && pool.Matches(&address) && !pool.shuns(node, s.LeavingTaints)))
 }
 
 // unwanted gives up a target that the caches rule out, once the API server agrees with them.

@@ -13,12 +13,16 @@ import (
 
 // The reasons of a pool's Degraded condition.
 const (
-	NodeCutOff       = "NodeCutOff"
-	AddressesMissing = "AddressesMissing"
-	MoveStuck        = "MoveStuck"
-	MassRelease      = "MassRelease"
-	PTRMissing       = "PTRMissing"
-	NodePatchRefused = string(CausePatchRefused)
+	NodeCutOff            = "NodeCutOff"
+	AddressesMissing      = "AddressesMissing"
+	MoveStuck             = "MoveStuck"
+	MassRelease           = "MassRelease"
+	PTRMissing            = "PTRMissing"
+	PodsUnavailable       = "PodsUnavailable"
+	NoReadyPod            = "NoReadyPod"
+	PodNotServed          = "PodNotServed"
+	HeartbeatsUnavailable = "HeartbeatsUnavailable"
+	NodePatchRefused      = string(CausePatchRefused)
 )
 
 const (
@@ -41,6 +45,10 @@ func (p *planner) problems(pool *Pool, own []*poolAddress) (problems []Problem) 
 		{AddressesMissing, p.missingAddresses(pool, own)},
 		{MoveStuck, p.stuckMoves(own)},
 		{MassRelease, p.massRelease(pool, own)},
+		{PodsUnavailable, p.podsUnavailable(pool)},
+		{PodNotServed, p.podsNotServed(pool)},
+		{NoReadyPod, p.withoutReadyPod(pool, own)},
+		{HeartbeatsUnavailable, p.heartbeatsUnavailable(pool)},
 		{PTRMissing, p.missingPTRs(own)},
 		{NodePatchRefused, p.refusedPatches(pool)},
 	} {

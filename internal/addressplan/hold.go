@@ -78,7 +78,7 @@ func (p *planner) passOnHeld() {
 		}
 	}
 	for _, pool := range p.Pools.All {
-		if len(ripe[pool]) == 0 || p.moveUnderWay(pool) {
+		if len(ripe[pool]) == 0 || pool.FollowsPods() || p.movesUnderWay(pool) > 0 || (pool.HasPods() && p.handoverUnderWay(pool)) {
 			continue
 		}
 		queue := p.queue(pool)
@@ -94,7 +94,7 @@ func (p *planner) passOnHeld() {
 	}
 	for _, pool := range p.Pools.All {
 		for _, a := range ripe[pool] {
-			if n := p.nodeAt(a.status.Target); n != nil && !a.decided && !n.leaving && p.promiseOther(n, ripe) {
+			if n := p.nodeAt(a.status.Target); n != nil && !a.decided && a.pod == nil && !n.leaving && p.promiseOther(n, ripe) {
 				p.release(a, ReasonDeselected)
 			}
 		}
@@ -108,7 +108,7 @@ func (p *planner) promiseOther(n *node, ripe map[*Pool][]*poolAddress) bool {
 		return false
 	}
 	for _, pool := range n.pools {
-		if !p.active(pool) || len(p.queue(pool)) > 0 {
+		if !p.active(pool) || pool.FollowsPods() || len(p.queue(pool)) > 0 {
 			continue
 		}
 		for _, a := range p.addressesOf[pool] {

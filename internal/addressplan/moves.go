@@ -8,7 +8,6 @@ import (
 
 	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/cloud"
 )
 
 // RequestedNode returns the node that the record's move-to annotation names, if it has one.
@@ -57,6 +56,8 @@ func (p *planner) refusal(a *poolAddress, n *node) string {
 		return "the address is retiring"
 	case a.status.Target == nil && !a.free():
 		return "the address is " + foreignMessage(a.listed.Binding)
+	case a.pod != nil:
+		return "it is bound to pod " + a.pod.Name + ", and follows that pod's successor"
 	case n == nil || !slices.Contains(n.pools, a.pool):
 		return "there is no such node among those that pool " + a.pool.Name + " selects"
 	case n.holds || n.verdict.Cause == CauseAttaching:
@@ -122,83 +123,33 @@ func (p *planner) handOver() {
 		if !p.active(pool) || (!whenDrained && pool.Spec.Handover != v1alpha1.HandoverWhenLeaving) {
 			continue
 		}
-		queue := p.queue(pool)
-		for _, a := range p.movable(pool, func(n *node) bool { return n.leaving && n.Annotations[nodeutil.CordonedBy] == "" }) {
+		queue, waits := p.queue(pool), pool.HasPods() && p.handoverUnderWay(pool)
+		leaving := p.movable(pool, func(n *node) bool { return n.leaving && n.Annotations[nodeutil.CordonedBy] == "" })
+		if pool.HasPods() {
+			slices.SortStableFunc(leaving, func(a, b *poolAddress) int { return trueFirst(!a.serving, !b.serving) })
+		}
+		for _, a := range leaving {
 			if whenDrained {
 				p.plan.WatchPods = append(p.plan.WatchPods, a.holder.Name)
 				if !p.Drained[a.holder.Name] {
 					continue
 				}
 			}
-			if n := p.successor(a, queue); n != nil {
+			if n := p.successor(a, queue); n != nil && !waits {
 				p.move(a, n, ReasonHandover)
+				waits = pool.HasPods()
 			}
 		}
 	}
 }
 
-// failOver passes the addresses of dead holders to Ready waiting nodes, one at a time in a pool.
-func (p *planner) failOver() {
-	for _, pool := range p.Pools.All {
-		if pool.Spec.Failover == nil || !p.active(pool) {
-			continue
-		}
-		paused := p.mostHoldersDown(pool)
-		p.plan.Pools[pool.Name].FailoverPaused = paused
-		if p.moveUnderWay(pool) {
-			continue
-		}
-		queue := p.queue(pool)
-		for _, a := range p.movable(pool, func(n *node) bool { return !n.ready }) {
-			if n := p.successor(a, queue); n != nil && p.failoverDue(a, paused) {
-				p.move(a, n, ReasonFailover)
-				break
-			}
-		}
-	}
-}
+// handoverPatience is how long a handover waits for the address of the last one to serve.
+const handoverPatience = 5 * time.Minute
 
-// mostHoldersDown suggests that the fault is between the nodes and the control
-// plane, and that the holders are serving their traffic.
-func (p *planner) mostHoldersDown(pool *Pool) bool {
-	holders, down := 0, 0
-	for _, a := range p.addresses {
-		if a.pool != pool {
-			continue
-		}
-		if n := p.nodeAt(a.status.Holder()); n != nil {
-			holders++
-			if !n.ready {
-				down++
-			}
-		}
-	}
-	return down >= 2 && 2*down > holders
-}
-
-// moveUnderWay leaves out a move that has failed. That one keeps trying, and must not hold up the others.
-func (p *planner) moveUnderWay(pool *Pool) bool {
-	return slices.ContainsFunc(p.addresses, func(a *poolAddress) bool {
-		return a.pool == pool && a.status.Moving() && a.status.IsMove() && a.status.lastError() == ""
-	}) ||
-		slices.ContainsFunc(p.plan.Orders, func(o Order) bool { return o.Pool == pool.Name && o.Verb == Move })
-}
-
-func (p *planner) failoverDue(a *poolAddress, paused bool) bool {
-	notReadySince, seen := p.NotReadySince[a.holder.Name]
-	if !seen {
-		return false
-	}
-	// A record's times are cut to whole seconds.
-	starts := []time.Time{notReadySince, a.status.Since.Add(time.Second), p.LastOutage}
-	after := a.pool.Spec.Failover.After.Duration
-	if !p.due(slices.MaxFunc(starts, time.Time.Compare).Add(after)) {
-		return false
-	}
-	// Nodes come back from a partition one by one, so the clock restarts when a pause ends.
-	if !paused && p.due(p.FailoverPausedAt[a.pool.Name].Add(after)) {
-		return true
-	}
-	observed, ok := p.observation(a.holder.id, p.Listing.At)
-	return ok && (observed.State == cloud.InstanceStopped || observed.State == cloud.InstanceEnded)
+func (p *planner) handoverUnderWay(pool *Pool) bool {
+	return slices.ContainsFunc(p.plan.Orders, func(o Order) bool { return o.Pool == pool.Name && o.Reason == ReasonHandover }) ||
+		slices.ContainsFunc(p.addressesOf[pool], func(a *poolAddress) bool {
+			s := a.status
+			return s.Reason == ReasonHandover && s.Target != nil && (s.Moving() || !a.serving) && !p.due(s.Since.Add(handoverPatience))
+		})
 }

@@ -46,8 +46,12 @@ type Order struct {
 	Reason   string
 	// Refusal is why a requested move is not made.
 	Refusal string
+	// Heartbeat, if set, is the version of the holder's Lease on whose age a failover rests.
+	Heartbeat string
 
 	listed                    *cloud.Address
+	pod                       *v1alpha1.PodReference
+	claimant                  *v1alpha1.Claimant
 	ptr                       string
 	retiring, held, confirmed bool
 	poolGeneration            int64
@@ -55,7 +59,7 @@ type Order struct {
 
 // Urgent reports whether the order goes ahead of new assignments and bookkeeping.
 func (o *Order) Urgent() bool {
-	return o.Verb != Refresh && o.Verb != Forget && o.Reason != ReasonAssigned
+	return o.pod != nil || (o.Verb != Refresh && o.Verb != Forget && o.Reason != ReasonAssigned)
 }
 
 // Bounces reports whether the order takes an address off a node that was deselected as soon as it got it.
@@ -87,6 +91,7 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 	record.Spec = v1alpha1.PublicAddressSpec{Address: v1alpha1.IPv4(o.Address.String()), Pool: o.Pool}
 
 	status := StatusOf(record)
+	status.Pod, status.Claimant = o.pod, o.claimant
 	switch o.Verb {
 	case Adopt:
 		status.Target, status.Reason = o.To, o.Reason

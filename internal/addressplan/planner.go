@@ -23,11 +23,14 @@ func Make(state *State) *Plan {
 	// What exists comes before what is wanted, and a free address is given out
 	// before one is taken off a holder.
 	p.assessRisk()
+	p.reviewClaims()
 	p.reviewHolders()
 	p.checkProviderIDs()
 	p.adopt()
 	p.checkNodes()
+	p.reviewService()
 	p.answerMoves()
+	p.followPods()
 	p.assign()
 	p.passOnHeld()
 	p.handOver()
@@ -35,6 +38,7 @@ func Make(state *State) *Plan {
 	p.explainWaiting()
 	p.refreshRecords()
 	p.reportPools()
+	p.reportService()
 	p.findUnfinished()
 	p.decideYield()
 	// After that, so that the leader does not stay for it.
@@ -61,6 +65,11 @@ type planner struct {
 	byInstance map[cloud.InstanceID]*node
 	toDescribe sets.Set[cloud.InstanceID]
 	risk       risk
+	following  map[*Pool]*following
+	// inTheWay are idle addresses on the nodes of pods that need another.
+	inTheWay []*poolAddress
+	// podWaits is true for the pools that have a pod which is to stay and does not serve.
+	podWaits map[string]bool
 	// ipv6 are the listed addresses that no pool can use.
 	ipv6 []*cloud.Address
 	// owed has the instances that lack a public IP only until they get one back, each with its network tier.
@@ -83,6 +92,15 @@ type poolAddress struct {
 	holder *node
 	// held is set if the address is on a node that its pool no longer selects, during the pool's releaseHold.
 	held *corev1.Node
+	// pod and claimant are what the record should have. user is that pod, if it is known, and claimed is true if the claim stands.
+	pod      *v1alpha1.PodReference
+	claimant *v1alpha1.Claimant
+	user     *corev1.Pod
+	claimed  bool
+	// nodeReady is true if the address is on a Ready node, and serving if it also reaches the software there.
+	nodeReady, serving bool
+	// heartbeat is set if a failover rests on the age of that version of the holder's Lease.
+	heartbeat string
 	// promised is true if the address is free, but kept for a node that has to wait for it.
 	promised bool
 	// decided is true once this plan has ordered something, or must leave the address alone.
@@ -96,6 +114,10 @@ type node struct {
 	id             cloud.InstanceID
 	idErr          error
 	ready, leaving bool
+	// silent is true if the node has missed its heartbeatTimeout. It then does not count as ready.
+	silent bool
+	// hasPod is true if a pod waits for an address on the node.
+	hasPod bool
 	// holds is true if the cloud has confirmed an address on the node.
 	holds bool
 	// verdict is set once it is known why the node gets no (further) address from this plan.
@@ -107,8 +129,12 @@ func (n *node) waiting() bool { return !n.holds && n.verdict.Cause == "" }
 
 func newPlanner(state *State) *planner {
 	p := &planner{
-		State:        state,
-		plan:         &Plan{Verdicts: map[string]Verdict{}, Pools: map[string]*Report{}},
+		State: state,
+		plan: &Plan{
+			Verdicts: map[string]Verdict{}, Pools: map[string]*Report{},
+			PodVerdicts: map[v1alpha1.PodReference]Verdict{}, PodFailovers: map[v1alpha1.PodReference]PodFailover{},
+		},
+		following:    map[*Pool]*following{},
 		nodesOf:      map[*Pool][]*node{},
 		addressesOf:  map[*Pool][]*poolAddress{},
 		borderGroups: map[*Pool][]*poolAddress{},
@@ -139,7 +165,9 @@ func (p *planner) indexNodes() {
 		if pools == nil {
 			continue
 		}
-		n := &node{Node: object, pools: pools, ready: nodeutil.Ready(object), leaving: nodeutil.Leaving(object, p.LeavingTaints)}
+		n := &node{Node: object, pools: pools, ready: nodeutil.Ready(object)}
+		n.leaving = slices.ContainsFunc(pools, func(pool *Pool) bool { return pool.shuns(object, p.LeavingTaints) })
+		p.checkHeartbeat(n)
 		n.id, n.idErr = p.ParseProviderID(object.Spec.ProviderID)
 		p.selected = append(p.selected, n)
 		p.byName[n.Name] = n
@@ -163,7 +191,7 @@ func (p *planner) indexNodes() {
 func (p *planner) indexAddresses() {
 	addresses := make(map[netip.Addr]*poolAddress, len(p.Records))
 	for ip, record := range p.Records {
-		addresses[ip] = &poolAddress{ip: ip, record: record, status: StatusOf(record), pool: p.Pools.Get(record.Spec.Pool)}
+		addresses[ip] = &poolAddress{ip: ip, record: record, status: StatusOf(record), pool: p.Pools.Get(record.Spec.Pool), pod: record.Status.Pod, claimant: record.Status.Claimant}
 		for _, at := range record.Status.OwedEphemeral {
 			p.owed[machineAt(&at)] = at.NetworkTier
 		}
@@ -177,7 +205,7 @@ func (p *planner) indexAddresses() {
 			a = &poolAddress{ip: ip, status: &Status{}}
 		}
 		a.listed, a.matching = &address, p.Pools.Matching(&address)
-		if len(a.matching) > 0 && a.status.Target == nil && !a.status.Moving() {
+		if len(a.matching) > 0 && a.status.Target == nil && !a.status.Moving() && (!a.spokenFor() || !slices.Contains(a.matching, a.pool)) {
 			a.pool = a.matching[0]
 		}
 		if a.pool != nil {
@@ -191,6 +219,8 @@ func (p *planner) indexAddresses() {
 		}
 	}
 }
+
+func (a *poolAddress) spokenFor() bool { return a.pod != nil || a.claimant != nil }
 
 // firstMatch returns the first of pools that matches the address, or nil.
 func (a *poolAddress) firstMatch(pools []*Pool) *Pool {
@@ -275,6 +305,7 @@ func (p *planner) order(a *poolAddress, o Order) {
 	if o.Verb == Refresh {
 		o.ptr = p.newPTR(a)
 	}
+	o.pod, o.claimant, o.Heartbeat = a.pod, a.claimant, a.heartbeat
 	o.retiring = p.retiring(a) && o.Verb != WriteOff
 	o.held, o.confirmed = a.recordsHold() && o.Verb != WriteOff, a.lacksConfirmation()
 	if a.pool != nil {

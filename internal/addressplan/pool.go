@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/internal/lenient"
+	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 )
@@ -24,6 +25,9 @@ type Pool struct {
 	*v1alpha1.AddressPool
 	// Err is set if the pool is invalid. It then selects nothing and releases nothing.
 	Err error
+
+	// PodSelector is nil unless the pool has pods.
+	PodSelector labels.Selector
 
 	nodes     labels.Selector
 	addresses sets.Set[netip.Addr]
@@ -38,6 +42,11 @@ func CompilePool(pool *v1alpha1.AddressPool, leavingTaints []string) *Pool {
 	}
 	if err := selfDefeating(pool); err != nil {
 		p.Err = fmt.Errorf("spec.nodeSelector: %w", err)
+	}
+	if pods := pool.Spec.Pods; pods != nil {
+		if p.PodSelector, err = pods.Selector.AsSelector(); err != nil {
+			p.Err = fmt.Errorf("spec.pods.selector: %w", err)
+		}
 	}
 	for _, text := range pool.Spec.AddressSelector.Addresses {
 		ip, err := netip.ParseAddr(string(text))
@@ -76,6 +85,11 @@ func (p *Pool) Live() bool { return p != nil && p.Err == nil && p.DeletionTimest
 // Selects reports whether the pool wants the node to have an address.
 func (p *Pool) Selects(node *corev1.Node) bool {
 	return p.Live() && p.nodes.Matches(labels.Set(node.Labels))
+}
+
+// shuns reports whether the node is leaving, and so gets no new address. A pod that is bound to it needs one all the same.
+func (p *Pool) shuns(node *corev1.Node, leavingTaints []string) bool {
+	return !p.FollowsPods() && nodeutil.Leaving(node, leavingTaints)
 }
 
 // Detaches reports whether the pool is being deleted along with its attachments.

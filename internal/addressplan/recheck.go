@@ -17,6 +17,8 @@ type Recheck struct {
 	// ToInstance is the target's instance, just described. Listing needs only the address that it has.
 	ToInstance Observation
 	Listing    Listing
+	// Heartbeat is the version of the holder's Lease, if the order has one.
+	Heartbeat string
 	// LastOutage is taken after the reads, which may be the API server's first answers after one.
 	LastOutage time.Time
 }
@@ -44,14 +46,27 @@ func (o *Order) causeRemains(r Recheck) bool {
 	case ReasonHandover:
 		return !kept || nodeutil.Leaving(r.From, r.LeavingTaints)
 	case ReasonFailover:
-		failover := r.Pool.Spec.Failover
-		return (!kept || !nodeutil.Ready(r.From)) && failover != nil && r.Now.Sub(r.LastOutage) >= failover.After.Duration
+		return r.stillDead(o.Heartbeat, !kept)
+	case ReasonFollowsPod, ReasonInTheWay:
+		return r.Pool.Generation == o.poolGeneration
 	default:
 		return true
 	}
 }
 
+// stillDead reports whether fresh reads confirm a failover, which rests on that version of the holder's Lease if one is given.
+func (r Recheck) stillDead(heartbeat string, gone bool) bool {
+	switch failover := r.Pool.Spec.Failover; {
+	case failover == nil:
+		return false
+	case heartbeat != "":
+		return heartbeat == r.Heartbeat && failover.HeartbeatTimeout != nil && r.Now.Sub(r.LastOutage) >= failover.HeartbeatTimeout.Duration
+	default:
+		return (gone || !nodeutil.Ready(r.From)) && r.Now.Sub(r.LastOutage) >= failover.After.Duration
+	}
+}
+
 func (o *Order) targetIsUsable(r Recheck) bool {
-	return r.Pool.Keeps(r.To, o.To) && !nodeutil.Leaving(r.To, r.LeavingTaints) &&
+	return r.Pool.Keeps(r.To, o.To) && !r.Pool.shuns(r.To, r.LeavingTaints) &&
 		obstacle(r.ToInstance.Instance, r.Listing).Cause == "" && r.ToInstance.UID == o.To.InstanceID
 }

@@ -24,11 +24,14 @@ const (
 	ReasonMoved    = "Moved"
 	// ReasonRequested is a move of an address that was free.
 	ReasonRequested = "Requested"
+	// ReasonFollowsPod is a move of an idle address to a pod's node.
+	ReasonFollowsPod = "FollowsPod"
 
 	ReasonNodeGone     = "NodeGone"
 	ReasonDeselected   = "Deselected"
 	ReasonHoldExpired  = "HoldExpired"
 	ReasonPoolDeleted  = "PoolDeleted"
+	ReasonInTheWay     = "InTheWay"
 	ReasonLateCall     = "LateCall"
 	ReasonLost         = "Lost"
 	ReasonAttachFailed = "AttachFailed"

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/utils/ptr"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
@@ -34,6 +35,9 @@ func (p *planner) obsolete(a *poolAddress) bool {
 		return !slices.ContainsFunc(p.Nodes, func(n *corev1.Node) bool { return n.Labels[v1alpha1.AddressLabel] == a.ip.String() })
 	case a.pool.DeletionTimestamp != nil:
 		return true
+	case a.pod != nil || a.claimed:
+		// One listing that lacks the address must not end a claim.
+		return false
 	default:
 		// The record has the only copy of a PTR name, and the tag may be mistyped.
 		return a.status.Target == nil && p.retiring(a) && ptrOf(a.record) == ""
@@ -48,6 +52,7 @@ func (p *planner) retiring(a *poolAddress) bool {
 // copy, because it runs on every address in every plan.
 func (p *planner) outdated(a *poolAddress) bool {
 	if a.record == nil || a.record.UID == "" || a.record.Spec.Pool != a.pool.Name || p.newPTR(a) != "" ||
+		!ptr.Equal(a.pod, a.status.Pod) || !ptr.Equal(a.claimant, a.status.Claimant) ||
 		p.retiring(a) != meta.IsStatusConditionTrue(a.status.Conditions, v1alpha1.ConditionRetiring) ||
 		a.recordsHold() != (a.status.heldSince() != nil) || a.lacksConfirmation() || (a.held == nil && confirmsRelease(a.record)) {
 		return true

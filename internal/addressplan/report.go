@@ -31,6 +31,8 @@ type Report struct {
 	Generation int64
 	// Phases counts the pool's addresses.
 	Phases map[v1alpha1.AddressPhase]int
+	// Serving counts those that reach their software.
+	Serving int
 	// Waiting counts the selected nodes that lack an address and are not leaving.
 	Waiting        int
 	FailoverPaused bool
@@ -75,7 +77,7 @@ func (p *planner) reportPools() {
 	}
 	for _, n := range p.selected {
 		for _, pool := range n.pools {
-			p.plan.Pools[pool.Name].count(n, p.Refusals[n.Name])
+			p.plan.Pools[pool.Name].count(n, p.Refusals[n.Name], pool.FollowsPods() && !n.hasPod && n.verdict.Cause != CauseAttaching)
 		}
 	}
 	own := map[*Pool][]*poolAddress{}
@@ -112,12 +114,12 @@ func (a *poolAddress) phase() v1alpha1.AddressPhase {
 	}
 }
 
-func (r *Report) count(n *node, refusal string) {
+func (r *Report) count(n *node, refusal string, needsNone bool) {
 	r.selected++
 	if refusal != "" && len(r.details) < maxDetails {
 		r.details = append(r.details, v1alpha1.WaitingNode{NodeName: n.Name, Reason: string(CausePatchRefused), Message: refusal})
 	}
-	if n.holds || n.leaving {
+	if n.holds || n.leaving || needsNone {
 		return
 	}
 	r.Waiting++
@@ -152,7 +154,7 @@ func (p *planner) readiness(pool *Pool, r *Report) *metav1.Condition {
 		c.Reason, c.Message = string(CauseCloudError), p.Listing.Err.Error()
 	case p.WriteErr != nil:
 		c.Reason, c.Message = "CannotRecord", p.WriteErr.Error()
-	case !p.listedFor(pool):
+	case !p.listedFor(pool), pool.HasPods() && !p.Workloads[pool.Name].Listed && p.Workloads[pool.Name].Err == nil:
 		return nil
 	case r.total() == 0:
 		c.Reason, c.Message = "NoAddresses", "addressSelector matches nothing: at the last count, the pool had "+counts
@@ -195,6 +197,7 @@ func (r *Report) Status(previous *v1alpha1.AddressPoolStatus, now time.Time) v1a
 	status := v1alpha1.AddressPoolStatus{
 		Total:              int32(r.total()),
 		Assigned:           int32(r.Phases[v1alpha1.PhaseAttached]),
+		Serving:            int32(r.Serving),
 		Free:               int32(r.Phases[v1alpha1.PhaseFree]),
 		Foreign:            int32(r.Phases[v1alpha1.PhaseForeign]),
 		WaitingNodes:       int32(r.Waiting),

@@ -160,6 +160,10 @@ func (p *planner) admitAssignment(pool *Pool, n *node) bool {
 }
 
 func (p *planner) admitMove(a *poolAddress, to *node, reason string) bool {
+	if reason == ReasonFollowsPod && !p.Traits.SwapCutsOff {
+		// An idle address serves nobody.
+		return true
+	}
 	if reason != ReasonFailover {
 		to.verdict = p.admit(a.pool)
 	} else if p.Traits.SwapCutsOff {

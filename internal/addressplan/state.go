@@ -1,10 +1,11 @@
 // Package addressplan makes every decision of the address controller, as pure
-// functions. It calls neither Kubernetes nor a cloud. There are four entry points:
+// functions. It calls neither Kubernetes nor a cloud. There are five entry points:
 //
 //   - Make decides which address goes where, and returns that as orders.
 //   - Order.StillValid checks an order that would detach an address against fresh reads.
 //   - NextStep decides the next step of an attachment, a detachment or a restore.
 //   - NodeState.Desired decides a Node's labels, taints and addresses.
+//   - PodState.Next decides what a pod is told, and whether it is stranded.
 package addressplan
 
 import (
@@ -77,6 +78,14 @@ type State struct {
 	AskingSince time.Time
 	// Drained holds the leaving holders on which only DaemonSet and mirror pods remain.
 	Drained map[string]bool
+	// Workloads has the pods of each pool that names some, and PodReads the answers about Plan.Strays.
+	Workloads map[string]Workload
+	PodReads  map[v1alpha1.PodReference]PodRead
+	// PodRefusals has, by pool, why the API server last refused a write to one of its pods.
+	PodRefusals map[string]string
+	// Heartbeats has the nodes whose Leases are watched and exist. HeartbeatErr is why some cannot be watched.
+	Heartbeats   map[string]Heartbeat
+	HeartbeatErr error
 	// NotReadySince is when this leader first saw each node not Ready.
 	NotReadySince map[string]time.Time
 	// LastOutage is when the API server last failed to answer.
@@ -153,6 +162,12 @@ type Plan struct {
 	Orders []Order
 	// Verdicts has an entry for each selected node that holds no address.
 	Verdicts map[string]Verdict
+	// PodVerdicts has an entry for each pod that waits for an address to follow it.
+	PodVerdicts map[v1alpha1.PodReference]Verdict
+	// PodFailovers has the pods that are to be deleted because their nodes are dead.
+	PodFailovers map[v1alpha1.PodReference]PodFailover
+	// Service has the state of each address for which that is known.
+	Service []Service
 	// Pools has a report on each pool.
 	Pools map[string]*Report
 
@@ -165,6 +180,9 @@ type Plan struct {
 	Relist bool
 	// WatchPods names the nodes for which State.Drained matters.
 	WatchPods []string
+	// WatchLeases names those for which State.Heartbeats does.
+	WatchLeases []string
+	Strays      []Stray
 	// LeaderIsDue is true if the leader's own node is due for a change, and Yield once the leader has no other work.
 	LeaderIsDue, Yield bool
 	// NeedsStandby is true if a change waits for State.HasStandby.
@@ -173,6 +191,12 @@ type Plan struct {
 	LeaderGoesOn bool
 	// RequeueAt, if set, is when time alone will change the plan.
 	RequeueAt time.Time
+}
+
+// Undecided reports whether the plan has yet to find out if the node has an address.
+func (p *Plan) Undecided(node string) bool {
+	cause := p.Verdicts[node].Cause
+	return p.Pools == nil || cause == CauseUndecided || cause == CauseCloudError
 }
 
 // Verdict says why a selected node holds no address.
@@ -218,10 +242,10 @@ func (c Cause) Transient() bool {
 // EventType returns the type of the Event that tells a node of the cause, or "" if it gets none.
 func (c Cause) EventType() string {
 	switch {
-	case c.Transient(), c == CauseFailing:
+	case c.Transient(), c == CauseFailing, c == CauseNoPod:
 		// Each failed attachment has had an Event of its own.
 		return ""
-	case c == CauseLeaving, c == CausePaused:
+	case c == CauseLeaving, c == CausePaused, c == CausePredecessor:
 		return corev1.EventTypeNormal
 	default:
 		return corev1.EventTypeWarning

@@ -133,11 +133,18 @@ func (p *planner) explainWaiting() {
 		if n.holds {
 			continue
 		}
-		if n.waiting() {
+		if n.needsNone() {
+			n.verdict = Verdict{CauseNoPod, "its pool's addresses follow pods, and none of those waits on this node"}
+		} else if n.waiting() {
 			n.verdict = p.exhausted(n)
 		}
 		p.plan.Verdicts[n.Name] = n.verdict
 	}
+}
+
+func (n *node) needsNone() bool {
+	return !n.hasPod && n.verdict.Cause != CauseAttaching && n.verdict.Cause != CauseUndecided && n.verdict.Cause != CauseCloudError &&
+		!slices.ContainsFunc(n.pools, func(pool *Pool) bool { return !pool.FollowsPods() })
 }
 
 func (p *planner) exhausted(n *node) Verdict {

@@ -1,0 +1,196 @@
+package addressplan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+// The causes for which a pod waits, besides those of its node.
+const (
+	CauseNodeNotSelected Cause = "NodeNotSelected"
+	CauseNodeTaken       Cause = "NodeHasAnotherPod"
+	CauseAddressBusy     Cause = "AddressUnavailable"
+	CausePredecessor     Cause = "WaitingForPredecessor"
+	// CauseNoPod is the verdict on a node that needs no address.
+	CauseNoPod Cause = "NoPod"
+)
+
+// followPods brings an address to each pod that waits for one.
+func (p *planner) followPods() {
+	var pools []*following
+	for _, pool := range p.Pools.All {
+		if f := p.following[pool]; f != nil && f.workload.Listed && p.listedFor(pool) {
+			pools = append(pools, f)
+		}
+	}
+	// A pod may be among those of several pools. Each address that is in place is bound before any is moved.
+	served := map[v1alpha1.PodReference]bool{}
+	for _, f := range pools {
+		for _, pod := range f.waiting {
+			f.bindInPlace(pod)
+		}
+		for _, a := range f.boundTo {
+			served[*a.pod] = served[*a.pod] || NodeName(a.status.Target) == a.user.Spec.NodeName
+		}
+	}
+	for _, f := range pools {
+		for _, pod := range f.waiting {
+			if ref := ReferenceTo(pod); !served[ref] {
+				verdict := f.serve(pod)
+				if _, explained := p.plan.PodVerdicts[ref]; verdict.Cause != "" && (!explained || verdict.Cause != CauseNodeNotSelected) {
+					p.plan.PodVerdicts[ref] = verdict
+				}
+				if n := p.byName[pod.Spec.NodeName]; n != nil && n.waiting() && (verdict.Cause == CausePredecessor || verdict.Cause == CauseAddressBusy || verdict.Cause == CausePaused || verdict.Cause.Transient()) {
+					n.verdict = verdict
+				}
+				served[ref] = verdict.Cause.Transient()
+			}
+		}
+	}
+	// Last, because an address that is in one pod's way may just have been sent to another.
+	for _, a := range p.inTheWay {
+		if !a.decided {
+			p.release(a, ReasonInTheWay)
+		}
+	}
+}
+
+// bindInPlace binds the idle address on the pod's node, if the pod may have it.
+func (f *following) bindInPlace(pod *corev1.Pod) {
+	a := f.onNode[pod.Spec.NodeName]
+	if a == nil || a.pod != nil || a.decided || (a.holder == nil && a.held == nil) {
+		return
+	}
+	claim := f.claimOf(pod)
+	// A pod that runs there already keeps a retiring address, as its node would.
+	usable := !a.claimed && (f.pool.Matches(a.listed) || pod.Status.Phase == corev1.PodRunning)
+	if claim == a || (claim == nil && !Told(pod).IsValid() && usable) {
+		f.bind(a, pod)
+	}
+}
+
+// serve orders what the pod needs next, and returns why it has no address yet. The cause is empty if it is to get none.
+func (f *following) serve(pod *corev1.Pod) Verdict {
+	n, here, claim := f.byName[pod.Spec.NodeName], f.onNode[pod.Spec.NodeName], f.claimOf(pod)
+	if Told(pod).IsValid() && (claim == nil || claim.status.Target != nil || here != nil || (claim.pod != nil && claim.pod.UID != pod.UID)) {
+		// It is stranded, and its successor is served.
+		return Verdict{}
+	}
+	if n == nil || !slices.Contains(n.pools, f.pool) {
+		return Verdict{CauseNodeNotSelected, fmt.Sprintf("pool %s does not select its node %s", f.pool.Name, pod.Spec.NodeName)}
+	}
+	n.hasPod = true
+	switch {
+	case here != nil && here.pod != nil && (here.user == nil || !staying(here.user)):
+		return awaits(here)
+	case here != nil && here.pod != nil:
+		return Verdict{CauseNodeTaken, fmt.Sprintf("its node's address is bound to pod %s; the workload needs anti-affinity or a host port, so that each pod has a node of its own", here.pod.Name)}
+	case here != nil && here.status.Moving():
+		return undecided
+	case here == nil && n.holds && n.verdict.Cause == "":
+		return Verdict{CauseOccupied, "its node holds an address of another pool"}
+	case here == nil && !n.waiting():
+		return n.verdict
+	}
+
+	a, verdict := claim, Verdict{}
+	if a != nil {
+		verdict = f.whyUnavailable(a, pod, n)
+	} else {
+		a, verdict = f.choose(n)
+	}
+	switch {
+	case verdict.Cause != "":
+		return verdict
+	case f.pool.Spec.Paused:
+		return Verdict{CausePaused, "pool " + f.pool.Name + " is paused"}
+	case here != nil:
+		a.promised, f.inTheWay = true, append(f.inTheWay, here)
+		return attaching(a.ip)
+	}
+	// The binding is written only with an order.
+	f.bind(a, pod)
+	if a.status.Target != nil {
+		f.move(a, n, ReasonFollowsPod)
+	} else {
+		f.give(a, f.pool, n)
+	}
+	a.decided, f.onNode[n.Name] = true, a
+	return cmp.Or(n.verdict, undecided)
+}
+
+func awaits(a *poolAddress) Verdict {
+	return Verdict{CausePredecessor, fmt.Sprintf("it gets the address %s once pod %s has ended", a.ip, a.pod.Name)}
+}
+
+// whyUnavailable says why a pod cannot have its own address now.
+func (f *following) whyUnavailable(a *poolAddress, pod *corev1.Pod, n *node) Verdict {
+	busy := func(format string, values ...any) Verdict {
+		return Verdict{CauseAddressBusy, fmt.Sprintf("its address %s ", a.ip) + fmt.Sprintf(format, values...)}
+	}
+	switch {
+	case a.pod != nil && a.pod.UID != pod.UID:
+		return awaits(a)
+	case a.decided || a.promised:
+		return undecided
+	case a.listed == nil:
+		return busy("is not in the cloud's listing; to give the pod another, delete that PublicAddress")
+	case a.status.Target == nil && a.listed.Binding.InUse():
+		return busy("is %s; to give the pod another, take that one out of the pool", foreignMessage(a.listed.Binding))
+	case !f.suits(f.pool, a, n):
+		return busy("cannot go to node %s, by tagAffinity or its network border group", n.Name)
+	default:
+		return Verdict{}
+	}
+}
+
+// choose returns an address for a pod that has none of its own: an idle one, that of a terminating pod, or a free one.
+func (f *following) choose(n *node) (*poolAddress, Verdict) {
+	const idle, ending, free, stuck = 0, 1, 2, 3
+	rank := func(a *poolAddress) int {
+		switch {
+		case a.pod == nil && a.status.Target != nil:
+			return idle
+		case a.pod == nil:
+			return free
+		case a.holder != nil && a.holder.ready:
+			return ending
+		default:
+			// A pod on a dead node may never end.
+			return stuck
+		}
+	}
+	var candidates []*poolAddress
+	inFlux := false
+	for _, a := range f.own {
+		switch {
+		case a.claimed || a.promised || !f.pool.Matches(a.listed) || !f.suits(f.pool, a, n):
+		case a.pod != nil && a.user != nil && staying(a.user):
+		case a.pod == nil && a.decided:
+			inFlux = true
+		case a.pod != nil || a.status.Target != nil || a.free():
+			candidates = append(candidates, a)
+		}
+	}
+	if len(candidates) == 0 && inFlux {
+		return nil, undecided
+	}
+	if len(candidates) == 0 {
+		return nil, f.exhausted(n)
+	}
+	failed := f.Failures[n.id].ByAddress
+	a := slices.MinFunc(candidates, func(a, b *poolAddress) int {
+		// A StatefulSet that has shrunk may grow again.
+		return cmp.Or(cmp.Compare(failed[a.ip], failed[b.ip]), cmp.Compare(rank(a), rank(b)), trueFirst(a.claimant == nil, b.claimant == nil), f.pool.compare(a.listed, b.listed))
+	})
+	if a.pod != nil {
+		a.promised = true
+		return nil, awaits(a)
+	}
+	return a, Verdict{}
+}

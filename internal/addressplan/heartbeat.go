@@ -1,0 +1,48 @@
+package addressplan
+
+import "time"
+
+// renewPeriod is how often a kubelet renews its Lease.
+const renewPeriod = 10 * time.Second
+
+// Heartbeat is what this leader has seen of a node's Lease, by its own clock.
+type Heartbeat struct {
+	Version string
+	// Last is when the Lease last changed, or was first seen. BeforeLast is the change before that; the first sight is none.
+	Last, BeforeLast time.Time
+}
+
+// heartbeatTimeout returns the shortest among the node's pools, or zero.
+func (n *node) heartbeatTimeout() (timeout time.Duration) {
+	for _, pool := range n.pools {
+		if f := pool.Spec.Failover; f != nil && f.HeartbeatTimeout != nil && (timeout == 0 || f.HeartbeatTimeout.Duration < timeout) {
+			timeout = f.HeartbeatTimeout.Duration
+		}
+	}
+	return timeout
+}
+
+// checkHeartbeat has a node whose Lease has stopped changing count as not Ready.
+func (p *planner) checkHeartbeat(n *node) {
+	timeout := n.heartbeatTimeout()
+	if timeout == 0 {
+		return
+	}
+	p.plan.WatchLeases = append(p.plan.WatchLeases, n.Name)
+	beat, seen := p.Heartbeats[n.Name]
+	if !seen {
+		return
+	}
+	if n.silent = p.due(latest(beat.Last, p.LastOutage).Add(timeout)); n.silent {
+		n.ready = false
+		// A heartbeat causes no plan.
+		p.due(p.Now.Add(time.Second))
+	}
+}
+
+// overdue is true for each node that fell silent at the same moment as one that has just timed out, since they renew at different times.
+func (p *planner) overdue(n *node) bool {
+	beat, seen := p.Heartbeats[n.Name]
+	timeout := n.heartbeatTimeout()
+	return seen && timeout > 0 && p.Now.Sub(latest(beat.Last, p.LastOutage)) > timeout-renewPeriod-time.Second
+}

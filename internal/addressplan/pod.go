@@ -1,0 +1,128 @@
+package addressplan
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+// strandedGrace is how long a pod outlives its node's address, which may be put back. It
+// is 10 s, and one more because a condition's time is cut to whole seconds.
+const strandedGrace = 11 * time.Second
+
+// PodState is what decides what one pod is told, and whether it is deleted.
+type PodState struct {
+	Now time.Time
+	Pod *corev1.Pod
+	// Pools are those whose pods it is among. Node is nil if it is gone.
+	Pools []*Pool
+	Node  *corev1.Node
+	// Held is the record that the cloud has confirmed on the node, and Told that of the address that the pod was told. Each may be nil.
+	Held, Told *v1alpha1.PublicAddress
+	// Undecided is true while the node may have an address that is yet to be adopted.
+	Undecided bool
+}
+
+// PodStep is what a pod needs next.
+type PodStep struct {
+	// Write is true if the pod needs Condition, which may be nil, and the annotation for Address, which may be none.
+	Write     bool
+	Condition *corev1.PodCondition
+	Address   netip.Addr
+	// Stranded, if set, says why the pod has to go. Delete is true if Mooring may see to that.
+	Stranded string
+	Delete   bool
+	// RecheckAfter, if set, is when time alone will change the step.
+	RecheckAfter time.Duration
+}
+
+// Next returns the pod's next step.
+func (s PodState) Next() (step PodStep) {
+	if Ended(s.Pod) || len(s.Pools) == 0 {
+		return step
+	}
+	if step.Address = Told(s.Pod); !step.Address.IsValid() && s.mayTell() {
+		step.Address = IP(s.Held)
+	}
+	annotation, annotated := s.Pod.Annotations[v1alpha1.PodAddressAnnotation]
+	if !step.Address.IsValid() {
+		step.Write = annotated
+		return step
+	}
+
+	want := corev1.PodCondition{Type: v1alpha1.PodAddressCondition, Status: corev1.ConditionTrue, Reason: "OnNode", Message: step.Address.String(), LastTransitionTime: metav1.NewTime(s.Now)}
+	if s.Held == nil || IP(s.Held) != step.Address {
+		want.Status, want.Reason = corev1.ConditionFalse, "NotOnNode"
+	}
+	have := addressCondition(s.Pod)
+	if s.Held == nil && s.Undecided && (s.Told == nil || s.Told.Status.Phase == "") {
+		// The record is being rebuilt, as after a restore.
+		return PodStep{RecheckAfter: time.Second}
+	}
+	if have.Status != want.Status {
+		step.Condition = &want
+	}
+	if step.Write = step.Condition != nil || annotation != want.Message; step.Write || want.Status == corev1.ConditionTrue || !staying(s.Pod) {
+		return step
+	}
+	step.Stranded, step.RecheckAfter = s.stranded(step.Address, have.LastTransitionTime.Time)
+	step.Delete = step.Stranded != "" && metav1.GetControllerOfNoCopy(s.Pod) != nil && !slices.ContainsFunc(s.Pools, func(p *Pool) bool { return p.Spec.Paused })
+	return step
+}
+
+func (s PodState) poolOf(record *v1alpha1.PublicAddress) *Pool {
+	if i := slices.IndexFunc(s.Pools, func(p *Pool) bool { return record != nil && p.Name == record.Spec.Pool }); i >= 0 {
+		return s.Pools[i]
+	}
+	return nil
+}
+
+func (s PodState) mayTell() bool {
+	pool := s.poolOf(s.Held)
+	if pool == nil || s.Held.Status.Phase != v1alpha1.PhaseAttached {
+		return false
+	}
+	bound := s.Held.Status.Pod
+	return !pool.FollowsPods() || (bound != nil && bound.UID == s.Pod.UID)
+}
+
+// stranded says why a pod whose node has lacked its address since that time has to go, or else how long it has left.
+func (s PodState) stranded(ip netip.Addr, since time.Time) (why string, left time.Duration) {
+	status := &Status{}
+	if s.Told != nil {
+		status = StatusOf(s.Told)
+	}
+	switch {
+	case s.Held != nil:
+		return fmt.Sprintf("it was told the address %s, and its node now has %s", ip, s.Held.Name), 0
+	case status.Moving() && status.lastError() == "" && s.mayComeBack(status):
+		// On GCP, putting an address back takes longer than the grace.
+		return "", 0
+	case status.Phase == v1alpha1.PhaseAttached && status.IsMove() && s.nodeRepels():
+		return fmt.Sprintf("its address %s has moved to node %s", ip, status.NodeName), 0
+	}
+	if left = since.Add(strandedGrace).Sub(s.Now); left > 0 {
+		return "", left
+	}
+	return fmt.Sprintf("its node has been without its address %s for 10 s", ip), 0
+}
+
+// mayComeBack is true while the address is on its way to the pod's node, or in a move that would be undone if it failed.
+func (s PodState) mayComeBack(status *Status) bool {
+	return NodeName(status.Target) == s.Pod.Spec.NodeName || (status.IsMove() && NodeName(status.Former) == s.Pod.Spec.NodeName)
+}
+
+// nodeRepels reports whether a successor of the pod would go elsewhere.
+func (s PodState) nodeRepels() bool {
+	pool := s.poolOf(s.Told)
+	if s.Node == nil || pool == nil || !pool.Selects(s.Node) {
+		return true
+	}
+	return slices.ContainsFunc(s.Node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == string(pool.Spec.Taints.UntilAssigned) })
+}

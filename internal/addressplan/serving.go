@@ -1,0 +1,156 @@
+package addressplan
+
+import (
+	"net/netip"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"mooring.dev/mooring/internal/nodeutil"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+const (
+	// givenUpAfter is how long an address that nothing waits for may still come back into service, as when a node's replacement has to boot.
+	givenUpAfter = 15 * time.Minute
+	// startTime is how long after its attachment an address is taken to have served, by a leader that did not see it.
+	startTime = 5 * time.Minute
+	// darkPoll is how often the count of dark time is brought up to date.
+	darkPoll = 5 * time.Second
+)
+
+// ServiceState says whether an address reaches its users' software, and if not, whether it should.
+type ServiceState int
+
+// The states. An Unused address is not serving, and it does not show yet whether that is meant.
+const (
+	GivenUp ServiceState = iota
+	Serving
+	Wanted
+	Unused
+)
+
+// Service is one address's state.
+type Service struct {
+	Address netip.Addr
+	Pool    string
+	State   ServiceState
+	// SeemsToHaveServed is what the record suggests of the time before this leader.
+	SeemsToHaveServed bool
+}
+
+// reviewService finds out which addresses are serving.
+func (p *planner) reviewService() {
+	type use struct {
+		ip   netip.Addr
+		node string
+	}
+	ready := map[use]bool{}
+	note := func(pod *corev1.Pod) bool {
+		serves := PodReady(pod) && addressCondition(pod).Status == corev1.ConditionTrue
+		if serves {
+			ready[use{Told(pod), pod.Spec.NodeName}] = true
+		}
+		return serves
+	}
+	podWaits := map[string]bool{}
+	for pool, workload := range p.Workloads {
+		for _, pod := range workload.Pods {
+			podWaits[pool] = (!note(pod) && staying(pod)) || podWaits[pool]
+		}
+	}
+	for _, a := range p.addresses {
+		if a.user != nil {
+			note(a.user)
+		}
+		at := a.status.Holder()
+		if at == nil || !a.pool.Live() || (a.listed != nil && !isAt(a.listed.Binding, at)) {
+			continue
+		}
+		if a.nodeReady = p.isReady(a, at); a.nodeReady {
+			a.serving = !a.pool.HasPods() || ready[use{a.ip, at.NodeName}]
+		}
+	}
+	p.podWaits = podWaits
+}
+
+func (p *planner) isReady(a *poolAddress, at *v1alpha1.Placement) bool {
+	if n := p.nodeAt(at); n != nil {
+		return n.ready || (n.silent && nodeutil.Ready(n.Node))
+	}
+	return a.held != nil && nodeutil.Ready(a.held)
+}
+
+func (p *planner) reportService() {
+	for _, a := range p.addresses {
+		if a.record == nil || !a.pool.Live() || (a.pool.HasPods() && !p.Workloads[a.pool.Name].Listed) {
+			continue
+		}
+		s, age := a.status, p.Now.Sub(a.status.Since.Time)
+		served := (s.Phase == v1alpha1.PhaseAttached && age > startTime) || (s.Former != nil && age < givenUpAfter && s.Reason != ReasonAttachFailed && s.Reason != ReasonAssigned)
+		p.plan.Service = append(p.plan.Service, Service{a.ip, a.pool.Name, p.serviceState(a), served})
+		if a.serving {
+			p.plan.Pools[a.pool.Name].Serving++
+		}
+	}
+}
+
+func (p *planner) serviceState(a *poolAddress) ServiceState {
+	s, n := a.status, p.nodeAt(a.status.Target)
+	switch {
+	case a.serving:
+		return Serving
+	case s.Target == nil && (s.Reason == ReasonDeselected || p.retiring(a)) && a.pod == nil && !a.claimed:
+		return GivenUp
+	case a.pool.FollowsPods() && a.claimant != nil && !a.claimed:
+		return GivenUp
+	case a.pool.FollowsPods():
+		if a.claimed || (a.user != nil && staying(a.user)) || p.podWaits[a.pool.Name] {
+			return Wanted
+		}
+	case s.Target != nil && (n == nil || !n.leaving), s.Reason == ReasonLost, s.Reason == ReasonHoldExpired,
+		p.podWaits[a.pool.Name], p.plan.Pools[a.pool.Name].Waiting > 0:
+		return Wanted
+	}
+	return Unused
+}
+
+// DarkClock adds up the time in which addresses that have served do not. Its zero value is ready.
+type DarkClock struct{ addresses map[netip.Addr]darkSpell }
+
+type darkSpell struct {
+	// served is true from when the address serves until it is given up.
+	served bool
+	state  ServiceState
+	// counted is the time up to which it has been counted.
+	counted time.Time
+}
+
+// Advance takes a new plan, and returns each pool's further dark time, and when it should next get one.
+// The time in which an address was Unused counts only once it turns out to be wanted again.
+func (c *DarkClock) Advance(plan *Plan, now time.Time) (dark map[string]time.Duration, next time.Duration) {
+	dark = map[string]time.Duration{}
+	spells := make(map[netip.Addr]darkSpell, len(plan.Service))
+	for _, service := range plan.Service {
+		spell, known := c.addresses[service.Address]
+		if !known {
+			spell = darkSpell{served: service.SeemsToHaveServed && service.State == Wanted, state: Serving, counted: now}
+		}
+		stillUnused := spell.state == Unused && (service.State == Unused || service.State == GivenUp)
+		switch {
+		case spell.state == Unused && now.Sub(spell.counted) > givenUpAfter:
+			spell.served = false
+		case spell.served && spell.state != Serving && !stillUnused:
+			dark[service.Pool] += now.Sub(spell.counted)
+		}
+		if !stillUnused {
+			spell.counted = now
+		}
+		spell.state, spell.served = service.State, service.State == Serving || (spell.served && service.State != GivenUp)
+		if spells[service.Address] = spell; spell.served && spell.state == Wanted {
+			next = darkPoll
+		}
+	}
+	c.addresses = spells
+	return dark, next
+}
