@@ -25,6 +25,8 @@ done
 for controller in dns drift cycle; do
   render rbac-$controller.yaml $controller --set "controllers={$controller},dns.zones={any}"
 done
+render rbac-pods.yaml pods --set "podNamespaces={default}"
+render rbac-heartbeats.yaml heartbeats --set nodeLeases=true
 
 {
   printf '# Generated from alerts.yaml by make generate.\napiVersion: monitoring.coreos.com/v1\nkind: PrometheusRule\nmetadata:\n  name: mooring\nspec:\n'

@@ -24,6 +24,10 @@ gcp:
 
 # AddressPools: each name with its spec. One that is taken out of here stays until you delete it.
 pools: {}
+# For pools that are not in these values: the namespaces that their spec.pods name, which must
+# exist, and whether any has a failover.heartbeatTimeout. Mooring gets the permissions for those.
+podNamespaces: []
+nodeLeases: false
 
 # Label rules: each label's key with its selectors.
 labelRules: {}

@@ -5,11 +5,11 @@
 //  1. Events and the resync timer lead to a plan, which has an order for some addresses (plan.go).
 //  2. A worker writes an address's order to its PublicAddress (orders.go), and
 //     then takes steps until the cloud agrees with that record (sync.go).
-//  3. Workers for Nodes and pools publish the outcome (node.go, pool.go).
+//  3. Workers for Nodes, pods and pools publish the outcome (node.go, pod.go, pool.go).
 //
 // Each kind of state has one owner: records has the PublicAddresses, cloudState
 // what the cloud was last seen to have, inFlight the changes that are under
-// way, and nodeHistory what this leader has seen happen to nodes.
+// way, nodeHistory and heartbeats what this leader has seen happen to nodes, and workloads the pods.
 package address
 
 import (
@@ -48,6 +48,8 @@ type Config struct {
 // unstatedTiming is for a cloud.Addresses that states none.
 var unstatedTiming = cloud.Timing{MaxInstanceAge: time.Second, RefreshBatch: 1, DescribeBatch: 100, LongestCallDelay: 15 * time.Minute}
 
+const podWorkers = 16
+
 // standbyWait covers a few renewals of the lease, each of which has a standby look at it.
 const standbyWait = 8 * time.Second
 
@@ -73,10 +75,12 @@ type addressController struct {
 	Config
 	settings addressplan.Settings
 
-	nodes     *kube.Nodes
-	poolCache *kube.Cache[*v1alpha1.AddressPool]
-	pools     atomic.Pointer[addressplan.Pools]
-	drains    *drains
+	nodes      *kube.Nodes
+	poolCache  *kube.Cache[*v1alpha1.AddressPool]
+	pools      atomic.Pointer[addressplan.Pools]
+	drains     drains
+	workloads  *workloads
+	heartbeats *heartbeats
 
 	records  *records
 	cloud    *cloudState
@@ -89,6 +93,7 @@ type addressController struct {
 	// rate limit, so moves, releases and repairs have a queue of their own.
 	routine, urgent      *controller.Queue[netip.Addr]
 	nodeQueue, poolQueue *controller.Queue[string]
+	podQueue             *controller.Queue[v1alpha1.PodReference]
 }
 
 // New returns the address controller.
@@ -103,11 +108,14 @@ func New(env *controller.Env, config Config) controller.Interface {
 	c.routine = controller.NewQueue("address_routine", env.Workers, c.syncRoutine)
 	c.urgent = controller.NewQueue("address_urgent", env.Workers, c.syncUrgent)
 	c.nodeQueue = controller.NewQueue("address_nodes", c.nodes.Workers(env.Workers), c.syncNode)
+	c.podQueue = controller.NewQueue("address_pods", min(env.Workers, podWorkers), c.syncPod)
 	c.poolQueue = controller.NewQueue("address_pools", 1, c.syncPool)
 
 	c.records = newRecords(env.Mooring.MooringV1alpha1().PublicAddresses(), env.PublicAddresses(), c.recordChanged, c.planner.runForStatus)
 	c.cloud = newCloudState(config.Cloud, c.settings, c.pools.Load, c.planner)
-	c.drains = newDrains(env.Kube.CoreV1().Pods(corev1.NamespaceAll), c.planner.Now)
+	c.drains = newDrains(env.Kube.CoreV1(), c.planner.Now)
+	c.workloads = newWorkloads(env.Kube, c.podChanged, c.planner.runSoon)
+	c.heartbeats = newHeartbeats(env.Kube.CoordinationV1(), c.planner.runSoon)
 	return c
 }
 
@@ -126,7 +134,7 @@ func (c *addressController) Run(ctx context.Context) {
 	if c.Pool != nil {
 		c.poolQueue.Add(c.Pool.Name)
 	}
-	controller.Run(ctx, c.cloud, c.planner, c.routine, c.urgent, c.nodeQueue, c.poolQueue)
+	controller.Run(ctx, c.cloud, c.planner, c.routine, c.urgent, c.nodeQueue, c.podQueue, c.poolQueue)
 }
 
 func (c *addressController) poolChanged(before, after *v1alpha1.AddressPool) {
@@ -142,6 +150,7 @@ func (c *addressController) poolChanged(before, after *v1alpha1.AddressPool) {
 func (c *addressController) nodeChanged(before, after *corev1.Node) {
 	node := kube.Latest(before, after)
 	c.nodeQueue.Add(node.Name)
+	c.queuePodsOn(node.Name)
 	if before != nil && after != nil && c.pools.Load().SameOrders(before, after, c.LeavingTaints) {
 		c.planner.runForStatus()
 		return
@@ -161,15 +170,20 @@ func (c *addressController) nodeChanged(before, after *corev1.Node) {
 // recordChanged runs for this process's own writes at once, and for every change that the watch delivers.
 func (c *addressController) recordChanged(before, after *v1alpha1.PublicAddress) {
 	for _, record := range []*v1alpha1.PublicAddress{before, after} {
-		if record != nil && record.Status.NodeName != "" {
+		if record == nil {
+			continue
+		}
+		if record.Status.NodeName != "" {
 			c.nodeQueue.Add(record.Status.NodeName)
 		}
+		c.queuePodsOn(addressplan.NodeName(record.Status.Target))
+		c.queuePodsOn(addressplan.NodeName(record.Status.Former))
 	}
 	if addressplan.Restored(after) {
 		c.Events.Event(after, corev1.EventTypeWarning, "RecordRestored", "The status was not written in this cluster, so Mooring disregards it and goes by the cloud")
 	}
-	// The plain course of an assignment changes no other decision, only the counts.
-	if before != nil && after != nil && len(after.Annotations) == 0 && after.Status.Reason == addressplan.ReasonAssigned {
+	// The plain course of an assignment changes no other decision, only the counts. It does end the dark time of an address that had a holder.
+	if before != nil && after != nil && len(after.Annotations) == 0 && after.Status.Reason == addressplan.ReasonAssigned && after.Status.Former == nil {
 		c.planner.runForStatus()
 	} else {
 		c.planner.runSoon()

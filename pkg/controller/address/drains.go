@@ -3,10 +3,10 @@ package address
 import (
 	"context"
 	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"mooring.dev/mooring/internal/kube"
@@ -15,68 +15,30 @@ import (
 
 // drains watches the pods of single nodes, for as long as a handover waits for
 // them, so that no installation caches all pods.
-type drains struct {
-	client  corev1client.PodInterface
-	changed func()
+type drains struct{ watches *kube.Watches[*corev1.Pod] }
 
-	mu      sync.Mutex
-	watches map[string]podWatch
+func newDrains(client corev1client.PodsGetter, changed func()) drains {
+	return drains{kube.NewWatches(podSource(client), &corev1.Pod{}, trimPod, func(_, _ *corev1.Pod) { changed() }, changed)}
 }
 
-type podWatch struct {
-	pods *kube.Cache[*corev1.Pod]
-	stop context.CancelFunc
+func podsOn(node string) kube.Selection {
+	return kube.Selection{Fields: fields.OneTermEqualSelector("spec.nodeName", node).String()}
 }
 
-func newDrains(client corev1client.PodInterface, changed func()) *drains {
-	return &drains{client: client, changed: changed, watches: map[string]podWatch{}}
-}
-
-// watch starts and stops watches, so that there is one for each of the nodes.
-func (d *drains) watch(ctx context.Context, nodes []string) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for name, w := range d.watches {
-		if !slices.Contains(nodes, name) {
-			w.stop()
-			delete(d.watches, name)
-		}
-	}
+func (d drains) watch(ctx context.Context, nodes []string) {
+	selections := sets.New[kube.Selection]()
 	for _, name := range nodes {
-		if _, ok := d.watches[name]; ok {
-			continue
-		}
-		ctx, stop := context.WithCancel(ctx)
-		pods := kube.NewCache(kube.NewInformer(d.client, &corev1.Pod{}, fields.OneTermEqualSelector("spec.nodeName", name).String(), trimPod))
-		synced := pods.OnChange(func(_, _ *corev1.Pod) { d.changed() })
-		d.watches[name] = podWatch{pods, stop}
-		go pods.Run(ctx)
-		go func() {
-			select {
-			case <-synced.Done():
-				d.changed()
-			case <-ctx.Done():
-			}
-		}()
+		selections.Insert(podsOn(name))
 	}
+	d.watches.Keep(ctx, selections)
 }
 
-// drained returns the watched nodes on which only DaemonSet and mirror pods still run.
-func (d *drains) drained() map[string]bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+// drained returns those of the nodes on which only DaemonSet and mirror pods still run.
+func (d drains) drained(nodes []string) map[string]bool {
 	drained := map[string]bool{}
-	for name, w := range d.watches {
-		drained[name] = w.pods.Synced() && !slices.ContainsFunc(w.pods.List(), nodeutil.HoldsUpDrain)
+	for _, name := range nodes {
+		pods := d.watches.Get(podsOn(name))
+		drained[name] = pods != nil && pods.Synced() && !slices.ContainsFunc(pods.List(), nodeutil.HoldsUpDrain)
 	}
 	return drained
-}
-
-func trimPod(pod *corev1.Pod) {
-	trimmed := corev1.Pod{ObjectMeta: kube.Identity(&pod.ObjectMeta), Status: corev1.PodStatus{Phase: pod.Status.Phase}}
-	trimmed.OwnerReferences = pod.OwnerReferences
-	if value, ok := pod.Annotations[corev1.MirrorPodAnnotationKey]; ok {
-		trimmed.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: value}
-	}
-	*pod = trimmed
 }

@@ -3,6 +3,7 @@ package address
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
@@ -20,6 +21,14 @@ var (
 		Name: "mooring_waiting_nodes",
 		Help: "Selected nodes that lack an address and are not leaving, by pool.",
 	}, []string{"pool"})
+	servingAddresses = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Name: "mooring_serving_addresses",
+		Help: "Addresses that are on a Ready node and, if the pool has pods, in front of a Ready one, by pool.",
+	}, []string{"pool"})
+	darkSeconds = metrics.NewCounterVec(&metrics.CounterOpts{
+		Name: "mooring_address_dark_seconds_total",
+		Help: "Time in which addresses that had been serving were not, and had not been given up, by pool.",
+	}, []string{"pool"})
 	heldAddresses = metrics.NewGaugeVec(&metrics.GaugeOpts{
 		Name: "mooring_held_addresses",
 		Help: "Addresses that stay on deselected nodes during a releaseHold, by pool.",
@@ -35,13 +44,13 @@ var (
 	}, []string{"pool"})
 
 	registerMetrics = sync.OnceFunc(func() {
-		legacyregistry.MustRegister(addresses, waitingNodes, heldAddresses, degraded, assignmentSeconds)
+		legacyregistry.MustRegister(addresses, waitingNodes, servingAddresses, darkSeconds, heldAddresses, degraded, assignmentSeconds)
 	})
 
 	phases = []v1alpha1.AddressPhase{v1alpha1.PhaseFree, v1alpha1.PhaseAttaching, v1alpha1.PhaseAttached, v1alpha1.PhaseDetaching, v1alpha1.PhaseForeign}
 )
 
-func reportMetrics(previous, plan *addressplan.Plan) {
+func reportMetrics(previous, plan *addressplan.Plan, dark map[string]time.Duration) {
 	for pool, report := range previous.Pools {
 		for _, reason := range report.Faults() {
 			if now := plan.Pools[pool]; now == nil || !slices.Contains(now.Faults(), reason) {
@@ -52,6 +61,8 @@ func reportMetrics(previous, plan *addressplan.Plan) {
 			continue
 		}
 		waitingNodes.DeleteLabelValues(pool)
+		servingAddresses.DeleteLabelValues(pool)
+		darkSeconds.DeleteLabelValues(pool)
 		heldAddresses.DeleteLabelValues(pool)
 		assignmentSeconds.DeleteLabelValues(pool)
 		for _, phase := range phases {
@@ -60,6 +71,8 @@ func reportMetrics(previous, plan *addressplan.Plan) {
 	}
 	for pool, report := range plan.Pools {
 		waitingNodes.WithLabelValues(pool).Set(float64(report.Waiting))
+		servingAddresses.WithLabelValues(pool).Set(float64(report.Serving))
+		darkSeconds.WithLabelValues(pool).Add(dark[pool].Seconds())
 		heldAddresses.WithLabelValues(pool).Set(float64(report.Held))
 		for _, reason := range report.Faults() {
 			degraded.WithLabelValues(pool, reason).Set(1)

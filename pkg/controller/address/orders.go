@@ -72,6 +72,11 @@ func (c *addressController) recheck(ctx context.Context, order *addressplan.Orde
 		}
 		r.Listing = c.cloud.listed(r.ToInstance.PublicIP)
 	}
+	if order.Heartbeat != "" {
+		if r.Heartbeat, err = c.heartbeats.read(ctx, order.From.NodeName); err != nil {
+			return false, err
+		}
+	}
 	r.Now, r.LastOutage = time.Now(), c.LastOutage()
 	return order.StillValid(r), nil
 }

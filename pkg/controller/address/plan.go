@@ -20,7 +20,7 @@ func (c *addressController) makePlan(ctx context.Context) {
 	previous := c.plan.Load()
 	var state *addressplan.State
 	plan, newOrders, unqueued := c.inFlight.replan(func(claimed map[netip.Addr]*v1alpha1.PublicAddress, stalled sets.Set[netip.Addr]) *addressplan.Plan {
-		state = c.state(previous)
+		state = c.state(ctx, previous)
 		maps.Copy(state.Records, claimed)
 		state.Stalled = stalled
 		return addressplan.Make(state)
@@ -30,10 +30,14 @@ func (c *addressController) makePlan(ctx context.Context) {
 
 	c.queueAddresses(ctx, newOrders, unqueued)
 	c.queueNodes(state, previous, plan)
+	c.queuePods(state, previous, plan)
 	for name := range plan.Pools {
 		c.poolQueue.Add(name)
 	}
-	reportMetrics(previous, plan)
+	dark, next := c.planner.darkClock.Advance(plan, state.Now)
+	if reportMetrics(previous, plan, dark); next > 0 {
+		c.planner.After(next)
+	}
 
 	c.cloud.describeSoon(plan.ToDescribe)
 	if plan.Relist {
@@ -43,11 +47,12 @@ func (c *addressController) makePlan(ctx context.Context) {
 		c.planner.After(plan.RequeueAt.Sub(state.Now))
 	}
 	c.drains.watch(ctx, plan.WatchPods)
+	c.heartbeats.watch(ctx, plan.WatchLeases)
 	c.forgetDeparted(state)
 	c.yield(previous, plan)
 }
 
-func (c *addressController) state(previous *addressplan.Plan) *addressplan.State {
+func (c *addressController) state(ctx context.Context, previous *addressplan.Plan) *addressplan.State {
 	state := &addressplan.State{
 		Settings:         c.settings,
 		Now:              time.Now(),
@@ -58,12 +63,15 @@ func (c *addressController) state(previous *addressplan.Plan) *addressplan.State
 		PeerNode:         c.Term.YieldedFrom(),
 		HasStandby:       c.Term.HasStandby(),
 		AskingSince:      c.planner.askingSince,
-		Drained:          c.drains.drained(),
+		Drained:          c.drains.drained(previous.WatchPods),
 		LastOutage:       c.LastOutage(),
 		FailoverPausedAt: c.planner.failoverPausedAt,
 	}
 	state.Listing, state.Instances = c.cloud.snapshot()
 	c.history.fillIn(state)
+	c.workloads.watch(ctx, state.Pools)
+	c.workloads.fillIn(state)
+	state.Heartbeats, state.HeartbeatErr = c.heartbeats.of(previous.WatchLeases)
 	for name, report := range previous.Pools {
 		if report.FailoverPaused {
 			state.FailoverPausedAt[name] = state.Now
@@ -92,12 +100,15 @@ func (c *addressController) queueAddresses(ctx context.Context, orders []address
 	}
 }
 
-// queueNodes queues each node whose verdict has changed, and tells it why it waits. A changed pool concerns every node.
+// queueNodes queues each node whose verdict has changed, and tells it why it waits. A changed pool concerns every node and pod.
 func (c *addressController) queueNodes(state *addressplan.State, previous, plan *addressplan.Plan) {
 	unserved := c.records.unserved()
 	if !state.Pools.SameDecisions(c.planner.pools) || unserved != c.planner.unserved {
 		for _, node := range state.Nodes {
 			c.nodeQueue.Add(node.Name)
+		}
+		for _, ref := range c.workloads.placed() {
+			c.podQueue.Add(ref)
 		}
 	}
 	c.planner.pools, c.planner.unserved = state.Pools, unserved

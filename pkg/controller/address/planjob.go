@@ -20,7 +20,8 @@ type planJob struct {
 	// pools are those that the last plan was made from.
 	pools *addressplan.Pools
 	// unserved is whether the records' CRD was missing then.
-	unserved bool
+	unserved  bool
+	darkClock addressplan.DarkClock
 	// askingSince is when the plans began to ask for a standby.
 	askingSince time.Time
 	// failoverPausedAt is when failover was last paused, by pool.

@@ -43,6 +43,10 @@ func (x addressIndex) toMove(old, replacement cloud.InstanceID) *v1alpha1.Public
 		return nil
 	}
 	return x.find(old, func(record *v1alpha1.PublicAddress) bool {
+		// An address that is bound to a pod follows that pod after the drain.
+		if record.Status.Pod != nil {
+			return false
+		}
 		return isAt(x.cloud, record.Status.Target, old) || (addressplan.StatusOf(record).Moving() && isAt(x.cloud, record.Status.Former, old))
 	})
 }

@@ -1,0 +1,172 @@
+package address
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/internal/kube"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+// syncPod tells a pod its address, keeps its readiness gate, and deletes it if it is stranded or its node is dead.
+func (c *addressController) syncPod(ctx context.Context, ref v1alpha1.PodReference) error {
+	if read, err := c.workloads.readStray(ctx, ref); err != nil {
+		return fmt.Errorf("reading pod %s/%s: %w", ref.Namespace, ref.Name, err)
+	} else if read {
+		c.planner.runSoon()
+	}
+	pod, pools := c.workloads.get(ref, c.pools.Load())
+	if pod == nil {
+		if c.workloads.forget(ref) {
+			c.planner.runForStatus()
+		}
+		return nil
+	}
+	// Without the records' CRD, nothing is known of any address.
+	if c.DryRun || c.records.unserved() {
+		return nil
+	}
+	err := kube.IgnoreNotFound(c.takePodStep(ctx, pod, pools))
+	var r refusal
+	if kube.Rejected(err) {
+		r = refusal{pools[0].Name, err.Error()}
+	}
+	if (err == nil || r.message != "") && c.workloads.noteRefusal(ref, r) {
+		c.planner.runForStatus()
+	}
+	return err
+}
+
+func (c *addressController) takePodStep(ctx context.Context, pod *corev1.Pod, pools []*addressplan.Pool) error {
+	ref := addressplan.ReferenceTo(pod)
+	if failover, due := c.plan.Load().PodFailovers[ref]; due {
+		if deleted, err := c.failOverPod(ctx, pod, failover); deleted || err != nil {
+			return err
+		}
+	}
+	state := addressplan.PodState{Now: time.Now(), Pod: pod, Pools: pools, Node: c.nodes.Get(pod.Spec.NodeName), Told: c.records.get(addressplan.Told(pod))}
+	if state.Node != nil {
+		state.Held = addressplan.HeldBy(state.Node, c.records.about(state.Node.Name))
+	}
+	state.Undecided = c.plan.Load().Undecided(pod.Spec.NodeName)
+	switch step := state.Next(); {
+	case step.Write:
+		return c.tell(ctx, pod, pools, step)
+	case step.Delete:
+		return c.deletePod(ctx, pod, false, "Stranded", step.Stranded)
+	case step.Stranded != "":
+		c.Events.Event(pod, corev1.EventTypeWarning, "Stranded", "The pod should be deleted, because "+step.Stranded+". Mooring deletes none that has no controller, or whose pool is paused")
+	case step.RecheckAfter > 0:
+		c.podQueue.AddAfter(ref, step.RecheckAfter)
+	}
+	return nil
+}
+
+// tell writes the condition and the annotation together. The status subresource takes
+// both, and unlike a patch of the pod itself, the permission for it cannot change an image.
+func (c *addressController) tell(ctx context.Context, pod *corev1.Pod, pools []*addressplan.Pool, step addressplan.PodStep) error {
+	var patch struct {
+		Metadata struct {
+			ResourceVersion string             `json:"resourceVersion"`
+			Annotations     map[string]*string `json:"annotations"`
+		} `json:"metadata"`
+		Status struct {
+			Conditions []*corev1.PodCondition `json:"conditions,omitempty"`
+		} `json:"status"`
+	}
+	patch.Metadata.ResourceVersion, patch.Metadata.Annotations = pod.ResourceVersion, map[string]*string{v1alpha1.PodAddressAnnotation: nil}
+	if step.Address.IsValid() {
+		patch.Metadata.Annotations[v1alpha1.PodAddressAnnotation] = new(step.Address.String())
+	}
+	if step.Condition != nil {
+		patch.Status.Conditions = append(patch.Status.Conditions, step.Condition)
+	}
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	written, err := c.Kube.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, "status")
+	if err != nil {
+		return fmt.Errorf("patching the status of pod %s/%s: %w", pod.Namespace, pod.Name, err)
+	}
+	klog.FromContext(ctx).V(2).Info("Patched a pod", "pod", klog.KObj(pod), "patch", string(body))
+	c.workloads.wrote(written, pools)
+	c.podQueue.Add(addressplan.ReferenceTo(pod))
+	return nil
+}
+
+// failOverPod deletes the pod if the API server itself confirms that its node is dead.
+func (c *addressController) failOverPod(ctx context.Context, pod *corev1.Pod, failover addressplan.PodFailover) (deleted bool, err error) {
+	if pod.DeletionTimestamp != nil && !failover.Force {
+		return false, nil
+	}
+	live, err := c.readLive(ctx, failover.Pool, &v1alpha1.Placement{NodeName: pod.Spec.NodeName}, nil)
+	if err != nil {
+		return false, err
+	}
+	r := addressplan.Recheck{Settings: c.settings, Live: *live}
+	if failover.Heartbeat != "" {
+		if r.Heartbeat, err = c.heartbeats.read(ctx, pod.Spec.NodeName); err != nil {
+			return false, err
+		}
+	}
+	if r.Now, r.LastOutage = time.Now(), c.LastOutage(); !failover.StillValid(r) {
+		return false, nil
+	}
+	why := "its node " + pod.Spec.NodeName + " is dead"
+	if failover.Force {
+		why += ", and the instance has stopped"
+	}
+	return true, c.deletePod(ctx, pod, failover.Force, addressplan.ReasonFailover, why)
+}
+
+func (c *addressController) deletePod(ctx context.Context, pod *corev1.Pod, force bool, reason, why string) error {
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}}
+	if force {
+		options.GracePeriodSeconds = new(int64(0))
+	}
+	if err := c.Kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options); err != nil {
+		return fmt.Errorf("deleting pod %s/%s: %w", pod.Namespace, pod.Name, err)
+	}
+	c.Events.Event(pod, corev1.EventTypeWarning, reason, "Deleted the pod, because "+why)
+	return nil
+}
+
+func (c *addressController) podChanged(pod *corev1.Pod) {
+	c.podQueue.Add(addressplan.ReferenceTo(pod))
+	c.planner.runSoon()
+}
+
+func (c *addressController) queuePodsOn(node string) {
+	for _, ref := range c.workloads.on(node) {
+		c.podQueue.Add(ref)
+	}
+}
+
+// queuePods queues the pods that the plan has work for, and tells each that waits why.
+func (c *addressController) queuePods(state *addressplan.State, previous, plan *addressplan.Plan) {
+	c.workloads.keepStrays(plan.Strays)
+	for _, stray := range plan.Strays {
+		if stray.Read {
+			c.podQueue.Add(stray.PodReference)
+		}
+	}
+	for ref := range plan.PodFailovers {
+		c.podQueue.Add(ref)
+	}
+	for ref, verdict := range plan.PodVerdicts {
+		if kind := verdict.Cause.EventType(); kind != "" && verdict.Cause != previous.PodVerdicts[ref].Cause {
+			if pod, _ := c.workloads.get(ref, state.Pools); pod != nil {
+				c.Events.Event(pod, kind, string(verdict.Cause), "No pool address: "+verdict.Message)
+			}
+		}
+	}
+}

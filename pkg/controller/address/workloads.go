@@ -1,0 +1,259 @@
+package address
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/internal/kube"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+// workloads owns what is known of the pools' pods. It watches only those that a pool selects.
+type workloads struct {
+	client       corev1client.PodsGetter
+	pods         *kube.Watches[*corev1.Pod]
+	statefulSets *kube.Watches[*appsv1.StatefulSet]
+
+	mu sync.Mutex
+	// onNode has the watched pods by their nodes' names.
+	onNode map[string]sets.Set[v1alpha1.PodReference]
+	// strays are the last plan's, and reads the answers about them.
+	strays map[v1alpha1.PodReference]addressplan.Stray
+	reads  map[v1alpha1.PodReference]addressplan.PodRead
+	// refusals has why a write was refused, by pod.
+	refusals map[v1alpha1.PodReference]refusal
+}
+
+type refusal struct{ pool, message string }
+
+func newWorkloads(client kubernetes.Interface, podChanged func(*corev1.Pod), changed func()) *workloads {
+	w := &workloads{
+		client: client.CoreV1(), onNode: map[string]sets.Set[v1alpha1.PodReference]{},
+		reads: map[v1alpha1.PodReference]addressplan.PodRead{}, refusals: map[v1alpha1.PodReference]refusal{},
+	}
+	w.pods = kube.NewWatches(podSource(w.client), &corev1.Pod{}, trimPod, func(before, after *corev1.Pod) {
+		pod := kube.Latest(before, after)
+		w.notePlace(pod)
+		podChanged(pod)
+	}, changed)
+	w.statefulSets = kube.NewWatches(func(namespace string) kube.Source[*appsv1.StatefulSetList] {
+		return client.AppsV1().StatefulSets(namespace)
+	},
+		&appsv1.StatefulSet{}, trimStatefulSet, func(_, _ *appsv1.StatefulSet) { changed() }, changed)
+	return w
+}
+
+func podSource(client corev1client.PodsGetter) func(string) kube.Source[*corev1.PodList] {
+	return func(namespace string) kube.Source[*corev1.PodList] { return client.Pods(namespace) }
+}
+
+func trimPod(pod *corev1.Pod) {
+	trimmed := corev1.Pod{ObjectMeta: kube.Identity(&pod.ObjectMeta), Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName}, Status: corev1.PodStatus{Phase: pod.Status.Phase}}
+	trimmed.OwnerReferences, trimmed.DeletionGracePeriodSeconds = pod.OwnerReferences, pod.DeletionGracePeriodSeconds
+	for _, key := range []string{corev1.MirrorPodAnnotationKey, v1alpha1.PodAddressAnnotation} {
+		if value, ok := pod.Annotations[key]; ok {
+			metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, key, value)
+		}
+	}
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady || c.Type == v1alpha1.PodAddressCondition {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions, c)
+		}
+	}
+	*pod = trimmed
+}
+
+func trimStatefulSet(set *appsv1.StatefulSet) {
+	*set = appsv1.StatefulSet{ObjectMeta: kube.Identity(&set.ObjectMeta), Spec: appsv1.StatefulSetSpec{Replicas: set.Spec.Replicas, Ordinals: set.Spec.Ordinals}}
+}
+
+func podsOf(pool *addressplan.Pool) kube.Selection {
+	return kube.Selection{Namespace: pool.Spec.Pods.Namespace, Labels: pool.PodSelector.String()}
+}
+
+func statefulSetsOf(pool *addressplan.Pool) kube.Selection {
+	return kube.Selection{Namespace: pool.Spec.Pods.Namespace}
+}
+
+// watch starts and stops watches to suit the pools.
+func (w *workloads) watch(ctx context.Context, pools *addressplan.Pools) {
+	pods, statefulSets := sets.New[kube.Selection](), sets.New[kube.Selection]()
+	for _, pool := range pools.All {
+		if pool.HasPods() {
+			pods.Insert(podsOf(pool))
+		}
+		if pool.FollowsPods() {
+			statefulSets.Insert(statefulSetsOf(pool))
+		}
+	}
+	w.pods.Keep(ctx, pods)
+	w.statefulSets.Keep(ctx, statefulSets)
+}
+
+// fillIn gives the state its own copy of what a plan needs. It comes after watch.
+func (w *workloads) fillIn(state *addressplan.State) {
+	state.Workloads = map[string]addressplan.Workload{}
+	for _, pool := range state.Pools.All {
+		if !pool.HasPods() {
+			continue
+		}
+		pods := w.pods.Get(podsOf(pool))
+		workload := addressplan.Workload{Listed: pods.Synced(), Err: pods.Err(), Pods: pods.List()}
+		if pool.FollowsPods() {
+			owners := w.statefulSets.Get(statefulSetsOf(pool))
+			workload.Listed, workload.Err, workload.StatefulSets = workload.Listed && owners.Synced(), cmp.Or(workload.Err, owners.Err()), owners.List()
+		}
+		workload.Listed = workload.Listed && workload.Err == nil
+		state.Workloads[pool.Name] = workload
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	state.PodReads, state.PodRefusals = maps.Clone(w.reads), map[string]string{}
+	for _, r := range w.refusals {
+		state.PodRefusals[r.pool] = max(state.PodRefusals[r.pool], r.message)
+	}
+}
+
+// get returns a pod, or nil, and the pools whose pods it is among.
+func (w *workloads) get(ref v1alpha1.PodReference, all *addressplan.Pools) (pod *corev1.Pod, pools []*addressplan.Pool) {
+	for _, pool := range all.All {
+		if watch := w.watchOf(pool, ref); watch != nil {
+			if found := watch.Get(cache.NewObjectName(ref.Namespace, ref.Name).String()); found != nil && found.UID == ref.UID {
+				pod, pools = cmp.Or(pod, found), append(pools, pool)
+			}
+		}
+	}
+	if pod != nil {
+		return pod, pools
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if pool := all.Get(w.strays[ref].Pool); pool.HasPods() && w.reads[ref].Pod != nil {
+		return w.reads[ref].Pod, []*addressplan.Pool{pool}
+	}
+	return nil, nil
+}
+
+func (w *workloads) watchOf(pool *addressplan.Pool, ref v1alpha1.PodReference) *kube.Watch[*corev1.Pod] {
+	if !pool.HasPods() || pool.Spec.Pods.Namespace != ref.Namespace {
+		return nil
+	}
+	return w.pods.Get(podsOf(pool))
+}
+
+// wrote takes the API server's reply to a write.
+func (w *workloads) wrote(pod *corev1.Pod, pools []*addressplan.Pool) {
+	trimPod(pod)
+	ref := addressplan.ReferenceTo(pod)
+	w.mu.Lock()
+	_, stray := w.strays[ref]
+	if stray {
+		w.reads[ref] = addressplan.PodRead{Pod: pod, At: time.Now()}
+	}
+	w.mu.Unlock()
+	for _, pool := range pools {
+		if watch := w.watchOf(pool, ref); watch != nil && !stray {
+			watch.Wrote(pod)
+		}
+	}
+}
+
+func (w *workloads) notePlace(pod *corev1.Pod) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if name := pod.Spec.NodeName; name != "" {
+		if w.onNode[name] == nil {
+			w.onNode[name] = sets.New[v1alpha1.PodReference]()
+		}
+		w.onNode[name].Insert(addressplan.ReferenceTo(pod))
+	}
+}
+
+// on returns the pods on a node, and perhaps some that have gone.
+func (w *workloads) on(node string) []v1alpha1.PodReference {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.onNode[node].UnsortedList()
+}
+
+// placed is on for every node.
+func (w *workloads) placed() (pods []v1alpha1.PodReference) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, refs := range w.onNode {
+		pods = slices.AppendSeq(pods, maps.Keys(refs))
+	}
+	return pods
+}
+
+// forget drops what is known of a pod that is in no pool any more. It reports whether a refusal went with it.
+func (w *workloads) forget(ref v1alpha1.PodReference) bool {
+	w.mu.Lock()
+	maps.DeleteFunc(w.onNode, func(_ string, refs sets.Set[v1alpha1.PodReference]) bool { return refs.Delete(ref).Len() == 0 })
+	w.mu.Unlock()
+	return w.noteRefusal(ref, refusal{})
+}
+
+// noteRefusal takes the zero value for a write that was not refused, and reports whether that is news.
+func (w *workloads) noteRefusal(ref v1alpha1.PodReference, r refusal) (changed bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	changed = w.refusals[ref] != r
+	if w.refusals[ref] = r; r.message == "" {
+		delete(w.refusals, ref)
+	}
+	return changed
+}
+
+// keepStrays takes a plan's strays in place of the last one's.
+func (w *workloads) keepStrays(strays []addressplan.Stray) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.strays = make(map[v1alpha1.PodReference]addressplan.Stray, len(strays))
+	for _, stray := range strays {
+		w.strays[stray.PodReference] = stray
+	}
+	maps.DeleteFunc(w.reads, func(ref v1alpha1.PodReference, _ addressplan.PodRead) bool { return w.strays[ref].Pool == "" })
+}
+
+// readStray asks the API server about the pod, if the last plan wants that, and reports whether it did.
+func (w *workloads) readStray(ctx context.Context, ref v1alpha1.PodReference) (bool, error) {
+	w.mu.Lock()
+	wanted := w.strays[ref].Read
+	w.mu.Unlock()
+	if !wanted {
+		return false, nil
+	}
+	// A list, which is permitted in every namespace. The pool may name another one by now.
+	list, err := w.client.Pods(ref.Namespace).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", ref.Name).String()})
+	if err != nil {
+		return false, err
+	}
+	read := addressplan.PodRead{At: time.Now()}
+	if len(list.Items) > 0 && list.Items[0].UID == ref.UID {
+		read.Pod = &list.Items[0]
+		trimPod(read.Pod)
+		w.notePlace(read.Pod)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if stray, still := w.strays[ref]; still {
+		stray.Read = false
+		w.strays[ref], w.reads[ref] = stray, read
+	}
+	return true, nil
+}
