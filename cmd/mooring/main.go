@@ -19,6 +19,9 @@ import (
 const gcPercent = 50
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == "wait-for-address" {
+		os.Exit(waitForAddress(os.Args[2:]))
+	}
 	options, err := parse(os.Args[1:])
 	if err == nil {
 		err = options.Validate()
