@@ -30,7 +30,7 @@ func (s *storm) awaitCalm() (err error) {
 		synctest.Wait()
 		err = nil
 		for _, c := range s.clusters {
-			err = errors.Join(err, s.agreement(c), c.podCIDRsAreSound())
+			err = errors.Join(err, s.agreement(c), c.podCIDRsAreSound(), c.podsAtRest())
 		}
 		if now := s.writes(); err != nil || now != writes {
 			writes, quietSince = now, time.Now()
@@ -77,7 +77,7 @@ func (s *storm) agreement(c *cluster) error {
 	free := slices.ContainsFunc(s.cloud.Addresses(), func(a simulator.Address) bool { return a.Instance+a.Service == "" })
 	for _, name := range c.nodes {
 		taints := c.Node(name).Spec.Taints
-		if holds := holders[name].IsValid(); (!holds && free) || holds != (len(taints) == 0) {
+		if holds := holders[name].IsValid(); !c.follows && ((!holds && free) || holds != (len(taints) == 0)) {
 			return fmt.Errorf("node %s holds %s and has the taints %v; an address is free: %t", name, holders[name], taints, free)
 		}
 	}

@@ -62,7 +62,7 @@ func runSeed(t *testing.T, seed uint64) {
 	err := errors.Join(s.awaitOthersServed(), s.awaitCalm())
 	violations := s.ledger.violations(s.cloud.History())
 	for _, c := range s.clusters {
-		violations = append(violations, s.deniedAdditionsCost(c)...)
+		violations = slices.Concat(violations, s.deniedAdditionsCost(c), s.podViolations(c))
 	}
 	if len(violations) > 0 {
 		t.Errorf("Guarantees are broken:\n%s", strings.Join(violations, "\n"))

@@ -19,12 +19,16 @@ type fault struct {
 
 // faults is everything that a storm can do.
 func (s *storm) faults() []fault {
-	return []fault{
+	faults := []fault{
 		{16, s.join}, {9, s.end}, {4, s.unregister}, {3, s.recreate}, {5, s.deselect}, {6, s.cordon}, {6, s.fail},
 		{6, s.move}, {4, s.unbind}, {3, s.pausePool}, {2, s.deleteRecord},
 		{16, s.cloudFault}, {6, s.kill}, {3, s.pauseLeader}, {4, s.lagWatch}, {3, s.loseAPIReplies}, {1, s.restartAPI},
 		{3, s.mistypeSelector}, {3, s.revokePermission}, {1, s.breakInstance}, {1, s.restoreElsewhere},
 	}
+	if s.clusters[0].workload != nil {
+		faults = append(faults, fault{40, s.disturbPods})
+	}
+	return faults
 }
 
 func (s *storm) move(c *cluster) {
@@ -62,7 +66,7 @@ func (s *storm) pausePool(c *cluster) {
 func (s *storm) deleteRecord(c *cluster) {
 	records := slices.DeleteFunc(c.Records(), func(r *v1alpha1.PublicAddress) bool {
 		status := addressplan.StatusOf(r)
-		return status.Busy() || status.Former != nil || (status.Target != nil && (status.NodeName != c.nodes[0] || status.Target.HadPublicIP || c.busy["the selector"]))
+		return status.Busy() || status.Pod != nil || status.Former != nil || (status.Target != nil && (status.NodeName != c.nodes[0] || status.Target.HadPublicIP || c.busy["the selector"]))
 	})
 	if len(records) == 0 {
 		return
@@ -116,7 +120,7 @@ func (s *storm) pauseLeader(c *cluster) {
 }
 
 func (s *storm) lagWatch(c *cluster) {
-	resource, lag := []string{"nodes", "publicaddresses", "addresspools", "leases"}[s.random.IntN(4)], s.upTo(10*time.Second)
+	resource, lag := []string{"nodes", "publicaddresses", "addresspools", "leases", "pods"}[s.random.IntN(5)], s.upTo(10*time.Second)
 	s.note("%s's watches on %s lag by %s", c.Actor, resource, lag)
 	c.API.LagWatches(resource, lag)
 	s.lasting(time.Minute, func() {

@@ -22,6 +22,8 @@ type ledger struct {
 	// decidedAt returns when an actor last recorded that it would take an address off a node,
 	// before the given time. It is all that the ledger takes from Mooring.
 	decidedAt func(actor string, ip netip.Addr, node string, before time.Time) (decision, bool)
+	// idle, if set, reports whether an address was for no pod at that time.
+	idle func(ip netip.Addr, at time.Time) bool
 }
 
 // decision is a record's change to Detaching.
@@ -112,6 +114,8 @@ func (l *ledger) judge(t simulator.Transfer) (problem string) {
 		return ""
 	case d.paused:
 		return "the pool was paused"
+	case l.idle != nil && l.idle(t.IP, t.At):
+		return ""
 	case slices.ContainsFunc(slices.Concat(entry.causes, l.clusterCauses[t.Actor]), func(c *cause) bool { return c.covers(d.at) }):
 		return ""
 	}

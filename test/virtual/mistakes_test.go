@@ -175,7 +175,7 @@ func (s *storm) othersServed() error {
 			}
 			served[addressplan.NodeName(status.Target)], free = true, free || status.Phase == v1alpha1.PhaseFree
 		}
-		if i := slices.IndexFunc(c.nodes, func(name string) bool { return !served[name] }); i >= 0 && free {
+		if i := slices.IndexFunc(c.nodes, func(name string) bool { return !served[name] }); i >= 0 && free && !c.follows {
 			return fmt.Errorf("%s waits while an address is free, and only %s is broken", c.nodes[i], s.broken.node)
 		}
 	}

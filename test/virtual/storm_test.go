@@ -56,7 +56,10 @@ type cluster struct {
 	*virtual.Cluster
 	handover  v1alpha1.HandoverPolicy
 	hasRanges bool
-	args      []string
+	// workload may be nil. follows is true if the addresses follow its pods.
+	workload *virtual.Workload
+	follows  bool
+	args     []string
 	// homes has the NODE_NAME of each replica that should run, and running the replica itself.
 	homes   []string
 	running []*virtual.Replica
@@ -91,6 +94,8 @@ func newStorm(t *testing.T, seed uint64) *storm {
 		s.addRanges(first)
 	}
 	if s.oneIn(3) {
+		s.addPods(first, []v1alpha1.PodBinding{v1alpha1.PodFollowsAddress, v1alpha1.AddressFollowsPod, v1alpha1.AddressFollowsPod}[s.random.IntN(3)])
+	} else if s.oneIn(2) {
 		second := s.addCluster("second", 2)
 		second.homes, second.args = []string{""}, []string{"--enable-leader-election=false"}
 	}
@@ -109,7 +114,7 @@ func (s *storm) addCluster(actor string, nodes int) *cluster {
 	s.note("%s has handover %s and releaseHold %v", actor, c.handover, hold)
 	c.CreatePool(v1alpha1.AddressPoolSpec{
 		ReleaseHold: hold,
-		Handover:    c.handover, Failover: &v1alpha1.Failover{After: metav1.Duration{Duration: failoverAfter}},
+		Handover:    c.handover, Failover: &v1alpha1.Failover{MaxConcurrent: s.random.Int32N(3), After: metav1.Duration{Duration: failoverAfter}},
 		Taints: v1alpha1.Taints{UntilAssigned: noAddress}, NodeStatus: []v1alpha1.NodeStatusPolicy{v1alpha1.NodeStatusUpdate, v1alpha1.NodeStatusIgnore}[s.random.IntN(2)],
 	})
 	for range nodes {

@@ -101,6 +101,9 @@ func (s *Server) update(t *table, q *request, stored *entry) (*entry, error) {
 	next, statusFrom := sent, old
 	if q.subresource == "status" {
 		next, statusFrom = clone(old), sent
+		if _, isPod := sent.(*corev1.Pod); isPod {
+			next.SetAnnotations(sent.GetAnnotations())
+		}
 	}
 	if status := fieldOf(next, "Status"); status.IsValid() {
 		status.Set(fieldOf(statusFrom, "Status"))
@@ -115,7 +118,7 @@ func (s *Server) update(t *table, q *request, stored *entry) (*entry, error) {
 	} else if equality.Semantic.DeepEqual(old, next) {
 		return stored, nil
 	}
-	if next.GetDeletionTimestamp() != nil && len(next.GetFinalizers()) == 0 {
+	if next.GetDeletionTimestamp() != nil && len(next.GetFinalizers()) == 0 && next.GetDeletionGracePeriodSeconds() == nil {
 		return s.commit(t, q, watch.Deleted, next), nil
 	}
 	return s.commit(t, q, watch.Modified, next), nil
@@ -139,7 +142,7 @@ func (q *request) desired(stored *entry) (Object, error) {
 	return q.decode(data)
 }
 
-// delete also serves evictions. There are no grace periods, and no disruption budgets.
+// delete also serves evictions. Only a pod that is on a node and states a grace period gets one. There are no disruption budgets.
 func (s *Server) delete(t *table, q *request, stored *entry) (*entry, error) {
 	options := &metav1.DeleteOptions{}
 	switch sent, _, _ := codecs.UniversalDeserializer().Decode(q.body, nil, options); sent := sent.(type) {
@@ -152,13 +155,19 @@ func (s *Server) delete(t *table, q *request, stored *entry) (*entry, error) {
 	if p := options.Preconditions; p != nil && ((p.UID != nil && *p.UID != next.GetUID()) || (p.ResourceVersion != nil && *p.ResourceVersion != next.GetResourceVersion())) {
 		return nil, apierrors.NewConflict(q.resource, q.key.Name, errModified)
 	}
-	switch {
-	case len(options.DryRun) > 0, next.GetDeletionTimestamp() != nil:
+	var grace int64
+	if pod, ok := next.(*corev1.Pod); ok && pod.Spec.NodeName != "" {
+		grace = *cmp.Or(options.GracePeriodSeconds, pod.Spec.TerminationGracePeriodSeconds, &grace)
+	}
+	switch forced := grace == 0 && next.GetDeletionGracePeriodSeconds() != nil; {
+	case len(options.DryRun) > 0, next.GetDeletionTimestamp() != nil && !forced:
 		return stored, nil
+	case grace > 0:
+		next.SetDeletionGracePeriodSeconds(&grace)
 	case len(next.GetFinalizers()) == 0:
 		return s.commit(t, q, watch.Deleted, next), nil
 	}
-	next.SetDeletionTimestamp(new(metav1.Now().Rfc3339Copy()))
+	next.SetDeletionTimestamp(new(metav1.NewTime(time.Now().Add(time.Duration(grace) * time.Second)).Rfc3339Copy()))
 	next.SetGeneration(next.GetGeneration() + 1)
 	return s.commit(t, q, watch.Modified, next), nil
 }

@@ -41,6 +41,8 @@ type Cluster struct {
 	Mooring versioned.Interface
 
 	replicas []*Replica
+
+	mu sync.Mutex
 	// instances has the ID of the instance last launched for each node name.
 	instances map[string]string
 }
@@ -134,7 +136,9 @@ func (c *Cluster) Join(name string, labels map[string]string, instance simulator
 // Register creates the Ready Node of an instance.
 func (c *Cluster) Register(name string, labels map[string]string, instance simulator.Instance) {
 	c.T.Helper()
+	c.mu.Lock()
 	c.instances[name] = instance.ID
+	c.mu.Unlock()
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelTopologyZone: instance.Zone}},
 		Spec:       corev1.NodeSpec{ProviderID: c.Cloud.ProviderID(instance)},
@@ -147,6 +151,8 @@ func (c *Cluster) Register(name string, labels map[string]string, instance simul
 
 // InstanceOf returns the present state of a node's instance.
 func (c *Cluster) InstanceOf(name string) simulator.Instance {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	return c.Cloud.Instance(c.instances[name])
 }
 

@@ -68,7 +68,7 @@ func (c *Cluster) StartAs(spec ReplicaSpec) *Replica {
 	options.LeaderElection.Host = r.Name
 
 	var network http.Handler = c.Cloud
-	if id := c.instances[spec.NodeName]; id != "" {
+	if id := c.InstanceOf(spec.NodeName).ID; id != "" {
 		network = c.Cloud.From(id)
 	}
 	cloud := http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {

@@ -1,0 +1,129 @@
+package virtual
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/internal/test/virtual"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/simulator"
+)
+
+// addPods gives the pool a workload, which is a StatefulSet or a Deployment.
+func (s *storm) addPods(c *cluster, binding v1alpha1.PodBinding) {
+	kind := []string{"StatefulSet", "ReplicaSet"}[s.random.IntN(2)]
+	s.note("%s has a %s under %s", c.Actor, kind, binding)
+	if c.follows = binding == v1alpha1.AddressFollowsPod; c.follows {
+		c.handover = v1alpha1.HandoverWhenGone
+	}
+	c.EditPool(func(pool *v1alpha1.AddressPool) {
+		if pool.Spec.Pods, pool.Spec.Handover = virtual.Pods(binding), c.handover; c.follows {
+			pool.Spec.Taints = v1alpha1.Taints{}
+		}
+	})
+	c.workload = c.RunWorkload(kind, 0)
+	c.workload.Fit(func(_, node string) bool { return node != "occupied" })
+	c.workload.Scale(2)
+	s.ledger.idle = c.idleAt
+}
+
+// disturbPods evicts a pod, scales the workload or mistypes its selector.
+func (s *storm) disturbPods(c *cluster) {
+	switch pods, choice := c.workload.Pods(), s.random.IntN(5); {
+	case choice == 0:
+		replicas := 1 + s.random.Int32N(poolSize)
+		s.note("the workload is scaled to %d", replicas)
+		c.workload.Scale(replicas)
+	case choice == 1:
+		set := func(app v1alpha1.LabelValue) {
+			s.note("the pool selects the pods app=%s", app)
+			c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.Pods.Selector.MatchLabels["app"] = app })
+		}
+		set("spi")
+		s.lasting(time.Minute, func() { set("sip") })
+	case len(pods) > 0:
+		// Its successor prefers another node.
+		pod := pods[s.random.IntN(len(pods))]
+		s.note("pod %s is evicted from %q", pod.Name, pod.Spec.NodeName)
+		until := time.Now().Add(s.upTo(20 * time.Second))
+		c.workload.Fit(func(_, node string) bool {
+			return node != "occupied" && (node != pod.Spec.NodeName || time.Now().After(until))
+		})
+		c.workload.Evict(pod.Name)
+	}
+}
+
+// toldPods returns the pods that existed at that time, by the address that they had been told.
+func (c *cluster) toldPods(at time.Time) map[netip.Addr][]*corev1.Pod {
+	pods := map[types.UID]*corev1.Pod{}
+	for _, change := range c.API.Changes("pods") {
+		if pod, _ := change.Object.(*corev1.Pod); !change.At.After(at) {
+			if pods[pod.UID] = pod; change.Type == watch.Deleted {
+				delete(pods, pod.UID)
+			}
+		}
+	}
+	told := map[netip.Addr][]*corev1.Pod{}
+	for _, pod := range pods {
+		if ip := addressplan.Told(pod); ip.IsValid() {
+			told[ip] = append(told[ip], pod)
+		}
+	}
+	return told
+}
+
+// idleAt reports whether an address that follows pods had none at that time.
+func (c *cluster) idleAt(ip netip.Addr, at time.Time) bool {
+	return c.follows && len(c.toldPods(at)[ip]) == 0
+}
+
+// podViolations checks that no running pod's address is given to another pod, or to another pod's node.
+func (s *storm) podViolations(c *cluster) (found []string) {
+	if !c.follows {
+		return nil
+	}
+	for _, change := range c.API.Changes("pods") {
+		pod, _ := change.Object.(*corev1.Pod)
+		before, _ := change.Before.(*corev1.Pod)
+		if ip := addressplan.Told(pod); before != nil && ip != addressplan.Told(before) && (addressplan.Told(before).IsValid() || len(c.toldPods(change.At)[ip]) > 1) {
+			found = append(found, fmt.Sprintf("%s: pod %s is told %s, which is not its own", change.At.Format(clock), pod.Name, ip))
+		}
+	}
+	for _, t := range s.cloud.History() {
+		if t.Actor != c.Actor || t.To == "" {
+			continue
+		}
+		for _, pod := range c.toldPods(t.At)[t.IP] {
+			if pod.Spec.NodeName != s.ledger.instances[t.To].node {
+				found = append(found, fmt.Sprintf("%s %s, while pod %s has it", t.At.Format(clock), describeTransfer(t), pod.Name))
+			}
+		}
+	}
+	return found
+}
+
+// podsAtRest checks that no pod is left stranded, and that each that is due an address serves.
+func (c *cluster) podsAtRest() error {
+	if c.workload == nil {
+		return nil
+	}
+	serving := c.workload.Serving()
+	for _, pod := range c.workload.Pods() {
+		name := pod.Spec.NodeName
+		due := addressplan.Told(pod).IsValid() || (slices.Contains(c.nodes, name) && (c.follows || c.InstanceOf(name).Static))
+		if due && (serving[name] != pod.Name || c.InstanceOf(name).State != simulator.Running) {
+			return fmt.Errorf("pod %s on node %s does not serve: %+v", pod.Name, name, pod.Status)
+		}
+	}
+	if got := int(c.Pools()[0].Status.Serving); got != len(serving) {
+		return fmt.Errorf("the pool counts %d serving addresses, and there are %v", got, serving)
+	}
+	return nil
+}
