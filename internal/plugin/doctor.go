@@ -140,6 +140,9 @@ func (p *plugin) checkPools(ctx context.Context, i *installation, d *diagnosis) 
 		if pool.Spec.ReleaseHold == nil {
 			d.Findings[len(d.Findings)-1].Recommendation = "set releaseHold, such as 24h, so that a typo in a selector or a label detaches nothing"
 		}
+		if err := p.checkPods(ctx, i, d, addressplan.CompilePool(&pool, nil)); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -163,7 +166,7 @@ func diagnosePool(pool *v1alpha1.AddressPool) (message, fix string) {
 	case status.WaitingNodes > 0 && waiting != nil && !addressplan.Cause(waiting.Reason).Transient():
 		return waiting.Message, cmp.Or(poolFixes[waiting.Reason], "kubectl mooring status lists the nodes, and kubectl mooring why NODE says what to do")
 	default:
-		return fmt.Sprintf("%d of %d addresses are assigned", status.Assigned, status.Total), ""
+		return fmt.Sprintf("%d of %d addresses are assigned, and %d serving", status.Assigned, status.Total, status.Serving), ""
 	}
 }
 
@@ -174,10 +177,14 @@ var poolFixes = map[string]string{
 	"CannotRecord":  "grant the RBAC for address, or find the admission rule that refuses PublicAddresses",
 	"InvalidSpec":   "correct the field that the message names",
 
-	addressplan.NodeCutOff:       "grant the permission that the error names, or replace the instance if the fault is its own; Mooring keeps trying",
-	addressplan.AddressesMissing: "check which account or project Mooring's credentials are for, and --region",
-	addressplan.MoveStuck:        "fix what the cloud's error names; Mooring keeps trying",
-	addressplan.MassRelease:      "if it was meant, nothing: this clears after 15 minutes, once the pool selects some node or those nodes are gone",
+	addressplan.NodeCutOff:            "grant the permission that the error names, or replace the instance if the fault is its own; Mooring keeps trying",
+	addressplan.AddressesMissing:      "check which account or project Mooring's credentials are for, and --region",
+	addressplan.MoveStuck:             "fix what the cloud's error names; Mooring keeps trying",
+	addressplan.MassRelease:           "if it was meant, nothing: this clears after 15 minutes, once the pool selects some node or those nodes are gone",
+	addressplan.PodsUnavailable:       "add the pods' namespace to the chart's podNamespaces, or fix what the message names",
+	addressplan.PodNotServed:          "kubectl mooring why pod/NAME says what to do",
+	addressplan.NoReadyPod:            "check pods.namespace and pods.selector, and then the pods themselves; kubectl mooring status lists them",
+	addressplan.HeartbeatsUnavailable: "set the chart's nodeLeases to true",
 	addressplan.PTRMissing: "verify the domain for Mooring's service account, and set the name on the instance's access config; " +
 		"if it is not wanted, remove the annotation " + v1alpha1.PTRNameAnnotation + " from the PublicAddress",
 	addressplan.NodePatchRefused: "exempt Mooring's ServiceAccount from the admission rule that the message names, or grant it patch on nodes",

@@ -81,35 +81,41 @@ func missingField(at string, want, got shipped.Schema) string {
 
 // checkRBAC asks the API server about each thing that the shipped roles allow.
 func (p *plugin) checkRBAC(ctx context.Context, i *installation, d *diagnosis) error {
-	if i.deployment == nil {
-		return nil
+	for _, controller := range append([]string{""}, i.controllers()...) {
+		if err := p.checkRoles(ctx, i, d, cmp.Or(controller, "the lease and Events"), strings.TrimSuffix("rbac-"+controller, "-")+".yaml", ""); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkRoles checks the roles of one shipped file, in another namespace than their own if one is given.
+func (p *plugin) checkRoles(ctx context.Context, i *installation, d *diagnosis, purpose, file, namespace string) error {
+	roles, err := shipped.Roles(file)
+	if err != nil || i.deployment == nil {
+		return err
 	}
 	account := i.namespace + ":" + cmp.Or(i.deployment.Spec.Template.Spec.ServiceAccountName, "default")
-	for _, controller := range append([]string{""}, i.controllers()...) {
-		file := strings.TrimSuffix("rbac-"+controller, "-") + ".yaml"
-		roles, err := shipped.Roles(file)
+	var denied []string
+	for _, need := range i.needs(roles) {
+		need.Namespace = cmp.Or(namespace, need.Namespace)
+		review, err := p.kube.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			User: "system:serviceaccount:" + account, Groups: []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + i.namespace},
+			ResourceAttributes: &need,
+		}}, metav1.CreateOptions{})
 		if err != nil {
 			return err
 		}
-		var denied []string
-		for _, need := range i.needs(roles) {
-			review, err := p.kube.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-				User: "system:serviceaccount:" + account, Groups: []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + i.namespace},
-				ResourceAttributes: &need,
-			}}, metav1.CreateOptions{})
-			if err != nil {
-				return err
-			}
-			if !review.Status.Allowed {
-				denied = append(denied, strings.TrimSuffix(need.Verb+" "+path.Join(need.Resource, need.Subresource)+" in "+need.Namespace, " in "))
-			}
-		}
-		if subject := "RBAC for " + cmp.Or(controller, "the lease and Events"); len(denied) > 0 {
-			d.add(subject, account+" may not "+strings.Join(denied, ", "), "set the controllers and namespaces through the chart's values, or apply "+file+" from deploy/manifests")
-		} else {
-			d.add(subject, "granted", "")
+		if !review.Status.Allowed {
+			denied = append(denied, strings.TrimSuffix(need.Verb+" "+path.Join(need.Resource, need.Subresource)+" in "+need.Namespace, " in "))
 		}
 	}
+	if len(denied) == 0 {
+		d.add("RBAC for "+purpose, "granted", "")
+		return nil
+	}
+	values := cmp.Or(map[string]string{"rbac-pods.yaml": "podNamespaces", "rbac-heartbeats.yaml": "nodeLeases"}[file], "the controllers and namespaces")
+	d.add("RBAC for "+purpose, account+" may not "+strings.Join(denied, ", "), "set "+values+" through the chart's values, or apply "+file+" from deploy/manifests")
 	return nil
 }
 

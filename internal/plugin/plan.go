@@ -50,6 +50,7 @@ func (p *plugin) planCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			p.readPods(ctx, s)
 			state, r := s.state(), &planResult{Changes: []plannedChange{}, Waiting: []v1alpha1.WaitingNode{}}
 			if newAddresses && offline {
 				r.Notes = append(r.Notes, "The cloud was not read, so addresses that are in no pool yet are left out.")
@@ -79,6 +80,9 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 	}
 	for _, name := range slices.Sorted(maps.Keys(last.Verdicts)) {
 		verdict := last.Verdicts[name]
+		if verdict.Cause == addressplan.CauseNoPod {
+			continue
+		}
 		if known, ok := reported[name]; ok && verdict.Cause == addressplan.CauseNotRunning {
 			verdict = known
 		}
@@ -93,6 +97,9 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 		}
 		if key := pool.Spec.Taints.UntilAssigned; key != "" && last.Pools[pool.Name].Waiting > 0 {
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: its waiting nodes would have the taint %s.", pool.Name, key))
+		}
+		if pool.HasPods() {
+			r.Notes = append(r.Notes, podNotes(pool, state, last)...)
 		}
 		if pool.Spec.Failover != nil || pool.Spec.Handover == v1alpha1.HandoverWhenDrained {
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: moves that wait for a timer or a drain are not shown.", pool.Name))

@@ -111,3 +111,19 @@ func TestCloudComesFromTheFlagOrTheNodes(t *testing.T) {
 		}
 	}
 }
+
+func TestStatusAndWhyKnowPods(t *testing.T) {
+	withHolder(t, func(c *virtual.Cluster, _ *virtual.Replica) {
+		c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.Pods = virtual.Pods(v1alpha1.AddressFollowsPod) })
+		c.RunWorkload("StatefulSet", 3)
+		time.Sleep(time.Minute)
+		run(c, "status", "bound to pod sip-0", "voice/sip-0 sip a 203.0.113.1 Serving", "voice/sip-1 sip b - NoFreeAddress", "NotScheduled")
+		run(c, "why Pod/SIP-0", "has 203.0.113.1 from pool sip")
+		run(c, "why pod/sip-1", "no free address", "or run fewer pods")
+		run(c, "why pod/sip-9", "error: there is no pod")
+		run(c, "why a", "stays until that pod has ended")
+		run(c, "move 203.0.113.1 b", "it is bound to pod sip-0")
+		c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.Pods.Selector.MatchLabels["app"] = "spi" })
+		run(c, "why pod/sip-0", "among the pods of no pool", `selects "app=spi"`)
+	})
+}

@@ -25,10 +25,12 @@ import (
 
 // snapshot is what the API server has.
 type snapshot struct {
-	nodes   []*corev1.Node
-	pools   []*v1alpha1.AddressPool
-	records []*v1alpha1.PublicAddress
-	ranges  []*cidrrange.Range
+	nodes     []*corev1.Node
+	pools     []*v1alpha1.AddressPool
+	records   []*v1alpha1.PublicAddress
+	ranges    []*cidrrange.Range
+	workloads map[string]addressplan.Workload
+	podReads  map[v1alpha1.PodReference]addressplan.PodRead
 	// noPoolCRD is true where the address controller is not installed.
 	noPoolCRD     bool
 	leavingTaints []string
@@ -74,6 +76,7 @@ func (p *plugin) snapshot(ctx context.Context) (s *snapshot, err error) {
 		s.records = append(s.records, addressplan.Trusted(&records.Items[i]))
 	}
 	slices.SortFunc(s.records, func(a, b *v1alpha1.PublicAddress) int { return addressplan.IP(a).Compare(addressplan.IP(b)) })
+	p.readPods(ctx, s)
 	return s, nil
 }
 
@@ -121,6 +124,7 @@ func (s *snapshot) state() *addressplan.State {
 			return cloud.InstanceID(id), nil
 		}},
 		Now: now, Nodes: s.nodes, Pools: addressplan.CompilePools(s.pools, s.leavingTaints),
+		Workloads: s.workloads, PodReads: s.podReads,
 		Records:   map[netip.Addr]*v1alpha1.PublicAddress{},
 		Listing:   addressplan.Listing{At: now, Addresses: map[netip.Addr]cloud.Address{}, Generations: map[types.UID]int64{}},
 		Instances: map[cloud.InstanceID]addressplan.Observation{},
@@ -165,9 +169,9 @@ func (s *snapshot) place(record *v1alpha1.PublicAddress, instances map[cloud.Ins
 	return cloud.Binding{User: at.NodeName, Instance: id, Interface: instance.Interface}
 }
 
-// verdicts says why each selected node lacks an address. The controller's word
+// plan says why each selected node and pod lacks an address. The controller's word
 // comes first, since it has asked the cloud.
-func (s *snapshot) verdicts() map[string]addressplan.Verdict {
+func (s *snapshot) plan() *addressplan.Plan {
 	plan, reported := addressplan.Make(s.state()), s.reported()
 	for _, order := range plan.Orders {
 		if order.To != nil && plan.Verdicts[order.To.NodeName].Cause.Transient() {
@@ -179,5 +183,5 @@ func (s *snapshot) verdicts() map[string]addressplan.Verdict {
 			plan.Verdicts[name] = known
 		}
 	}
-	return plan.Verdicts
+	return plan
 }

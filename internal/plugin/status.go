@@ -16,6 +16,7 @@ type statusResult struct {
 	Pools     []poolRow              `json:"pools"`
 	Addresses []addressRow           `json:"addresses"`
 	Waiting   []v1alpha1.WaitingNode `json:"waiting"`
+	Pods      []podRow               `json:"pods,omitempty"`
 	Ranges    []rangeRow             `json:"ranges,omitempty"`
 	// WithoutPodCIDR is empty in a cluster without ranges.
 	WithoutPodCIDR []v1alpha1.WaitingNode `json:"withoutPodCIDR,omitempty"`
@@ -31,6 +32,7 @@ type poolRow struct {
 	Free         int32  `json:"free"`
 	Foreign      int32  `json:"foreign"`
 	WaitingNodes int32  `json:"waitingNodes"`
+	Serving      int32  `json:"serving"`
 	Status       string `json:"status"`
 	Message      string `json:"message,omitempty"`
 }
@@ -45,7 +47,7 @@ type addressRow struct {
 
 func (p *plugin) statusCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "status", Short: "Show pools, addresses, their holders, pod CIDR ranges, and the nodes that wait or are outdated", Args: arguments(0),
+		Use: "status", Short: "Show pools, addresses, their holders and pods, pod CIDR ranges, and the nodes that wait or are outdated", Args: arguments(0),
 		RunE: func(command *cobra.Command, _ []string) error {
 			s, err := p.snapshot(command.Context())
 			if err != nil {
@@ -68,9 +70,10 @@ func (s *snapshot) status() *statusResult {
 	for _, record := range s.records {
 		r.Addresses = append(r.Addresses, addressRow{record.Name, record.Spec.Pool, record.Status.Phase, record.Status.NodeName, noteOn(record)})
 	}
-	verdicts := s.verdicts()
+	plan := s.plan()
+	r.Pods = s.podRows(plan)
 	for _, node := range s.nodes {
-		if verdict, ok := verdicts[node.Name]; ok && verdict.Cause != addressplan.CauseLeaving {
+		if verdict, ok := plan.Verdicts[node.Name]; ok && verdict.Cause != addressplan.CauseLeaving && verdict.Cause != addressplan.CauseNoPod {
 			r.Waiting = append(r.Waiting, v1alpha1.WaitingNode{NodeName: node.Name, Reason: string(verdict.Cause), Message: verdict.Message})
 		}
 		if len(s.ranges) > 0 && len(node.Spec.PodCIDRs) == 0 {
@@ -84,9 +87,12 @@ func (s *snapshot) status() *statusResult {
 
 func poolRowOf(pool *v1alpha1.AddressPool) poolRow {
 	status := pool.Status
-	row := poolRow{pool.Name, status.Total, status.Assigned, status.Free, status.Foreign, status.WaitingNodes, "Unseen", "Mooring has not looked at this spec yet"}
+	row := poolRow{pool.Name, status.Total, status.Assigned, status.Free, status.Foreign, status.WaitingNodes, status.Serving, "Unseen", "Mooring has not looked at this spec yet"}
 	if ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); ready != nil && status.ObservedGeneration == pool.Generation {
 		row.Status, row.Message = ready.Reason, ready.Message
+	}
+	if status.Serving < status.Assigned && row.Status != "Unseen" {
+		row.Message += fmt.Sprintf(", serving: %d", status.Serving)
 	}
 	if degraded := trueCondition(pool, v1alpha1.ConditionDegraded); degraded != nil && trueCondition(pool, v1alpha1.ConditionReady) != nil {
 		row.Status, row.Message = degraded.Type, degraded.Message
@@ -119,6 +125,11 @@ func noteOn(record *v1alpha1.PublicAddress) string {
 			notes = append(notes, c.Message)
 		}
 	}
+	if pod := record.Status.Pod; pod != nil {
+		notes = append(notes, "bound to pod "+pod.Name)
+	} else if claimant := record.Status.Claimant; claimant != nil {
+		notes = append(notes, "last used by pod "+addressplan.ClaimantName(claimant))
+	}
 	return strings.Join(notes, "; ")
 }
 
@@ -135,6 +146,7 @@ func (r *statusResult) describe(p printer) {
 	table(p, "ADDRESS POOL PHASE NODE NOTE", r.Addresses, func(row addressRow) []string {
 		return []string{row.Address, row.Pool, string(row.Phase), row.Node, row.Note}
 	})
+	podTable(p, r.Pods)
 	waitingTable(p, "WAITING", r.Waiting)
 	rangeTable(p, r.Ranges)
 	waitingTable(p, "NO-POD-CIDR", r.WithoutPodCIDR)

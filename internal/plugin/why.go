@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -69,11 +70,18 @@ var advice = map[addressplan.Cause]string{
 
 func (p *plugin) whyCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "why NODE", Short: "Explain why a node has or lacks an address and a pod CIDR, and what to do", Args: arguments(1),
+		Use: "why NODE|pod/NAME", Short: "Explain why a node or a pod has or lacks an address, and a node its pod CIDR, and what to do", Args: arguments(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			s, err := p.snapshot(command.Context())
 			if err != nil {
 				return err
+			}
+			if kind, name, _ := strings.Cut(strings.ToLower(strings.TrimSpace(args[0])), "/"); name != "" && slices.Contains([]string{"pod", "pods", "po"}, kind) {
+				r, err := p.whyPod(command.Context(), s, name)
+				if err != nil {
+					return err
+				}
+				return p.out.print(r)
 			}
 			node := s.node(objectName(args[0]))
 			if node == nil {
@@ -89,7 +97,7 @@ func (s *snapshot) why(node *corev1.Node) *whyResult {
 	pools := addressplan.CompilePools(s.pools, s.leavingTaints)
 	if record := addressplan.HeldBy(node, s.records); record != nil {
 		r.Address, r.explanation = record.Name, s.explainHolder(node, record, pools.Get(record.Spec.Pool))
-	} else if verdict, selected := s.verdicts()[node.Name]; selected {
+	} else if verdict, selected := s.plan().Verdicts[node.Name]; selected {
 		r.explanation = s.explainWaiting(node, verdict, pools.Selecting(node))
 	} else {
 		r.explanation = explainUnselected(node, pools.All)
@@ -104,13 +112,14 @@ func (s *snapshot) why(node *corev1.Node) *whyResult {
 func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddress, pool *addressplan.Pool) explanation {
 	e := explanation{Reason: record.Status.Reason}
 	how := map[string]string{
-		addressplan.ReasonAssigned:  "it was free when the node needed one",
-		addressplan.ReasonAdopted:   "it was on the instance already",
-		addressplan.ReasonPutBack:   "it was the node's, and was put back",
-		addressplan.ReasonHandover:  "a leaving node handed it over",
-		addressplan.ReasonFailover:  "its last holder was not Ready",
-		addressplan.ReasonMoved:     "someone asked for it to be moved here",
-		addressplan.ReasonRequested: "someone asked for it to be attached here",
+		addressplan.ReasonAssigned:   "it was free when the node needed one",
+		addressplan.ReasonAdopted:    "it was on the instance already",
+		addressplan.ReasonPutBack:    "it was the node's, and was put back",
+		addressplan.ReasonHandover:   "a leaving node handed it over",
+		addressplan.ReasonFailover:   "its last holder was not Ready",
+		addressplan.ReasonFollowsPod: "it followed a pod here",
+		addressplan.ReasonMoved:      "someone asked for it to be moved here",
+		addressplan.ReasonRequested:  "someone asked for it to be attached here",
 	}[record.Status.Reason]
 	if record.Status.Phase != v1alpha1.PhaseAttached || how == "" {
 		how = "it has not come off"
@@ -127,6 +136,10 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 		e.say(fmt.Sprintf("The pool is invalid, so it changes nothing: %v.", pool.Err))
 	case !pool.Selects(node):
 		e.say("The pool no longer selects the node, so the address goes unless the pool is paused.")
+	case pool.FollowsPods() && record.Status.Pod == nil:
+		e.say("It is idle, and stays until a pod needs it or the node.")
+	case pool.FollowsPods():
+		e.say("It stays until that pod has ended.")
 	case nodeutil.Leaving(node, s.leavingTaints):
 		e.say(fmt.Sprintf("The node is leaving, and the pool's handover is %s.", pool.Spec.Handover))
 	case !nodeutil.Ready(node) && pool.Spec.Failover == nil:
@@ -134,7 +147,7 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 		e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"
 	case !nodeutil.Ready(node):
 		e.say(fmt.Sprintf("The node is not Ready. After %s it yields the address to a Ready waiting node.", pool.Spec.Failover.After.Duration))
-	case !nodeutil.Shows(node, addressplan.IP(record)) && pool.Spec.NodeStatus == v1alpha1.NodeStatusWait:
+	case !nodeutil.Shows(node, addressplan.IP(record)) && pool.Spec.NodeStatus == v1alpha1.NodeStatusWait && !pool.HasPods():
 		e.say("The Node's status does not show the address yet, which can take five minutes. The pool's taints stay until it does, for ten at most.")
 		e.Advice = "wait, or set the pool's nodeStatus to Update."
 		state := addressplan.NodeState{Now: time.Now(), Node: node, Held: record, Pools: addressplan.CompilePools(s.pools, s.leavingTaints)}
