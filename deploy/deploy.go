@@ -4,7 +4,7 @@ package deploy
 
 import "embed"
 
-// Files holds crds/, manifests/ and iam/.
+// Files holds crds/, examples/, manifests/ and iam/.
 //
-//go:embed crds manifests iam
+//go:embed crds examples manifests iam
 var Files embed.FS

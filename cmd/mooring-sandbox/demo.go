@@ -40,6 +40,9 @@ func (w *world) demo(ctx context.Context) error {
 	if w.hasGroups() {
 		steps = append(steps, w.cycleStory()...)
 	}
+	if w.kubelets != nil {
+		steps = append(steps, w.podStory()...)
+	}
 	for i, s := range steps {
 		fmt.Printf("\n%d. %s\n", i+1, s.title)
 		start := time.Now()

@@ -43,6 +43,8 @@ type world struct {
 	// zone is the ID of the simulated zone example.com.
 	zone            string
 	templateVersion atomic.Int32
+	// kubelets is nil if no scheduler could be had.
+	kubelets *sandbox.Kubelets
 	// undo is what stop does, last first.
 	undo []func()
 }
@@ -66,7 +68,7 @@ func startWorld(ctx context.Context, o options, mooringArgs []string) (_ *world,
 	if err := os.Mkdir(w.labelDir(), 0o750); err != nil {
 		return nil, err
 	}
-	fmt.Printf("Starting etcd, kube-apiserver, a simulated cloud (%s) and %d replicas of mooring\n", o.Cloud, replicas)
+	fmt.Printf("Starting a control plane, a simulated cloud (%s) and %d replicas of mooring\n", o.Cloud, replicas)
 	plane, err := sandbox.StartControlPlane(ctx, w.dir)
 	if err != nil {
 		return nil, err
@@ -85,12 +87,31 @@ func startWorld(ctx context.Context, o options, mooringArgs []string) (_ *world,
 		return nil, err
 	}
 	w.undo = append(w.undo, w.KillReplicas)
+	if err := w.runPods(ctx); err != nil {
+		return nil, err
+	}
 	if err := w.startReplicas(ctx); err != nil {
 		return nil, err
 	}
 	w.keepRunning(ctx)
 	w.undo = append(w.undo, w.RunFleet(ctx, sandbox.Fleet{Labels: map[string]string{"role": "mail"}, BootTime: 500 * time.Millisecond}))
 	return w, nil
+}
+
+// runPods lets Mooring look after pods in the namespaces of the examples, and in default.
+func (w *world) runPods(ctx context.Context) (err error) {
+	if err := errors.Join(w.GrantPods(ctx, "voice"), w.GrantPods(ctx, "mail")); err != nil {
+		return err
+	}
+	// setup-envtest has no scheduler and no controller manager.
+	if w.kubelets, err = w.RunPods(ctx, podTiming); err != nil && !sandbox.HasMicromamba() {
+		fmt.Println("No pod will run here: that takes micromamba, or kube-scheduler and kube-controller-manager on PATH.")
+		return nil
+	} else if err != nil {
+		return err
+	}
+	w.undo = append(w.undo, w.kubelets.Stop)
+	return nil
 }
 
 func findMooring(path string) (string, error) {

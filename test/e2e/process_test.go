@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -199,5 +200,6 @@ func TestShippedFilesApply(t *testing.T) {
 		kubectl(f, "apply", "--dry-run=server", "--validate=strict", "-k", "../../deploy/"+folder)
 	}
 	kubectl(f, "kustomize", "../../deploy/monitoring")
+	f.Must(errors.Join(f.GrantPods(t.Context(), "voice"), f.GrantPods(t.Context(), "mail")))
 	kubectl(f, "apply", "--dry-run=server", "--validate=strict", "-f", "../../deploy/examples", "-f", "../../deploy/compat")
 }

@@ -1,0 +1,212 @@
+package sandbox
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
+
+	"mooring.dev/mooring/internal/kube"
+	"mooring.dev/mooring/internal/nodeutil"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/simulator"
+)
+
+const kubeletTick, leasePeriod = 20 * time.Millisecond, 10 * time.Second
+
+// PodTiming is how long a pod's containers take to start, and to stop. They serve until they have stopped.
+type PodTiming struct{ Start, Stop time.Duration }
+
+// Kubelets stand in for the kubelets of the nodes whose instances run and that are Ready. They renew
+// Leases, hold a pod in a wait-for-address init container, and honour readiness gates and grace periods.
+type Kubelets struct {
+	cluster   *Cluster
+	timing    PodTiming
+	pods      *kube.Cache[*corev1.Pod]
+	nodes     *kube.Cache[*corev1.Node]
+	processes []*Process
+	stop      func()
+
+	mu         sync.Mutex
+	containers map[types.UID]*containers
+	// renewAt is when each node's Lease is next due, and renewed when it was last written.
+	renewAt, renewed map[string]time.Time
+	silent           map[string]bool
+}
+
+type containers struct {
+	started, signalled time.Time
+	// address is the annotation as their environment has it.
+	address string
+}
+
+func startKubelets(ctx context.Context, c *Cluster, timing PodTiming) *Kubelets {
+	k := &Kubelets{
+		cluster: c, timing: timing, containers: map[types.UID]*containers{},
+		renewAt: map[string]time.Time{}, renewed: map[string]time.Time{}, silent: map[string]bool{},
+		pods:  kube.NewCache(kube.NewInformer(c.Kube.CoreV1().Pods(metav1.NamespaceAll), &corev1.Pod{}, "", func(p *corev1.Pod) { p.ManagedFields = nil })),
+		nodes: kube.NewCache(kube.NewInformer(c.Kube.CoreV1().Nodes(), &corev1.Node{}, "", func(n *corev1.Node) { n.ManagedFields = nil })),
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { k.pods.Run(ctx) })
+	running.Go(func() { k.nodes.Run(ctx) })
+	// A write that fails is made again at the next tick.
+	running.Go(func() { wait.UntilWithContext(ctx, k.runPods, kubeletTick) })
+	running.Go(func() { wait.UntilWithContext(ctx, k.renewLeases, 5*kubeletTick) })
+	k.stop = func() { cancel(); running.Wait() }
+	return k
+}
+
+// Stop ends the kubelets, the scheduler and the controller manager.
+func (k *Kubelets) Stop() {
+	k.stop()
+	for _, process := range k.processes {
+		process.Kill()
+	}
+}
+
+// Silence has a node's kubelet write nothing more, and returns when it last renewed its Lease.
+func (k *Kubelets) Silence(node string) time.Time {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.silent[node] = true
+	return k.renewed[node]
+}
+
+// Serving returns the address of each Ready pod whose instance has the address that the pod knows. A pod that knows none has "".
+func (k *Kubelets) Serving() map[string]string {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	serving := map[string]string{}
+	for _, pod := range k.pods.List() {
+		if own := k.containers[pod.UID]; own != nil && conditionHolds(pod, corev1.PodReady) {
+			if instance := k.cluster.InstanceOf(pod.Spec.NodeName); instance.State == simulator.Running && (own.address == "" || own.address == instance.PublicIP.String()) {
+				serving[pod.Name] = own.address
+			}
+		}
+	}
+	return serving
+}
+
+// MeasureDarkTime adds up, until stop is called, the time for which fewer pods than this serve, once for each that is lacking.
+func (k *Kubelets) MeasureDarkTime(ctx context.Context, want int) (stop func() time.Duration) {
+	ctx, cancel := context.WithCancel(ctx)
+	total := make(chan time.Duration, 1)
+	go func() {
+		var dark time.Duration
+		last := time.Now()
+		wait.UntilWithContext(ctx, func(context.Context) {
+			now := time.Now()
+			dark, last = dark+now.Sub(last)*time.Duration(max(0, want-len(k.Serving()))), now
+		}, kubeletTick/2)
+		total <- dark
+	}()
+	return func() time.Duration { cancel(); return <-total }
+}
+
+func (k *Kubelets) alive(name string) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	node := k.nodes.Get(name)
+	return node != nil && nodeutil.Ready(node) && !k.silent[name] && k.cluster.InstanceOf(name).State == simulator.Running
+}
+
+func (k *Kubelets) renewLeases(ctx context.Context) {
+	leases := k.cluster.Kube.CoordinationV1().Leases(corev1.NamespaceNodeLease)
+	for _, node := range k.nodes.List() {
+		due := k.renewAt[node.Name]
+		if time.Now().Before(due) || !k.alive(node.Name) {
+			continue
+		}
+		lease, err := leases.Get(ctx, node.Name, metav1.GetOptions{})
+		write, next := leases.Update, leasePeriod
+		if apierrors.IsNotFound(err) {
+			lease, err = leases.Create(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}, metav1.CreateOptions{})
+			// Real kubelets have not all started at one moment.
+			next = rand.N(leasePeriod)
+		}
+		if err != nil {
+			continue
+		}
+		lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: &node.Name, LeaseDurationSeconds: new(int32(40)), RenewTime: new(metav1.NowMicro())}
+		k.mu.Lock()
+		if !k.silent[node.Name] {
+			if _, err := write(ctx, lease, metav1.UpdateOptions{}); err == nil {
+				k.renewAt[node.Name], k.renewed[node.Name] = time.Now().Add(next), time.Now()
+			}
+		}
+		k.mu.Unlock()
+	}
+}
+
+func (k *Kubelets) runPods(ctx context.Context) {
+	for _, pod := range k.pods.List() {
+		if !k.alive(pod.Spec.NodeName) {
+			continue
+		}
+		client := k.cluster.Kube.CoreV1().Pods(pod.Namespace)
+		phase := k.advance(pod)
+		if phase == corev1.PodSucceeded && pod.Status.Phase == phase {
+			_ = client.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
+			continue
+		}
+		ready := phase == corev1.PodRunning && !slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool { return !conditionHolds(pod, gate.ConditionType) })
+		if phase == pod.Status.Phase && ready == conditionHolds(pod, corev1.PodReady) {
+			continue
+		}
+		pod = pod.DeepCopy()
+		condition := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now()}
+		if ready {
+			condition.Status = corev1.ConditionTrue
+		}
+		pod.Status.Phase = phase
+		pod.Status.Conditions = append(slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady }), condition)
+		if written, err := client.UpdateStatus(ctx, pod, metav1.UpdateOptions{}); err == nil {
+			k.pods.Wrote(written)
+		}
+	}
+}
+
+// advance starts or signals the pod's containers, and returns its phase.
+func (k *Kubelets) advance(pod *corev1.Pod) corev1.PodPhase {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	own, address := k.containers[pod.UID], pod.Annotations[v1alpha1.PodAddressAnnotation]
+	waits := slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool {
+		return slices.Contains(slices.Concat(c.Command, c.Args), "wait-for-address")
+	})
+	switch {
+	case own == nil && pod.DeletionTimestamp != nil:
+		return corev1.PodSucceeded
+	case own == nil && waits && address == "":
+		return corev1.PodPending
+	case own == nil:
+		own = &containers{started: time.Now(), address: address}
+		k.containers[pod.UID] = own
+	}
+	if pod.DeletionTimestamp != nil && own.signalled.IsZero() {
+		own.signalled = time.Now()
+	}
+	switch grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second; {
+	case pod.DeletionTimestamp != nil && time.Since(own.signalled) >= min(k.timing.Stop, grace):
+		return corev1.PodSucceeded
+	case time.Since(own.started) < k.timing.Start:
+		return corev1.PodPending
+	default:
+		return corev1.PodRunning
+	}
+}
+
+func conditionHolds(pod *corev1.Pod, kind corev1.PodConditionType) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind && c.Status == corev1.ConditionTrue })
+}
