@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [conda, live]
+  build-tags: [conda, live, interop]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, misspell, nilerr, nolintlint, revive, unconvert, unparam, usestdlibvars]

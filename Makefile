@@ -17,7 +17,7 @@ BENCH ?= .
 # The seeds that campaign and soak run. SEEDS is their number.
 FIRST_SEED ?= 1
 
-.PHONY: dist build demo sandbox unit test campaign soak live bench lint generate verify
+.PHONY: dist build demo sandbox unit test campaign soak live interop bench lint generate verify
 
 build:
 	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -64,11 +64,14 @@ live:
 	go test -c -tags live -o bin/live ./test/contract
 	bin/live -test.run '^TestLive$$' -cloud '$(CLOUD)' -region '$(REGION)' -instances '$(INSTANCES)' -addresses '$(ADDRESSES)'
 
+interop:
+	go test -v -count 1 -parallel 4 -timeout 30m -tags interop ./test/interop
+
 bench:
 	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -p 1 ./...
 
 lint: $(GOLANGCI_LINT)
-	go vet -tags conda,live ./...
+	go vet -tags conda,live,interop ./...
 	$(GOLANGCI_LINT) run
 
 $(GOLANGCI_LINT):
