@@ -1,6 +1,7 @@
 package addressplan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -21,6 +22,8 @@ type following struct {
 	own      []*poolAddress
 	// waiting are the pods that are on a node, and have no address bound to them there.
 	waiting []*corev1.Pod
+	// finishing are those that lack one too, but are terminating. They only keep what is in place, as when the binding has just been set.
+	finishing []*corev1.Pod
 	// onNode has the addresses by their targets' names, claims by their claimants, and boundTo by their pods.
 	onNode  map[string]*poolAddress
 	claims  map[v1alpha1.Claimant]*poolAddress
@@ -74,24 +77,38 @@ func (f *following) review() {
 			strays = append(strays, a)
 		}
 		f.reviewBinding(a, byUID)
-		if a.pod == nil && a.listed != nil && f.retiring(a) {
-			a.claimant = nil
-		}
 		if a.claimant != nil {
-			f.claims[*a.claimant], a.claimed = a, present[*a.claimant] || f.workload.includes(a.claimant)
+			a.claimed = present[*a.claimant] || f.workload.includes(a.claimant)
+			f.noteClaim(a)
 		}
 		if a.status.Target != nil {
 			f.onNode[a.status.Target.NodeName] = a
 		}
 	}
 	for _, pod := range f.workload.Pods {
-		if a := f.boundTo[pod.UID]; staying(pod) && pod.Spec.NodeName != "" && (a == nil || NodeName(a.status.Target) != pod.Spec.NodeName) {
+		switch a := f.boundTo[pod.UID]; {
+		case pod.Spec.NodeName == "" || (a != nil && NodeName(a.status.Target) == pod.Spec.NodeName):
+		case staying(pod):
 			f.waiting = append(f.waiting, pod)
+		case a == nil && pod.Status.Phase == corev1.PodRunning:
+			f.finishing = append(f.finishing, pod)
 		}
 	}
 	slices.SortFunc(f.waiting, oldestFirst)
 	for _, a := range strays {
 		f.readStray(a)
+	}
+}
+
+// noteClaim drops the claim on a retiring address only once its ordinal has another, since addressSelector may be mistyped.
+func (f *following) noteClaim(a *poolAddress) {
+	claimant := *a.claimant
+	other := f.claims[claimant]
+	if other != nil && other.pod == nil && (a.pod != nil || f.retiring(other)) {
+		a, other = other, a
+	}
+	if f.claims[claimant] = cmp.Or(other, a); other != nil {
+		a.claimant, a.claimed = nil, false
 	}
 }
 

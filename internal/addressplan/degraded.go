@@ -19,6 +19,7 @@ const (
 	MassRelease           = "MassRelease"
 	PTRMissing            = "PTRMissing"
 	PodsUnavailable       = "PodsUnavailable"
+	HolderNotReady        = "HolderNotReady"
 	NoReadyPod            = "NoReadyPod"
 	PodNotServed          = "PodNotServed"
 	HeartbeatsUnavailable = "HeartbeatsUnavailable"
@@ -46,6 +47,7 @@ func (p *planner) problems(pool *Pool, own []*poolAddress) (problems []Problem) 
 		{MoveStuck, p.stuckMoves(own)},
 		{MassRelease, p.massRelease(pool, own)},
 		{PodsUnavailable, p.podsUnavailable(pool)},
+		{HolderNotReady, p.deadHolders(pool, own)},
 		{PodNotServed, p.podsNotServed(pool)},
 		{NoReadyPod, p.withoutReadyPod(pool, own)},
 		{HeartbeatsUnavailable, p.heartbeatsUnavailable(pool)},

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 )
@@ -85,6 +86,10 @@ func (f *following) failOverPods(paused bool) {
 	for _, a := range dead {
 		witnesses, due := f.failoverDue(a, paused, f.nodesOf[f.pool])
 		if !due || !slices.ContainsFunc(witnesses, func(n *node) bool { return n.ready }) {
+			continue
+		}
+		if a.heartbeat != "" && nodeutil.Ready(a.holder.Node) && a.user.CreationTimestamp.After(f.Heartbeats[a.holder.Name].Last.Add(renewPeriod)) {
+			// The scheduler still takes the node for Ready, and would put the next successor there too.
 			continue
 		}
 		force := f.hasStopped(a.status.Target)

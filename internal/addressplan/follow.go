@@ -31,7 +31,7 @@ func (p *planner) followPods() {
 	// A pod may be among those of several pools. Each address that is in place is bound before any is moved.
 	served := map[v1alpha1.PodReference]bool{}
 	for _, f := range pools {
-		for _, pod := range f.waiting {
+		for _, pod := range slices.Concat(f.finishing, f.waiting) {
 			f.bindInPlace(pod)
 		}
 		for _, a := range f.boundTo {
@@ -99,7 +99,7 @@ func (f *following) serve(pod *corev1.Pod) Verdict {
 	}
 
 	a, verdict := claim, Verdict{}
-	if a != nil {
+	if a != nil && (a.listed == nil || a.pod != nil || !f.retiring(a)) {
 		verdict = f.whyUnavailable(a, pod, n)
 	} else {
 		a, verdict = f.choose(n)

@@ -6,6 +6,9 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
 func (p *planner) podsUnavailable(pool *Pool) string {
@@ -36,18 +39,40 @@ func (p *planner) podsNotServed(pool *Pool) string {
 	return firstOf(messages)
 }
 
+// deadHolders gives a failover its time first.
+func (p *planner) deadHolders(pool *Pool, own []*poolAddress) string {
+	if !pool.HasPods() {
+		return ""
+	}
+	patience := stuckAfter + ptr.Deref(pool.Spec.Failover, v1alpha1.Failover{}).After.Duration
+	var nodes []string
+	for _, a := range own {
+		if since, dead := p.NotReadySince[a.status.NodeName]; dead && (a.pod != nil || !pool.FollowsPods()) && p.due(since.Add(patience)) {
+			nodes = append(nodes, a.status.NodeName)
+		}
+	}
+	switch {
+	case len(nodes) == 0:
+		return ""
+	case pool.FollowsPods():
+		return "an address stays with its pod on " + someOf("node", nodes) + ", which is not Ready; if the node is dead, stop its instance or delete the pod by force"
+	default:
+		return "an address stays on " + someOf("node", nodes) + ", which is not Ready"
+	}
+}
+
 // withoutReadyPod allows a new holder, and a new pod, the time to start.
 func (p *planner) withoutReadyPod(pool *Pool, own []*poolAddress) string {
 	workload := p.Workloads[pool.Name]
 	if !pool.HasPods() || !workload.Listed {
 		return ""
 	}
-	var nodes []string
+	var dark []string
 	for _, a := range own {
 		if a.pod != nil && a.user != nil && !slices.Contains(workload.Pods, a.user) && staying(a.user) {
 			return fmt.Sprintf("pods.selector no longer matches pod %s, which keeps the address %s; a successor would get none", a.pod.Name, a.ip)
 		}
-		if !a.nodeReady || a.serving || a.decided || (pool.FollowsPods() && a.pod == nil && !a.claimed) {
+		if due := a.pod != nil || a.claimed || (a.nodeReady && !pool.FollowsPods()); !due || a.serving || a.status.Moving() {
 			continue
 		}
 		since := a.status.Since.Time
@@ -57,12 +82,12 @@ func (p *planner) withoutReadyPod(pool *Pool, own []*poolAddress) string {
 			}
 		}
 		if (len(workload.Pods) == 0 && !pool.FollowsPods() && p.due(since.Add(stuckAfter))) || p.due(since.Add(startTime)) {
-			nodes = append(nodes, a.status.NodeName)
+			dark = append(dark, a.ip.String())
 		}
 	}
-	if len(nodes) == 0 {
+	if len(dark) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("no Ready pod uses the address of %s; pods.selector (%s) matches %d in the namespace %s",
-		someOf("node", nodes), cmp.Or(pool.PodSelector.String(), "all"), len(workload.Pods), pool.Spec.Pods.Namespace)
+	return fmt.Sprintf("no Ready pod uses the %s; pods.selector (%s) matches %d in the namespace %s",
+		someOf("IP", dark), cmp.Or(pool.PodSelector.String(), "all"), len(workload.Pods), pool.Spec.Pods.Namespace)
 }

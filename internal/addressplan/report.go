@@ -160,6 +160,8 @@ func (p *planner) readiness(pool *Pool, r *Report) *metav1.Condition {
 		c.Reason, c.Message = "NoAddresses", "addressSelector matches nothing: at the last count, the pool had "+counts
 	case r.selected == 0:
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "NoNodes", "nodeSelector matches nothing: at the last count, the pool had "+counts
+	case pool.HasPods() && p.Workloads[pool.Name].Listed && len(p.Workloads[pool.Name].Pods) == 0 && !pool.Spec.Paused:
+		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "NoPods", "pods.selector matches nothing in the namespace "+pool.Spec.Pods.Namespace
 	case pool.Spec.Paused:
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "Paused", "the pool adopts and reports, but changes nothing in the cloud"
 	default:

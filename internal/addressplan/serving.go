@@ -13,6 +13,8 @@ import (
 const (
 	// givenUpAfter is how long an address that nothing waits for may still come back into service, as when a node's replacement has to boot.
 	givenUpAfter = 15 * time.Minute
+	// successorTime is that for an address which lacks only a pod, whose controller makes the next one at once.
+	successorTime = 10 * time.Second
 	// startTime is how long after its attachment an address is taken to have served, by a leader that did not see it.
 	startTime = 5 * time.Minute
 	// darkPoll is how often the count of dark time is brought up to date.
@@ -35,6 +37,8 @@ type Service struct {
 	Address netip.Addr
 	Pool    string
 	State   ServiceState
+	// Patience is how long it may be Unused, and not count as given up.
+	Patience time.Duration
 	// SeemsToHaveServed is what the record suggests of the time before this leader.
 	SeemsToHaveServed bool
 }
@@ -88,7 +92,11 @@ func (p *planner) reportService() {
 		}
 		s, age := a.status, p.Now.Sub(a.status.Since.Time)
 		served := (s.Phase == v1alpha1.PhaseAttached && age > startTime) || (s.Former != nil && age < givenUpAfter && s.Reason != ReasonAttachFailed && s.Reason != ReasonAssigned)
-		p.plan.Service = append(p.plan.Service, Service{a.ip, a.pool.Name, p.serviceState(a), served})
+		patience := givenUpAfter
+		if a.pool.FollowsPods() || a.nodeReady {
+			patience = successorTime
+		}
+		p.plan.Service = append(p.plan.Service, Service{a.ip, a.pool.Name, p.serviceState(a), patience, served})
 		if a.serving {
 			p.plan.Pools[a.pool.Name].Serving++
 		}
@@ -108,8 +116,11 @@ func (p *planner) serviceState(a *poolAddress) ServiceState {
 		if a.claimed || (a.user != nil && staying(a.user)) || p.podWaits[a.pool.Name] {
 			return Wanted
 		}
-	case s.Target != nil && (n == nil || !n.leaving), s.Reason == ReasonLost, s.Reason == ReasonHoldExpired,
-		p.podWaits[a.pool.Name], p.plan.Pools[a.pool.Name].Waiting > 0:
+	case a.nodeReady:
+		if p.podWaits[a.pool.Name] {
+			return Wanted
+		}
+	case s.Target != nil && (n == nil || !n.leaving), s.Reason == ReasonLost, s.Reason == ReasonHoldExpired, p.plan.Pools[a.pool.Name].Waiting > 0:
 		return Wanted
 	}
 	return Unused
@@ -123,7 +134,8 @@ type darkSpell struct {
 	served bool
 	state  ServiceState
 	// counted is the time up to which it has been counted.
-	counted time.Time
+	counted  time.Time
+	patience time.Duration
 }
 
 // Advance takes a new plan, and returns each pool's further dark time, and when it should next get one.
@@ -138,7 +150,7 @@ func (c *DarkClock) Advance(plan *Plan, now time.Time) (dark map[string]time.Dur
 		}
 		stillUnused := spell.state == Unused && (service.State == Unused || service.State == GivenUp)
 		switch {
-		case spell.state == Unused && now.Sub(spell.counted) > givenUpAfter:
+		case spell.state == Unused && now.Sub(spell.counted) > spell.patience:
 			spell.served = false
 		case spell.served && spell.state != Serving && !stillUnused:
 			dark[service.Pool] += now.Sub(spell.counted)
@@ -146,6 +158,7 @@ func (c *DarkClock) Advance(plan *Plan, now time.Time) (dark map[string]time.Dur
 		if !stillUnused {
 			spell.counted = now
 		}
+		spell.patience = service.Patience
 		spell.state, spell.served = service.State, service.State == Serving || (spell.served && service.State != GivenUp)
 		if spells[service.Address] = spell; spell.served && spell.state == Wanted {
 			next = darkPoll

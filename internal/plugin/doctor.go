@@ -182,6 +182,7 @@ var poolFixes = map[string]string{
 	addressplan.MoveStuck:             "fix what the cloud's error names; Mooring keeps trying",
 	addressplan.MassRelease:           "if it was meant, nothing: this clears after 15 minutes, once the pool selects some node or those nodes are gone",
 	addressplan.PodsUnavailable:       "add the pods' namespace to the chart's podNamespaces, or fix what the message names",
+	addressplan.HolderNotReady:        "repair or replace the node, and see that the pool has failover and a spare node",
 	addressplan.PodNotServed:          "kubectl mooring why pod/NAME says what to do",
 	addressplan.NoReadyPod:            "check pods.namespace and pods.selector, and then the pods themselves; kubectl mooring status lists them",
 	addressplan.HeartbeatsUnavailable: "set the chart's nodeLeases to true",

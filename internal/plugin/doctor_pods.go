@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
 	"mooring.dev/mooring/internal/addressplan"
@@ -40,6 +41,8 @@ func (p *plugin) checkPods(ctx context.Context, i *installation, d *diagnosis, p
 		if err := p.checkFollowed(ctx, d, pool, workload.Pods, subject); err != nil {
 			return err
 		}
+	} else if i := slices.IndexFunc(workload.Pods, func(pod *corev1.Pod) bool { return tolerates(pod, string(pool.Spec.Taints.UntilAssigned)) }); i >= 0 {
+		d.add(subject+", pod "+workload.Pods[i].Name, "it tolerates the pool's taint, so it may land on a node that has no address", "narrow the workload's tolerations")
 	}
 	if len(d.Findings) == before {
 		d.add(subject, fmt.Sprintf("pods.selector matches %d in the namespace %s", len(workload.Pods), namespace), "")
@@ -66,6 +69,11 @@ func (p *plugin) checkFollowed(ctx context.Context, d *diagnosis, pool *addressp
 	}
 	spare := pool.Status.Total - pool.Status.Foreign
 	ours := slices.DeleteFunc(deployments.Items, func(d appsv1.Deployment) bool { return !pool.PodSelector.Matches(labels.Set(d.Spec.Template.Labels)) })
+	for _, pod := range pods {
+		if owner := metav1.GetControllerOfNoCopy(pod); owner == nil || owner.Kind != "ReplicaSet" {
+			spare--
+		}
+	}
 	for _, deployment := range ours {
 		spare -= ptr.Deref(deployment.Spec.Replicas, 1)
 	}
@@ -76,6 +84,12 @@ func (p *plugin) checkFollowed(ctx context.Context, d *diagnosis, pool *addressp
 		}
 	}
 	return nil
+}
+
+func tolerates(pod *corev1.Pod, key string) bool {
+	return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+		return t.ToleratesTaint(klog.Background(), &corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule}, false)
+	})
 }
 
 func lacksGate(pod *corev1.Pod) bool {
@@ -94,7 +108,8 @@ func mayShareANode(pod *corev1.Pod) bool {
 	repel := ptr.Deref(ptr.Deref(pod.Spec.Affinity, corev1.Affinity{}).PodAntiAffinity, corev1.PodAntiAffinity{})
 	return !slices.ContainsFunc(repel.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
 		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
-		return err == nil && selector.Matches(labels.Set(pod.Labels))
+		ownNamespace := len(term.Namespaces) == 0 || term.NamespaceSelector != nil || slices.Contains(term.Namespaces, pod.Namespace)
+		return err == nil && ownNamespace && selector.Matches(labels.Set(pod.Labels))
 	})
 }
 

@@ -65,7 +65,7 @@ func (c *Cluster) Drain(ctx context.Context, name string, patience time.Duration
 			return err
 		}
 		for _, pod := range pods.Items {
-			if !nodeutil.HoldsUpDrain(&pod) {
+			if !nodeutil.HoldsUpDrain(&pod) && pod.DeletionTimestamp == nil {
 				continue
 			}
 			if err = errors.Join(err, fmt.Errorf("pod %s is still on node %s", pod.Name, name)); pod.DeletionTimestamp == nil {

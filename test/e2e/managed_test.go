@@ -102,6 +102,7 @@ func TestTheLeaderOnAHolderWithNoOtherWayOut(t *testing.T) {
 	f.AwaitHolders(holding{"a": ip})
 	f.AwaitReady(f.Spawn(nil, "NODE_NAME=elsewhere"))
 	f.Join("b")
+	f.AwaitCondition("sip", "NodesWaiting", "NoFreeAddress", "")
 	f.Must(f.AskMove(ip, "b"))
 	if f.AwaitHolders(holding{"b": ip}); f.AwaitExit(leader) != 0 || f.Cloud.Instance(instance.ID).HasWayOut() {
 		t.Errorf("the first leader has %v, on %+v", leader.Exited(), f.Cloud.Instance(instance.ID))

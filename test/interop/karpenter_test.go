@@ -82,7 +82,8 @@ func TestKarpenter(t *testing.T) {
 func startKarpenter(t *testing.T, w *harness.Workload) func(version, expireAfter string, budget int) {
 	module, err := exec.CommandContext(t.Context(), "go", "-C", "karpenter", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/karpenter").Output()
 	w.Must(err)
-	crds, err := filepath.Glob(filepath.Join(strings.TrimSpace(string(module)), "*", "apis", "crds", "*.yaml"))
+	// NodeClaims, NodePools and the node class. The other CRDs are for features that are off.
+	crds, err := filepath.Glob(filepath.Join(strings.TrimSpace(string(module)), "*", "apis", "crds", "karpenter.*_*node[cp]*.yaml"))
 	w.Must(err)
 	for _, path := range crds {
 		crd, err := os.ReadFile(path)

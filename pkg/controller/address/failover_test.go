@@ -121,3 +121,21 @@ func TestHeartbeatTimeout(t *testing.T) {
 		})
 	}
 }
+
+func TestASuccessorOnTheSilentNodeWaitsUntilThatIsNotReady(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(t *testing.T, c *cluster) {
+		spec, k := addressesFollow(), &kubelets{}
+		spec.Failover = &v1alpha1.Failover{After: metav1.Duration{Duration: time.Hour}, HeartbeatTimeout: &metav1.Duration{Duration: 25 * time.Second}}
+		f := newFleet(c, spec, statefulSet, 2)
+		f.JoinPool("c")
+		k.run(c, "a", "b", "c")
+		time.Sleep(time.Minute)
+		k.silent.Store("a", true)
+		f.Cloud.SetState(f.InstanceOf("a").ID, simulator.Stopped)
+		if time.Sleep(50 * time.Second); len(f.Events("sip-0")) > 3 {
+			t.Errorf("the pod has %q", f.Events("sip-0"))
+		}
+		f.SetReady("a", false)
+		f.awaitServing(5*time.Second, serving{"c": "sip-0", "b": "sip-1"})
+	})
+}

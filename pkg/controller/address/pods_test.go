@@ -167,7 +167,7 @@ func TestHandoversWaitForTheLastAddressToServe(t *testing.T) {
 		time.Sleep(290 * time.Second)
 		f.awaitServing(time.Second, serving{"b": "sip-01"})
 		f.AwaitHolders(20*time.Second, holding{"c": f.ips[0], "d": f.ips[1]})
-		f.AwaitCondition(5*time.Minute, v1alpha1.ConditionDegraded, "NoReadyPod", "node c")
+		f.AwaitCondition(5*time.Minute, v1alpha1.ConditionDegraded, "NoReadyPod", f.ips[0].String())
 	})
 }
 
@@ -379,9 +379,51 @@ func TestADeadNodesPodIsForcedOnlyOnceItsInstanceHasStopped(t *testing.T) {
 		if pod := f.Pods()[0]; pod.DeletionTimestamp == nil || f.InstanceOf("a").PublicIP != f.ips[0] {
 			t.Fatalf("the pod is %+v, on %+v", pod, f.InstanceOf("a"))
 		}
+		f.AwaitCondition(time.Second, v1alpha1.ConditionDegraded, "HolderNotReady", "stop its instance")
 		f.Cloud.SetState(f.InstanceOf("a").ID, simulator.Stopped)
 		f.awaitServing(time.Minute, serving{"c": "sip-0", "b": "sip-1"})
 		f.AwaitHolders(time.Minute, holding{"c": f.ips[0], "b": f.ips[1]})
+	})
+}
+
+func TestClaimsOutlastATypoInTheAddressSelector(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
+		f := newFleet(c, addressesFollow(), statefulSet, 3)
+		f.EditPool(func(p *v1alpha1.AddressPool) { p.Spec.AddressSelector.MatchTags["pool"] = "spi" })
+		f.swap()
+		time.Sleep(time.Minute)
+		f.EditPool(func(p *v1alpha1.AddressPool) { p.Spec.AddressSelector.MatchTags["pool"] = "sip" })
+		f.AwaitHolders(time.Minute, holding{"b": f.ips[0], "a": f.ips[1]})
+
+		// An address that is really retired gives way to another.
+		f.Cloud.Retag(f.ips[0], map[string]string{"pool": "retired"})
+		time.Sleep(time.Minute)
+		f.JoinPool("c")
+		f.Fit(func(_, node string) bool { return node == "c" })
+		f.Evict("sip-0")
+		f.awaitServing(time.Minute, serving{"c": "sip-0", "a": "sip-1"})
+		f.Until(time.Minute, "the ordinal has one claim", func() bool { return f.Records()[0].Status.Claimant == nil && f.Records()[2].Status.Claimant != nil })
+	})
+}
+
+func TestChangingTheBindingTakesNothingFromATerminatingPod(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(t *testing.T, c *cluster) {
+		f := newFleet(c, podsFollow(), deployment, 2)
+		f.Must(f.Kube.CoreV1().Pods(virtual.PodNamespace).Delete(t.Context(), "sip-00", *metav1.NewDeleteOptions(3600)))
+		f.EditPool(func(p *v1alpha1.AddressPool) { p.Spec.Pods, p.Spec.Taints = addressesFollow().Pods, v1alpha1.Taints{} })
+		f.JoinPool("c")
+		time.Sleep(time.Minute)
+		f.awaitServing(time.Second, serving{"a": "sip-00", "b": "sip-01"})
+	})
+}
+
+func TestAPoolSaysThatItHasNoPods(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
+		c.Reserve(1)
+		c.CreatePool(addressesFollow())
+		c.JoinPool("a")
+		c.Start()
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionReady, "NoPods", "voice")
 	})
 }
 
@@ -393,7 +435,12 @@ func TestDarkTime(t *testing.T) {
 	}{
 		"nothing happens": {addressesFollow(), func(*fleet) {}, 0, 0},
 		"a scale-down":    {addressesFollow(), func(f *fleet) { f.Scale(1) }, 0, 0},
-		"a restart":       {addressesFollow(), func(f *fleet) { f.Evict("sip-0") }, 2, 4},
+		"a scale-down under PodFollowsAddress, and a later restart": {podsFollow(), func(f *fleet) {
+			f.Scale(1)
+			time.Sleep(10 * time.Minute)
+			f.Evict("sip-0")
+		}, 2, 4},
+		"a restart": {addressesFollow(), func(f *fleet) { f.Evict("sip-0") }, 2, 4},
 		"a node is down for a minute": {podsFollow(), func(f *fleet) {
 			f.SetReady("a", false)
 			time.Sleep(time.Minute)
