@@ -9,7 +9,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -128,20 +127,22 @@ func (k *Kubelets) renewLeases(ctx context.Context) {
 		if time.Now().Before(due) || !k.alive(node.Name) {
 			continue
 		}
-		lease, err := leases.Get(ctx, node.Name, metav1.GetOptions{})
-		write, next := leases.Update, leasePeriod
-		if apierrors.IsNotFound(err) {
-			lease, err = leases.Create(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}, metav1.CreateOptions{})
+		lease := &coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Name: node.Name},
+			Spec:       coordinationv1.LeaseSpec{HolderIdentity: &node.Name, LeaseDurationSeconds: new(int32(40)), RenewTime: new(metav1.NowMicro())},
+		}
+		next := leasePeriod
+		if due.IsZero() {
 			// Real kubelets have not all started at one moment.
 			next = rand.N(leasePeriod)
 		}
-		if err != nil {
-			continue
+		if stored, err := leases.Get(ctx, node.Name, metav1.GetOptions{}); err == nil {
+			lease.ResourceVersion = stored.ResourceVersion
 		}
-		lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: &node.Name, LeaseDurationSeconds: new(int32(40)), RenewTime: new(metav1.NowMicro())}
 		k.mu.Lock()
 		if !k.silent[node.Name] {
-			if _, err := write(ctx, lease, metav1.UpdateOptions{}); err == nil {
+			// An update of a Lease creates it if need be.
+			if _, err := leases.Update(ctx, lease, metav1.UpdateOptions{}); err == nil {
 				k.renewAt[node.Name], k.renewed[node.Name] = time.Now().Add(next), time.Now()
 			}
 		}
