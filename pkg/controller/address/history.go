@@ -21,6 +21,7 @@ type nodeHistory struct {
 	refusals    map[string]string
 	attachments map[string]addressplan.Outcomes
 	lastWorked  bool
+	lastFailed  time.Time
 }
 
 func newNodeHistory() *nodeHistory {
@@ -50,16 +51,21 @@ func (h *nodeHistory) noteRefusal(name, refusal string) (changed bool) {
 }
 
 // noteAddition takes the outcome of a call that adds an IP, and reports whether it changes how many changes may go at once.
-func (h *nodeHistory) noteAddition(pool string, worked bool) (changed bool) {
+func (h *nodeHistory) noteAddition(pool string, worked bool, began time.Time) (changed bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	outcomes := h.attachments[pool]
 	changed = worked != outcomes.TrustedAt(time.Now()) || worked != h.lastWorked
-	if h.lastWorked = worked; worked {
-		outcomes.Worked = time.Now()
-	} else {
-		outcomes.Failed = time.Now()
+	switch now := time.Now(); {
+	case !worked:
+		outcomes.Failed, h.lastFailed = now, now
+	case began.Before(h.lastFailed) && !outcomes.Trusted():
+		// The call was let through before that failure, and so does not show that its cause is gone.
+		outcomes.Worked, outcomes.Failed = now, now
+	default:
+		outcomes.Worked = now
 	}
+	h.lastWorked = worked
 	h.attachments[pool] = outcomes
 	return changed
 }

@@ -17,6 +17,7 @@ import (
 // addressSync is the state of one sync of one address.
 type addressSync struct {
 	ip      netip.Addr
+	began   time.Time
 	record  *v1alpha1.PublicAddress
 	attempt addressplan.Attempt
 	// instance and live are what the steps so far have read.
@@ -47,7 +48,7 @@ func (c *addressController) syncAddress(ctx context.Context, ip netip.Addr) (add
 		return attempt, nil
 	}
 	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("address", ip))
-	s := &addressSync{ip: ip, record: c.records.get(ip), attempt: attempt}
+	s := &addressSync{ip: ip, began: time.Now(), record: c.records.get(ip), attempt: attempt}
 
 	var step addressplan.Step
 	err := c.writeOrder(ctx, s)
@@ -142,7 +143,7 @@ func (c *addressController) note(ctx context.Context, s *addressSync, step addre
 			assignmentSeconds.WithLabelValues(s.record.Spec.Pool).Observe(time.Since(since).Seconds())
 		}
 	}
-	if (step.Worked || step.Failed) && c.history.noteAddition(s.record.Spec.Pool, step.Worked) {
+	if (step.Worked || step.Failed) && c.history.noteAddition(s.record.Spec.Pool, step.Worked, s.began) {
 		c.planner.runSoon()
 	}
 	if step.Outdated != "" {
