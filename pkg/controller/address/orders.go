@@ -2,6 +2,7 @@ package address
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -66,6 +67,12 @@ func (c *addressController) recheck(ctx context.Context, order *addressplan.Orde
 		return false, err
 	}
 	r := addressplan.Recheck{Settings: c.settings, Live: *live, FromInstance: c.cloud.lastDescription(c.settings.InstanceOf(order.From))}
+	if order.To != nil && c.settings.Traits.PTROnInstance {
+		// The detachment will ask for this, and the address may be dark meanwhile.
+		var ahead sync.WaitGroup
+		defer ahead.Wait()
+		ahead.Go(func() { c.cloud.describe(ctx, c.settings.InstanceOf(order.From), 0) })
+	}
 	if order.To != nil {
 		if r.ToInstance = c.cloud.describe(ctx, c.settings.InstanceOf(order.To), 0); r.ToInstance.Err != nil {
 			return false, r.ToInstance.Err
