@@ -12,6 +12,6 @@ spec:
   taints:
     untilAssigned: example.com/no-ip
   nodeStatus: Update
-  handover: WhenLeaving
+  handover: WhenDrained
   failover: {after: 60s}
   releaseHold: 24h
