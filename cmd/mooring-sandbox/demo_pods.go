@@ -21,14 +21,7 @@ func (w *world) podStory() []step {
 	var before map[string]string
 	var dark time.Duration
 	show := func(context.Context) error {
-		for _, pod := range slices.Sorted(maps.Keys(before)) {
-			for _, address := range w.Cloud.Addresses() {
-				if address.IP.String() == before[pod] {
-					fmt.Printf("   pod %s has %s, on %s\n", pod, address.IP, address.Instance)
-				}
-			}
-		}
-		return nil
+		return w.showSenders(before)
 	}
 	return []step{{
 		title: "A StatefulSet of three mail senders starts. An address follows each pod, and the pod is told which.",
@@ -64,6 +57,18 @@ func (w *world) podStory() []step {
 			return show(ctx)
 		},
 	}}
+}
+
+func (w *world) showSenders(addresses map[string]string) error {
+	inCloud := w.Cloud.Addresses()
+	for _, pod := range slices.Sorted(maps.Keys(addresses)) {
+		i := slices.IndexFunc(inCloud, func(a simulator.Address) bool { return a.IP.String() == addresses[pod] })
+		if i < 0 {
+			return fmt.Errorf("pod %s has the address %q, which the cloud lacks", pod, addresses[pod])
+		}
+		fmt.Printf("   pod %s has %s, on %s\n", pod, addresses[pod], inCloud[i].Instance)
+	}
+	return nil
 }
 
 func (w *world) startSenders(ctx context.Context) error {

@@ -50,6 +50,19 @@ func IP(record *v1alpha1.PublicAddress) netip.Addr {
 	return ip
 }
 
+// ChangesOnlyCounts reports whether a change to a record leads to no other decision. Either side may be nil.
+func ChangesOnlyCounts(before, after *v1alpha1.PublicAddress) bool {
+	// Such a record says no more than the listing does.
+	untouched := func(r *v1alpha1.PublicAddress) bool {
+		return r == nil || (r.Status.Reason == "" && (r.Status.Phase == "" || r.Status.Phase == v1alpha1.PhaseFree))
+	}
+	if after == nil || len(after.Annotations) > 0 {
+		return false
+	}
+	// The assignment of an address that has had a holder ends its dark time.
+	return (untouched(before) && untouched(after)) || (before != nil && after.Status.Reason == ReasonAssigned && after.Status.Former == nil)
+}
+
 // Moving reports whether the cloud is yet to confirm the record's intent.
 func (s *Status) Moving() bool {
 	return s.Phase == v1alpha1.PhaseAttaching || s.Phase == v1alpha1.PhaseDetaching

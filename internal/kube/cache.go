@@ -4,7 +4,6 @@ package kube
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -118,20 +117,24 @@ func (c *Cache[T]) read(delivered func() []any, wanted func(T) bool) []T {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// Before the informer is read, so that a write which it gets in between is not missed by both.
-	overlay := maps.Clone(c.written)
-	maps.DeleteFunc(overlay, func(_ string, object T) bool { return c.Reached(object.GetResourceVersion()) })
+	version := c.version()
 	items := delivered()
-	objects := make([]T, 0, len(items)+len(overlay))
+	objects := make([]T, 0, len(items))
+	superseded := map[string]bool{}
 	for _, item := range items {
 		object, _ := item.(T)
-		key := cache.MetaObjectToName(object).String()
-		if written, ok := overlay[key]; !ok || !Newer(written, object) {
-			objects = append(objects, object)
-			delete(overlay, key)
+		if len(c.written) > 0 {
+			key := cache.MetaObjectToName(object).String()
+			if written, ok := c.written[key]; ok && Newer(written, object) && !atLeast(version, written.GetResourceVersion()) {
+				continue
+			} else if ok {
+				superseded[key] = true
+			}
 		}
+		objects = append(objects, object)
 	}
-	for _, object := range overlay {
-		if wanted(object) {
+	for key, object := range c.written {
+		if !superseded[key] && !atLeast(version, object.GetResourceVersion()) && wanted(object) {
 			objects = append(objects, object)
 		}
 	}
@@ -149,8 +152,10 @@ func (c *Cache[T]) Wrote(object T) {
 }
 
 // Reached reports whether the cache has every change up to a resourceVersion.
-func (c *Cache[T]) Reached(version string) bool {
-	order, err := resourceversion.CompareResourceVersion(c.version(), version)
+func (c *Cache[T]) Reached(version string) bool { return atLeast(c.version(), version) }
+
+func atLeast(version, other string) bool {
+	order, err := resourceversion.CompareResourceVersion(version, other)
 	return err == nil && order >= 0
 }
 

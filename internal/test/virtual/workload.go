@@ -21,8 +21,9 @@ import (
 
 // The workload's pods are in this namespace, have the label app=sip, and take these times to start and to stop.
 const (
-	PodNamespace        = "voice"
-	StartTime, StopTime = 2 * time.Second, 5 * time.Second
+	PodNamespace = "voice"
+	StartTime    = 2 * time.Second
+	StopTime     = 5 * time.Second
 )
 
 // Pods returns the spec.pods that selects the workload.

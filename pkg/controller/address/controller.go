@@ -182,8 +182,7 @@ func (c *addressController) recordChanged(before, after *v1alpha1.PublicAddress)
 	if addressplan.Restored(after) {
 		c.Events.Event(after, corev1.EventTypeWarning, "RecordRestored", "The status was not written in this cluster, so Mooring disregards it and goes by the cloud")
 	}
-	// The plain course of an assignment changes no other decision, only the counts. It does end the dark time of an address that had a holder.
-	if before != nil && after != nil && len(after.Annotations) == 0 && after.Status.Reason == addressplan.ReasonAssigned && after.Status.Former == nil {
+	if addressplan.ChangesOnlyCounts(before, after) {
 		c.planner.runForStatus()
 	} else {
 		c.planner.runSoon()

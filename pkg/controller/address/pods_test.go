@@ -99,7 +99,7 @@ func darkSeconds(t *testing.T) (sum float64) {
 }
 
 func TestPodGoesAfterItsAddress(t *testing.T) {
-	eachCloud(t, func(t *testing.T, c *cluster) {
+	eachCloud(t, func(_ *testing.T, c *cluster) {
 		f := newFleet(c, podsFollow(), deployment, 2)
 		f.JoinPool("c")
 		f.Must(f.AskMove(f.ips[0], "c"))
@@ -123,7 +123,7 @@ func TestAnAddressThatIsPutBackCostsNoPod(t *testing.T) {
 
 func TestMooringIsDownWhileTheAddressMoves(t *testing.T) {
 	for _, spec := range []func() v1alpha1.AddressPoolSpec{podsFollow, addressesFollow} {
-		eachCloud(t, func(t *testing.T, c *cluster) {
+		eachCloud(t, func(_ *testing.T, c *cluster) {
 			f := newFleet(c, spec(), deployment, 2)
 			f.leader.Kill()
 			f.JoinPool("c")
@@ -156,7 +156,7 @@ func TestStrandedPodsThatAreNotDeleted(t *testing.T) {
 }
 
 func TestHandoversWaitForTheLastAddressToServe(t *testing.T) {
-	virtual.Run(t, simulator.AWS, func(t *testing.T, c *cluster) {
+	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
 		spec := podsFollow()
 		spec.Handover = v1alpha1.HandoverWhenLeaving
 		f := newFleet(c, spec, deployment, 2)
@@ -258,7 +258,7 @@ func TestNothingMovesWhileThePodsCannotBeListed(t *testing.T) {
 }
 
 func TestRollingUpdate(t *testing.T) {
-	eachCloud(t, func(t *testing.T, c *cluster) {
+	eachCloud(t, func(_ *testing.T, c *cluster) {
 		f := newFleet(c, addressesFollow(), deployment, 3)
 		f.JoinPool("c")
 		// With a spare address, a surge pod serves before the old one goes. It takes the free address.
@@ -348,7 +348,7 @@ func isStep(r *http.Request) bool {
 }
 
 func TestPodLandsOnAnotherOrdinalsAddress(t *testing.T) {
-	eachCloud(t, func(t *testing.T, c *cluster) {
+	eachCloud(t, func(_ *testing.T, c *cluster) {
 		f := newFleet(c, addressesFollow(), statefulSet, 2)
 		f.Fit(func(pod, node string) bool { return pod == "sip-0" && node == "b" })
 		f.Evict("sip-0")
