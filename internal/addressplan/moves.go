@@ -38,7 +38,11 @@ func (p *planner) answerMoves() {
 		case a.status.NodeName == name && name != "":
 			p.order(a, Order{Verb: Answer})
 		case refusal != "":
-			p.order(a, Order{Verb: Answer, Refusal: fmt.Sprintf("not moved to node %q: %s", name, refusal)})
+			order := Order{Verb: Answer, Refusal: fmt.Sprintf("not moved to node %q: %s", name, refusal)}
+			if p.allNodes()[name] == nil {
+				order.UnknownNode = name
+			}
+			p.order(a, order)
 		case !n.waiting():
 			a.decided = true
 		default:

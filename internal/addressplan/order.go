@@ -46,6 +46,8 @@ type Order struct {
 	Reason   string
 	// Refusal is why a requested move is not made.
 	Refusal string
+	// UnknownNode, if set, is the node that it was refused for, and that the cache lacks.
+	UnknownNode string
 	// Heartbeat, if set, is the version of the holder's Lease on whose age a failover rests.
 	Heartbeat string
 

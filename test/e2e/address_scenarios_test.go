@@ -94,11 +94,12 @@ func TestOtherPeoplesLabelsAndTaintsSurvive(t *testing.T) {
 	f.Start()
 	f.Join("a")
 	var keys []string
+	// Twice deselected. A third time would count as a selector loop.
 	for i := range 30 {
 		key := fmt.Sprint("example.com/theirs-", i)
 		keys = append(keys, key)
 		f.Edit("a", func(node *corev1.Node) {
-			node.Labels[key], node.Labels["role"] = "kept", []string{"web", "sip"}[i/3%2]
+			node.Labels[key], node.Labels["role"] = "kept", []string{"web", "sip"}[i/8%2]
 			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: key, Effect: corev1.TaintEffectNoExecute})
 		})
 	}

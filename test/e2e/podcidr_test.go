@@ -85,7 +85,12 @@ func TestNewBlocksAvoidOtherSizesAndServiceRanges(t *testing.T) {
 	joinWith(f, "small-2", "10.95.253.32/27")
 	// The control plane's own Service range is 10.96.0.0/16.
 	f.Range("wide", slash24s, "ipv4: 10.64.0.0/10")
-	f.Start("--service-cluster-ip-range=10.95.254.128/25")
+	ranges := "10.95.254.128/25"
+	if _, err := f.Kube.NetworkingV1().ServiceCIDRs().List(t.Context(), metav1.ListOptions{}); err != nil {
+		// Before 1.33, it has to be told.
+		ranges += ",10.96.0.0/16"
+	}
+	f.Start("--service-cluster-ip-range=" + ranges)
 	f.Join("a")
 	f.AwaitPodCIDRs("a", "10.95.255.0/24")
 	f.Join("b")

@@ -96,3 +96,17 @@ func TestMoveToTheLeadersNodeWaitsForAStandby(t *testing.T) {
 		c.AwaitHolders(2*time.Minute, holding{"b": ip})
 	})
 }
+
+func TestAMoveToANodeThatHasOnlyJustJoined(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
+		ip := c.Reserve(1)[0]
+		c.CreatePool(v1alpha1.AddressPoolSpec{})
+		c.JoinPool("a")
+		c.Start()
+		c.AwaitHolders(time.Minute, holding{"a": ip})
+		c.API.LagWatches("nodes", 5*time.Second)
+		c.JoinPool("b")
+		c.Must(c.AskMove(ip, "b"))
+		c.AwaitHolders(time.Minute, holding{"b": ip})
+	})
+}

@@ -57,8 +57,13 @@ func (c *addressController) carryOut(ctx context.Context, s *addressSync, order 
 	return nil
 }
 
-// recheck reports whether the API server and the cloud themselves confirm an order that detaches an address.
+// recheck reports whether the API server and the cloud themselves confirm an order that detaches an address, or refuses a move.
 func (c *addressController) recheck(ctx context.Context, order *addressplan.Order) (valid bool, err error) {
+	if order.UnknownNode != "" {
+		// It may have only just joined. Any error, as for a name that no Node can have, leaves the refusal standing.
+		node, _ := c.nodes.Fetch(ctx, order.UnknownNode)
+		return node == nil, nil
+	}
 	if !order.NeedsRecheck() {
 		return true, nil
 	}
