@@ -33,6 +33,8 @@ if [[ ! -f $work/names ]]; then
   trap 'rm -rf "$source"' EXIT
   git archive $release | tar -x -C "$source"
   cp -r "$source/deploy" "$work"
+  # It would be a package of this module.
+  rm "$work/deploy/deploy.go"
   (cd "$source" && "$apidiff" -m -w "$work/api" mooring.dev/mooring && names "$source/bin" | sort -u >"$work/names.new")
   mv "$work/names.new" "$work/names"
 fi
