@@ -44,12 +44,16 @@ spec:
     - jsonPath: .status.serving
       name: Serving
       type: integer
+    - jsonPath: .status.staged
+      name: Staged
+      priority: 1
+      type: integer
     name: v1alpha1
     schema:
       openAPIV3Schema:
         description: |-
           AddressPool gives the nodes that it selects static public IPv4 addresses
-          which are already reserved in the cloud.
+          which are reserved in the cloud.
         properties:
           apiVersion:
             description: |-
@@ -90,6 +94,23 @@ spec:
                         rule: '!self.contains('':'')'
                     maxItems: 10000
                     type: array
+                  cidrs:
+                    description: CIDRs are IPv4 ranges.
+                    items:
+                      description: IPv4CIDR is a range of addresses.
+                      maxLength: 49
+                      type: string
+                      x-kubernetes-validations:
+                      - messageExpression: '''<'' + self + ''> must be a CIDR such
+                          as 203.0.113.0/28: the first address of the range, a slash
+                          and the prefix length'''
+                        rule: self.contains(':') || (isCIDR(self) && cidr(self) ==
+                          cidr(self).masked())
+                      - message: 'IPv6 is not supported: pools hold IPv4 addresses
+                          only'
+                        rule: '!self.contains('':'')'
+                    maxItems: 1000
+                    type: array
                   matchTags:
                     additionalProperties:
                       description: TagValue is the value of a tag.
@@ -100,9 +121,64 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-validations:
-                - message: 'addressSelector must not be empty: give matchTags or addresses'
+                - message: 'an address selector must not be empty: give matchTags,
+                    addresses or cidrs'
                   rule: (has(self.matchTags) && size(self.matchTags) > 0) || (has(self.addresses)
-                    && size(self.addresses) > 0)
+                    && size(self.addresses) > 0) || (has(self.cidrs) && size(self.cidrs)
+                    > 0)
+              approved:
+                description: |-
+                  Approved picks those of the pool's addresses that may be given out; all, unless set.
+                  The others are staged while they are free, and stay in service while they are on a node.
+                properties:
+                  addresses:
+                    description: Addresses are IPv4 addresses.
+                    items:
+                      description: IPv4 is an address in dotted decimal.
+                      maxLength: 45
+                      type: string
+                      x-kubernetes-validations:
+                      - messageExpression: '''<'' + self + ''> must be an IPv4 address
+                          such as 203.0.113.7, with no spaces, prefix length or leading
+                          zeros'''
+                        rule: self.contains(':') || isIP(self)
+                      - message: 'IPv6 is not supported: pools hold IPv4 addresses
+                          only'
+                        rule: '!self.contains('':'')'
+                    maxItems: 10000
+                    type: array
+                  cidrs:
+                    description: CIDRs are IPv4 ranges.
+                    items:
+                      description: IPv4CIDR is a range of addresses.
+                      maxLength: 49
+                      type: string
+                      x-kubernetes-validations:
+                      - messageExpression: '''<'' + self + ''> must be a CIDR such
+                          as 203.0.113.0/28: the first address of the range, a slash
+                          and the prefix length'''
+                        rule: self.contains(':') || (isCIDR(self) && cidr(self) ==
+                          cidr(self).masked())
+                      - message: 'IPv6 is not supported: pools hold IPv4 addresses
+                          only'
+                        rule: '!self.contains('':'')'
+                    maxItems: 1000
+                    type: array
+                  matchTags:
+                    additionalProperties:
+                      description: TagValue is the value of a tag.
+                      maxLength: 256
+                      type: string
+                    description: MatchTags are AWS tags or GCP labels, matched literally.
+                    maxProperties: 64
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: 'an address selector must not be empty: give matchTags,
+                    addresses or cidrs'
+                  rule: (has(self.matchTags) && size(self.matchTags) > 0) || (has(self.addresses)
+                    && size(self.addresses) > 0) || (has(self.cidrs) && size(self.cidrs)
+                    > 0)
               deletionPolicy:
                 default: Retain
                 description: DeletionPolicy says what deleting the pool does to its
@@ -351,6 +427,58 @@ spec:
                 - message: must be a duration of at least 1s, such as 30m or 24h
                   rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                     >= duration('1s')
+              reserve:
+                description: Reserve has the reserve controller reserve addresses
+                  for the pool. Off unless set.
+                properties:
+                  aws:
+                    description: AWS has the options on AWS.
+                    properties:
+                      ipamPoolID:
+                        description: IPAMPoolID is the ID of an IPAM pool.
+                        maxLength: 64
+                        pattern: ^ipam-pool-[a-z0-9]+$
+                        type: string
+                      networkBorderGroup:
+                        description: NetworkBorderGroup is that of a Local Zone; the
+                          region, unless set.
+                        maxLength: 64
+                        pattern: ^[a-z][-a-z0-9]*$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: a Wavelength Zone has carrier IPs, which pools
+                            cannot hold
+                          rule: '!self.contains(''-wlz-'')'
+                      publicIPv4Pool:
+                        description: PublicIPv4Pool is the ID of a pool of addresses
+                          that you have brought to AWS.
+                        maxLength: 64
+                        pattern: ^(amazon|ipv4pool-[-a-z0-9]+)$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: give publicIPv4Pool or ipamPoolID, not both
+                      rule: '!has(self.publicIPv4Pool) || !has(self.ipamPoolID)'
+                  count:
+                    description: Count is how many addresses should have the pool's
+                      matchTags. Lowering it gives none back.
+                    format: int32
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
+                  gcp:
+                    description: GCP has the options on GCP.
+                    properties:
+                      networkTier:
+                        description: NetworkTier is PREMIUM, unless set.
+                        enum:
+                        - PREMIUM
+                        - STANDARD
+                        type: string
+                    type: object
+                required:
+                - count
+                type: object
               tagAffinity:
                 additionalProperties:
                   description: QualifiedName is the key of a label or a taint.
@@ -409,6 +537,17 @@ spec:
                 stays until its pod has ended'
               rule: '!has(self.pods) || self.pods.binding != ''AddressFollowsPod''
                 || self.handover == ''WhenGone'''
+            - message: reserve needs addressSelector.matchTags, with which it tags
+                new addresses, and no addresses or cidrs
+              rule: '!has(self.reserve) || (has(self.addressSelector.matchTags) &&
+                size(self.addressSelector.matchTags) > 0 && !has(self.addressSelector.addresses)
+                && !has(self.addressSelector.cidrs))'
+            - message: addressSelector.matchTags cannot change while reserve is set,
+                because a whole new set of addresses would be reserved; remove reserve
+                first
+              rule: '!has(self.reserve) || !has(oldSelf.reserve) || !has(self.addressSelector.matchTags)
+                || !has(oldSelf.addressSelector.matchTags) || self.addressSelector.matchTags
+                == oldSelf.addressSelector.matchTags'
           status:
             description: AddressPoolStatus sums up a pool's addresses and nodes.
             properties:
@@ -419,8 +558,8 @@ spec:
                 minimum: 0
                 type: integer
               conditions:
-                description: Conditions are Ready, Degraded, NodesWaiting, ReleaseHeld
-                  and FailoverPaused.
+                description: Conditions are Ready, Degraded, NodesWaiting, ReleaseHeld,
+                  FailoverPaused and Reserved.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -487,7 +626,8 @@ spec:
                 minimum: 0
                 type: integer
               free:
-                description: Free counts the addresses that nothing uses.
+                description: Free counts the addresses that nothing uses, and that
+                  may be given out.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
@@ -499,9 +639,38 @@ spec:
                 maximum: 9007199254740992
                 minimum: 0
                 type: integer
+              reservations:
+                description: Reservations are what the reserve controller counts towards
+                  reserve.count.
+                items:
+                  description: Reservation is an address that the pool has, or a request
+                    for one. A request is stored before it is sent.
+                  properties:
+                    address:
+                      description: Address is the IP, once a listing has shown it
+                        with the pool's tags.
+                      type: string
+                    request:
+                      description: Request names the request until then.
+                      type: string
+                    unseenSince:
+                      description: UnseenSince is when the request was stored, or
+                        when a listing first lacked the address.
+                      format: date-time
+                      type: string
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               serving:
                 description: Serving counts the addresses that are on a Ready node
                   and, if the pool has pods, in front of a Ready one.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              staged:
+                description: Staged counts the addresses that nothing uses, and that
+                  are not approved.
                 format: int32
                 maximum: 2147483647
                 minimum: 0

@@ -116,8 +116,8 @@ spec:
                 - statefulSet
                 type: object
               conditions:
-                description: Conditions are Attached, Retiring, MoveRefused, ReleaseHeld,
-                  CutOff and Recorded.
+                description: Conditions are Attached, Approved, Lost, Retiring, MoveRefused,
+                  ReleaseHeld, CutOff and Recorded.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -210,6 +210,38 @@ spec:
                 - nodeName
                 - providerID
                 type: object
+              history:
+                description: History has the last 20 holders, the oldest first.
+                items:
+                  description: Holding is the time for which one node held an address.
+                  properties:
+                    from:
+                      description: From is when Mooring saw the address arrive, or
+                        adopted it.
+                      format: date-time
+                      type: string
+                    nodeName:
+                      description: NodeName is the Node's name.
+                      type: string
+                    providerID:
+                      description: ProviderID is the Node's spec.providerID.
+                      type: string
+                    reason:
+                      description: Reason is why the node got the address.
+                      type: string
+                    until:
+                      description: Until is when Mooring saw it gone. The present
+                        holder has none.
+                      format: date-time
+                      type: string
+                  required:
+                  - from
+                  - nodeName
+                  - providerID
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-list-type: atomic
               nodeName:
                 description: NodeName is the node on which the cloud has confirmed
                   the address.

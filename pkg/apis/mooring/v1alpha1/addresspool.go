@@ -3,7 +3,7 @@ package v1alpha1
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // AddressPool gives the nodes that it selects static public IPv4 addresses
-// which are already reserved in the cloud.
+// which are reserved in the cloud.
 //
 // +genclient
 // +genclient:nonNamespaced
@@ -19,6 +19,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name=Degraded,type=string,JSONPath=`.status.conditions[?(@.type=="Degraded")].status`
 // +kubebuilder:printcolumn:name=Serving,type=integer,JSONPath=`.status.serving`
+// +kubebuilder:printcolumn:name=Staged,type=integer,priority=1,JSONPath=`.status.staged`
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="a pool's name is at most 63 characters, because it becomes a label value"
 type AddressPool struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -34,11 +35,18 @@ type AddressPool struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.pods) || self.pods.binding != 'PodFollowsAddress' || (has(self.taints) && has(self.taints.untilAssigned))",message="pods.binding PodFollowsAddress needs taints.untilAssigned, which keeps the pods on the holders"
 // +kubebuilder:validation:XValidation:rule="!has(self.pods) || self.pods.binding != 'AddressFollowsPod' || !has(self.taints) || (!has(self.taints.untilAssigned) && !has(self.taints.untilDecided))",message="pods.binding AddressFollowsPod takes no taints: a node gets an address only after a pod has come"
 // +kubebuilder:validation:XValidation:rule="!has(self.pods) || self.pods.binding != 'AddressFollowsPod' || self.handover == 'WhenGone'",message="pods.binding AddressFollowsPod takes no handover: the address stays until its pod has ended"
+// +kubebuilder:validation:XValidation:rule="!has(self.reserve) || (has(self.addressSelector.matchTags) && size(self.addressSelector.matchTags) > 0 && !has(self.addressSelector.addresses) && !has(self.addressSelector.cidrs))",message="reserve needs addressSelector.matchTags, with which it tags new addresses, and no addresses or cidrs"
+// +kubebuilder:validation:XValidation:rule="!has(self.reserve) || !has(oldSelf.reserve) || !has(self.addressSelector.matchTags) || !has(oldSelf.addressSelector.matchTags) || self.addressSelector.matchTags == oldSelf.addressSelector.matchTags",message="addressSelector.matchTags cannot change while reserve is set, because a whole new set of addresses would be reserved; remove reserve first"
 type AddressPoolSpec struct {
 	// NodeSelector picks the nodes; {} is every node.
 	NodeSelector NodeSelector `json:"nodeSelector"`
 	// AddressSelector picks the addresses.
 	AddressSelector AddressSelector `json:"addressSelector"`
+	// Approved picks those of the pool's addresses that may be given out; all, unless set.
+	// The others are staged while they are free, and stay in service while they are on a node.
+	Approved *AddressSelector `json:"approved,omitempty"`
+	// Reserve has the reserve controller reserve addresses for the pool. Off unless set.
+	Reserve *PoolReserve `json:"reserve,omitempty"`
 
 	// Paused makes Mooring adopt and report, but change nothing in the cloud.
 	Paused bool `json:"paused,omitempty"`
@@ -98,9 +106,9 @@ type PoolDNS struct {
 	TTLSeconds int32 `json:"ttlSeconds,omitempty"`
 }
 
-// AddressSelector picks reserved addresses. If both fields are given, both must hold.
+// AddressSelector picks reserved addresses. An address must have the tags, if any are given, and be in addresses or cidrs, if either is.
 //
-// +kubebuilder:validation:XValidation:rule="(has(self.matchTags) && size(self.matchTags) > 0) || (has(self.addresses) && size(self.addresses) > 0)",message="addressSelector must not be empty: give matchTags or addresses"
+// +kubebuilder:validation:XValidation:rule="(has(self.matchTags) && size(self.matchTags) > 0) || (has(self.addresses) && size(self.addresses) > 0) || (has(self.cidrs) && size(self.cidrs) > 0)",message="an address selector must not be empty: give matchTags, addresses or cidrs"
 type AddressSelector struct {
 	// MatchTags are AWS tags or GCP labels, matched literally.
 	// +kubebuilder:validation:MaxProperties=64
@@ -108,7 +116,17 @@ type AddressSelector struct {
 	// Addresses are IPv4 addresses.
 	// +kubebuilder:validation:MaxItems=10000
 	Addresses []IPv4 `json:"addresses,omitempty"`
+	// CIDRs are IPv4 ranges.
+	// +kubebuilder:validation:MaxItems=1000
+	CIDRs []IPv4CIDR `json:"cidrs,omitempty"`
 }
+
+// IPv4CIDR is a range of addresses.
+//
+// +kubebuilder:validation:MaxLength=49
+// +kubebuilder:validation:XValidation:rule="self.contains(':') || (isCIDR(self) && cidr(self) == cidr(self).masked())",messageExpression="'<' + self + '> must be a CIDR such as 203.0.113.0/28: the first address of the range, a slash and the prefix length'"
+// +kubebuilder:validation:XValidation:rule="!self.contains(':')",message="IPv6 is not supported: pools hold IPv4 addresses only"
+type IPv4CIDR string
 
 // TagValue is the value of a tag.
 //
@@ -204,7 +222,12 @@ type AddressPoolStatus struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	Serving int32 `json:"serving"`
-	// Free counts the addresses that nothing uses.
+	// Staged counts the addresses that nothing uses, and that are not approved.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
+	Staged int32 `json:"staged,omitempty"`
+	// Free counts the addresses that nothing uses, and that may be given out.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
@@ -226,11 +249,14 @@ type AddressPoolStatus struct {
 	// those in the spec, and earlier ones that some node still carries.
 	// +listType=set
 	TaintKeys []string `json:"taintKeys,omitempty"`
+	// Reservations are what the reserve controller counts towards reserve.count.
+	// +listType=atomic
+	Reservations []Reservation `json:"reservations,omitempty"`
 	// ObservedGeneration is the generation that this status describes.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=9007199254740992
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Conditions are Ready, Degraded, NodesWaiting, ReleaseHeld and FailoverPaused.
+	// Conditions are Ready, Degraded, NodesWaiting, ReleaseHeld, FailoverPaused and Reserved.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

@@ -16,6 +16,8 @@ const (
 const (
 	// MoveToAnnotation on a PublicAddress asks once for a move to the named node.
 	MoveToAnnotation = "mooring.dev/move-to"
+	// ReplaceAnnotation, set to "true" beside MoveToAnnotation, lets the address take the place of the node's present one.
+	ReplaceAnnotation = "mooring.dev/replace"
 	// ConfirmReleaseAnnotation ends a releaseHold: on an AddressPool for all its held
 	// addresses, and on a PublicAddress for that one. Mooring removes it.
 	ConfirmReleaseAnnotation = "mooring.dev/confirm-release"
@@ -52,7 +54,13 @@ const (
 	// ConditionReleaseHeld says that holders which the pool no longer selects keep their addresses
 	// for now. On a PublicAddress, its transition time is when the hold began.
 	ConditionReleaseHeld = "ReleaseHeld"
+	// ConditionReserved says whether a pool has as many addresses as reserve.count asks for, and why not.
+	ConditionReserved = "Reserved"
 
+	// ConditionApproved says whether an address matches its pool's approved, if the pool has that.
+	ConditionApproved = "Approved"
+	// ConditionLost says that something other than Mooring took the address off its holder, and that no node has had it since.
+	ConditionLost = "Lost"
 	// ConditionCutOff says that a node could not be given back its ephemeral IP, or this address.
 	ConditionCutOff = "CutOff"
 	// ConditionRecorded names the UID of the PublicAddress for which the status was written.

@@ -80,10 +80,29 @@ type PublicAddressStatus struct {
 	Claimant *Claimant `json:"claimant,omitempty"`
 	// Tags are the address's AWS tags or GCP labels.
 	Tags map[string]string `json:"tags,omitempty"`
-	// Conditions are Attached, Retiring, MoveRefused, ReleaseHeld, CutOff and Recorded.
+	// History has the last 20 holders, the oldest first.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=20
+	History []Holding `json:"history,omitempty"`
+	// Conditions are Attached, Approved, Lost, Retiring, MoveRefused, ReleaseHeld, CutOff and Recorded.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Holding is the time for which one node held an address.
+type Holding struct {
+	// NodeName is the Node's name.
+	NodeName string `json:"nodeName"`
+	// ProviderID is the Node's spec.providerID.
+	ProviderID string `json:"providerID"`
+	// From is when Mooring saw the address arrive, or adopted it.
+	From metav1.Time `json:"from"`
+	// Until is when Mooring saw it gone. The present holder has none.
+	// +optional
+	Until metav1.Time `json:"until,omitzero"`
+	// Reason is why the node got the address.
+	Reason string `json:"reason,omitempty"`
 }
 
 // Placement names a node with enough detail to undo an attachment after the Node is gone.

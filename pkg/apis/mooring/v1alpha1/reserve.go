@@ -1,0 +1,52 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// PoolReserve says how many addresses a pool should have, and of which kind.
+type PoolReserve struct {
+	// Count is how many addresses should have the pool's matchTags. Lowering it gives none back.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000
+	Count int32 `json:"count"`
+	// AWS has the options on AWS.
+	AWS *ReserveOnAWS `json:"aws,omitempty"`
+	// GCP has the options on GCP.
+	GCP *ReserveOnGCP `json:"gcp,omitempty"`
+}
+
+// ReserveOnAWS says where new Elastic IPs come from; Amazon's own addresses, unless set.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.publicIPv4Pool) || !has(self.ipamPoolID)",message="give publicIPv4Pool or ipamPoolID, not both"
+type ReserveOnAWS struct {
+	// PublicIPv4Pool is the ID of a pool of addresses that you have brought to AWS.
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:Pattern=`^(amazon|ipv4pool-[-a-z0-9]+)$`
+	PublicIPv4Pool string `json:"publicIPv4Pool,omitempty"`
+	// IPAMPoolID is the ID of an IPAM pool.
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:Pattern=`^ipam-pool-[a-z0-9]+$`
+	IPAMPoolID string `json:"ipamPoolID,omitempty"`
+	// NetworkBorderGroup is that of a Local Zone; the region, unless set.
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:Pattern=`^[a-z][-a-z0-9]*$`
+	// +kubebuilder:validation:XValidation:rule="!self.contains('-wlz-')",message="a Wavelength Zone has carrier IPs, which pools cannot hold"
+	NetworkBorderGroup string `json:"networkBorderGroup,omitempty"`
+}
+
+// ReserveOnGCP says of which kind new external addresses are.
+type ReserveOnGCP struct {
+	// NetworkTier is PREMIUM, unless set.
+	// +kubebuilder:validation:Enum=PREMIUM;STANDARD
+	NetworkTier string `json:"networkTier,omitempty"`
+}
+
+// Reservation is an address that the pool has, or a request for one. A request is stored before it is sent.
+type Reservation struct {
+	// Address is the IP, once a listing has shown it with the pool's tags.
+	Address string `json:"address,omitempty"`
+	// Request names the request until then.
+	Request string `json:"request,omitempty"`
+	// UnseenSince is when the request was stored, or when a listing first lacked the address.
+	// +optional
+	UnseenSince metav1.Time `json:"unseenSince,omitzero"`
+}
