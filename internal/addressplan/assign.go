@@ -21,7 +21,7 @@ func (p *planner) assignFrom(pool *Pool) {
 	}
 	var free []*poolAddress
 	for _, a := range p.addressesOf[pool] {
-		if a.free() && a.pod == nil && !a.claimed {
+		if a.availableTo(pool) && a.pod == nil && !a.claimed {
 			free = append(free, a)
 		}
 	}
@@ -78,7 +78,7 @@ func (p *planner) give(a *poolAddress, pool *Pool, n *node) {
 }
 
 func (a *poolAddress) free() bool {
-	return !a.decided && !a.promised && a.status.Target == nil && a.listed != nil && !a.listed.Binding.InUse()
+	return !a.decided && !a.promised && a.status.Target == nil && a.status.Reason != ReasonReplacing && a.listed != nil && !a.listed.Binding.InUse()
 }
 
 // queue returns the pool's waiting nodes in the order in which they are served.

@@ -140,7 +140,9 @@ func (s *stepper) wanted(pool *Pool, node *corev1.Node) bool {
 		return true
 	}
 	address := s.Listing.Addresses[s.ip]
-	return pool.Selects(node) && (begun || (!pool.Spec.Paused && pool.Matches(&address) && !pool.shuns(node, s.LeavingTaints)))
+	// A StatefulSet's pod keeps its address, approved or not.
+	approved := pool.approves(&address) || s.status.Pod != nil
+	return pool.Selects(node) && (begun || (!pool.Spec.Paused && pool.Matches(&address) && approved && !pool.shuns(node, s.LeavingTaints)))
 }
 
 // unwanted gives up a target that the caches rule out, once the API server agrees with them.

@@ -1,12 +1,14 @@
 package addressplan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
@@ -15,6 +17,7 @@ import (
 const (
 	NodeCutOff            = "NodeCutOff"
 	AddressesMissing      = "AddressesMissing"
+	AddressLost           = "AddressLost"
 	MoveStuck             = "MoveStuck"
 	MassRelease           = "MassRelease"
 	PTRMissing            = "PTRMissing"
@@ -32,6 +35,7 @@ const (
 	// massReleaseWindow is how long a release counts towards a mass release, unless its address is given out again.
 	// It counts for longer while its node is still there and the pool selects none.
 	massReleaseWindow = 15 * time.Minute
+	lossWindow        = 15 * time.Minute
 	// namesShown bounds the names in one message.
 	namesShown = 10
 )
@@ -44,6 +48,7 @@ func (p *planner) problems(pool *Pool, own []*poolAddress) (problems []Problem) 
 	for _, problem := range []Problem{
 		{NodeCutOff, nodesCutOff(own)},
 		{AddressesMissing, p.missingAddresses(pool, own)},
+		{AddressLost, p.lostAddresses(own)},
 		{MoveStuck, p.stuckMoves(own)},
 		{MassRelease, p.massRelease(pool, own)},
 		{PodsUnavailable, p.podsUnavailable(pool)},
@@ -82,6 +87,40 @@ func (p *planner) missingAddresses(pool *Pool, own []*poolAddress) string {
 		return ""
 	}
 	return fmt.Sprintf("the cloud's listing lacks the assigned %s; Mooring's credentials may be for another account, project or region", someOf("IP", missing))
+}
+
+// deadHolders gives a failover its time first.
+func (p *planner) deadHolders(pool *Pool, own []*poolAddress) string {
+	patience := stuckAfter + ptr.Deref(pool.Spec.Failover, v1alpha1.Failover{}).After.Duration
+	var nodes []string
+	for _, a := range own {
+		if since, dead := p.NotReadySince[a.status.NodeName]; dead && (a.pod != nil || !pool.FollowsPods()) && p.due(since.Add(patience)) {
+			nodes = append(nodes, a.status.NodeName)
+		}
+	}
+	switch {
+	case len(nodes) == 0:
+		return ""
+	case pool.FollowsPods():
+		return "an address stays with its pod on " + someOf("node", nodes) + ", which is not Ready; if the node is dead, stop its instance or delete the pod by force"
+	default:
+		return "an address stays on " + someOf("node", nodes) + ", which is not Ready"
+	}
+}
+
+// lostAddresses counts a loss for a while, and for as long as the node that suffered it has no address.
+func (p *planner) lostAddresses(own []*poolAddress) string {
+	var messages []string
+	for _, a := range own {
+		loss := a.status.Loss()
+		if loss == nil {
+			continue
+		}
+		if n := p.nodeAt(cmp.Or(a.status.Target, a.status.Former)); !p.due(loss.LastTransitionTime.Add(lossWindow)) || (n != nil && !n.holds) {
+			messages = append(messages, fmt.Sprintf("address %s is %s: %s", a.ip, a.status.Phase, loss.Message))
+		}
+	}
+	return firstOf(messages)
 }
 
 func (p *planner) stuckMoves(own []*poolAddress) string {

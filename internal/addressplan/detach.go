@@ -59,6 +59,10 @@ func (s *stepper) afterDetach(err error) Step {
 		})
 	case refused && s.status.Holder() != nil && s.status.IsMove() && !s.attempt.unanswered():
 		return s.withFailure(s.advance((*Status).Stay), err)
+	case refused && s.reasonIs(ReasonReplacing) && !s.attempt.unanswered():
+		step := s.advance((*Status).Stay)
+		step.Failure = &Failure{s.InstanceOf(s.status.Former), fmt.Sprintf("address %s could not be detached: %v", s.ip, err)}
+		return step
 	}
 	step := s.retry(err)
 	if refused {
@@ -84,7 +88,7 @@ func (s *stepper) restore() Step {
 		return StatusOf(other).Moving() && NodeName(other.Status.Target) == at.NodeName
 	})
 	switch {
-	case awaitsAnother:
+	case awaitsAnother, s.reasonIs(ReasonReplacing) && at.NodeName == s.status.Former.NodeName:
 		// If that attachment fails, the instance is still owed an IP.
 		return Step{Action: Blocked}
 	case s.Instance == nil:

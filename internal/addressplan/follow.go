@@ -173,7 +173,7 @@ func (f *following) choose(n *node) (*poolAddress, Verdict) {
 		case a.pod != nil && a.user != nil && staying(a.user):
 		case a.pod == nil && a.decided:
 			inFlux = true
-		case a.pod != nil || a.status.Target != nil || a.free():
+		case a.pod != nil || a.status.Target != nil || a.availableTo(f.pool):
 			candidates = append(candidates, a)
 		}
 	}

@@ -41,7 +41,7 @@ func (s *State) carryOut(order Order) {
 	record := order.Apply(s.Now)
 	record.UID = "forecast"
 	if order.Verb == Answer || order.Reason == ReasonMoved || order.Reason == ReasonRequested {
-		delete(record.Annotations, v1alpha1.MoveToAnnotation)
+		record = WithoutRequest(record)
 	}
 	s.finish(record)
 }

@@ -115,7 +115,7 @@ func (p *planner) promiseOther(n *node, ripe map[*Pool][]*poolAddress) bool {
 			if !p.suits(pool, a, n) {
 				continue
 			}
-			if a.free() || (n.ready && !a.decided && slices.Contains(ripe[pool], a) && p.allAtRest()) {
+			if a.availableTo(pool) || (n.ready && !a.decided && slices.Contains(ripe[pool], a) && p.allAtRest()) {
 				a.promised = true
 				return true
 			}

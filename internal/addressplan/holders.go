@@ -107,9 +107,9 @@ func (p *planner) reviewLoss(a *poolAddress, wanted bool) {
 	case !observed.Exists():
 		p.order(a, Order{Verb: WriteOff, From: at, Reason: ReasonNodeGone})
 	case a.listed.Binding.InUse() || !wanted || a.pool.Spec.Paused:
-		p.order(a, Order{Verb: WriteOff, From: at, Reason: ReasonLost})
+		p.order(a, Order{Verb: WriteOff, From: at, Reason: ReasonLost, lost: true})
 	case !p.cutsOffLeader(at.NodeName):
-		p.order(a, Order{Verb: Attach, To: at, Reason: ReasonPutBack})
+		p.order(a, Order{Verb: Attach, To: at, Reason: ReasonPutBack, lost: true})
 	}
 }
 
@@ -122,7 +122,7 @@ func (p *planner) reviewUnlisted(a *poolAddress) {
 	}
 	at := a.status.Target
 	if observed, ok := p.observation(p.InstanceOf(at), p.Listing.At); ok && observed.State != cloud.InstanceMissing && observed.PublicIP != a.ip {
-		p.order(a, Order{Verb: WriteOff, From: at, Reason: ReasonLost})
+		p.order(a, Order{Verb: WriteOff, From: at, Reason: ReasonLost, lost: true})
 	}
 }
 

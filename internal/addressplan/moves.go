@@ -18,10 +18,11 @@ func RequestedNode(record *v1alpha1.PublicAddress) (name string, requested bool)
 	return strings.ToLower(strings.TrimSpace(name)), requested
 }
 
-// WithoutRequest returns a copy of the record that has no move-to annotation.
+// WithoutRequest returns a copy of the record that asks for no move.
 func WithoutRequest(record *v1alpha1.PublicAddress) *v1alpha1.PublicAddress {
 	record = record.DeepCopy()
 	delete(record.Annotations, v1alpha1.MoveToAnnotation)
+	delete(record.Annotations, v1alpha1.ReplaceAnnotation)
 	return record
 }
 
@@ -33,7 +34,8 @@ func (p *planner) answerMoves() {
 			continue
 		}
 		n := p.byName[name]
-		refusal := p.refusal(a, n)
+		replaced := p.toBeReplaced(a, n)
+		refusal := p.refusal(a, n, replaced)
 		switch {
 		case a.status.NodeName == name && name != "":
 			p.order(a, Order{Verb: Answer})
@@ -43,6 +45,8 @@ func (p *planner) answerMoves() {
 				order.UnknownNode = name
 			}
 			p.order(a, order)
+		case replaced != nil:
+			p.replace(a, n, replaced)
 		case !n.waiting():
 			a.decided = true
 		default:
@@ -51,25 +55,33 @@ func (p *planner) answerMoves() {
 	}
 }
 
-// refusal says why the address cannot go to the node; "" if it can, or if that is not known yet.
-func (p *planner) refusal(a *poolAddress, n *node) string {
+// refusal says why the address cannot go to the node; "" if it can, or if that is not known yet. replaced may be nil.
+func (p *planner) refusal(a *poolAddress, n *node, replaced *poolAddress) string {
 	switch {
 	case a.pool.Spec.Paused:
 		return "pool " + a.pool.Name + " is paused"
 	case !a.pool.Matches(a.listed):
 		return "the address is retiring"
+	case a.status.Target == nil && a.status.Reason == ReasonReplacing:
+		return "the address is being replaced"
 	case a.status.Target == nil && !a.free():
 		return "the address is " + foreignMessage(a.listed.Binding)
+	case a.staged():
+		return "the address is not approved; add it to the pool's approved first"
 	case a.pod != nil:
 		return "it is bound to pod " + a.pod.Name + ", and follows that pod's successor"
 	case n == nil || !slices.Contains(n.pools, a.pool):
 		return "there is no such node among those that pool " + a.pool.Name + " selects"
-	case n.holds || n.verdict.Cause == CauseAttaching:
-		return "it has an address already"
+	case replaced == nil && n.holds:
+		return "it has an address already; with --replace, this one takes its place"
+	case n.verdict.Cause == CauseAttaching || n.awaitsReplacement:
+		return "it has an address already, which is on its way"
 	case !a.pool.suits(a.listed, n.Node):
 		return "its labels do not suit the address's tags (tagAffinity)"
 	case p.inOtherBorderGroup(a, n):
 		return fmt.Sprintf("it is in the network border group %s, and the address in %s", p.Instances[n.id].BorderGroup, a.listed.BorderGroup)
+	case replaced != nil:
+		return p.replacementRefusal(a, n, replaced)
 	case n.verdict.Cause == "" && a.status.Target != nil && p.risk.stopped(a.pool) != "":
 		return p.risk.stopped(a.pool)
 	case n.verdict.Cause != CauseUndecided:

@@ -1,6 +1,7 @@
 package addressplan
 
 import (
+	"cmp"
 	"net/netip"
 	"time"
 
@@ -56,13 +57,19 @@ type Order struct {
 	claimant                  *v1alpha1.Claimant
 	ptr                       string
 	retiring, held, confirmed bool
-	poolGeneration            int64
+	// lost is true if something other than Mooring has taken the address off its holder.
+	lost           bool
+	approval       metav1.ConditionStatus
+	poolGeneration int64
 }
 
 // Urgent reports whether the order goes ahead of new assignments and bookkeeping.
 func (o *Order) Urgent() bool {
 	return o.pod != nil || (o.Verb != Refresh && o.Verb != Forget && o.Reason != ReasonAssigned)
 }
+
+// Lost reports whether the order follows from something other than Mooring taking the address off its holder.
+func (o *Order) Lost() bool { return o.lost }
 
 // Bounces reports whether the order takes an address off a node that was deselected as soon as it got it.
 func (o *Order) Bounces(now time.Time) bool {
@@ -93,7 +100,11 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 	record.Spec = v1alpha1.PublicAddressSpec{Address: v1alpha1.IPv4(o.Address.String()), Pool: o.Pool}
 
 	status := StatusOf(record)
+	status.beginHistory()
 	status.Pod, status.Claimant = o.pod, o.claimant
+	if o.lost {
+		status.lose(now)
+	}
 	switch o.Verb {
 	case Adopt:
 		status.Target, status.Reason = o.To, o.Reason
@@ -107,7 +118,9 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 		status.Detach(o.From, o.To, o.Reason, now)
 	case WriteOff:
 		status.Free(o.Reason, now)
-	case Refresh, Forget, Answer:
+	case Refresh:
+		status.Reason = cmp.Or(o.Reason, status.Reason)
+	case Forget, Answer:
 	}
 	if o.Refusal != "" {
 		status.setCondition(v1alpha1.ConditionMoveRefused, metav1.ConditionTrue, "Refused", o.Refusal, now)
@@ -134,6 +147,7 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 }
 
 func (o *Order) refresh(status *Status, now time.Time) {
+	status.setApproval(o.approval, now)
 	if o.retiring {
 		status.setCondition(v1alpha1.ConditionRetiring, metav1.ConditionTrue, "NotInPool",
 			"the address no longer matches its pool: it stays with its holder, and is not given out again", now)

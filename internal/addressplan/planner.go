@@ -30,6 +30,7 @@ func Make(state *State) *Plan {
 	p.checkNodes()
 	p.reviewService()
 	p.answerMoves()
+	p.finishReplacements()
 	p.followPods()
 	p.assign()
 	p.passOnHeld()
@@ -59,7 +60,9 @@ type planner struct {
 	addressesOf map[*Pool][]*poolAddress
 	// borderGroups has, once it is asked for, addresses that stand for all of a pool's network border groups.
 	borderGroups map[*Pool][]*poolAddress
-	byName       map[string]*node
+	// spares has, once it is asked for, what is left of each pool after this plan's orders.
+	spares map[*Pool]spares
+	byName map[string]*node
 	// allNodes returns every Node by name, selected or not.
 	allNodes   func() map[string]*corev1.Node
 	byInstance map[cloud.InstanceID]*node
@@ -118,6 +121,8 @@ type node struct {
 	silent bool
 	// hasPod is true if a pod waits for an address on the node.
 	hasPod bool
+	// awaitsReplacement is true while a request to replace the node's address waits for its next step.
+	awaitsReplacement bool
 	// holds is true if the cloud has confirmed an address on the node.
 	holds bool
 	// verdict is set once it is known why the node gets no (further) address from this plan.
@@ -138,6 +143,7 @@ func newPlanner(state *State) *planner {
 		nodesOf:      map[*Pool][]*node{},
 		addressesOf:  map[*Pool][]*poolAddress{},
 		borderGroups: map[*Pool][]*poolAddress{},
+		spares:       map[*Pool]spares{},
 		byName:       map[string]*node{},
 		byInstance:   map[cloud.InstanceID]*node{},
 		owed:         map[machine]string{},
@@ -306,7 +312,7 @@ func (p *planner) order(a *poolAddress, o Order) {
 		o.ptr = p.newPTR(a)
 	}
 	o.pod, o.claimant, o.Heartbeat = a.pod, a.claimant, a.heartbeat
-	o.retiring = p.retiring(a) && o.Verb != WriteOff
+	o.retiring, o.approval = p.retiring(a) && o.Verb != WriteOff, a.approval()
 	o.held, o.confirmed = a.recordsHold() && o.Verb != WriteOff, a.lacksConfirmation()
 	if a.pool != nil {
 		o.poolGeneration = a.pool.Generation

@@ -6,9 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
-
-	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
 func (p *planner) podsUnavailable(pool *Pool) string {
@@ -37,28 +34,6 @@ func (p *planner) podsNotServed(pool *Pool) string {
 	}
 	slices.Sort(messages)
 	return firstOf(messages)
-}
-
-// deadHolders gives a failover its time first.
-func (p *planner) deadHolders(pool *Pool, own []*poolAddress) string {
-	if !pool.HasPods() {
-		return ""
-	}
-	patience := stuckAfter + ptr.Deref(pool.Spec.Failover, v1alpha1.Failover{}).After.Duration
-	var nodes []string
-	for _, a := range own {
-		if since, dead := p.NotReadySince[a.status.NodeName]; dead && (a.pod != nil || !pool.FollowsPods()) && p.due(since.Add(patience)) {
-			nodes = append(nodes, a.status.NodeName)
-		}
-	}
-	switch {
-	case len(nodes) == 0:
-		return ""
-	case pool.FollowsPods():
-		return "an address stays with its pod on " + someOf("node", nodes) + ", which is not Ready; if the node is dead, stop its instance or delete the pod by force"
-	default:
-		return "an address stays on " + someOf("node", nodes) + ", which is not Ready"
-	}
 }
 
 // withoutReadyPod allows a new holder, and a new pod, the time to start.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/internal/lenient"
 	"mooring.dev/mooring/internal/nodeutil"
@@ -29,13 +27,13 @@ type Pool struct {
 	// PodSelector is nil unless the pool has pods.
 	PodSelector labels.Selector
 
-	nodes     labels.Selector
-	addresses sets.Set[netip.Addr]
+	nodes               labels.Selector
+	addresses, approved addressSelector
 }
 
 // CompilePool compiles one pool.
 func CompilePool(pool *v1alpha1.AddressPool, leavingTaints []string) *Pool {
-	p := &Pool{AddressPool: pool, addresses: sets.New[netip.Addr]()}
+	p := &Pool{AddressPool: pool}
 	var err error
 	if p.nodes, err = pool.Spec.NodeSelector.AsSelector(); err != nil {
 		p.Err = fmt.Errorf("spec.nodeSelector: %w", err)
@@ -48,12 +46,13 @@ func CompilePool(pool *v1alpha1.AddressPool, leavingTaints []string) *Pool {
 			p.Err = fmt.Errorf("spec.pods.selector: %w", err)
 		}
 	}
-	for _, text := range pool.Spec.AddressSelector.Addresses {
-		ip, err := netip.ParseAddr(string(text))
-		if err != nil {
-			p.Err = fmt.Errorf("spec.addressSelector.addresses: %w", err)
+	if p.addresses, err = compileAddressSelector(&pool.Spec.AddressSelector); err != nil {
+		p.Err = fmt.Errorf("spec.addressSelector.%w", err)
+	}
+	if pool.Spec.Approved != nil {
+		if p.approved, err = compileAddressSelector(pool.Spec.Approved); err != nil {
+			p.Err = fmt.Errorf("spec.approved.%w", err)
 		}
-		p.addresses.Insert(ip)
 	}
 	for _, key := range p.TaintKeys() {
 		if slices.Contains(leavingTaints, key) || strings.HasPrefix(key, "node.kubernetes.io/") {
@@ -115,15 +114,12 @@ func (p *Pool) Matches(address *cloud.Address) bool {
 }
 
 func (p *Pool) selectsAddress(address *cloud.Address) bool {
-	if !p.Live() || (len(p.addresses) > 0 && !p.addresses.Has(address.IP)) {
-		return false
-	}
-	for key, want := range p.Spec.AddressSelector.MatchTags {
-		if got, ok := address.Tags[key]; !ok || got != string(want) {
-			return false
-		}
-	}
-	return len(p.addresses)+len(p.Spec.AddressSelector.MatchTags) > 0
+	return p.Live() && p.addresses.matches(address.IP, address.Tags)
+}
+
+// approves reports whether the pool may give out a free address that it matches.
+func (p *Pool) approves(address *cloud.Address) bool {
+	return p.Spec.Approved == nil || p.approved.matches(address.IP, address.Tags)
 }
 
 // suits applies tagAffinity.

@@ -44,10 +44,10 @@ func CompilePools(objects []*v1alpha1.AddressPool, leavingTaints []string) *Pool
 	labels, tags := map[int][]requirement{}, map[int][]requirement{}
 	for i, pool := range all {
 		index.byName[pool.Name], labels[i] = i, labelRequirements(pool.Spec.NodeSelector)
-		for ip := range pool.addresses {
+		for ip := range pool.addresses.ips {
 			index.byListedAddr[ip] = append(index.byListedAddr[ip], i)
 		}
-		if len(pool.addresses) == 0 {
+		if len(pool.addresses.ips) == 0 || len(pool.addresses.ranges) > 0 {
 			tags[i] = equalities(pool.Spec.AddressSelector.MatchTags)
 		}
 	}

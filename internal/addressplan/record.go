@@ -36,6 +36,9 @@ const (
 	ReasonLost         = "Lost"
 	ReasonAttachFailed = "AttachFailed"
 	ReasonCalledOff    = "CalledOff"
+	// ReasonReplacing is a release in favour of another address. It becomes ReasonReplaced once the node has that one.
+	ReasonReplacing = "Replacing"
+	ReasonReplaced  = "Replaced"
 )
 
 // Status adds the transitions to a record's status. A record changes phase through these alone.
@@ -111,6 +114,7 @@ func (s *Status) Attached(attachmentID string, now time.Time) {
 		s.OwedEphemeral = slices.Delete(s.OwedEphemeral, i, i+1)
 	}
 	meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionCutOff)
+	meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionLost)
 	s.enter(v1alpha1.PhaseAttached, now, "attached to node "+s.NodeName)
 }
 
@@ -153,6 +157,16 @@ func (s *Status) Free(reason string, now time.Time) {
 	}
 }
 
+// lose records that something other than Mooring has taken the address off its holder.
+func (s *Status) lose(now time.Time) {
+	s.setCondition(v1alpha1.ConditionLost, metav1.ConditionTrue, "TakenOff", "something other than Mooring took it off node "+s.NodeName, now)
+}
+
+// Loss returns the record's Lost condition, or nil.
+func (s *Status) Loss() *metav1.Condition {
+	return meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionLost)
+}
+
 // NoteError records why the intent is not carried out yet.
 func (s *Status) NoteError(message string, now time.Time) {
 	s.setCondition(v1alpha1.ConditionAttached, metav1.ConditionFalse, string(CauseCloudError), message, now)
@@ -186,6 +200,7 @@ func (s *Status) enter(phase v1alpha1.AddressPhase, now time.Time, message strin
 	if s.Phase != phase {
 		s.Phase, s.Since = phase, metav1.NewTime(now).Rfc3339Copy()
 	}
+	s.noteHolder(now)
 	status := metav1.ConditionFalse
 	if phase == v1alpha1.PhaseAttached {
 		status = metav1.ConditionTrue

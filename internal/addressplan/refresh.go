@@ -53,7 +53,7 @@ func (p *planner) retiring(a *poolAddress) bool {
 func (p *planner) outdated(a *poolAddress) bool {
 	if a.record == nil || a.record.UID == "" || a.record.Spec.Pool != a.pool.Name || p.newPTR(a) != "" ||
 		!ptr.Equal(a.pod, a.status.Pod) || !ptr.Equal(a.claimant, a.status.Claimant) ||
-		p.retiring(a) != meta.IsStatusConditionTrue(a.status.Conditions, v1alpha1.ConditionRetiring) ||
+		a.approval() != a.status.approval() || p.retiring(a) != meta.IsStatusConditionTrue(a.status.Conditions, v1alpha1.ConditionRetiring) ||
 		a.recordsHold() != (a.status.heldSince() != nil) || a.lacksConfirmation() || (a.held == nil && confirmsRelease(a.record)) {
 		return true
 	}

@@ -109,6 +109,8 @@ func (a *poolAddress) phase() v1alpha1.AddressPhase {
 		return cmp.Or(a.status.Phase, v1alpha1.PhaseFree)
 	case a.listed.Binding.InUse():
 		return v1alpha1.PhaseForeign
+	case a.staged():
+		return PhaseStaged
 	default:
 		return v1alpha1.PhaseFree
 	}
@@ -135,7 +137,8 @@ func (r *Report) count(n *node, refusal string, needsNone bool) {
 	r.causes[n.verdict.Cause].count++
 }
 
-func (r *Report) total() (total int) {
+// Total counts the pool's addresses.
+func (r *Report) Total() (total int) {
 	for _, count := range r.Phases {
 		total += count
 	}
@@ -144,7 +147,7 @@ func (r *Report) total() (total int) {
 
 func (p *planner) readiness(pool *Pool, r *Report) *metav1.Condition {
 	c := &metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse}
-	counts := fmt.Sprintf("%d of the region's %d addresses, %d of the cluster's %d nodes", r.total(), len(p.Listing.Addresses), r.selected, len(p.Nodes))
+	counts := fmt.Sprintf("%d of the region's %d addresses, %d of the cluster's %d nodes", r.Total(), len(p.Listing.Addresses), r.selected, len(p.Nodes))
 	switch {
 	case pool.DeletionTimestamp != nil:
 		c.Reason, c.Message = reasonDeleting, "the pool is being deleted"
@@ -156,7 +159,7 @@ func (p *planner) readiness(pool *Pool, r *Report) *metav1.Condition {
 		c.Reason, c.Message = "CannotRecord", p.WriteErr.Error()
 	case !p.listedFor(pool), pool.HasPods() && !p.Workloads[pool.Name].Listed && p.Workloads[pool.Name].Err == nil:
 		return nil
-	case r.total() == 0:
+	case r.Total() == 0:
 		c.Reason, c.Message = "NoAddresses", "addressSelector matches nothing: at the last count, the pool had "+counts
 	case r.selected == 0:
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "NoNodes", "nodeSelector matches nothing: at the last count, the pool had "+counts
@@ -165,7 +168,7 @@ func (p *planner) readiness(pool *Pool, r *Report) *metav1.Condition {
 	case pool.Spec.Paused:
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "Paused", "the pool adopts and reports, but changes nothing in the cloud"
 	default:
-		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "Ready", fmt.Sprintf("addresses: %d, selected nodes: %d", r.total(), r.selected)
+		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "Ready", fmt.Sprintf("addresses: %d, selected nodes: %d", r.Total(), r.selected)
 	}
 	if pool.Live() && p.Listing.Err == nil {
 		c.Message += p.unlisted(pool) + p.unsupported(pool)
@@ -183,7 +186,7 @@ func (p *planner) unsupported(pool *Pool) string {
 // unlisted points out a mistyped IP, which would otherwise just make the pool smaller.
 func (p *planner) unlisted(pool *Pool) string {
 	var missing []string
-	for ip := range pool.addresses {
+	for ip := range pool.addresses.ips {
 		if _, ok := p.Listing.Addresses[ip]; !ok {
 			missing = append(missing, ip.String())
 		}
@@ -197,14 +200,16 @@ func (p *planner) unlisted(pool *Pool) string {
 // Status returns the status that the pool should have. It needs r.Ready.
 func (r *Report) Status(previous *v1alpha1.AddressPoolStatus, now time.Time) v1alpha1.AddressPoolStatus {
 	status := v1alpha1.AddressPoolStatus{
-		Total:              int32(r.total()),
+		Total:              int32(r.Total()),
 		Assigned:           int32(r.Phases[v1alpha1.PhaseAttached]),
 		Serving:            int32(r.Serving),
 		Free:               int32(r.Phases[v1alpha1.PhaseFree]),
+		Staged:             int32(r.Phases[PhaseStaged]),
 		Foreign:            int32(r.Phases[v1alpha1.PhaseForeign]),
 		WaitingNodes:       int32(r.Waiting),
 		Waiting:            r.details,
 		TaintKeys:          sets.List(r.taintKeys),
+		Reservations:       previous.Reservations,
 		ObservedGeneration: r.Generation,
 		Conditions:         slices.Clone(previous.Conditions),
 	}

@@ -84,7 +84,7 @@ func (p *planner) assessRisk() {
 	}
 	var busy []*poolAddress
 	for _, a := range p.addresses {
-		if a.status.Busy() {
+		if a.status.Busy() || a.status.Reason == ReasonReplacing {
 			busy = append(busy, a)
 		}
 		// The records tell a new leader what has worked before.
@@ -118,7 +118,7 @@ func (p *planner) putsAtRisk(s *Status) bool {
 		return true
 	}
 	// A dead holder's address serves nobody already.
-	return s.Moving() && (s.Reason == ReasonPutBack || (s.IsMove() && s.Reason != ReasonFailover))
+	return s.Reason == ReasonReplacing || (s.Moving() && (s.Reason == ReasonPutBack || (s.IsMove() && s.Reason != ReasonFailover)))
 }
 
 // stopped returns why the pool makes no risky change, or "".
@@ -153,7 +153,7 @@ func (p *planner) admitTrusting(pool *Pool, since time.Time) Verdict {
 
 // admitAssignment gives the node its verdict if it has to wait. One that has no IP has nothing to lose.
 func (p *planner) admitAssignment(pool *Pool, n *node) bool {
-	if p.Traits.SwapCutsOff && p.Instances[n.id].PublicIP.IsValid() {
+	if p.Traits.SwapCutsOff && p.Instances[n.id].PublicIP.IsValid() && !n.awaitsReplacement {
 		n.verdict = p.admit(pool)
 	}
 	return n.verdict.Cause == ""
@@ -162,6 +162,10 @@ func (p *planner) admitAssignment(pool *Pool, n *node) bool {
 func (p *planner) admitMove(a *poolAddress, to *node, reason string) bool {
 	if reason == ReasonFollowsPod && !p.Traits.SwapCutsOff {
 		// An idle address serves nobody.
+		return true
+	}
+	if to.awaitsReplacement {
+		// It was admitted when the node's former address was released.
 		return true
 	}
 	if reason != ReasonFailover {

@@ -108,7 +108,9 @@ func (p *planner) serviceState(a *poolAddress) ServiceState {
 	switch {
 	case a.serving:
 		return Serving
-	case s.Target == nil && (s.Reason == ReasonDeselected || p.retiring(a)) && a.pod == nil && !a.claimed:
+	case s.Target == nil && (s.Reason == ReasonDeselected || s.Reason == ReasonReplaced || p.retiring(a)) && a.pod == nil && !a.claimed:
+		return GivenUp
+	case a.staged() && p.plan.Pools[a.pool.Name].Waiting == 0:
 		return GivenUp
 	case a.pool.FollowsPods() && a.claimant != nil && !a.claimed:
 		return GivenUp

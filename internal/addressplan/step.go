@@ -185,6 +185,7 @@ func (s *stepper) call(action Action, address cloud.Address, instance cloud.Inst
 
 func (s *stepper) advance(transition func(status *Status, now time.Time)) Step {
 	next := s.record.DeepCopy()
+	StatusOf(next).beginHistory()
 	transition(StatusOf(next), s.Now)
 	return Step{Action: Advance, Record: next}
 }

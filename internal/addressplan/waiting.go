@@ -153,8 +153,11 @@ func (p *planner) exhausted(n *node) Verdict {
 		return p.awaitListing()
 	}
 	var pools []string
+	staged := 0
 	for _, pool := range n.pools {
-		if len(pool.Spec.TagAffinity) > 0 {
+		left := p.sparesOf(pool)
+		staged += left.staged
+		if slices.ContainsFunc(left.approved, func(a *poolAddress) bool { return !pool.suits(a.listed, n.Node) && !p.inOtherBorderGroup(a, n) }) {
 			pools = append(pools, pool.Name+" whose tags suit the node")
 		} else {
 			pools = append(pools, pool.Name)
@@ -164,5 +167,32 @@ func (p *planner) exhausted(n *node) Verdict {
 	if p.spansOtherBorderGroup(n) {
 		message += " in the network border group " + p.Instances[n.id].BorderGroup
 	}
+	if staged > 0 {
+		message += fmt.Sprintf("; staged and not yet approved: %d", staged)
+	}
 	return Verdict{CauseExhausted, message}
+}
+
+// spares are the addresses of a pool that no node or pod has, or is about to get.
+type spares struct {
+	approved []*poolAddress
+	staged   int
+}
+
+func (p *planner) sparesOf(pool *Pool) spares {
+	left, known := p.spares[pool]
+	if known {
+		return left
+	}
+	for _, a := range p.addressesOf[pool] {
+		switch idle := pool.FollowsPods() && a.holder != nil; {
+		case a.pod != nil || a.claimed:
+		case idle || a.availableTo(pool):
+			left.approved = append(left.approved, a)
+		case a.free():
+			left.staged++
+		}
+	}
+	p.spares[pool] = left
+	return left
 }

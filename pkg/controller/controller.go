@@ -5,6 +5,7 @@ package controller
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -65,7 +66,10 @@ func (e *Env) AddressPools() *kube.Cache[*v1alpha1.AddressPool] {
 // PublicAddresses returns the shared PublicAddress cache.
 func (e *Env) PublicAddresses() *kube.Cache[*v1alpha1.PublicAddress] {
 	return kube.Share(e.Caches, "publicaddresses.mooring.dev", func() cache.TypedSharedIndexInformer[*v1alpha1.PublicAddress] {
-		return kube.NewInformer(e.Mooring.MooringV1alpha1().PublicAddresses(), &v1alpha1.PublicAddress{}, "", func(a *v1alpha1.PublicAddress) { a.ManagedFields = nil })
+		return kube.NewInformer(e.Mooring.MooringV1alpha1().PublicAddresses(), &v1alpha1.PublicAddress{}, "", func(a *v1alpha1.PublicAddress) {
+			// The decoder leaves the history with room for more entries than it can ever have.
+			a.ManagedFields, a.Status.History = nil, slices.Clone(a.Status.History)
+		})
 	})
 }
 

@@ -89,6 +89,24 @@ func (c *Cluster) AskMove(ip netip.Addr, node string) error {
 	})
 }
 
+// AskReplace annotates an address with move-to and replace.
+func (c *Cluster) AskReplace(ip netip.Addr, node string) error {
+	return Edit(c.T.Context(), c.Mooring.MooringV1alpha1().PublicAddresses(), ip.String(), func(record *v1alpha1.PublicAddress) {
+		metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.MoveToAnnotation, node)
+		record.Annotations[v1alpha1.ReplaceAnnotation] = "true"
+	})
+}
+
+// Approve has the pool "sip" approve only these addresses.
+func (c *Cluster) Approve(ips ...netip.Addr) {
+	c.T.Helper()
+	approved := &v1alpha1.AddressSelector{}
+	for _, ip := range ips {
+		approved.Addresses = append(approved.Addresses, v1alpha1.IPv4(ip.String()))
+	}
+	c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.Approved = approved })
+}
+
 // Holders returns the address of each node that has one. It fails unless the
 // simulator's own state, the records and the labels all agree, and no record has work left.
 func (c *Cluster) Holders() (Holding, error) {

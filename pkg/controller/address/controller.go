@@ -16,6 +16,7 @@ import (
 	"cmp"
 	"context"
 	"net/netip"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -145,7 +146,12 @@ func (c *addressController) poolChanged(before, after *v1alpha1.AddressPool) {
 	if !pools.SameDecisions(previous) {
 		c.planner.runSoon()
 	}
+	if before != nil && after != nil && !slices.EqualFunc(before.Status.Reservations, after.Status.Reservations, sameAddress) {
+		c.cloud.relistSoon()
+	}
 }
+
+func sameAddress(a, b v1alpha1.Reservation) bool { return a.Address == b.Address }
 
 func (c *addressController) nodeChanged(before, after *corev1.Node) {
 	node := kube.Latest(before, after)

@@ -26,11 +26,19 @@ func (c *addressController) reportWrite(ctx context.Context, before, after *v1al
 		klog.FromContext(ctx).V(2).Info("An address changed phase", "pool", after.Spec.Pool, "phase", status.Phase,
 			"target", addressplan.NodeName(status.Target), "reason", status.Reason)
 	}
-	if old.NodeName != status.NodeName {
-		c.nodeEvent(old.NodeName, corev1.EventTypeNormal, "AddressDetached", fmt.Sprintf("Address %s is off the node (%s)", after.Name, status.Reason))
-		c.nodeEvent(status.NodeName, corev1.EventTypeNormal, "AddressAttached",
-			fmt.Sprintf("Address %s of pool %s is on the node (%s)", after.Name, after.Spec.Pool, status.Reason))
+	change := addressplan.ChangeOfHolder(before, after)
+	if change == nil {
+		return
 	}
+	from, to := ptr.Deref(change.From, v1alpha1.Placement{}), ptr.Deref(change.To, v1alpha1.Placement{})
+	klog.FromContext(ctx).Info("An address changed its holder", "pool", after.Spec.Pool, "reason", change.Reason,
+		"from", from.NodeName, "fromInstance", from.ProviderID, "to", to.NodeName, "toInstance", to.ProviderID)
+	if !change.Halfway {
+		holderChanges.WithLabelValues(after.Spec.Pool, change.Reason).Inc()
+	}
+	c.nodeEvent(old.NodeName, corev1.EventTypeNormal, "AddressDetached", fmt.Sprintf("Address %s is off the node (%s)", after.Name, change.Reason))
+	c.nodeEvent(status.NodeName, corev1.EventTypeNormal, "AddressAttached",
+		fmt.Sprintf("Address %s of pool %s is on the node (%s)", after.Name, after.Spec.Pool, status.Reason))
 }
 
 // reportOrder warns of an order that is out of the ordinary, once it is written.
@@ -38,8 +46,12 @@ func (c *addressController) reportOrder(order *addressplan.Order, record *v1alph
 	switch {
 	case order.Refusal != "":
 		c.Events.Event(record, corev1.EventTypeWarning, "MoveRefused", order.Refusal)
-	case order.Verb == addressplan.WriteOff && order.Reason == addressplan.ReasonLost:
-		c.nodeEvent(order.From.NodeName, corev1.EventTypeWarning, "AddressLost", fmt.Sprintf("Address %s was taken off the node by something other than Mooring", record.Name))
+	case order.Lost():
+		message := fmt.Sprintf("Address %s was taken off the node by something other than Mooring", record.Name)
+		if order.To != nil {
+			message += ", and is being put back"
+		}
+		c.nodeEvent(order.Base.Status.NodeName, corev1.EventTypeWarning, addressplan.AddressLost, message)
 	case order.Reason == addressplan.ReasonLateCall:
 		c.Events.Eventf(record, corev1.EventTypeWarning, order.Reason, "Found on node %s after an unanswered call, and is taken off again", order.From.NodeName)
 	}

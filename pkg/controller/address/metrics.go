@@ -29,6 +29,10 @@ var (
 		Name: "mooring_address_dark_seconds_total",
 		Help: "Time in which addresses that had been serving were not, and had not been given up, by pool.",
 	}, []string{"pool"})
+	holderChanges = metrics.NewCounterVec(&metrics.CounterOpts{
+		Name: "mooring_address_changes_total",
+		Help: "Times that an address reached a node, or left one for no other, by pool and reason.",
+	}, []string{"pool", "reason"})
 	heldAddresses = metrics.NewGaugeVec(&metrics.GaugeOpts{
 		Name: "mooring_held_addresses",
 		Help: "Addresses that stay on deselected nodes during a releaseHold, by pool.",
@@ -44,10 +48,10 @@ var (
 	}, []string{"pool"})
 
 	registerMetrics = sync.OnceFunc(func() {
-		legacyregistry.MustRegister(addresses, waitingNodes, servingAddresses, darkSeconds, heldAddresses, degraded, assignmentSeconds)
+		legacyregistry.MustRegister(addresses, waitingNodes, servingAddresses, darkSeconds, holderChanges, heldAddresses, degraded, assignmentSeconds)
 	})
 
-	phases = []v1alpha1.AddressPhase{v1alpha1.PhaseFree, v1alpha1.PhaseAttaching, v1alpha1.PhaseAttached, v1alpha1.PhaseDetaching, v1alpha1.PhaseForeign}
+	phases = []v1alpha1.AddressPhase{v1alpha1.PhaseFree, v1alpha1.PhaseAttaching, v1alpha1.PhaseAttached, v1alpha1.PhaseDetaching, v1alpha1.PhaseForeign, addressplan.PhaseStaged}
 )
 
 func reportMetrics(previous, plan *addressplan.Plan, dark map[string]time.Duration) {
@@ -63,6 +67,7 @@ func reportMetrics(previous, plan *addressplan.Plan, dark map[string]time.Durati
 		waitingNodes.DeleteLabelValues(pool)
 		servingAddresses.DeleteLabelValues(pool)
 		darkSeconds.DeleteLabelValues(pool)
+		holderChanges.DeletePartialMatch(map[string]string{"pool": pool})
 		heldAddresses.DeleteLabelValues(pool)
 		assignmentSeconds.DeleteLabelValues(pool)
 		for _, phase := range phases {

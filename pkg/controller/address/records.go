@@ -58,17 +58,22 @@ func (r *records) unserved() bool { return r.cache.Unserved() }
 
 // catchUp reads the former leader's last writes, which the watch may not have delivered yet.
 func (r *records) catchUp(ctx context.Context) error {
-	list, err := r.client.List(ctx, metav1.ListOptions{})
-	if err != nil && r.unserved() {
-		return nil
+	// Page by page, since records with full histories are large.
+	for options := (metav1.ListOptions{Limit: 100}); ; {
+		page, err := r.client.List(ctx, options)
+		if err != nil && r.unserved() {
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("listing PublicAddresses: %w", err)
+		}
+		for _, record := range page.Items {
+			r.cache.Wrote(&record)
+		}
+		if options.Continue = page.Continue; page.Continue == "" {
+			return nil
+		}
 	}
-	if err != nil {
-		return fmt.Errorf("listing PublicAddresses: %w", err)
-	}
-	for _, record := range list.Items {
-		r.cache.Wrote(&record)
-	}
-	return nil
 }
 
 func (r *records) watch() {

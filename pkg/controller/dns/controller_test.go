@@ -261,3 +261,22 @@ func TestNextLeaderRemovesTheNameOfADeletedService(t *testing.T) {
 		f.awaitRecords(2*time.Minute, records{})
 	})
 }
+
+func TestUnapprovedAddressLeavesTheNameUnlessNoOtherServes(t *testing.T) {
+	eachCloud(t, func(_ *testing.T, f fixture) {
+		ips := f.Reserve(2)
+		f.CreatePool(v1alpha1.AddressPoolSpec{DNS: &v1alpha1.PoolDNS{Hostnames: []string{"sip.example.com"}, TTLSeconds: 60}})
+		f.JoinPool("a", "b")
+		f.start("--controllers=address")
+		f.AwaitHolders(time.Minute, virtual.Holding{"a": ips[0], "b": ips[1]})
+		published := func(want string) {
+			f.Until(time.Minute, "the name has only "+want, func() bool {
+				return slices.ContainsFunc(f.Cloud.Records(f.zone), func(r simulator.Record) bool { return slices.Equal(r.Values, []string{want}) })
+			})
+		}
+		f.Approve(ips[1])
+		published(ips[1].String())
+		f.SetReady("b", false)
+		published(ips[0].String())
+	})
+}

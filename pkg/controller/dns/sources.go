@@ -152,16 +152,20 @@ func addTarget(source *plan.Source, ip, hostname string) {
 	}
 }
 
-// liveAddresses returns each pool's addresses that are attached to a node that can serve.
+// liveAddresses returns each pool's addresses that are attached to a node that can serve. One that is not approved counts only if no other does.
 // It reads the PublicAddresses and not the Nodes' labels, because a kubelet can write those.
 func (c *dnsController) liveAddresses() map[string][]netip.Addr {
-	byPool := map[string][]netip.Addr{}
+	approved, all := map[string][]netip.Addr{}, map[string][]netip.Addr{}
 	for _, record := range c.addresses.List() {
 		if target := record.Status.Target; record.Status.Phase == v1alpha1.PhaseAttached && target != nil {
 			if node := c.nodes.Get(target.NodeName); c.canServe(node) && node.Spec.ProviderID == target.ProviderID {
-				byPool[record.Spec.Pool] = append(byPool[record.Spec.Pool], addressplan.IP(record))
+				pool, ip := record.Spec.Pool, addressplan.IP(record)
+				if all[pool] = append(all[pool], ip); !addressplan.Unapproved(record) {
+					approved[pool] = append(approved[pool], ip)
+				}
 			}
 		}
 	}
-	return byPool
+	maps.Copy(all, approved)
+	return all
 }
