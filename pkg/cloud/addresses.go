@@ -9,7 +9,7 @@ import (
 )
 
 // Addresses moves reserved public addresses between the instances of one region.
-// It can neither reserve an address nor give one back.
+// It cannot give one back, and only a Reserver reserves any.
 //
 // A change that returns nil has happened. Reads may lag behind changes.
 type Addresses interface {

@@ -13,6 +13,8 @@ var (
 	ErrInUse = errors.New("address in use")
 	// ErrRefused is any other definite no.
 	ErrRefused = errors.New("refused")
+	// ErrQuota comes with ErrRefused if the account may have no more of something.
+	ErrQuota = errors.New("over the quota")
 	// ErrFailed means that the cloud tried, failed through a fault of its own, and changed nothing.
 	ErrFailed = errors.New("failed")
 	// ErrNotSent means that a guard, the lease or a shutdown stopped the call.

@@ -25,6 +25,7 @@ var ec2Parameters = map[string]string{
 	"DescribeInstances":       "Filter.N.Name Filter.N.Value.N InstanceId.N MaxResults NextToken IncludeManagedResources",
 	"AssociateAddress":        "AllocationId InstanceId NetworkInterfaceId AllowReassociation",
 	"DisassociateAddress":     "AssociationId",
+	"AllocateAddress":         "Domain PublicIpv4Pool IpamPoolId NetworkBorderGroup TagSpecification.1.ResourceType TagSpecification.N.Tag.N.Key TagSpecification.N.Tag.N.Value",
 	"CreateTags":              "ResourceId.N Tag.N.Key Tag.N.Value",
 	"DescribeLaunchTemplates": "LaunchTemplateId.N LaunchTemplateName.N",
 	"TerminateInstances":      "InstanceId.1",
@@ -75,6 +76,10 @@ func (c *Cloud) serveEC2(w http.ResponseWriter, r *http.Request) {
 		call.Mutates, call.limit = true, limit{action, 50, 5}
 		call.Instance = c.associatedInstance(form.Get("AssociationId"))
 		call.apply = func(Effect) reply { return c.disassociateAddress(form, actor) }
+	case "AllocateAddress":
+		call.Mutates, call.limit = true, limit{action, 50, 5}
+		call.authorize = func() string { return c.authorizeAllocation(form) }
+		call.apply = func(Effect) reply { return c.allocateAddress(form) }
 	case "CreateTags":
 		call.Mutates, call.limit = true, limit{action, 100, 10}
 		call.apply = func(Effect) reply { return c.createTags(form) }

@@ -201,12 +201,9 @@ func (c *Cloud) createTags(form url.Values) reply {
 		}
 		addresses = append(addresses, address)
 	}
-	added := map[string]string{}
-	for i := 1; form.Has(fmt.Sprintf("Tag.%d.Key", i)); i++ {
-		key := form.Get(fmt.Sprintf("Tag.%d.Key", i))
-		if added[key] = form.Get(fmt.Sprintf("Tag.%d.Value", i)); strings.HasPrefix(key, "aws:") {
-			return ec2Refusal("InvalidParameterValue", "Tag keys starting with 'aws:' are reserved for internal use")
-		}
+	added, refusal := parseTags(form, "Tag")
+	if refusal != nil {
+		return *refusal
 	}
 	for _, address := range addresses {
 		tags := map[string]string{}
@@ -216,4 +213,18 @@ func (c *Cloud) createTags(form url.Values) reply {
 		c.addresses[address.IP].set(address)
 	}
 	return reply{http.StatusOK, "text/xml", []byte("<CreateTagsResponse/>")}
+}
+
+func parseTags(form url.Values, prefix string) (tags map[string]string, refusal *reply) {
+	tags = map[string]string{}
+	for i := 1; form.Has(fmt.Sprintf("%s.%d.Key", prefix, i)); i++ {
+		key := form.Get(fmt.Sprintf("%s.%d.Key", prefix, i))
+		if tags[key] = form.Get(fmt.Sprintf("%s.%d.Value", prefix, i)); strings.HasPrefix(key, "aws:") {
+			refusal = new(ec2Refusal("InvalidParameterValue", "Tag keys starting with 'aws:' are reserved for internal use"))
+		}
+	}
+	if len(tags) > 50 {
+		refusal = new(ec2Refusal("TagLimitExceeded", "A resource can have at most 50 tags"))
+	}
+	return tags, refusal
 }

@@ -159,6 +159,14 @@ func (c *Cloud) setState(id string, state State) {
 func (c *Cloud) Reserve(address Address) Address {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.reserve(address)
+}
+
+func (c *Cloud) overQuota() bool {
+	return c.behaviour.AddressQuota > 0 && len(c.currentAddresses()) >= c.behaviour.AddressQuota
+}
+
+func (c *Cloud) reserve(address Address) Address {
 	if !address.IP.IsValid() {
 		// Documentation addresses for as long as they last, then the benchmarking range.
 		if n := len(c.addresses) + 1; n < 255 {

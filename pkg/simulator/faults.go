@@ -74,6 +74,7 @@ func (c Call) Permissions() []string {
 	}
 	return append(map[string][]string{
 		"compute.instances.addAccessConfig": {"compute.addresses.use", "compute.networks.useExternalIp", "compute.subnetworks.useExternalIp"},
+		"compute.addresses.create":          {"compute.addresses.setLabels"},
 		"dns.changes.create":                {"dns.resourceRecordSets.create", "dns.resourceRecordSets.delete", "dns.resourceRecordSets.update"},
 	}[c.Action], c.Action)
 }

@@ -95,6 +95,7 @@ func invalid(message string) googleProblem {
 
 var googleParameters = map[string]string{
 	"compute.addresses.list":               "filter maxResults pageToken",
+	"compute.addresses.create":             "requestId",
 	"compute.instances.get":                "fields",
 	"compute.instances.addAccessConfig":    "networkInterface requestId",
 	"compute.instances.deleteAccessConfig": "networkInterface requestId accessConfig",
@@ -150,4 +151,15 @@ func jsonReply[T any](status int, document T) reply {
 		return reply{http.StatusInternalServerError, "text/plain", []byte(err.Error())}
 	}
 	return reply{status, "application/json", body}
+}
+
+// readBody answers the request itself if the body has anything that is not simulated.
+func readBody[T any](w http.ResponseWriter, r *http.Request) (body T, ok bool) {
+	decoder := json.NewDecoder(r.Body)
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(&body)
+	if err != nil {
+		invalid(err.Error()).reply().send(w)
+	}
+	return body, err == nil
 }

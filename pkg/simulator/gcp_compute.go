@@ -28,6 +28,10 @@ func (c *Cloud) routeGCE() {
 	const instance = project + "/zones/{zone}/instances/{instance}"
 	c.mux.HandleFunc("POST /token", serveToken)
 	c.mux.HandleFunc("GET "+project+"/regions/{region}/addresses", c.listAddresses)
+	c.mux.HandleFunc("POST "+project+"/regions/{region}/addresses", c.insertAddress)
+	c.mux.HandleFunc("GET "+project+"/regions/{region}/addresses/{address}", c.getAddress)
+	c.mux.HandleFunc("POST "+project+"/regions/{region}/addresses/{address}/setLabels", c.setAddressLabels)
+	c.mux.HandleFunc("POST "+project+"/regions/{region}/operations/{operation}/wait", c.waitForOperation)
 	c.mux.HandleFunc("GET "+instance, c.getInstance)
 	c.mux.HandleFunc("POST "+instance+"/addAccessConfig", c.addAccessConfig)
 	c.mux.HandleFunc("POST "+instance+"/deleteAccessConfig", c.deleteAccessConfig)
@@ -35,17 +39,18 @@ func (c *Cloud) routeGCE() {
 }
 
 type gceAddress struct {
-	Name    string            `json:"name"`
-	Address string            `json:"address"`
-	Type    string            `json:"addressType"`
-	Status  string            `json:"status"`
-	Tier    string            `json:"networkTier"`
-	Labels  map[string]string `json:"labels,omitempty"`
-	Users   []string          `json:"users,omitempty"`
+	Name        string            `json:"name"`
+	Address     string            `json:"address"`
+	Type        string            `json:"addressType"`
+	Status      string            `json:"status"`
+	Tier        string            `json:"networkTier"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Users       []string          `json:"users,omitempty"`
+	Fingerprint string            `json:"labelFingerprint,omitempty"`
 }
 
 func (c *Cloud) gceAddress(a Address) gceAddress {
-	out := gceAddress{Name: a.ID, Address: a.IP.String(), Type: "EXTERNAL", Status: "IN_USE", Tier: a.Tier, Labels: a.Tags}
+	out := gceAddress{Name: a.ID, Address: a.IP.String(), Type: "EXTERNAL", Status: "IN_USE", Tier: a.Tier, Labels: a.Tags, Fingerprint: fingerprint(a.Tags)}
 	if a.Internal {
 		out.Type = "INTERNAL"
 	}

@@ -2,7 +2,6 @@ package simulator
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -64,8 +63,9 @@ type change struct {
 	make  func(instance Instance, actor string)
 }
 
-func (c *Cloud) startOperation(w http.ResponseWriter, r *http.Request, action string, change change) {
-	call := Call{Action: action, Instance: r.PathValue("instance"), Mutates: true}
+// operate serves a call that starts an operation. begin checks the request, and returns what to do when the operation ends.
+func (c *Cloud) operate(w http.ResponseWriter, r *http.Request, call Call, begin func(Call) (end func() *googleProblem, refusal *googleProblem)) {
+	call.Mutates = true
 	c.serveGoogle(w, r, call, gceWrites, func(call Call, effect Effect) reply {
 		requestID := r.FormValue("requestId")
 		if id, err := uuid.Parse(requestID); requestID != "" && (err != nil || id == uuid.Nil) {
@@ -74,12 +74,9 @@ func (c *Cloud) startOperation(w http.ResponseWriter, r *http.Request, action st
 		if earlier := c.gce.requests[requestID]; requestID != "" && earlier != nil && (!earlier.finished() || !c.behaviour.ForgetsRequests) {
 			return earlier.reply()
 		}
-		asked, problem := c.findInstance(r)
-		if problem == nil && r.FormValue("networkInterface") != "nic0" {
-			problem = new(invalid("Only nic0 is simulated"))
-		}
-		if problem = cmp.Or(problem, change.check(asked, false)); problem != nil {
-			return problem.reply()
+		end, refusal := begin(call)
+		if refusal != nil {
+			return refusal.reply()
 		}
 		op := &operation{name: fmt.Sprintf("operation-%d", c.nextSerial()), done: make(chan struct{})}
 		c.gce.operations[op.name], c.gce.requests[requestID] = op, op
@@ -87,32 +84,45 @@ func (c *Cloud) startOperation(w http.ResponseWriter, r *http.Request, action st
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			defer close(op.done)
-			switch instance := c.instances[asked.ID].now(); {
-			case effect == FailOperation:
-				op.problem = new(googleFailure(Refuse, action))
-			case instance.Number != asked.Number || instance.State == Terminated:
-				op.problem = new(notFound(asked.ID))
-			default:
-				if op.problem = change.check(instance, true); op.problem == nil {
-					change.make(instance, call.Actor)
-				}
+			if effect == FailOperation {
+				op.problem = new(googleFailure(Refuse, call.Action))
+			} else {
+				op.problem = end()
 			}
 		})
 		return op.reply()
 	})
 }
 
+// changeInstance is operate for a change to an instance.
+func (c *Cloud) changeInstance(w http.ResponseWriter, r *http.Request, action string, change change) {
+	c.operate(w, r, Call{Action: action, Instance: r.PathValue("instance")}, func(call Call) (func() *googleProblem, *googleProblem) {
+		asked, problem := c.findInstance(r)
+		if problem == nil && r.FormValue("networkInterface") != "nic0" {
+			problem = new(invalid("Only nic0 is simulated"))
+		}
+		return func() *googleProblem {
+			instance := c.instances[asked.ID].now()
+			if instance.Number != asked.Number || instance.State == Terminated {
+				return new(notFound(asked.ID))
+			}
+			late := change.check(instance, true)
+			if late == nil {
+				change.make(instance, call.Actor)
+			}
+			return late
+		}, cmp.Or(problem, change.check(asked, false))
+	})
+}
+
 func (c *Cloud) addAccessConfig(w http.ResponseWriter, r *http.Request) {
-	var config gceAccessConfig
-	decoder := json.NewDecoder(r.Body)
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&config); err != nil {
-		invalid(err.Error()).reply().send(w)
+	config, ok := readBody[gceAccessConfig](w, r)
+	if !ok {
 		return
 	}
 	ip, _ := netip.ParseAddr(config.NatIP)
 	name := cmp.Or(config.Name, "external-nat")
-	c.startOperation(w, r, "compute.instances.addAccessConfig", change{
+	c.changeInstance(w, r, "compute.instances.addAccessConfig", change{
 		check: func(instance Instance, late bool) *googleProblem {
 			address, reserved := c.findAddress(func(a Address) bool { return a.IP == ip && !a.Internal })
 			switch {
@@ -146,7 +156,7 @@ func (c *Cloud) addAccessConfig(w http.ResponseWriter, r *http.Request) {
 
 func (c *Cloud) deleteAccessConfig(w http.ResponseWriter, r *http.Request) {
 	name := r.FormValue("accessConfig")
-	c.startOperation(w, r, "compute.instances.deleteAccessConfig", change{
+	c.changeInstance(w, r, "compute.instances.deleteAccessConfig", change{
 		check: func(Instance, bool) *googleProblem { return nil },
 		make: func(instance Instance, actor string) {
 			switch {
@@ -175,7 +185,11 @@ func (c *Cloud) waitForOperation(w http.ResponseWriter, r *http.Request) {
 		case <-r.Context().Done():
 		}
 	}
-	c.serveGoogle(w, r, Call{Action: "compute.zoneOperations.get"}, gceWaits, func(Call, Effect) reply {
+	action := "compute.zoneOperations.get"
+	if r.PathValue("zone") == "" {
+		action = "compute.regionOperations.get"
+	}
+	c.serveGoogle(w, r, Call{Action: action}, gceWaits, func(Call, Effect) reply {
 		if op == nil {
 			return notFound(r.PathValue("operation")).reply()
 		}

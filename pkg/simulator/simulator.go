@@ -84,6 +84,10 @@ type Behaviour struct {
 	DefaultTier string
 	// VerifiedDomains are those under which the caller may set a PTR name.
 	VerifiedDomains []string
+	// AddressQuota, if set, is how many addresses there may be before no more are reserved.
+	AddressQuota int
+	// AddressPools has the range of each BYOIP and IPAM pool on AWS, by ID.
+	AddressPools map[string]netip.Prefix
 
 	// RepeatRefused: EC2 refuses to associate an address where it already is.
 	RepeatRefused bool
@@ -99,6 +103,8 @@ type Behaviour struct {
 	FailsLate bool
 	// ForgetsRequests: Compute Engine honours a request ID only while its operation runs.
 	ForgetsRequests bool
+	// DropsNewLabels: Compute Engine ignores the labels of an address that is being reserved.
+	DropsNewLabels bool
 	// BareBatchErrors: Route 53 sends InvalidChangeBatch as the root element.
 	BareBatchErrors bool
 	// SetsPerZone raises Route 53's quota.

@@ -95,6 +95,7 @@ func TestAddressesOnMoto(t *testing.T) {
 		absent: "aws:///eu-west-1a/i-0fffffffffffffff0",
 	}
 	addressesContract(t, b)
+	t.Run("reserves", func(t *testing.T) { reserveContract(t, provider) })
 	t.Run("a live run", func(t *testing.T) {
 		r := liveRun{
 			cloud: "aws", config: providerConfig, pollEvery: time.Millisecond, in: strings.NewReader("yes"), out: t.Output(),

@@ -245,7 +245,7 @@ func TestRule8NodeTriesAnotherAddress(t *testing.T) {
 	f.AwaitHolders(holding{"a": ip})
 }
 
-func TestRule9AddressesAreNeitherReservedNorGivenBack(t *testing.T) {
+func TestRule9AddressesAreNotReservedUnaskedNorGivenBack(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
 		shipped, err := sandbox.ShippedActions(f.Cloud.Kind())
 		f.Must(err)
@@ -270,8 +270,11 @@ func TestRule9AddressesAreNeitherReservedNorGivenBack(t *testing.T) {
 				t.Errorf("%s is not in deploy/iam", call.Action)
 			}
 		}
+		own, err := sandbox.ActionsFor(f.Cloud.Kind(), "address")
+		f.Must(err)
 		for _, action := range shipped {
-			if slices.Contains([]string{"ec2:AllocateAddress", "ec2:ReleaseAddress", "compute.addresses.create", "compute.addresses.delete"}, action) {
+			reserves := action == "ec2:AllocateAddress" || action == "compute.addresses.create"
+			if action == "ec2:ReleaseAddress" || action == "compute.addresses.delete" || (reserves && slices.Contains(own, action)) {
 				t.Errorf("deploy/iam allows %s", action)
 			}
 		}

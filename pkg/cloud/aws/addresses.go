@@ -33,6 +33,7 @@ type elasticIPs struct {
 	describeAddresses   operation[ec2.DescribeAddressesInput, ec2.DescribeAddressesOutput]
 	associateAddress    operation[ec2.AssociateAddressInput, ec2.AssociateAddressOutput]
 	disassociateAddress operation[ec2.DisassociateAddressInput, ec2.DisassociateAddressOutput]
+	allocateAddress     operation[ec2.AllocateAddressInput, ec2.AllocateAddressOutput]
 }
 
 type operation[In, Out any] func(context.Context, *In, ...func(*ec2.Options)) (*Out, error)
@@ -49,6 +50,7 @@ func NewAddresses(ctx context.Context, region string, caller *cloud.Caller) (clo
 		describeAddresses:   client.DescribeAddresses,
 		associateAddress:    client.AssociateAddress,
 		disassociateAddress: client.DisassociateAddress,
+		allocateAddress:     client.AllocateAddress,
 	}, nil
 }
 

@@ -221,7 +221,7 @@ func (e *externalAddresses) addConfig(ctx context.Context, change cloud.Change, 
 	if err != nil {
 		return err
 	}
-	return e.follow(ctx, addAccessConfig, v, operation)
+	return e.followInZone(ctx, addAccessConfig, v, operation)
 }
 
 func (e *externalAddresses) deleteConfig(ctx context.Context, instance cloud.Instance, change cloud.Change) error {
@@ -232,7 +232,7 @@ func (e *externalAddresses) deleteConfig(ctx context.Context, instance cloud.Ins
 	if err != nil {
 		return err
 	}
-	return e.follow(ctx, deleteAccessConfig, v, operation)
+	return e.followInZone(ctx, deleteAccessConfig, v, operation)
 }
 
 func (e *externalAddresses) Traits() cloud.Traits {

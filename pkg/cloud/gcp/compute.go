@@ -16,6 +16,11 @@ type computeCalls struct {
 	deleteAccessConfig func(ctx context.Context, v vm, name, requestID string) (*compute.Operation, error)
 	waitForOperation   func(ctx context.Context, v vm, name string) (*compute.Operation, error)
 	testSubnetwork     func(ctx context.Context, project, region, name, permission string) (*compute.TestPermissionsResponse, error)
+
+	insertAddress    func(ctx context.Context, project, region string, address *compute.Address, requestID string) (*compute.Operation, error)
+	getAddress       func(ctx context.Context, project, region, name string) (*compute.Address, error)
+	setAddressLabels func(ctx context.Context, project, region, name string, labels *compute.RegionSetLabelsRequest) (*compute.Operation, error)
+	waitInRegion     func(ctx context.Context, project, region, name string) (*compute.Operation, error)
 }
 
 func newComputeCalls(service *compute.Service) computeCalls {
@@ -42,6 +47,18 @@ func newComputeCalls(service *compute.Service) computeCalls {
 		testSubnetwork: func(ctx context.Context, project, region, name, permission string) (*compute.TestPermissionsResponse, error) {
 			request := &compute.TestPermissionsRequest{Permissions: []string{permission}}
 			return service.Subnetworks.TestIamPermissions(project, region, name, request).Context(ctx).Do()
+		},
+		insertAddress: func(ctx context.Context, project, region string, address *compute.Address, requestID string) (*compute.Operation, error) {
+			return service.Addresses.Insert(project, region, address).RequestId(requestID).Context(ctx).Do()
+		},
+		getAddress: func(ctx context.Context, project, region, name string) (*compute.Address, error) {
+			return service.Addresses.Get(project, region, name).Context(ctx).Do()
+		},
+		setAddressLabels: func(ctx context.Context, project, region, name string, labels *compute.RegionSetLabelsRequest) (*compute.Operation, error) {
+			return service.Addresses.SetLabels(project, region, name, labels).Context(ctx).Do()
+		},
+		waitInRegion: func(ctx context.Context, project, region, name string) (*compute.Operation, error) {
+			return service.RegionOperations.Wait(project, region, name).Context(ctx).Do()
 		},
 		waitForOperation: func(ctx context.Context, v vm, name string) (*compute.Operation, error) {
 			return service.ZoneOperations.Wait(v.project, v.zone, name).Context(ctx).Do()

@@ -102,6 +102,8 @@ func (e apiError) Error() string {
 	return fmt.Sprintf("%d %s", e.reply.Code, cmp.Or(e.reply.Message, http.StatusText(e.reply.Code)))
 }
 
+var errOverQuota = fmt.Errorf("%w: %w", cloud.ErrRefused, cloud.ErrQuota)
+
 func translate(err error) error {
 	reply, ok := errors.AsType[*googleapi.Error](err)
 	if !ok {
@@ -111,7 +113,9 @@ func translate(err error) error {
 	switch {
 	case reply.Code == http.StatusTooManyRequests, hasReason(err, "rateLimitExceeded"), hasReason(err, "userRateLimitExceeded"):
 		return fmt.Errorf("%w: %w", cloud.ErrThrottled, err)
-	case reply.Code == http.StatusUnauthorized, reply.Code == http.StatusForbidden && !hasReason(err, "quotaExceeded"):
+	case hasReason(err, "quotaExceeded"):
+		return fmt.Errorf("%w: %w", errOverQuota, err)
+	case reply.Code == http.StatusUnauthorized, reply.Code == http.StatusForbidden:
 		return fmt.Errorf("%w: %w", cloud.ErrDenied, err)
 	case reply.Code >= http.StatusBadRequest && reply.Code < http.StatusInternalServerError:
 		return fmt.Errorf("%w: %w", cloud.ErrRefused, err)

@@ -26,8 +26,16 @@ func requestID(change cloud.Change, step, subject string) string {
 	return uuid.NewSHA1(uuid.NameSpaceURL, []byte(strings.Join([]string{change.Token, string(change.Instance.ID), step, subject}, " "))).String()
 }
 
+func (e *externalAddresses) followInZone(ctx context.Context, action cloud.Action, v vm, operation *compute.Operation) error {
+	return e.follow(ctx, action, operation, waitForOperation, func(ctx context.Context) (*compute.Operation, error) {
+		return e.compute.waitForOperation(ctx, v, operation.Name)
+	})
+}
+
 // follow returns an operation's real outcome. It repeats the reading, never the change.
-func (e *externalAddresses) follow(ctx context.Context, action cloud.Action, v vm, operation *compute.Operation) error {
+func (e *externalAddresses) follow(ctx context.Context, action cloud.Action, operation *compute.Operation,
+	waitAction cloud.Action, wait func(context.Context) (*compute.Operation, error),
+) error {
 	ctx, cancel := context.WithTimeout(ctx, longestOperation)
 	defer cancel()
 	for pause := time.Duration(0); operation.Status != "DONE"; pause = min(max(2*pause, minWaitPause), maxWaitPause) {
@@ -36,9 +44,7 @@ func (e *externalAddresses) follow(ctx context.Context, action cloud.Action, v v
 			return unconfirmed(fmt.Errorf("operation %s: %w", operation.Name, ctx.Err()))
 		case <-time.After(pause):
 		}
-		next, err := call(ctx, e.session, waitForOperation, nil, func(ctx context.Context) (*compute.Operation, error) {
-			return e.compute.waitForOperation(ctx, v, operation.Name)
-		})
+		next, err := call(ctx, e.session, waitAction, nil, wait)
 		switch {
 		case err == nil:
 			operation = next
@@ -53,6 +59,8 @@ func (e *externalAddresses) follow(ctx context.Context, action cloud.Action, v v
 	switch status := operation.HttpErrorStatusCode; {
 	case status == http.StatusTooManyRequests, first.Code == "RATE_LIMIT_EXCEEDED", first.Code == "RESOURCE_OPERATION_RATE_EXCEEDED":
 		meaning = cloud.ErrThrottled
+	case first.Code == "QUOTA_EXCEEDED":
+		meaning = errOverQuota
 	case status == http.StatusForbidden:
 		meaning = cloud.ErrDenied
 	case status >= http.StatusInternalServerError:
