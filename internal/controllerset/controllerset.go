@@ -12,8 +12,8 @@ import (
 
 // Settings are the other flags that decide whether a controller can run.
 type Settings struct {
-	Cloud      string
-	HasDNSZone bool
+	Cloud                    string
+	HasDNSZone, HasNotifyURL bool
 }
 
 // Controller is a controller that is turned on.
@@ -28,6 +28,8 @@ var known = []struct {
 	name string
 	// needs, if set, returns the flag that the controller cannot run without, or "" if that is set.
 	needs func(Settings) string
+	// onlyByName keeps * from turning on a controller that spends money.
+	onlyByName bool
 }{
 	{name: "address"},
 	{name: "podcidr"},
@@ -35,6 +37,15 @@ var known = []struct {
 	{name: "dns", needs: needsZone},
 	{name: "drift", needs: needsGroups},
 	{name: "cycle", needs: needsGroups},
+	{name: "reserve", onlyByName: true},
+	{name: "notify", needs: needsURL},
+}
+
+func needsURL(s Settings) string {
+	if s.HasNotifyURL {
+		return ""
+	}
+	return "--notify-url"
 }
 
 func needsZone(s Settings) string {
@@ -72,7 +83,7 @@ func Enabled(list []string, settings Settings) (enabled []Controller, err error)
 	}
 	for _, c := range known {
 		named := slices.Contains(words, c.name)
-		if slices.Contains(words, "-"+c.name) || (!named && !slices.Contains(words, "*")) {
+		if slices.Contains(words, "-"+c.name) || (!named && (c.onlyByName || !slices.Contains(words, "*"))) {
 			continue
 		}
 		if c.needs == nil || c.needs(settings) == "" {

@@ -17,6 +17,8 @@ type Environment struct {
 	NodeName string
 	// CloudTransport, if set, carries the requests to the cloud.
 	CloudTransport http.RoundTripper
+	// NotifyTransport, if set, carries the posts to --notify-url.
+	NotifyTransport http.RoundTripper
 	// ServeProbes, if set, starts serving the handler of the probes and the metrics.
 	ServeProbes func(http.Handler) error
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,7 +18,9 @@ import (
 	"mooring.dev/mooring/pkg/controller/dns"
 	"mooring.dev/mooring/pkg/controller/drift"
 	"mooring.dev/mooring/pkg/controller/label"
+	"mooring.dev/mooring/pkg/controller/notify"
 	"mooring.dev/mooring/pkg/controller/podcidr"
+	"mooring.dev/mooring/pkg/controller/reserve"
 )
 
 // constructors has an entry for each name in package controllerset.
@@ -28,10 +31,16 @@ var constructors = map[string]func(context.Context, *manager) (controller.Interf
 	"dns":     buildDNS,
 	"drift":   buildDrift,
 	"cycle":   buildCycle,
+	"reserve": buildReserve,
+	"notify":  buildNotify,
 }
 
 func enabledControllers(o *Options) ([]controllerset.Controller, error) {
-	return controllerset.Enabled(o.Controllers, controllerset.Settings{Cloud: string(o.Cloud.Name), HasDNSZone: len(o.DNS.Zones) > 0})
+	return controllerset.Enabled(o.Controllers, controllerset.Settings{Cloud: string(o.Cloud.Name), HasDNSZone: len(o.DNS.Zones) > 0, HasNotifyURL: o.Notify.URL != ""})
+}
+
+func runs(enabled []controllerset.Controller, name string) bool {
+	return slices.ContainsFunc(enabled, func(c controllerset.Controller) bool { return c.Name == name })
 }
 
 func buildAddress(ctx context.Context, m *manager) (controller.Interface, error) {
@@ -53,6 +62,25 @@ func buildAddress(ctx context.Context, m *manager) (controller.Interface, error)
 		Pool:          options.Pool,
 	}
 	return address.New(m.env, config), nil
+}
+
+func buildReserve(ctx context.Context, m *manager) (controller.Interface, error) {
+	provider, err := providers.Addresses(ctx, string(m.options.Cloud.Name), m.cloudConfig())
+	if err != nil {
+		return nil, err
+	}
+	m.probeWith(pingOf(provider))
+	return reserve.New(m.env, reserve.Config{Cloud: provider, ResyncPeriod: m.options.Address.ResyncPeriod, SettleTime: m.settleTime()})
+}
+
+func buildNotify(_ context.Context, m *manager) (controller.Interface, error) {
+	o := m.options
+	config := notify.Config{URL: o.Notify.url(), Format: string(o.Notify.Format), ClusterName: strings.TrimSpace(o.Kubernetes.ClusterName), Transport: m.process.NotifyTransport}
+	enabled, err := enabledControllers(o)
+	if runs(enabled, "cycle") {
+		config.RequestNamespaces = o.Cycle.requestNamespaces()
+	}
+	return notify.New(m.env, config), err
 }
 
 func buildPodCIDR(_ context.Context, m *manager) (controller.Interface, error) {

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"strings"
 	"time"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -8,7 +9,7 @@ import (
 
 // Options are the manager's settings. Each has a flag and a MOORING_* variable.
 type Options struct {
-	Controllers List `long:"controllers" env:"MOORING_CONTROLLERS" default:"address" description:"Controllers to run, as a comma list: NAME turns one on, -NAME off, * all on"`
+	Controllers List `long:"controllers" env:"MOORING_CONTROLLERS" default:"address" description:"Controllers to run, as a comma list: NAME turns one on, -NAME off, * all but reserve on"`
 	Workers     int  `long:"workers" env:"MOORING_WORKERS" default:"64" description:"Workers for each queue"`
 	DryRun      Bool `long:"dry-run" env:"MOORING_DRY_RUN" optional:"yes" optional-value:"true" description:"Log what would be done; write nothing and take no lease"`
 
@@ -24,6 +25,7 @@ type Options struct {
 	DNS            DNSOptions            `group:"The dns controller"`
 	Drift          DriftOptions          `group:"The drift controller"`
 	Cycle          CycleOptions          `group:"The cycle controller"`
+	Notify         NotifyOptions         `group:"The notify controller"`
 	LeaderElection LeaderElectionOptions `group:"Leader election"`
 	Logging        LoggingOptions        `group:"Logging"`
 }
@@ -35,7 +37,7 @@ type KubernetesOptions struct {
 	QPS        float32 `long:"kube-api-qps" env:"MOORING_KUBE_API_QPS" default:"300" description:"Requests a second to the API server; negative for no limit"`
 	Burst      int     `long:"kube-api-burst" env:"MOORING_KUBE_API_BURST" default:"500" description:"Burst of requests to the API server"`
 
-	ClusterName string `long:"cluster-name" env:"MOORING_CLUSTER_NAME" description:"Marks the DNS records that this cluster owns (default: the UID of kube-system)"`
+	ClusterName string `long:"cluster-name" env:"MOORING_CLUSTER_NAME" description:"Marks the DNS records that this cluster owns (default: the UID of kube-system), and its notifications"`
 }
 
 // CloudOptions say which cloud to use, and how much. NewParser completes them from the list of clouds.
@@ -114,6 +116,15 @@ func (o CycleOptions) requestNamespaces() []string {
 	}
 	return o.RequestNamespaces.lower()
 }
+
+// NotifyOptions are the notify controller's.
+type NotifyOptions struct {
+	URL    string `long:"notify-url" env:"MOORING_NOTIFY_URL" default-mask:"-" description:"Webhook to post to; it is never logged, and is best given as the variable"`
+	Format Word   `long:"notify-format" env:"MOORING_NOTIFY_FORMAT" default:"slack" description:"slack or json"`
+}
+
+// url drops what a file adds to a Secret's value.
+func (o NotifyOptions) url() string { return strings.TrimSpace(strings.TrimPrefix(o.URL, "\uFEFF")) }
 
 // LeaderElectionOptions set up the Lease.
 type LeaderElectionOptions struct {

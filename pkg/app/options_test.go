@@ -126,3 +126,14 @@ func TestEveryControllerHasAConstructor(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+func TestABadNotifyURLIsNamedAndNeverShown(t *testing.T) {
+	for _, url := range []string{"hooks.example.com/s3cret", "ftp://example.com/s3cret", "https:///s3cret", "https://example.com/s3cret\nx", `"https://example.com/s3cret"`} {
+		t.Setenv("MOORING_NOTIFY_URL", url)
+		_, err := parse("--controllers=notify")
+		_, help := parse("--help")
+		if !strings.Contains(fmt.Sprint(err), "--notify-url must be") || strings.Contains(fmt.Sprint(err, help), "s3cret") {
+			t.Errorf("%q gave %v, and the help %v", url, err, help)
+		}
+	}
+}

@@ -10,7 +10,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
-	"mooring.dev/mooring/internal/controllerset"
 	"mooring.dev/mooring/internal/providers"
 )
 
@@ -57,10 +56,21 @@ func (o *Options) Validate() error {
 	check(lease.RetryPeriod > 0 && lease.RenewDeadline > lease.RetryPeriod*6/5, "leader-elect-renew-deadline", "more than 1.2 times --leader-elect-retry-period")
 
 	enabled, err := enabledControllers(o)
-	if slices.ContainsFunc(enabled, func(c controllerset.Controller) bool { return c.Name == "drift" || c.Name == "cycle" }) {
+	if runs(enabled, "drift") || runs(enabled, "cycle") {
 		o.validateRotation(&problems)
 	}
+	if o.Notify.URL != "" {
+		oneOf(o.Notify.Format, "notify-format", "slack", "json")
+		// The URL is a secret, so the message does not repeat it.
+		check(isWebURL(o.Notify.url()), "notify-url", "a URL that begins with https:// or http://, has a host, and has no spaces or quotes")
+		check(err != nil || runs(enabled, "notify") || slices.Contains(o.Controllers.lower(), "-notify"), "controllers", "a list that has notify, since --notify-url is set")
+	}
 	return errors.Join(append(problems, err)...)
+}
+
+func isWebURL(text string) bool {
+	parsed, err := url.Parse(text)
+	return err == nil && (parsed.Scheme == "https" || parsed.Scheme == "http") && parsed.Hostname() != "" && !strings.ContainsAny(text, ` "`)
 }
 
 func (o *Options) validateRotation(problems *complaints) {

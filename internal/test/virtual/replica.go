@@ -28,6 +28,8 @@ type ReplicaSpec struct {
 	NodeName string
 	// API and Cloud, if set, stand between the replica and that server.
 	API, Cloud func(next http.Handler) http.Handler
+	// Receiver answers the posts to --notify-url.
+	Receiver http.Handler
 }
 
 // Replica is one manager.
@@ -78,6 +80,7 @@ func (c *Cluster) StartAs(spec ReplicaSpec) *Replica {
 	environment := process.Environment{
 		Kube:      &rest.Config{Host: endpoint, Transport: r.connect(c.API, spec.API)},
 		Namespace: Namespace, NodeName: spec.NodeName, CloudTransport: r.connect(cloud, spec.Cloud),
+		NotifyTransport: r.connect(spec.Receiver, nil),
 	}
 	ctx := klog.NewContext(context.Background(), funcr.New(r.record, funcr.Options{Verbosity: 2}))
 	ctx, r.stop = context.WithCancel(ctx)

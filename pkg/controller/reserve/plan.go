@@ -1,0 +1,113 @@
+package reserve
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/cloud"
+)
+
+// listing is one list of the cloud's addresses, with what is needed to judge it.
+type listing struct {
+	// at is when it was asked for.
+	at        time.Time
+	byIP      map[netip.Addr]cloud.Address
+	byRequest map[string]cloud.Address
+	// doubtful is true if it is empty, and has not been so for the settle time.
+	doubtful bool
+	// settle is how stale it may be. patience is how long a request may take to show in it.
+	settle, patience time.Duration
+}
+
+// tally is what counts towards one pool's reserve.count.
+type tally struct {
+	// reservations is what the pool's status should have.
+	reservations []v1alpha1.Reservation
+	// listed counts the addresses that the listing has with the pool's tags, and missing is how many to ask for.
+	listed, missing int
+	// untagged are the outcomes of requests that lack their tags.
+	untagged []cloud.Address
+	// unseenSince is the earliest among the reservations, if any has one.
+	unseenSince time.Time
+}
+
+// count errs towards too many: an address that is counted in error delays a reservation, and one that is overlooked costs money for good.
+// unsent are the requests that are known to have reserved nothing.
+func count(pool *v1alpha1.AddressPool, pools []*v1alpha1.AddressPool, records []*v1alpha1.PublicAddress, l *listing, unsent sets.Set[string]) (t tally) {
+	tags := pool.Spec.AddressSelector.MatchTags
+	for ip, address := range l.byIP {
+		if ip.Is4() && addressplan.HasTags(address.Tags, tags) {
+			t.reservations = append(t.reservations, v1alpha1.Reservation{Address: ip.String()})
+		}
+	}
+	t.listed = len(t.reservations)
+	slices.SortFunc(t.reservations, func(a, b v1alpha1.Reservation) int { return ipOf(a).Compare(ipOf(b)) })
+	for _, r := range pool.Status.Reservations {
+		if !unsent.Has(r.Request) {
+			t.keepIfUnseen(r, tags, l)
+		}
+	}
+
+	counted := sets.New[string]()
+	note := func(reservations []v1alpha1.Reservation) {
+		for _, r := range reservations {
+			if address, shown := l.byRequest[r.Request]; shown {
+				counted.Insert(address.IP.String())
+			} else if !unsent.Has(r.Request) {
+				counted.Insert(r.Address + r.Request)
+			}
+		}
+	}
+	note(t.reservations)
+	for _, other := range pools {
+		// What such a pool reserves has this pool's tags too.
+		if other.Name != pool.Name && other.Spec.Reserve != nil && addressplan.HasTags(other.Spec.AddressSelector.MatchTags, tags) {
+			note(other.Status.Reservations)
+		}
+	}
+	for _, record := range records {
+		// A holder's record outlasts any listing, also those of another account.
+		if _, listed := l.byIP[addressplan.IP(record)]; !listed && addressplan.HasTags(record.Status.Tags, tags) && record.Status.Phase != "" {
+			counted.Insert(record.Name)
+		}
+	}
+	t.missing = max(0, int(pool.Spec.Reserve.Count)-len(counted))
+	return t
+}
+
+// keepIfUnseen keeps a stored reservation that the listing does not show with the tags, for as long as the listing may be wrong about it.
+func (t *tally) keepIfUnseen(r v1alpha1.Reservation, tags map[string]v1alpha1.TagValue, l *listing) {
+	address, listed := l.byIP[ipOf(r)]
+	if r.Request != "" {
+		address, listed = l.byRequest[r.Request]
+	}
+	if r.UnseenSince.IsZero() {
+		r.UnseenSince = metav1.NewTime(l.at).Rfc3339Copy()
+	}
+	switch unseenFor := l.at.Sub(r.UnseenSince.Time); {
+	case listed && addressplan.HasTags(address.Tags, tags):
+		return
+	case listed && r.Request != "" && len(address.Tags) == 0:
+		t.untagged = append(t.untagged, address)
+	case listed && unseenFor > l.settle+time.Second:
+		// Someone has taken it out of the pool.
+		return
+	case !listed && unseenFor > l.patience && !l.doubtful:
+		return
+	}
+	t.reservations = append(t.reservations, r)
+	if t.unseenSince.IsZero() || r.UnseenSince.Time.Before(t.unseenSince) {
+		t.unseenSince = r.UnseenSince.Time
+	}
+}
+
+func ipOf(r v1alpha1.Reservation) netip.Addr {
+	ip, _ := netip.ParseAddr(r.Address)
+	return ip
+}
