@@ -25,6 +25,8 @@ done
 for controller in dns drift cycle; do
   render rbac-$controller.yaml $controller --set "controllers={$controller},dns.zones={any}"
 done
+render rbac-reserve.yaml reserve --set "controllers={address,reserve}"
+render rbac-notify.yaml notify --set "controllers={notify},notify.secret=any"
 render rbac-pods.yaml pods --set "podNamespaces={default}"
 render rbac-heartbeats.yaml heartbeats --set nodeLeases=true
 

@@ -1,4 +1,4 @@
-# Any of address, podcidr, label, dns, drift and cycle. Only these get RBAC and CRDs.
+# Any of address, podcidr, label, dns, drift, cycle, reserve and notify. Only these get RBAC and CRDs.
 controllers: [address]
 
 # No image is published: build one from the Dockerfile.
@@ -35,10 +35,17 @@ labelRules: {}
 dns:
   # Hosted zone IDs or managed zone names.
   zones: []
-  # Marks this cluster's records. If empty, the UID of kube-system.
+  # Marks this cluster's records, and its notifications. If empty, the UID of kube-system.
   clusterName: ""
   # The project of the managed zones, if it is not gcp.project.
   gcpProject: ""
+
+notify:
+  # The Secret that has the webhook's URL, in the release's namespace, and the key under which it does.
+  secret: ""
+  key: url
+  # slack or json.
+  format: slack
 
 drift:
   # Namespaces whose OnDelete DaemonSets count.
@@ -51,7 +58,7 @@ cycle:
 
 # For podcidr, where the network plugin waits for a pod CIDR. The restricted Pod Security profile forbids it.
 hostNetwork: false
-# If empty: Default, which is the node's resolver, with hostNetwork, or if a pool above has a taint, cycle is off,
+# If empty: Default, which is the node's resolver, with hostNetwork, or if a pool above has a taint, cycle and notify are off,
 # and args, env and apiserver have no address that may be in the cluster. Otherwise ClusterFirst.
 dnsPolicy: ""
 # The API server's URL, where the Service "kubernetes" does not work yet.

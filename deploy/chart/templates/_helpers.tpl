@@ -49,7 +49,7 @@ rules:
 {{- range .Values.pools }}{{ if .taints }}{{ $tainted = true }}{{ end }}{{ end }}
 {{- /* A variable whose value is not in sight may be an address too, and cycle's checks call any URL. */}}
 {{- $given := toJson (list .Values.args .Values.env .Values.apiserver) | lower }}
-{{- $needsClusterNames := or (has "cycle" .Values.controllers) (regexMatch `https?_proxy|keyref|\.svc\b|\.local\b|://[^./"]+(\.[^./"]+)?["/]` $given) }}
+{{- $needsClusterNames := or (has "cycle" .Values.controllers) (has "notify" .Values.controllers) (regexMatch `https?_proxy|keyref|\.svc\b|\.local\b|://[^./"]+(\.[^./"]+)?["/]` $given) }}
 {{- if .Values.dnsPolicy }}
 {{- .Values.dnsPolicy }}
 {{- else if or .Values.hostNetwork (and $tainted (not $needsClusterNames)) -}}

@@ -4,6 +4,14 @@
 {{- if and (has "dns" $on) (not .Values.dns.zones) }}
 {{- fail "the dns controller needs dns.zones" }}
 {{- end }}
+{{- /* helm upgrade --reuse-values brings no defaults for newer values. */}}
+{{- $notify := .Values.notify | default dict }}
+{{- if ne (has "notify" $on) (not (empty $notify.secret)) }}
+{{- fail "the notify controller and notify.secret need each other" }}
+{{- end }}
+{{- if and (has "reserve" $on) (not (has "address" $on)) }}
+{{- fail "the reserve controller needs address among the controllers" }}
+{{- end }}
 {{- if and $rotates (ne .Values.cloud "aws") }}
 {{- fail "the drift and cycle controllers need cloud: aws" }}
 {{- end }}
@@ -15,7 +23,7 @@
 {{- end }}
 {{- range (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "").items }}
 {{- $role := .metadata.name }}
-{{- range without $on "dns" }}
+{{- range without $on "dns" "notify" }}
 {{- if and (contains "mooring" $role) (hasSuffix (print "-" .) $role) (ne $role (print $name "-" .)) }}
 {{- fail (printf "the ClusterRole %s belongs to another installation of %s, and the two would work against each other" $role .) }}
 {{- end }}
@@ -30,6 +38,7 @@
 {{- if eq (get $settings $key) $default }}{{ $_ := unset $settings $key }}{{ end }}
 {{- end }}
 {{- if has "label" $on }}{{ $_ := set $settings "LABEL_DIR" "/rules" }}{{ end }}
+{{- if $notify.secret }}{{ $_ := set $settings "NOTIFY_FORMAT" $notify.format }}{{ end }}
 {{- if $rotates }}
 {{- $_ := set $settings "CYCLE_NAMESPACE" .Values.cycle.namespace }}
 {{- $_ := set $settings "CYCLE_REQUEST_NAMESPACES" (include "mooring.requestNamespaces" .) }}
@@ -142,6 +151,11 @@ spec:
             {{- if $value }}
             - {name: MOORING_{{ $key }}, value: {{ quote $value }}}
             {{- end }}
+            {{- end }}
+            {{- with $notify.secret }}
+            - name: MOORING_NOTIFY_URL
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: {{ $notify.key | default "url" | quote }}}
             {{- end }}
             {{- if .Values.gcp.credentialsSecret }}
             - {name: GOOGLE_APPLICATION_CREDENTIALS, value: /credentials/key.json}

@@ -2,6 +2,9 @@
 {{- fail "pools need address among the controllers" }}
 {{- end }}
 {{- range $name, $spec := .Values.pools }}
+{{- if and $spec.reserve (not (has "reserve" $.Values.controllers)) }}
+{{- fail (printf "pool %s has reserve, which needs reserve among the controllers" $name) }}
+{{- end }}
 ---
 apiVersion: mooring.dev/v1alpha1
 kind: AddressPool
