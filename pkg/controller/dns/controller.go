@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -64,6 +65,11 @@ type dnsController struct {
 	desired atomic.Pointer[desiredState]
 	// warned is used only by sourceJob.
 	warned warnings
+
+	reportJob *controller.Job
+	// problems are by zone.
+	problemsMu sync.Mutex
+	problems   map[string][]plan.Problem
 }
 
 // desiredState has the desired records, and the objects that asked for them.
@@ -89,6 +95,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 	c := &dnsController{Env: env, Config: config, zones: map[string]*zone{}, nodes: env.Nodes(), services: shareServices(env), ingresses: shareIngresses(env)}
 	env.Caches.IfServed(func() { c.pools, c.addresses = env.AddressPools(), env.PublicAddresses() })
 	c.sourceJob = controller.NewJob("dns_sources", c.syncSources)
+	c.reportJob, c.problems = controller.NewJob("dns_report", c.reportProblems), map[string][]plan.Problem{}
 	c.zoneQueue = controller.NewQueue("dns_zones", len(config.Zones), func(ctx context.Context, id string) error { return c.zones[id].sync(ctx) })
 	c.stateQueue = controller.NewQueue("dns_estafette", 1, c.writeEstafetteState)
 	return c
@@ -105,7 +112,7 @@ func (c *dnsController) Run(ctx context.Context) {
 	}
 	c.watchSources()
 	c.sourceJob.Now()
-	controller.Run(ctx, c.sourceJob, c.zoneQueue, c.stateQueue)
+	controller.Run(ctx, c.sourceJob, c.zoneQueue, c.stateQueue, c.reportJob)
 }
 
 func (c *dnsController) findClusterName(ctx context.Context) error {
@@ -144,7 +151,7 @@ func (c *dnsController) syncSources(context.Context) error {
 	next.Desired = plan.BuildDesired(sources, c.zoneList, c.Provider.Traits())
 	next.Problems = append(next.Problems, problems...)
 	c.warned.update(c.Events, next, next.Problems)
-	problemCount.WithLabelValues("").Set(float64(len(next.Problems)))
+	c.noteProblems("", next.Problems)
 
 	last := c.desired.Swap(next)
 	for id, z := range c.zones {

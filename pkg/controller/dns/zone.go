@@ -88,7 +88,7 @@ func (z *zone) reconcile(ctx context.Context) error {
 
 	problems := slices.DeleteFunc(slices.Concat(p.Problems, z.refusals.Review(p.Changes)), func(p plan.Problem) bool { return z.stale.Has(p.Hostname) })
 	z.warned.update(z.Events, desired, problems)
-	problemCount.WithLabelValues(z.zone.ID).Set(float64(len(problems)))
+	z.noteProblems(z.zone.ID, problems)
 	ownedNames.WithLabelValues(z.zone.ID).Set(float64(p.Owned))
 	changes := slices.DeleteFunc(slices.Clone(p.Changes), func(c plan.Change) bool { return z.stale.Has(c.Hostname) })
 	if z.DryRun {
