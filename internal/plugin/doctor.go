@@ -28,6 +28,8 @@ type finding struct {
 	Fix string `json:"fix,omitempty"`
 	// Untested is true if nothing is known either way. It does not fail the check.
 	Untested bool `json:"untested,omitempty"`
+	// Warning is true for what looks like a mistake, and may be meant. It does not fail the check.
+	Warning bool `json:"warning,omitempty"`
 	// Recommendation does not fail the check.
 	Recommendation string `json:"recommendation,omitempty"`
 }
@@ -45,6 +47,8 @@ func (d *diagnosis) describe(p printer) {
 		switch {
 		case f.Untested:
 			p.line("?     " + f.Subject + ": " + f.Message)
+		case f.Warning:
+			p.line("WARN  " + f.Subject + ": " + f.Message)
 		case f.Fix == "":
 			p.line("ok    " + f.Subject + ": " + f.Message)
 		default:
@@ -71,7 +75,7 @@ func (p *plugin) doctorCommand() *cobra.Command {
 			run     func(context.Context, *installation, *diagnosis) error
 		}{
 			{"Deployment", p.checkDeployment}, {"CRDs", p.checkCRDs}, {"RBAC", p.checkRBAC},
-			{"Leader", p.checkLeader}, {cloudAccess, p.checkCloudAccess}, {"Pools", p.checkPools},
+			{"Leader", p.checkLeader}, {cloudAccess, p.checkCloudAccess}, {"Pools", p.checkPools}, {"Warnings", p.checkWarnings},
 		} {
 			if err := check.run(command.Context(), i, d); err != nil {
 				d.add(check.subject, "not checked: "+err.Error(), "run this again as someone who may make that request")
@@ -147,10 +151,27 @@ func (p *plugin) checkPools(ctx context.Context, i *installation, d *diagnosis) 
 	return nil
 }
 
+func (p *plugin) checkWarnings(ctx context.Context, i *installation, d *diagnosis) (err error) {
+	s := &snapshot{leavingTaints: p.leavingTaints}
+	if err = p.readAddresses(ctx, s); err == nil && len(s.pools) > 0 {
+		s.nodes, err = p.listNodes(ctx)
+	}
+	if err != nil {
+		d.addUnknown("Nodes and addresses", err.Error())
+		return nil
+	}
+	namespace, _ := i.lease()
+	for _, w := range p.warnings(ctx, s, namespace) {
+		d.Findings = append(d.Findings, finding{Subject: w.Subject, Message: w.Message, Warning: true})
+	}
+	return nil
+}
+
 func diagnosePool(pool *v1alpha1.AddressPool) (message, fix string) {
 	status := pool.Status
 	ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
 	waiting := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionNodesWaiting)
+	reserved := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReserved)
 	paused, degraded, held := trueCondition(pool, v1alpha1.ConditionFailoverPaused), trueCondition(pool, v1alpha1.ConditionDegraded), trueCondition(pool, v1alpha1.ConditionReleaseHeld)
 	switch {
 	case ready == nil || status.ObservedGeneration != pool.Generation:
@@ -161,6 +182,8 @@ func diagnosePool(pool *v1alpha1.AddressPool) (message, fix string) {
 		return degraded.Message, cmp.Or(poolFixes[degraded.Reason], "see kubectl describe addresspool "+pool.Name)
 	case held != nil:
 		return held.Message, "have the pool select those nodes again, or release them"
+	case reserved != nil && (reserved.Reason == "QuotaExceeded" || reserved.Reason == "Refused"):
+		return reserved.Message, "raise the quota, grant the reserve policy in deploy/iam, or correct the pool's reserve"
 	case paused != nil:
 		return paused.Message, "find out why the holders are not Ready; kubectl mooring move shifts an address by hand"
 	case status.WaitingNodes > 0 && waiting != nil && !addressplan.Cause(waiting.Reason).Transient():
@@ -172,13 +195,14 @@ func diagnosePool(pool *v1alpha1.AddressPool) (message, fix string) {
 
 var poolFixes = map[string]string{
 	"CloudError":    "give the ServiceAccount's cloud identity the policy in deploy/iam, and check --cloud and --region",
-	"NoAddresses":   "reserve addresses that the addressSelector matches, in Mooring's region; tags are matched literally",
-	"NoFreeAddress": "reserve more addresses for the pool, or select fewer nodes",
+	"NoAddresses":   "reserve addresses that the addressSelector matches, in Mooring's region, or have the reserve controller do it; tags are matched literally",
+	"NoFreeAddress": "reserve or approve more addresses for the pool, or select fewer nodes",
 	"CannotRecord":  "grant the RBAC for address, or find the admission rule that refuses PublicAddresses",
 	"InvalidSpec":   "correct the field that the message names",
 
 	addressplan.NodeCutOff:            "grant the permission that the error names, or replace the instance if the fault is its own; Mooring keeps trying",
 	addressplan.AddressesMissing:      "check which account or project Mooring's credentials are for, and --region",
+	addressplan.AddressLost:           "find out who did it, in the cloud's audit log, and detach the address from its new user; if it was meant, this clears after 15 minutes, once the node has an address",
 	addressplan.MoveStuck:             "fix what the cloud's error names; Mooring keeps trying",
 	addressplan.MassRelease:           "if it was meant, nothing: this clears after 15 minutes, once the pool selects some node or those nodes are gone",
 	addressplan.PodsUnavailable:       "add the pods' namespace to the chart's podNamespaces, or fix what the message names",

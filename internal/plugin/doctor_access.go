@@ -20,7 +20,8 @@ import (
 
 // crdUsers are the controllers that need a CRD.
 var crdUsers = map[string][]string{
-	"AddressPool": {"address"}, "PublicAddress": {"address"}, "ClusterCIDR": {"podcidr"}, "NodeGroup": {"drift"}, "CycleNodeRequest": {"drift", "cycle"},
+	"AddressPool": {"address", "reserve"}, "PublicAddress": {"address", "reserve"},
+	"ClusterCIDR": {"podcidr"}, "NodeGroup": {"drift"}, "CycleNodeRequest": {"drift", "cycle"},
 }
 
 func (p *plugin) checkCRDs(ctx context.Context, i *installation, d *diagnosis) error {

@@ -100,6 +100,7 @@ func (i *installation) enabled() ([]controllerset.Controller, error) {
 	if slices.Contains(words, "dns") && (i.tool() != "" || i.hasIndirectVariables()) {
 		settings.HasDNSZone = true
 	}
+	settings.HasNotifyURL = i.values("notify-url") != nil || (slices.Contains(words, "notify") && i.hasIndirectVariables())
 	return controllerset.Enabled(words, settings)
 }
 

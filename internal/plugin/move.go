@@ -25,14 +25,17 @@ type moveResult struct {
 	Address string `json:"address"`
 	From    string `json:"from,omitempty"`
 	To      string `json:"to"`
+
+	replace bool
 }
 
 func (r *moveResult) describe(p printer) { p.line(r.Address + " is on node " + r.To + ".") }
 
 func (p *plugin) moveCommand() *cobra.Command {
 	var timeout time.Duration
+	var replace bool
 	command := &cobra.Command{
-		Use: "move IP NODE", Short: "Move an address to a node that has none, and wait for it", Args: arguments(2),
+		Use: "move IP NODE", Short: "Move an address to a node that has none, or in place of the one that it has, and wait for it", Args: arguments(2),
 		RunE: func(command *cobra.Command, args []string) error {
 			ip, err := netip.ParseAddr(objectName(args[0]))
 			if err != nil {
@@ -40,7 +43,7 @@ func (p *plugin) moveCommand() *cobra.Command {
 			}
 			ctx, cancel := watchtools.ContextWithOptionalTimeout(command.Context(), timeout)
 			defer cancel()
-			r := &moveResult{Address: ip.String(), To: objectName(args[1])}
+			r := &moveResult{Address: ip.String(), To: objectName(args[1]), replace: replace}
 			if err := p.move(ctx, r); err != nil {
 				return err
 			}
@@ -48,6 +51,7 @@ func (p *plugin) moveCommand() *cobra.Command {
 		},
 	}
 	command.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "How long to wait; 0 is without limit")
+	command.Flags().BoolVar(&replace, "replace", false, "Take the place of the node's present address, which must be of the same pool")
 	return command
 }
 
@@ -57,6 +61,9 @@ func (p *plugin) move(ctx context.Context, r *moveResult) error {
 			return fmt.Errorf("a move of %s to node %s has been asked for, and not answered yet", r.Address, other)
 		}
 		metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.MoveToAnnotation, r.To)
+		if delete(record.Annotations, v1alpha1.ReplaceAnnotation); r.replace {
+			record.Annotations[v1alpha1.ReplaceAnnotation] = "true"
+		}
 		return nil
 	})
 	switch {
@@ -119,7 +126,7 @@ func (p *plugin) withdraw(ctx context.Context, r *moveResult, cause error) error
 		} else if name, _ := addressplan.RequestedNode(record); name != r.To {
 			moot = fmt.Errorf("no request stands, and %s is %s", r.Address, whereabouts(record))
 		}
-		delete(record.Annotations, v1alpha1.MoveToAnnotation)
+		*record = *addressplan.WithoutRequest(record)
 		return moot
 	})
 	switch {

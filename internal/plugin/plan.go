@@ -98,6 +98,9 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 		if key := pool.Spec.Taints.UntilAssigned; key != "" && last.Pools[pool.Name].Waiting > 0 {
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: its waiting nodes would have the taint %s.", pool.Name, key))
 		}
+		if reserve, has := pool.Spec.Reserve, last.Pools[pool.Name].Total(); reserve != nil && int(reserve.Count) > has && !pool.Spec.Paused {
+			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: the reserve controller would reserve %d more addresses, and Mooring never gives one back.", pool.Name, int(reserve.Count)-has))
+		}
 		if pool.HasPods() {
 			r.Notes = append(r.Notes, podNotes(pool, state, last)...)
 		}
@@ -106,7 +109,12 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 		}
 	}
 	for _, ip := range slices.SortedFunc(maps.Keys(state.Records), netip.Addr.Compare) {
-		if record := state.Records[ip]; meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionRetiring) {
+		switch record := state.Records[ip]; {
+		case addressplan.Unapproved(record) && record.Status.Phase == v1alpha1.PhaseFree:
+			r.Notes = append(r.Notes, fmt.Sprintf("%s would be staged: it is not approved, so it is not given out.", ip))
+		case addressplan.Unapproved(record) && record.Status.NodeName != "":
+			r.Notes = append(r.Notes, fmt.Sprintf("%s would not be approved: it stays with node %s, and leaves the pool's DNS name while an approved address is serving.", ip, record.Status.NodeName))
+		case meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionRetiring):
 			r.Notes = append(r.Notes, fmt.Sprintf("%s would be retiring: it stays with node %s, and is not given out again.", ip, record.Status.NodeName))
 		}
 	}

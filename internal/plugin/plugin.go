@@ -45,7 +45,10 @@ func NewCommand(config *genericclioptions.ConfigFlags) *cobra.Command {
 	p.config.AddFlags(flags)
 	flags.VarP(&p.out.format, "output", "o", "Output format: json or yaml")
 	flags.StringSliceVar(&p.leavingTaints, "leaving-taints", nodeutil.DefaultLeavingTaints, "The controller's --leaving-taints")
-	for _, command := range []*cobra.Command{p.statusCommand(), p.whyCommand(), p.planCommand(), p.moveCommand(), p.releaseCommand(), p.labelsCommand(), p.cycleCommand(), p.doctorCommand(), p.uninstallCommand()} {
+	for _, command := range []*cobra.Command{
+		p.statusCommand(), p.whyCommand(), p.planCommand(), p.moveCommand(), p.releaseCommand(), p.historyCommand(), p.allowlistCommand(),
+		p.labelsCommand(), p.cycleCommand(), p.doctorCommand(), p.uninstallCommand(),
+	} {
 		command.PreRunE = func(command *cobra.Command, _ []string) error {
 			p.out.Writer, p.progress.Writer = command.OutOrStdout(), command.ErrOrStderr()
 			return p.connect()

@@ -58,16 +58,25 @@ func (p *plugin) snapshot(ctx context.Context) (s *snapshot, err error) {
 	if s.ranges, err = p.listRanges(ctx); err != nil {
 		return nil, err
 	}
+	if err := p.readAddresses(ctx, s); err != nil {
+		return nil, err
+	}
+	p.readPods(ctx, s)
+	return s, nil
+}
+
+// readAddresses fills in the pools and the records.
+func (p *plugin) readAddresses(ctx context.Context, s *snapshot) error {
 	pools, err := p.mooring.MooringV1alpha1().AddressPools().List(ctx, metav1.ListOptions{})
 	if s.noPoolCRD = apierrors.IsNotFound(err); s.noPoolCRD {
-		return s, nil
+		return nil
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	records, err := p.mooring.MooringV1alpha1().PublicAddresses().List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return nil, fmt.Errorf("listing publicaddresses.mooring.dev: %w", err)
+		return fmt.Errorf("listing publicaddresses.mooring.dev: %w", err)
 	}
 	for i := range pools.Items {
 		s.pools = append(s.pools, &pools.Items[i])
@@ -76,8 +85,7 @@ func (p *plugin) snapshot(ctx context.Context) (s *snapshot, err error) {
 		s.records = append(s.records, addressplan.Trusted(&records.Items[i]))
 	}
 	slices.SortFunc(s.records, func(a, b *v1alpha1.PublicAddress) int { return addressplan.IP(a).Compare(addressplan.IP(b)) })
-	p.readPods(ctx, s)
-	return s, nil
+	return nil
 }
 
 func (s *snapshot) node(name string) *corev1.Node {

@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -21,6 +22,7 @@ type statusResult struct {
 	// WithoutPodCIDR is empty in a cluster without ranges.
 	WithoutPodCIDR []v1alpha1.WaitingNode `json:"withoutPodCIDR,omitempty"`
 	NodeGroups     []nodeGroupRow         `json:"nodeGroups,omitempty"`
+	Warnings       []warning              `json:"warnings,omitempty"`
 
 	noPoolCRD bool
 }
@@ -33,6 +35,7 @@ type poolRow struct {
 	Foreign      int32  `json:"foreign"`
 	WaitingNodes int32  `json:"waitingNodes"`
 	Serving      int32  `json:"serving"`
+	Staged       int32  `json:"staged,omitempty"`
 	Status       string `json:"status"`
 	Message      string `json:"message,omitempty"`
 }
@@ -57,7 +60,14 @@ func (p *plugin) statusCommand() *cobra.Command {
 			if r.NodeGroups, err = p.nodeGroupRows(command.Context()); err != nil {
 				return err
 			}
-			return p.out.print(r)
+			r.Warnings = p.warnings(command.Context(), s, p.namespace())
+			err = p.out.print(r)
+			for _, pool := range s.pools {
+				if degraded := trueCondition(pool, v1alpha1.ConditionDegraded); degraded != nil {
+					err = errors.Join(err, fmt.Errorf("pool %s is degraded: %s", pool.Name, degraded.Reason))
+				}
+			}
+			return err
 		},
 	}
 }
@@ -85,14 +95,20 @@ func (s *snapshot) status() *statusResult {
 	return r
 }
 
+// unseen is the status of a pool whose spec Mooring has not looked at.
+const unseen = "Unseen"
+
 func poolRowOf(pool *v1alpha1.AddressPool) poolRow {
 	status := pool.Status
-	row := poolRow{pool.Name, status.Total, status.Assigned, status.Free, status.Foreign, status.WaitingNodes, status.Serving, "Unseen", "Mooring has not looked at this spec yet"}
+	row := poolRow{pool.Name, status.Total, status.Assigned, status.Free, status.Foreign, status.WaitingNodes, status.Serving, status.Staged, unseen, "Mooring has not looked at this spec yet"}
 	if ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); ready != nil && status.ObservedGeneration == pool.Generation {
 		row.Status, row.Message = ready.Reason, ready.Message
 	}
-	if status.Serving < status.Assigned && row.Status != "Unseen" {
+	if status.Serving < status.Assigned && row.Status != unseen {
 		row.Message += fmt.Sprintf(", serving: %d", status.Serving)
+	}
+	if status.Staged > 0 && row.Status != unseen {
+		row.Message += fmt.Sprintf(", staged: %d", status.Staged)
 	}
 	if degraded := trueCondition(pool, v1alpha1.ConditionDegraded); degraded != nil && trueCondition(pool, v1alpha1.ConditionReady) != nil {
 		row.Status, row.Message = degraded.Type, degraded.Message
@@ -120,7 +136,7 @@ func noteOn(record *v1alpha1.PublicAddress) string {
 	var notes []string
 	for _, c := range record.Status.Conditions {
 		ordinary := c.Reason == string(v1alpha1.PhaseAttached) || c.Reason == string(v1alpha1.PhaseFree) ||
-			c.Type == v1alpha1.ConditionMoveRefused || c.Type == v1alpha1.ConditionRecorded
+			c.Type == v1alpha1.ConditionMoveRefused || c.Type == v1alpha1.ConditionRecorded || (c.Type == v1alpha1.ConditionApproved && c.Status == metav1.ConditionTrue)
 		if !ordinary {
 			notes = append(notes, c.Message)
 		}
@@ -151,6 +167,9 @@ func (r *statusResult) describe(p printer) {
 	rangeTable(p, r.Ranges)
 	waitingTable(p, "NO-POD-CIDR", r.WithoutPodCIDR)
 	nodeGroupTables(p, r.NodeGroups)
+	for _, w := range r.Warnings {
+		p.line("Warning: " + w.Subject + ": " + w.Message)
+	}
 }
 
 func waitingTable(p printer, heading string, nodes []v1alpha1.WaitingNode) {

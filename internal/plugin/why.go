@@ -164,10 +164,13 @@ func (s *snapshot) explainWaiting(node *corev1.Node, verdict addressplan.Verdict
 	for _, pool := range pools {
 		row := poolRowOf(pool.AddressPool)
 		e.say(fmt.Sprintf("Pool %s selects it. Addresses: %d assigned, %d free, %d foreign. Waiting nodes: %d.", row.Name, row.Assigned, row.Free, row.Foreign, row.WaitingNodes))
+		if row.Staged > 0 && verdict.Cause == addressplan.CauseExhausted {
+			e.Advice = "once your partners allow a staged address, add it to the approved of pool " + pool.Name + "; kubectl mooring status lists them."
+		}
 		if row.Status != "Ready" {
 			e.say(fmt.Sprintf("Its status is %s: %s.", row.Status, row.Message))
 		}
-		if row.Status == "Unseen" {
+		if row.Status == unseen {
 			e.Advice = checkController
 		}
 	}

@@ -172,7 +172,7 @@ func TestRefusedNodePatchIsReported(t *testing.T) {
 	f.AwaitCondition("sip", v1alpha1.ConditionDegraded, "NodePatchRefused", "nodes are frozen")
 	f.AwaitEvent("a", "Warning", "NodePatchRefused", "nodes are frozen")
 	mustContain(t, plugin(f, true, "why", "a"), "nodes are frozen", "What to do: exempt")
-	mustContain(t, plugin(f, true, "status"), "Degraded NodePatchRefused")
+	mustContain(t, plugin(f, false, "status"), "Degraded NodePatchRefused")
 	mustContain(t, plugin(f, false, "doctor"), "FAIL Pool sip: NodePatchRefused", "Recommended: set releaseHold")
 
 	kubectl(f, "delete", "validatingadmissionpolicybinding", "nodes")
