@@ -19,23 +19,42 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: An address of pool {{ $labels.pool }} is neither on a node nor free. Run kubectl get publicaddresses -o wide.
+          runbook_url: docs/runbooks.md#a-pool-is-degraded
+      - alert: MooringAddressDark
+        expr: sum by (pool) (rate(mooring_address_dark_seconds_total[3m])) > 0.5
+        labels: {severity: critical}
+        annotations:
+          summary: An address of pool {{ $labels.pool }} has not reached its software for over a minute. Run kubectl mooring status.
+          runbook_url: docs/runbooks.md#an-address-is-dark
+      - alert: MooringAddressLost
+        # A series begins at 1, which increase does not see.
+        expr: >-
+          sum by (pool, reason) (increase(mooring_address_changes_total{reason=~"Lost|PutBack"}[15m]) > 0
+          or (mooring_address_changes_total{reason=~"Lost|PutBack"} unless mooring_address_changes_total offset 15m))
+        labels: {severity: warning}
+        annotations:
+          summary: An address of pool {{ $labels.pool }} was lost or had to be put back ({{ $labels.reason }}). Run kubectl mooring status.
+          runbook_url: docs/runbooks.md#an-address-was-lost-or-put-back
       - alert: MooringMassRelease
         expr: max by (pool) (mooring_pool_degraded{reason="MassRelease"}) > 0
         labels: {severity: critical}
         annotations:
           summary: Most holders of pool {{ $labels.pool }} were deselected, and have lost their addresses. Check its nodeSelector and the nodes' labels.
+          runbook_url: docs/runbooks.md#a-release-is-held-or-has-happened
       - alert: MooringReleaseHeld
         expr: max by (pool) (mooring_held_addresses) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: Pool {{ $labels.pool }} no longer selects some holders, which will lose their addresses. Run kubectl mooring status.
+          runbook_url: docs/runbooks.md#a-release-is-held-or-has-happened
       - alert: MooringPoolDegraded
         expr: max by (pool, reason) (mooring_pool_degraded{reason!="MassRelease"}) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: Pool {{ $labels.pool }} has the fault {{ $labels.reason }}. Run kubectl mooring doctor.
+          runbook_url: docs/runbooks.md#a-pool-is-degraded
       - alert: MooringPoolNearlyFull
         expr: sum by (pool) (mooring_addresses{phase="Free"}) / sum by (pool) (mooring_addresses) < 0.1
         for: 15m

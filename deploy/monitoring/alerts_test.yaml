@@ -35,6 +35,7 @@ tests:
           - exp_labels: {severity: critical, pool: sip}
             exp_annotations:
               summary: An address of pool sip is neither on a node nor free. Run kubectl get publicaddresses -o wide.
+              runbook_url: docs/runbooks.md#a-pool-is-degraded
   - interval: 1m
     input_series:
       - {series: 'mooring_addresses{pool="sip",phase="Free"}', values: 2+0x20 1+0x40}
@@ -115,6 +116,7 @@ tests:
           - exp_labels: {severity: critical, pool: sip}
             exp_annotations:
               summary: Most holders of pool sip were deselected, and have lost their addresses. Check its nodeSelector and the nodes' labels.
+              runbook_url: docs/runbooks.md#a-release-is-held-or-has-happened
   - interval: 1m
     input_series:
       - {series: 'mooring_held_addresses{pool="sip"}', values: 0+0x22 1+0x40}
@@ -126,6 +128,7 @@ tests:
           - exp_labels: {severity: warning, pool: sip}
             exp_annotations:
               summary: Pool sip no longer selects some holders, which will lose their addresses. Run kubectl mooring status.
+              runbook_url: docs/runbooks.md#a-release-is-held-or-has-happened
   - interval: 1m
     input_series:
       - {series: 'mooring_pool_degraded{pool="sip",reason="NodeCutOff"}', values: 0+0x22 1+0x40}
@@ -137,3 +140,32 @@ tests:
           - exp_labels: {severity: critical, pool: sip, reason: NodeCutOff}
             exp_annotations:
               summary: Pool sip has the fault NodeCutOff. Run kubectl mooring doctor.
+              runbook_url: docs/runbooks.md#a-pool-is-degraded
+  - interval: 1m
+    input_series:
+      # Two short handovers, and later an outage.
+      - {series: 'mooring_address_dark_seconds_total{pool="sip"}', values: 0+0x20 10 20+0x20 80+60x20}
+    alert_rule_test:
+      - {alertname: MooringAddressDark, eval_time: 22m}
+      - alertname: MooringAddressDark
+        eval_time: 44m
+        exp_alerts:
+          - exp_labels: {severity: critical, pool: sip}
+            exp_annotations:
+              summary: An address of pool sip has not reached its software for over a minute. Run kubectl mooring status.
+              runbook_url: docs/runbooks.md#an-address-is-dark
+  - interval: 1m
+    input_series:
+      - {series: 'mooring_address_changes_total{pool="sip",reason="Assigned"}', values: 1+1x70}
+      - {series: 'mooring_address_changes_total{pool="sip",reason="Lost"}', values: _x25 1+0x30 2+0x10}
+    alert_rule_test:
+      - {alertname: MooringAddressLost, eval_time: 22m}
+      - alertname: MooringAddressLost
+        eval_time: 26m
+        exp_alerts: &lost
+          - exp_labels: {severity: warning, pool: sip, reason: Lost}
+            exp_annotations:
+              summary: An address of pool sip was lost or had to be put back (Lost). Run kubectl mooring status.
+              runbook_url: docs/runbooks.md#an-address-was-lost-or-put-back
+      - {alertname: MooringAddressLost, eval_time: 50m}
+      - {alertname: MooringAddressLost, eval_time: 60m, exp_alerts: *lost}

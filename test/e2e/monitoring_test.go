@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/prometheus/common/model"
 	"sigs.k8s.io/yaml"
 
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
@@ -37,7 +39,8 @@ func monitoringQueries(t *testing.T) map[string]string {
 	}
 	queries := map[string]string{}
 	for _, rule := range files.Groups[0].Rules {
-		queries[rule.Alert] = rule.Expr
+		// So that the test need not wait for minutes of dark time.
+		queries[rule.Alert] = strings.ReplaceAll(rule.Expr, "[3m]", "[12s]")
 	}
 	for _, panel := range files.Panels {
 		for i, target := range panel.Targets {
@@ -84,6 +87,11 @@ func TestEveryAlertAndPanelFindsItsSeries(t *testing.T) {
 		f.AwaitLabel(pool, "mooring.dev/address", ip)
 		f.Label(pool, "role", "")
 	}
+	lost := f.ReserveAs(simulator.Address{Tags: map[string]string{"pool": "lost"}})
+	f.Cloud.Bind(harness.IP(lost), f.JoinAs(sandbox.NodeSpec{Name: "lost", Labels: map[string]string{"role": "lost"}}).ID, 0)
+	f.NamedPool("lost", "nodeSelector: {matchLabels: {role: lost}}", "addressSelector: {matchTags: {pool: lost}}")
+	f.AwaitPool("lost", func(s v1alpha1.AddressPoolStatus) bool { return s.Serving == 1 })
+	f.Cloud.Unbind(harness.IP(lost))
 	client, err := api.NewClient(api.Config{Address: startPrometheus(t, replica.Address)})
 	f.Must(err)
 	await := func(name, query string, found bool) {
