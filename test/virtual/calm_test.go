@@ -71,7 +71,7 @@ func (s *storm) agreement(c *cluster) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.Actor, err)
 	}
-	if records := c.Records(); len(records) != poolSize+2 {
+	if records := c.Records(); len(records) != s.tagged() {
 		return fmt.Errorf("%s has %d records", c.Actor, len(records))
 	}
 	free := slices.ContainsFunc(s.cloud.Addresses(), func(a simulator.Address) bool { return a.Instance+a.Service == "" })

@@ -59,8 +59,8 @@ func runSeed(t *testing.T, seed uint64) {
 		}
 	}()
 	s.blow()
-	err := errors.Join(s.awaitOthersServed(), s.awaitCalm())
-	violations := s.ledger.violations(s.cloud.History())
+	err := errors.Join(s.awaitOthersServed(), s.awaitReserved(), s.awaitCalm())
+	violations := append(s.ledger.violations(s.cloud.History()), s.reserveViolations()...)
 	for _, c := range s.clusters {
 		violations = slices.Concat(violations, s.deniedAdditionsCost(c), s.podViolations(c))
 	}

@@ -21,12 +21,15 @@ type fault struct {
 func (s *storm) faults() []fault {
 	faults := []fault{
 		{16, s.join}, {9, s.end}, {4, s.unregister}, {3, s.recreate}, {5, s.deselect}, {6, s.cordon}, {6, s.fail},
-		{6, s.move}, {4, s.unbind}, {3, s.pausePool}, {2, s.deleteRecord},
+		{6, s.move}, {4, s.replace}, {4, s.unbind}, {3, s.pausePool}, {2, s.deleteRecord},
 		{16, s.cloudFault}, {6, s.kill}, {3, s.pauseLeader}, {4, s.lagWatch}, {3, s.loseAPIReplies}, {1, s.restartAPI},
 		{3, s.mistypeSelector}, {3, s.revokePermission}, {1, s.breakInstance}, {1, s.restoreElsewhere},
 	}
 	if s.clusters[0].workload != nil {
 		faults = append(faults, fault{40, s.disturbPods})
+	}
+	if s.wanted > 0 {
+		faults = append(faults, fault{25, s.raiseCount})
 	}
 	return faults
 }
@@ -40,6 +43,16 @@ func (s *storm) move(c *cluster) {
 	if c.AskMove(ip, to) == nil {
 		s.note("%s is asked to move %s to %s", c.Actor, ip, to)
 		s.ledger.moves = append(s.ledger.moves, &moveRequest{actor: c.Actor, ip: ip, at: time.Now()})
+	}
+}
+
+// replace may cost the node its address, and the new address's holder that one.
+func (s *storm) replace(c *cluster) {
+	ip, to := s.pool[s.random.IntN(poolSize)], s.victim(c)
+	if c.AskReplace(ip, to) == nil {
+		s.note("%s is asked to put %s in place of the address of %s", c.Actor, ip, to)
+		s.ledger.moves = append(s.ledger.moves, &moveRequest{actor: c.Actor, ip: ip, at: time.Now()})
+		s.ledger.replaced = append(s.ledger.replaced, to)
 	}
 }
 
@@ -66,7 +79,7 @@ func (s *storm) pausePool(c *cluster) {
 func (s *storm) deleteRecord(c *cluster) {
 	records := slices.DeleteFunc(c.Records(), func(r *v1alpha1.PublicAddress) bool {
 		status := addressplan.StatusOf(r)
-		return status.Busy() || status.Pod != nil || status.Former != nil || (status.Target != nil && (status.NodeName != c.nodes[0] || status.Target.HadPublicIP || c.busy["the selector"]))
+		return status.Busy() || len(r.Annotations) > 0 || status.Pod != nil || status.Former != nil || (status.Target != nil && (status.NodeName != c.nodes[0] || status.Target.HadPublicIP || c.busy["the selector"]))
 	})
 	if len(records) == 0 {
 		return
@@ -76,9 +89,9 @@ func (s *storm) deleteRecord(c *cluster) {
 	c.Must(c.Mooring.MooringV1alpha1().PublicAddresses().Delete(s.t.Context(), record.Name, metav1.DeleteOptions{}))
 }
 
-var actions = map[simulator.Kind]struct{ list, describe, attach, detach string }{
-	simulator.AWS: {"ec2:DescribeAddresses", "ec2:DescribeInstances", "ec2:AssociateAddress", "ec2:DisassociateAddress"},
-	simulator.GCP: {"compute.addresses.list", "compute.instances.get", "compute.instances.addAccessConfig", "compute.instances.deleteAccessConfig"},
+var actions = map[simulator.Kind]struct{ list, describe, attach, detach, reserve string }{
+	simulator.AWS: {"ec2:DescribeAddresses", "ec2:DescribeInstances", "ec2:AssociateAddress", "ec2:DisassociateAddress", "ec2:AllocateAddress"},
+	simulator.GCP: {"compute.addresses.list", "compute.instances.get", "compute.instances.addAccessConfig", "compute.instances.deleteAccessConfig", "compute.addresses.create"},
 }
 
 func (s *storm) cloudFault(*cluster) {

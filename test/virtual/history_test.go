@@ -91,7 +91,10 @@ func (s *storm) decidedAt(actor string, ip netip.Addr, node string, before time.
 		}
 		was := detaching
 		if detaching = record.Status.Phase == v1alpha1.PhaseDetaching && record.Status.Former.NodeName == node; detaching && !was {
-			d, found = decision{at: change.At, undoes: record.Status.NodeName == "", paused: c.pausedThroughout(change.At.Add(-decisionTime), change.At)}, true
+			d, found = decision{
+				at: change.At, undoes: record.Status.NodeName == "",
+				replaces: record.Status.Reason == addressplan.ReasonReplacing, paused: c.pausedThroughout(change.At.Add(-decisionTime), change.At),
+			}, true
 		}
 	}
 	return d, found

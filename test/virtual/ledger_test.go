@@ -17,6 +17,8 @@ type ledger struct {
 	// clusterCauses are those that apply to every instance of an actor.
 	clusterCauses map[string][]*cause
 	moves         []*moveRequest
+	// replaced are the nodes whose addresses were to be replaced.
+	replaced []string
 	// foreign are the addresses that no Mooring may touch.
 	foreign []netip.Addr
 	// decidedAt returns when an actor last recorded that it would take an address off a node,
@@ -31,6 +33,8 @@ type decision struct {
 	at time.Time
 	// undoes is true if the record had no holder, so that this rolls back an unanswered attachment.
 	undoes bool
+	// replaces is true if another address was to take its place.
+	replaces bool
 	// paused is true if the pool was paused at that moment.
 	paused bool
 }
@@ -114,6 +118,8 @@ func (l *ledger) judge(t simulator.Transfer) (problem string) {
 		return ""
 	case d.paused:
 		return "the pool was paused"
+	case d.replaces && slices.Contains(l.replaced, entry.node):
+		return ""
 	case l.idle != nil && l.idle(t.IP, t.At):
 		return ""
 	case slices.ContainsFunc(slices.Concat(entry.causes, l.clusterCauses[t.Actor]), func(c *cause) bool { return c.covers(d.at) }):

@@ -108,7 +108,7 @@ func (s *storm) putAtRisk(before, record *v1alpha1.PublicAddress, at time.Time) 
 	status, cutsOff := addressplan.StatusOf(record), s.cloud.Kind() == simulator.GCP
 	switch {
 	case addressplan.StatusOf(before).Moving() || !status.Moving():
-	case status.Phase == v1alpha1.PhaseDetaching && status.IsMove() && (cutsOff || status.Reason != addressplan.ReasonFailover):
+	case status.Phase == v1alpha1.PhaseDetaching && (status.IsMove() || status.Reason == addressplan.ReasonReplacing) && (cutsOff || status.Reason != addressplan.ReasonFailover):
 		return status.Former.NodeName
 	case cutsOff && status.Phase == v1alpha1.PhaseDetaching && status.Reason == addressplan.ReasonDeselected && status.Former.HadPublicIP:
 		return status.Former.NodeName

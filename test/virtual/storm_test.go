@@ -39,8 +39,10 @@ type storm struct {
 	serial   int
 	// stormed is how many of the clusters get faults. A restored one comes after them.
 	stormed int
-	denial  *denial
-	broken  *brokenInstance
+	// wanted is the first pool's reserve.count, if it has one.
+	wanted int
+	denial *denial
+	broken *brokenInstance
 	// script has what the storm did, for the history.
 	script []line
 	// endings end the faults that last, each at its time or when the storm is over.
@@ -98,6 +100,9 @@ func newStorm(t *testing.T, seed uint64) *storm {
 	} else if s.oneIn(2) {
 		second := s.addCluster("second", 2)
 		second.homes, second.args = []string{""}, []string{"--enable-leader-election=false"}
+	}
+	if s.oneIn(5) {
+		s.addReserve(first)
 	}
 	s.stormed = len(s.clusters)
 	for _, c := range s.clusters {
