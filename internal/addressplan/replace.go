@@ -36,7 +36,10 @@ func (p *planner) toBeReplaced(a *poolAddress, n *node) *poolAddress {
 
 func (p *planner) replacementRefusal(a *poolAddress, n *node, old *poolAddress) string {
 	failures := p.Failures[n.id]
-	switch {
+	switch from := NodeName(a.status.Target); {
+	case from != "" && (from == p.LeaderNode || from == p.LeaderHolder):
+		// Halfway through, the only standby might be on the node that has no address.
+		return "Mooring's leader runs on the address's present holder, so only a free address can replace another"
 	case old.status.Holder() == nil:
 		// A description may still show the address that has just come off.
 		if n.verdict.Cause == CauseUndecided || p.Instances[n.id].PublicIP == old.ip {

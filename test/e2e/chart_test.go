@@ -234,6 +234,7 @@ func TestTheChartNamesBadValues(t *testing.T) {
 	for value, want := range map[string]string{
 		"controllers={nope}": "controllers", "replica=3": "replica", "controllers={dns}": "needs dns.zones", "controllers={cycle},cloud=gcp": "need cloud: aws",
 		"labelRules.a={b}": "need label", "pools.sip.paused=true": "nodeSelector", "dnsPolicy=default": "dnsPolicy",
+		"controllers={notify}": "notify.secret", "controllers={reserve}": "needs address", "notify.secret=https://example.com/x": "notify",
 		"cloud=gcp,hostNetwork=true,gcp.serviceAccount=a@example.com": "bypasses Workload Identity",
 	} {
 		_, err := helm(t, f.ControlPlane, "template", "mooring", chart, "--set", value)

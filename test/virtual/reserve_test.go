@@ -11,9 +11,6 @@ import (
 	"mooring.dev/mooring/pkg/simulator"
 )
 
-// longestReservation allows for a request that was lost, and then for a retry after a refusal.
-const longestReservation = 25 * time.Minute
-
 // tagged counts the addresses of the pool, the foreign ones too.
 func (s *storm) tagged() int {
 	return len(slices.DeleteFunc(s.cloud.Addresses(), func(a simulator.Address) bool { return a.Tags["pool"] != "sip" }))
@@ -54,12 +51,23 @@ func (s *storm) awaitReserved() error {
 	if s.wanted == 0 {
 		return nil
 	}
-	for start := time.Now(); time.Since(start) < longestReservation; s.passTime(10 * time.Second) {
-		status := s.clusters[0].Pools()[0].Status
-		open := slices.ContainsFunc(status.Reservations, func(r v1alpha1.Reservation) bool { return r.Request != "" })
-		if !open && len(status.Reservations) >= s.wanted && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReserved) {
-			return nil
+	c := s.clusters[0]
+	for range 3 {
+		for start := time.Now(); time.Since(start) < time.Minute; s.passTime(5 * time.Second) {
+			status := c.Pools()[0].Status
+			open := slices.ContainsFunc(status.Reservations, func(r v1alpha1.Reservation) bool { return r.Request != "" })
+			if !open && len(status.Reservations) >= s.wanted && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReserved) {
+				return nil
+			}
 		}
+		// Idle replicas would take most of the campaign's CPU while a lost request runs out.
+		s.note("every replica is down for 16 minutes")
+		for _, other := range s.clusters {
+			for _, replica := range other.running {
+				replica.Kill()
+			}
+		}
+		s.passTime(16 * time.Minute)
 	}
 	return fmt.Errorf("the pool has %d of %d addresses", s.tagged(), s.wanted)
 }
