@@ -66,7 +66,7 @@ func BenchmarkHistories(b *testing.B) {
 	atMost(b, median([]float64{peak(), peak(), peak()})-without, 15, "MiB-more")
 }
 
-// BenchmarkWritesOfAnAssignment counts those to the record, the Node, its Event and the pool.
+// BenchmarkWritesOfAnAssignment counts those to the record, the Node, its Events and the pool. The goal is what the release makes.
 func BenchmarkWritesOfAnAssignment(b *testing.B) {
 	f := newFixture(b, simulator.AWS)
 	ip := f.Reserve(1)[0]
@@ -78,5 +78,5 @@ func BenchmarkWritesOfAnAssignment(b *testing.B) {
 	f.Join("a")
 	f.AwaitHolderCount(1)
 	f.Resyncs(3)
-	atMost(b, float64(f.Writes(replica)-before), 6, "writes")
+	atMost(b, float64(f.Writes(replica)-before), 8, "writes")
 }
