@@ -650,6 +650,10 @@ spec:
                       description: Address is the IP, once a listing has shown it
                         with the pool's tags.
                       type: string
+                    granted:
+                      description: Granted is true if the cloud has confirmed the
+                        request.
+                      type: boolean
                     request:
                       description: Request names the request until then.
                       type: string

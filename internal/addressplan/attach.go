@@ -190,7 +190,10 @@ func (s *stepper) lostRace(binding cloud.Binding) Step {
 	case s.attempt.unanswered():
 		return s.rollBack(ReasonLost)
 	default:
-		return s.advance(func(status *Status, now time.Time) { s.free(status, ReasonLost, now) })
+		return s.advance(func(status *Status, now time.Time) {
+			status.giveUp(now)
+			s.free(status, ReasonLost, now)
+		})
 	}
 }
 
@@ -202,6 +205,9 @@ func (s *stepper) rollBack(reason string) Step {
 		back, reason = former, ReasonPutBack
 	}
 	step := s.advance(func(status *Status, now time.Time) {
+		if back == nil && reason != ReasonCalledOff {
+			status.giveUp(now)
+		}
 		if s.attempt.unanswered() {
 			s.noteUnanswered(status.Target)
 			status.Detach(status.Target, back, reason, now)

@@ -108,19 +108,29 @@ func (p *planner) deadHolders(pool *Pool, own []*poolAddress) string {
 	}
 }
 
-// lostAddresses counts a loss for a while, and for as long as the node that suffered it has no address.
 func (p *planner) lostAddresses(own []*poolAddress) string {
 	var messages []string
 	for _, a := range own {
-		loss := a.status.Loss()
-		if loss == nil {
+		if !p.isStillLost(a) {
 			continue
 		}
-		if n := p.nodeAt(cmp.Or(a.status.Target, a.status.Former)); !p.due(loss.LastTransitionTime.Add(lossWindow)) || (n != nil && !n.holds) {
-			messages = append(messages, fmt.Sprintf("address %s is %s: %s", a.ip, a.status.Phase, loss.Message))
+		state := string(a.status.Phase)
+		if a.listed == nil {
+			state = "not in the cloud's listing"
 		}
+		messages = append(messages, fmt.Sprintf("address %s is %s: %s", a.ip, state, a.status.Loss().Message))
 	}
 	return firstOf(messages)
+}
+
+// isStillLost counts a loss for a while, and for as long as the node that suffered it has no address.
+func (p *planner) isStillLost(a *poolAddress) bool {
+	loss := a.status.Loss()
+	if loss == nil {
+		return false
+	}
+	n := p.nodeAt(cmp.Or(a.status.Target, a.status.Former))
+	return !p.due(loss.LastTransitionTime.Add(lossWindow)) || (n != nil && !n.holds)
 }
 
 func (p *planner) stuckMoves(own []*poolAddress) string {

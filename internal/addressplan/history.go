@@ -53,7 +53,7 @@ type HolderChange struct {
 	Halfway bool
 }
 
-// ChangeOfHolder compares two versions of a record, and returns nil if they have the same holder. before may be nil.
+// ChangeOfHolder compares two versions of a record, and returns nil if there is nothing to tell. before may be nil.
 func ChangeOfHolder(before, after *v1alpha1.PublicAddress) *HolderChange {
 	old, status := &Status{}, StatusOf(after)
 	if before != nil {
@@ -61,6 +61,9 @@ func ChangeOfHolder(before, after *v1alpha1.PublicAddress) *HolderChange {
 	}
 	change := &HolderChange{From: old.Holder(), To: status.Holder(), Reason: status.Reason}
 	switch {
+	case old.Moving() && old.Holder() == nil && old.Loss() == nil && status.Loss() != nil:
+		// This ends a move of which only the first half was made.
+		change.From, change.Reason = old.Former, ReasonLost
 	case old.NodeName == status.NodeName:
 		return nil
 	case change.To == nil && status.Loss() != nil:

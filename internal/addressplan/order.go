@@ -150,7 +150,7 @@ func (o *Order) refresh(status *Status, now time.Time) {
 	status.setApproval(o.approval, now)
 	if o.retiring {
 		status.setCondition(v1alpha1.ConditionRetiring, metav1.ConditionTrue, "NotInPool",
-			"the address no longer matches its pool: it stays with its holder, and is not given out again", now)
+			"the address no longer matches its pool: it stays with any holder, and is not given out again", now)
 	} else {
 		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionRetiring)
 	}

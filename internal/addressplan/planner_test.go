@@ -195,8 +195,9 @@ func checkSettled(w *world, plan *Plan) error {
 		if user := w.Listing.Addresses[addr].Binding.User; record.Status.NodeName != user && record.Status.Phase != v1alpha1.PhaseForeign {
 			return fmt.Errorf("%s is on %q, and recorded as %+v", addr, user, record.Status)
 		}
+		inPool := record.Spec.Pool == "main" && w.Listing.Addresses[addr].Tags["pool"] == "main"
 		for name, verdict := range plan.Verdicts {
-			if record.Status.Phase == v1alpha1.PhaseFree && record.Spec.Pool == "main" && verdict.Cause == CauseExhausted {
+			if record.Status.Phase == v1alpha1.PhaseFree && inPool && verdict.Cause == CauseExhausted {
 				return fmt.Errorf("%s waits while %s is free", name, addr)
 			}
 		}

@@ -162,6 +162,13 @@ func (s *Status) lose(now time.Time) {
 	s.setCondition(v1alpha1.ConditionLost, metav1.ConditionTrue, "TakenOff", "something other than Mooring took it off node "+s.NodeName, now)
 }
 
+// giveUp comes before a failed attachment is dropped with nowhere else to go. That is a loss if the address had a holder.
+func (s *Status) giveUp(now time.Time) {
+	if (s.IsMove() || s.Reason == ReasonPutBack) && s.Loss() == nil {
+		s.setCondition(v1alpha1.ConditionLost, metav1.ConditionTrue, ReasonAttachFailed, "it is on no node, because it could not be attached to node "+s.Target.NodeName, now)
+	}
+}
+
 // Loss returns the record's Lost condition, or nil.
 func (s *Status) Loss() *metav1.Condition {
 	return meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionLost)

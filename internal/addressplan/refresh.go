@@ -3,6 +3,7 @@ package addressplan
 import (
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -40,8 +41,16 @@ func (p *planner) obsolete(a *poolAddress) bool {
 		return false
 	default:
 		// The record has the only copy of a PTR name, and the tag may be mistyped.
-		return a.status.Target == nil && p.retiring(a) && ptrOf(a.record) == ""
+		return a.status.Target == nil && p.retiring(a) && ptrOf(a.record) == "" && !p.isStillLost(a) && !p.keepsHistory(a)
 	}
+}
+
+// historyGrace is how long a history outlasts its address's place in the pool, which a typo or a bad listing may have cost it.
+const historyGrace = time.Hour
+
+func (p *planner) keepsHistory(a *poolAddress) bool {
+	left := meta.FindStatusCondition(a.status.Conditions, v1alpha1.ConditionRetiring)
+	return len(a.status.History) > 0 && (left == nil || !p.due(left.LastTransitionTime.Add(historyGrace)))
 }
 
 func (p *planner) retiring(a *poolAddress) bool {

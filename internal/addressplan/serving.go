@@ -108,6 +108,8 @@ func (p *planner) serviceState(a *poolAddress) ServiceState {
 	switch {
 	case a.serving:
 		return Serving
+	case s.Loss() != nil && p.plan.Pools[a.pool.Name].Waiting > 0:
+		return Wanted
 	case s.Target == nil && (s.Reason == ReasonDeselected || s.Reason == ReasonReplaced || p.retiring(a)) && a.pod == nil && !a.claimed:
 		return GivenUp
 	case a.staged() && p.plan.Pools[a.pool.Name].Waiting == 0:

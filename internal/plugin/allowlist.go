@@ -18,6 +18,9 @@ import (
 
 type allowlist struct {
 	Addresses []allowedAddress `json:"addresses"`
+
+	// doubts say why more addresses may be meant.
+	doubts []string
 }
 
 type allowedAddress struct {
@@ -53,6 +56,9 @@ func (p *plugin) allowlistCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			for _, doubt := range l.doubts {
+				p.progress.line("Warning: " + doubt)
+			}
 			if p.out.format == "csv" {
 				return csv.NewWriter(p.out).WriteAll(l.rows())
 			}
@@ -75,12 +81,15 @@ func (s *snapshot) allowlist(poolArgs []string) (*allowlist, error) {
 	if len(pools) == 0 {
 		return nil, errors.New("there are no address pools")
 	}
+	l := &allowlist{Addresses: []allowedAddress{}}
 	for _, pool := range pools {
-		if row := poolRowOf(pool.AddressPool); trueCondition(pool.AddressPool, v1alpha1.ConditionReady) == nil && row.Status != "NoAddresses" || row.Status == unseen {
+		if reserve := pool.Spec.Reserve; reserve != nil && pool.Status.Total < reserve.Count {
+			l.doubts = append(l.doubts, fmt.Sprintf("pool %s has only %d of the %d addresses that it is to reserve", pool.Name, pool.Status.Total, reserve.Count))
+		}
+		if row := poolRowOf(pool.AddressPool); trueCondition(pool.AddressPool, v1alpha1.ConditionReady) == nil || row.Status == unseen {
 			return nil, fmt.Errorf("the list might be incomplete, because pool %s is %s: %s", pool.Name, row.Status, row.Message)
 		}
 	}
-	l := &allowlist{Addresses: []allowedAddress{}}
 	for _, record := range s.records {
 		status := addressplan.StatusOf(record)
 		// An overlapping pool may give out an address that is another's for now.
@@ -89,8 +98,14 @@ func (s *snapshot) allowlist(poolArgs []string) (*allowlist, error) {
 		}
 		onNode, retiring := status.Target != nil || status.Moving(), meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionRetiring)
 		a := allowedAddress{record.Name, record.Spec.Pool, "Spare", status.Tags}
+		if !slices.ContainsFunc(pools, mayUse) || status.Phase == v1alpha1.PhaseForeign {
+			continue
+		}
+		if retiring {
+			l.doubts = append(l.doubts, fmt.Sprintf("%s no longer matches pool %s; if its addressSelector is mistyped, the list is short", a.Address, a.Pool))
+		}
 		switch {
-		case !slices.ContainsFunc(pools, mayUse) || status.Phase == v1alpha1.PhaseForeign || (retiring && !onNode):
+		case retiring && !onNode:
 			continue
 		case status.Phase == "":
 			return nil, fmt.Errorf("the list might be wrong, because Mooring has not looked at %s yet", record.Name)

@@ -116,10 +116,12 @@ func (r *historyResult) describe(p printer) {
 	if asked && r.AskedUntil.Before(r.KnownSince) {
 		return
 	}
-	if len(r.Holders) == 0 {
-		p.line("No node of this cluster held " + r.Address + ".")
-	}
-	if !asked || r.AskedFrom.Before(r.KnownSince) {
+	switch partly := !asked || r.AskedFrom.Before(r.KnownSince); {
+	case !partly && len(r.Holders) == 0:
+		p.line("No node of this cluster held " + r.Address + " then.")
+	case partly && len(r.Holders) == 0:
+		p.line("No holder is on record, and the history reaches back only to " + r.show(r.KnownSince) + ".")
+	case partly:
 		p.line("The history reaches back only to " + r.show(r.KnownSince) + ".")
 	}
 }

@@ -18,7 +18,7 @@ func TestStageRetireAndHandOverTheList(t *testing.T) {
 		c.Cloud.Reserve(simulator.Address{Tags: map[string]string{"pool": "sip"}, Service: "nat"})
 		run(c, "allowlist sap", `error: there is no pool "sap"`)
 		time.Sleep(time.Minute)
-		run(c, "status", "staged: 1", "203.0.113.2 sip Free - not approved")
+		run(c, "status", "staged: 1", "203.0.113.2 sip Free - staged")
 		run(c, "why b", "add it to the approved of pool sip")
 		run(c, "allowlist", "203.0.113.1 203.0.113.2")
 		run(c, "allowlist SIP -o CSV", "address,pool,state,tag:note,tag:pool 203.0.113.1,sip,InUse,,sip 203.0.113.2,sip,Staged,'=cmd")
@@ -60,11 +60,14 @@ func TestTimesAsPeopleWriteThem(t *testing.T) {
 		"2026-12-22T13:30:00Z 0s": {
 			"2026-12-22T13:30:00Z", "2026-12-22t14:30:00+01:00", " 2026-12-22  14:30:00\r\n", "2026-12-22 13:30:00 utc", "2026-12-22 08:30:00 -0500",
 			"2026-12-22 13:30:00 +0000 UTC", "Tue, 22 Dec 2026 13:30:00 GMT", "Tue, 22 Dec 2026 14:30:00 +0100", "1797946200", "1797946200000", "165h30m ago",
+			"Tue Dec 22 13:30:00 UTC 2026", "Tue Dec 22 02:30:00 PM CET 2026", "Tue 22 Dec 2026 02:30:00 PM CET", "Dec 22 14:30:00",
 		},
 		"2026-12-22T13:30:00Z 59s":       {"2026-12-22 14:30", "last Tuesday 14:30", "tuesday at 2:30pm", "Dec 22, 2026 2:30 PM", "2026/12/22 13:30Z"},
-		"2026-12-21T23:00:00Z 23h59m59s": {"2026-12-22", "last tuesday", "22 December 2026"},
+		"2026-12-21T23:00:00Z 23h59m59s": {"2026-12-22", "last tuesday", "22 December 2026", "Tuesday, 22 December 2026"},
 		"2026-12-27T11:00:00Z 0s":        {"2d", "2 days ago", "-48h"},
 		"2026-12-29T08:05:00Z 59s":       {"9:05", "today 09:05"},
+		"2026-12-29T10:00:00Z 0s":        {"an hour ago", "3600 seconds ago"},
+		"2025-12-31T22:00:00Z 0s":        {"Dec 31 23:00:00"},
 		"refused":                        {"", "01/02/2026", "2026-12-22 14:30 CST", "2026-02-30", "soon", "someday"},
 	} {
 		for _, typed := range all {
@@ -84,11 +87,12 @@ func TestStatusFailsOnAnOutageAndPointsOutMistakes(t *testing.T) {
 		})
 		c.EditPool(func(pool *v1alpha1.AddressPool) {
 			pool.Spec.AddressSelector.Addresses = []v1alpha1.IPv4{"203.0.113.1", "203.0.113.99"}
+			pool.Spec.Approved = &v1alpha1.AddressSelector{MatchTags: map[string]v1alpha1.TagValue{"approved": "ture"}}
 			pool.Spec.DNS = &v1alpha1.PoolDNS{Hostnames: []string{"sip.example.org"}, TTLSeconds: 60}
 		})
 		time.Sleep(time.Minute)
 		for _, command := range []string{"status", "doctor"} {
-			run(c, command, "HolderNotReady", "error:", "lists 203.0.113.99, which is not reserved", "still has the taint kubeip.com/not-ready", "runs the dns controller")
+			run(c, command, "HolderNotReady", "error:", "approved matches none", "lists 203.0.113.99, which is not reserved", "still has the taint kubeip.com/not-ready", "runs the dns controller")
 		}
 
 		c.Must(replica.Stop())

@@ -114,7 +114,7 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 			r.Notes = append(r.Notes, fmt.Sprintf("%s would be staged: it is not approved, so it is not given out.", ip))
 		case addressplan.Unapproved(record) && record.Status.NodeName != "":
 			r.Notes = append(r.Notes, fmt.Sprintf("%s would not be approved: it stays with node %s, and leaves the pool's DNS name while an approved address is serving.", ip, record.Status.NodeName))
-		case meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionRetiring):
+		case meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionRetiring) && record.Status.NodeName != "":
 			r.Notes = append(r.Notes, fmt.Sprintf("%s would be retiring: it stays with node %s, and is not given out again.", ip, record.Status.NodeName))
 		}
 	}

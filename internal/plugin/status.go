@@ -136,10 +136,15 @@ func noteOn(record *v1alpha1.PublicAddress) string {
 	var notes []string
 	for _, c := range record.Status.Conditions {
 		ordinary := c.Reason == string(v1alpha1.PhaseAttached) || c.Reason == string(v1alpha1.PhaseFree) ||
-			c.Type == v1alpha1.ConditionMoveRefused || c.Type == v1alpha1.ConditionRecorded || (c.Type == v1alpha1.ConditionApproved && c.Status == metav1.ConditionTrue)
+			c.Type == v1alpha1.ConditionMoveRefused || c.Type == v1alpha1.ConditionRecorded || c.Type == v1alpha1.ConditionApproved
 		if !ordinary {
 			notes = append(notes, c.Message)
 		}
+	}
+	if addressplan.Unapproved(record) && record.Status.Phase == v1alpha1.PhaseFree {
+		notes = append(notes, "staged: not approved, so it is not given out")
+	} else if addressplan.Unapproved(record) && record.Status.Phase != v1alpha1.PhaseForeign {
+		notes = append(notes, "not approved, so it will be staged once it is free")
 	}
 	if pod := record.Status.Pod; pod != nil {
 		notes = append(notes, "bound to pod "+pod.Name)

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -34,7 +33,7 @@ func (p *plugin) warnings(ctx context.Context, s *snapshot, namespace string) (f
 		if !pool.Live() {
 			continue
 		}
-		messages := poolWarnings(pool, s.nodes, recorded)
+		messages := s.poolWarnings(pool, recorded)
 		switch dns := pool.Spec.DNS; {
 		case dns == nil:
 		case err != nil:
@@ -67,8 +66,8 @@ func (p *plugin) unpublishedHostnames(ctx context.Context, namespace string) (pr
 	return problems, dnsRuns, nil
 }
 
-func poolWarnings(pool *addressplan.Pool, nodes []*corev1.Node, recorded sets.Set[v1alpha1.IPv4]) (messages []string) {
-	if !slices.ContainsFunc(nodes, pool.Selects) {
+func (s *snapshot) poolWarnings(pool *addressplan.Pool, recorded sets.Set[v1alpha1.IPv4]) (messages []string) {
+	if !slices.ContainsFunc(s.nodes, pool.Selects) {
 		selector, _ := pool.Spec.NodeSelector.AsSelector()
 		messages = append(messages, fmt.Sprintf("no node matches its nodeSelector %q", selector))
 	}
@@ -89,8 +88,10 @@ func poolWarnings(pool *addressplan.Pool, nodes []*corev1.Node, recorded sets.Se
 	}
 	checkListed("addressSelector", &pool.Spec.AddressSelector, why)
 	checkListed("approved", pool.Spec.Approved, "which is not in the pool")
-	if status := pool.Status; status.Staged > 0 && status.Staged == status.Total-status.Foreign {
-		messages = append(messages, "approved matches none of its addresses")
+	if pool.Spec.Approved != nil && !slices.ContainsFunc(s.records, func(record *v1alpha1.PublicAddress) bool {
+		return record.Spec.Pool == pool.Name && !addressplan.Unapproved(record)
+	}) {
+		messages = append(messages, "approved matches none of its addresses, so a node that replaces a holder will get none")
 	}
 	switch reserved := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionReserved); {
 	case pool.Spec.Reserve == nil:

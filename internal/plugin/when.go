@@ -1,8 +1,10 @@
 package plugin
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,23 +21,33 @@ func day(at time.Time) span {
 }
 
 var (
-	agoPattern  = regexp.MustCompile(`^-?([0-9]{1,5}) ?(D|DAYS?|W|WEEKS?|HOURS?|MINS?|MINUTES?)( AGO)?$`)
-	agoUnits    = map[byte]time.Duration{'M': time.Minute, 'H': time.Hour, 'D': 24 * time.Hour, 'W': 7 * 24 * time.Hour}
+	agoPattern  = regexp.MustCompile(`^(?:-?([0-9]{1,4}) ?|AN? )(D|DAYS?|W|WEEKS?|HOURS?|MINS?|MINUTES?|SECONDS?)( AGO)?$`)
+	agoUnits    = map[byte]time.Duration{'S': time.Second, 'M': time.Minute, 'H': time.Hour, 'D': 24 * time.Hour, 'W': 7 * 24 * time.Hour}
 	unixPattern = regexp.MustCompile(`^@?([0-9]{10})([0-9]{3}|\.[0-9]+)?$`)
 	dayPattern  = regexp.MustCompile(`^(?:LAST )?(TODAY|YESTERDAY|[A-Z]{3,6}DAY)\b,?(?: AT)?(.*)$`)
-	zonePattern = regexp.MustCompile(`^(.*?[0-9M]) ?(Z|UTC|GMT)$`)
+	utcPattern  = regexp.MustCompile(`^(.*?[0-9M]) ?(?:Z|UTC|GMT)( [0-9]{4})?$`)
+	// weekdayPattern finds a weekday that only stands before a date.
+	weekdayPattern = regexp.MustCompile(`^(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? (.*[0-9]{4}.*)$`)
+	// syslogPattern is also what date prints, which has the year last.
+	syslogPattern = regexp.MustCompile(`^([A-Z]{3} [0-9]{1,2}) ([0-9]{1,2}:[0-9:]+(?: [AP]M)?)( [0-9]{4})?$`)
 
-	dateLayouts  = []string{"2006-1-2", "2006/1/2", "2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006", "Mon 2 Jan 2006"}
-	clockLayouts = []string{"15:04:05", "15:04", "3:04PM", "3:04 PM", "3PM", "3 PM"}
+	dateLayouts  = []string{"2006-1-2", "2006/1/2", "2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006"}
+	clockLayouts = []string{"15:04:05", "15:04", "3:04:05 PM", "3:04PM", "3:04 PM", "3PM", "3 PM"}
 	zoneLayouts  = []string{"", "-07:00", " -07:00", "-0700", " -0700", "-07", " -0700 MST"}
 )
 
 // parseTime reads a time in now's zone, unless it has its own. It takes no zone's abbreviation
-// but UTC, and no date such as 01/02/2026, because those mean different things in different places.
+// but UTC and now's own, and no date such as 01/02/2026, because those mean different things in different places.
 func parseTime(typed string, now time.Time) (span, error) {
 	text := strings.Join(strings.Fields(strings.ToUpper(typed)), " ")
-	if match := zonePattern.FindStringSubmatch(text); match != nil {
-		text, now = match[1], now.UTC()
+	if match := utcPattern.FindStringSubmatch(text); match != nil {
+		text, now = match[1]+match[2], now.UTC()
+	} else if own, offset := now.Zone(); slices.Contains(strings.Fields(text), own) {
+		text, now = strings.Replace(text, " "+own, "", 1), now.In(time.FixedZone(own, offset))
+	}
+	text = weekdayPattern.ReplaceAllString(text, "$1")
+	if match := syslogPattern.FindStringSubmatch(text); match != nil {
+		text = match[1] + cmp.Or(match[3], lastYearOf(match[1], now)) + " " + match[2]
 	}
 	if at, ok := parseMoment(text, now); ok {
 		return second(at), nil
@@ -60,11 +72,19 @@ func parseMoment(text string, now time.Time) (time.Time, bool) {
 		return time.Unix(seconds, 0).In(now.Location()), true
 	}
 	if match := agoPattern.FindStringSubmatch(text); match != nil {
-		count, _ := strconv.Atoi(match[1])
+		count, _ := strconv.Atoi(cmp.Or(match[1], "1"))
 		return now.Add(-time.Duration(count) * agoUnits[match[2][0]]), true
 	}
 	ago, err := time.ParseDuration(strings.ToLower(strings.TrimSuffix(text, " AGO")))
 	return now.Add(-ago.Abs()), err == nil || text == "NOW"
+}
+
+// lastYearOf returns the year in which a day such as DEC 31 last began, after a space.
+func lastYearOf(date string, now time.Time) string {
+	if at, _ := time.ParseInLocation("Jan 2 2006", date+now.Format(" 2006"), now.Location()); at.After(now) {
+		return fmt.Sprint(" ", now.Year()-1)
+	}
+	return now.Format(" 2006")
 }
 
 // dateOf takes a weekday for the last one before today. It returns any other word as it is.

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -85,6 +86,9 @@ func NewParser(options *Options) *flags.Parser {
 func Parse(parser *flags.Parser, args []string) error {
 	readVariables(parser.Groups())
 	rest, err := parser.ParseArgs(args)
+	if err == nil && len(rest) > 0 && strings.Contains(rest[0], "://") {
+		return errors.New("unexpected argument: a URL, which is not shown in case it is a secret; look for a space after a flag's =")
+	}
 	if err == nil && len(rest) > 0 {
 		return fmt.Errorf("unexpected argument %q; a boolean takes its value after =, as in --dry-run=false", rest[0])
 	}

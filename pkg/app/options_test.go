@@ -132,7 +132,8 @@ func TestABadNotifyURLIsNamedAndNeverShown(t *testing.T) {
 		t.Setenv("MOORING_NOTIFY_URL", url)
 		_, err := parse("--controllers=notify")
 		_, help := parse("--help")
-		if !strings.Contains(fmt.Sprint(err), "--notify-url must be") || strings.Contains(fmt.Sprint(err, help), "s3cret") {
+		_, stray := parse("--notify-url=", "https://example.com/s3cret")
+		if !strings.Contains(fmt.Sprint(err), "--notify-url must be") || strings.Contains(fmt.Sprint(err, help, stray), "s3cret") {
 			t.Errorf("%q gave %v, and the help %v", url, err, help)
 		}
 	}

@@ -178,3 +178,30 @@ func TestWaitingMentionsTagsOnlyIfTheyAreTheCause(t *testing.T) {
 		c.AwaitCondition(time.Minute, v1alpha1.ConditionNodesWaiting, "NoFreeAddress", "whose tags suit the node")
 	})
 }
+
+func TestAnAddressThatIsGivenBackDegradesThePool(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
+		holders, _ := adopted(c, 2, v1alpha1.AddressPoolSpec{})
+		c.Cloud.Release(holders["n0"])
+		time.Sleep(3 * time.Minute)
+		c.AwaitCondition(0, v1alpha1.ConditionDegraded, "AddressLost", "is not in the cloud's listing")
+	})
+}
+
+func TestAHistoryOutlastsATypoButNotForGood(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(t *testing.T, c *cluster) {
+		adopted(c, 1, v1alpha1.AddressPoolSpec{})
+		c.DeleteNode("n0")
+		selectTag := func(value v1alpha1.TagValue) {
+			c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.AddressSelector.MatchTags["pool"] = value })
+			time.Sleep(time.Minute)
+		}
+		selectTag("spi")
+		selectTag("sip")
+		if history := c.Records()[0].Status.History; len(history) != 1 {
+			t.Errorf("got %+v", history)
+		}
+		selectTag("spi")
+		c.Until(time.Hour, "the record is deleted", func() bool { return len(c.Records()) == 0 })
+	})
+}

@@ -109,6 +109,7 @@ func (c *notifyController) deliver(ctx context.Context) error {
 	}
 	switch status, err := c.post(ctx, b); {
 	case ctx.Err() != nil:
+		return ctx.Err()
 	case status/100 == 2:
 		posts.WithLabelValues("delivered").Inc()
 		c.pause = 0

@@ -48,8 +48,8 @@ func addressNotice(before, after *v1alpha1.PublicAddress) *notice {
 	n := &notice{Kind: holderChanged, Reason: change.Reason, Pool: after.Spec.Pool, Address: after.Name, From: addressplan.NodeName(change.From), To: addressplan.NodeName(change.To)}
 	var what string
 	switch {
-	case change.Reason == addressplan.ReasonLost:
-		n.Kind, what = addressLost, "was taken off node "+n.From+" by something other than Mooring"
+	case change.To == nil && addressplan.StatusOf(after).Loss() != nil:
+		n.Kind, what = addressLost, "is lost: "+addressplan.StatusOf(after).Loss().Message
 	case n.To == "":
 		what = "has left node " + n.From
 	case n.From == "":

@@ -23,7 +23,7 @@ type slackMessage struct {
 
 func slackMessageOf(b batch) slackMessage {
 	urgent := slices.DeleteFunc(slices.Clone(b.Notices), func(n notice) bool { return !n.urgent() })
-	notices := append(urgent, slices.DeleteFunc(slices.Clone(b.Notices), notice.urgent)...)
+	notices := slices.Concat(urgent, slices.DeleteFunc(slices.Clone(b.Notices), notice.urgent))
 	var lines []string
 	if b.Cluster != "" {
 		lines = append(lines, "Cluster "+b.Cluster+":")

@@ -51,9 +51,9 @@ type reserveController struct {
 
 	// The rest is the job's own.
 
-	// unsent has the requests that are known to have reserved nothing, and since when.
-	unsent   map[string]time.Time
-	refusals map[types.UID]refusal
+	// unsent has the requests that are known to have reserved nothing, and granted those that have reserved an address, each with a time.
+	unsent, granted map[string]time.Time
+	refusals        map[types.UID]refusal
 	// emptySince is when the listings became empty, if they are.
 	emptySince time.Time
 }
@@ -73,7 +73,7 @@ func New(env *controller.Env, config Config) (controller.Interface, error) {
 	}
 	c := &reserveController{
 		Env: env, Config: config, reserver: reserver, pools: env.AddressPools(), records: env.PublicAddresses(),
-		unsent: map[string]time.Time{}, refusals: map[types.UID]refusal{},
+		unsent: map[string]time.Time{}, granted: map[string]time.Time{}, refusals: map[types.UID]refusal{},
 	}
 	c.job = controller.NewJob("reserve", c.sync)
 	return c, nil
@@ -139,7 +139,9 @@ func (c *reserveController) list(ctx context.Context) (*listing, error) {
 
 func (c *reserveController) forgetFinished(pools []*v1alpha1.AddressPool) {
 	// A request whose write had no reply may be stored, and yet not be in the cache.
-	maps.DeleteFunc(c.unsent, func(_ string, at time.Time) bool { return time.Since(at) > slowRetry })
+	old := func(_ string, at time.Time) bool { return time.Since(at) > time.Hour }
+	maps.DeleteFunc(c.unsent, old)
+	maps.DeleteFunc(c.granted, old)
 	maps.DeleteFunc(c.refusals, func(uid types.UID, _ refusal) bool {
 		return !slices.ContainsFunc(pools, func(pool *v1alpha1.AddressPool) bool { return pool.UID == uid })
 	})

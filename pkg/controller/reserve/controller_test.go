@@ -39,9 +39,10 @@ func eachCloud(t *testing.T, test func(*testing.T, *virtual.Cluster)) {
 	}
 }
 
-// endsWith waits for longer than any request lasts, and then counts.
-func endsWith(c *virtual.Cluster, want int) {
+// endsWithThree waits for longer than any request lasts, and then counts.
+func endsWithThree(c *virtual.Cluster) {
 	c.T.Helper()
+	const want = 3
 	time.Sleep(20 * time.Minute)
 	addresses := c.Cloud.Addresses()
 	if len(addresses) != want || slices.ContainsFunc(addresses, func(a simulator.Address) bool { return a.Tags["pool"] != "sip" }) {
@@ -55,7 +56,7 @@ func TestAnEmptyAccountGetsItsAddressesAndKeepsThem(t *testing.T) {
 		c.Start(flags...)
 		c.AwaitCondition(time.Minute, v1alpha1.ConditionReserved, "Reserved", "3 of 3")
 		c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.Reserve.Count = 1 })
-		endsWith(c, 3)
+		endsWithThree(c)
 	})
 }
 
@@ -72,7 +73,7 @@ func TestFaultsLeadToNoSecondAddress(t *testing.T) {
 				time.Sleep(5 * time.Minute)
 				thaw()
 				c.Cloud.Inject(simulator.Fault{Action: a.list, Effect: simulator.Empty, Skip: 1, Times: 20})
-				endsWith(c, 3)
+				endsWithThree(c)
 			})
 		})
 	}
@@ -99,7 +100,7 @@ func TestACrashAfterEachStep(t *testing.T) {
 				time.Sleep(30 * time.Second)
 				first.Load().Kill()
 				c.Start(flags...)
-				endsWith(c, 3)
+				endsWithThree(c)
 			})
 		})
 	}
@@ -116,7 +117,7 @@ func TestQuotaIsAConditionAndIsTriedAgainSlowly(t *testing.T) {
 			t.Errorf("%d calls", len(calls))
 		}
 		c.Cloud.Behave(func(b *simulator.Behaviour) { b.AddressQuota = 0 })
-		endsWith(c, 3)
+		endsWithThree(c)
 	})
 }
 
@@ -126,7 +127,7 @@ func TestPoolsWithTheSameTagsShareTheirCount(t *testing.T) {
 		_, err := c.Mooring.MooringV1alpha1().AddressPools().Create(t.Context(), twin, metav1.CreateOptions{})
 		c.Must(err)
 		c.Start(flags...)
-		endsWith(c, 3)
+		endsWithThree(c)
 	})
 }
 
@@ -165,4 +166,30 @@ func TestOptionsReachTheCloud(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestListingsThatStayEmptyLeadToNoFurtherAddress(t *testing.T) {
+	for name, goodListings := range map[string]time.Duration{"from the start": 0, "later": 2 * time.Minute} {
+		t.Run(name, func(t *testing.T) {
+			eachCloud(t, func(_ *testing.T, c *virtual.Cluster) {
+				c.Start(flags...)
+				time.Sleep(goodListings)
+				lift := c.Cloud.Inject(simulator.Fault{Action: actions[c.Cloud.Kind()].list, Effect: simulator.Empty})
+				time.Sleep(time.Hour)
+				c.AwaitCondition(0, v1alpha1.ConditionReserved, "Reserving", "although it has had some")
+				lift()
+				endsWithThree(c)
+			})
+		})
+	}
+}
+
+func TestAnAddressThatIsGivenBackIsReplaced(t *testing.T) {
+	eachCloud(t, func(_ *testing.T, c *virtual.Cluster) {
+		ips := c.Reserve(3)
+		c.Start(append(flags, "--controllers=address")...)
+		time.Sleep(time.Minute)
+		c.Cloud.Release(ips[0])
+		endsWithThree(c)
+	})
 }

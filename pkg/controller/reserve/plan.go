@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -33,13 +34,15 @@ type tally struct {
 	listed, missing int
 	// untagged are the outcomes of requests that lack their tags.
 	untagged []cloud.Address
+	// distrust, if set, says why the listing is no ground for reserving.
+	distrust string
 	// unseenSince is the earliest among the reservations, if any has one.
 	unseenSince time.Time
 }
 
 // count errs towards too many: an address that is counted in error delays a reservation, and one that is overlooked costs money for good.
-// unsent are the requests that are known to have reserved nothing.
-func count(pool *v1alpha1.AddressPool, pools []*v1alpha1.AddressPool, records []*v1alpha1.PublicAddress, l *listing, unsent sets.Set[string]) (t tally) {
+// unsent are the requests that are known to have reserved nothing, and granted those that are known to have reserved an address.
+func count(pool *v1alpha1.AddressPool, pools []*v1alpha1.AddressPool, records []*v1alpha1.PublicAddress, l *listing, unsent, granted sets.Set[string]) (t tally) {
 	tags := pool.Spec.AddressSelector.MatchTags
 	for ip, address := range l.byIP {
 		if ip.Is4() && addressplan.HasTags(address.Tags, tags) {
@@ -49,7 +52,7 @@ func count(pool *v1alpha1.AddressPool, pools []*v1alpha1.AddressPool, records []
 	t.listed = len(t.reservations)
 	slices.SortFunc(t.reservations, func(a, b v1alpha1.Reservation) int { return ipOf(a).Compare(ipOf(b)) })
 	for _, r := range pool.Status.Reservations {
-		if !unsent.Has(r.Request) {
+		if r.Granted = r.Granted || granted.Has(r.Request); !unsent.Has(r.Request) {
 			t.keepIfUnseen(r, tags, l)
 		}
 	}
@@ -72,12 +75,18 @@ func count(pool *v1alpha1.AddressPool, pools []*v1alpha1.AddressPool, records []
 		}
 	}
 	for _, record := range records {
-		// A holder's record outlasts any listing, also those of another account.
-		if _, listed := l.byIP[addressplan.IP(record)]; !listed && addressplan.HasTags(record.Status.Tags, tags) && record.Status.Phase != "" {
+		_, listed := l.byIP[addressplan.IP(record)]
+		switch status := record.Status; {
+		case listed || !addressplan.HasTags(status.Tags, tags):
+		case status.Target != nil:
+			t.distrust = "the cloud does not list " + record.Name + ", which is assigned; Mooring's credentials may be for another account"
+		case !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionRetiring):
 			counted.Insert(record.Name)
 		}
 	}
-	t.missing = max(0, int(pool.Spec.Reserve.Count)-len(counted))
+	if t.distrust == "" {
+		t.missing = max(0, int(pool.Spec.Reserve.Count)-len(counted))
+	}
 	return t
 }
 
@@ -98,6 +107,8 @@ func (t *tally) keepIfUnseen(r v1alpha1.Reservation, tags map[string]v1alpha1.Ta
 	case listed && unseenFor > l.settle+time.Second:
 		// Someone has taken it out of the pool.
 		return
+	case len(l.byIP) == 0 && (r.Granted || r.Address != "") && unseenFor > l.settle:
+		t.distrust = "the cloud lists no address at all, although it has had some of the pool's; if they were all given back, remove reserve and set it again"
 	case !listed && unseenFor > l.patience && !l.doubtful:
 		return
 	}

@@ -31,7 +31,7 @@ const batchSize = 50
 
 // syncPool stores what the listing shows, along with a batch of new requests, and then sends those.
 func (c *reserveController) syncPool(ctx context.Context, pool *v1alpha1.AddressPool, l *listing) error {
-	t := count(pool, c.pools.List(), c.records.List(), l, sets.KeySet(c.unsent))
+	t := count(pool, c.pools.List(), c.records.List(), l, sets.KeySet(c.unsent), sets.KeySet(c.granted))
 	refused, wanted := c.refusals[pool.UID], min(t.missing, batchSize)
 	waits := refused.generation == pool.Generation && time.Since(refused.at) < slowRetry
 	switch {
@@ -117,6 +117,7 @@ func (c *reserveController) send(ctx context.Context, pool *v1alpha1.AddressPool
 	calls.Wait()
 	for i, err := range outcomes {
 		if err == nil {
+			c.granted[ids[i]] = time.Now()
 			klog.FromContext(ctx).Info("Reserved an address", "pool", pool.Name, "request", ids[i])
 		}
 		if err == nil || cloud.OutcomeUnknown(err) {
@@ -163,6 +164,8 @@ func reservedCondition(pool *v1alpha1.AddressPool, t tally, l *listing, refusal 
 		c.Reason, why = "QuotaExceeded", fmt.Sprintf("; raise the quota, and Mooring tries again within five minutes: %v", refusal)
 	case refusal != nil:
 		c.Reason, why = "Refused", fmt.Sprintf("; Mooring tries again within five minutes: %v", refusal)
+	case t.distrust != "":
+		why = "; " + t.distrust
 	case l.doubtful:
 		why = fmt.Sprintf("; the cloud lists no address at all, which Mooring believes once it has lasted %s", l.settle)
 	case t.missing == 0 && !t.unseenSince.IsZero():
@@ -172,13 +175,13 @@ func reservedCondition(pool *v1alpha1.AddressPool, t tally, l *listing, refusal 
 	return c
 }
 
-// standDown clears the status of a pool that no longer reserves. Its requests stay, in case it does again while they are under way.
+// standDown clears the status of a pool that no longer reserves. Its unanswered requests stay, in case it does again before they land.
 func (c *reserveController) standDown(ctx context.Context, pool *v1alpha1.AddressPool) error {
 	if pool.Spec.Reserve != nil || c.DryRun || meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionReserved) == nil {
 		return nil
 	}
 	next := pool.DeepCopy()
-	next.Status.Reservations = slices.DeleteFunc(next.Status.Reservations, func(r v1alpha1.Reservation) bool { return r.Request == "" })
+	next.Status.Reservations = slices.DeleteFunc(next.Status.Reservations, func(r v1alpha1.Reservation) bool { return r.Request == "" || r.Granted })
 	meta.RemoveStatusCondition(&next.Status.Conditions, v1alpha1.ConditionReserved)
 	return c.write(ctx, pool, next)
 }

@@ -16,7 +16,7 @@ const (
 const (
 	// MoveToAnnotation on a PublicAddress asks once for a move to the named node.
 	MoveToAnnotation = "mooring.dev/move-to"
-	// ReplaceAnnotation, set to "true" beside MoveToAnnotation, lets the address take the place of the node's present one.
+	// ReplaceAnnotation with the value "true", beside MoveToAnnotation, lets the address take the place of the node's present one.
 	ReplaceAnnotation = "mooring.dev/replace"
 	// ConfirmReleaseAnnotation ends a releaseHold: on an AddressPool for all its held
 	// addresses, and on a PublicAddress for that one. Mooring removes it.
@@ -59,7 +59,7 @@ const (
 
 	// ConditionApproved says whether an address matches its pool's approved, if the pool has that.
 	ConditionApproved = "Approved"
-	// ConditionLost says that something other than Mooring took the address off its holder, and that no node has had it since.
+	// ConditionLost says that something other than Mooring, or a move that failed for good, took the address off its holder, and that no node has had it since.
 	ConditionLost = "Lost"
 	// ConditionCutOff says that a node could not be given back its ephemeral IP, or this address.
 	ConditionCutOff = "CutOff"

@@ -46,6 +46,8 @@ type Reservation struct {
 	Address string `json:"address,omitempty"`
 	// Request names the request until then.
 	Request string `json:"request,omitempty"`
+	// Granted is true if the cloud has confirmed the request.
+	Granted bool `json:"granted,omitempty"`
 	// UnseenSince is when the request was stored, or when a listing first lacked the address.
 	// +optional
 	UnseenSince metav1.Time `json:"unseenSince,omitzero"`
