@@ -104,8 +104,7 @@ spec:
                       - messageExpression: '''<'' + self + ''> must be a CIDR such
                           as 203.0.113.0/28: the first address of the range, a slash
                           and the prefix length'''
-                        rule: self.contains(':') || (isCIDR(self) && cidr(self) ==
-                          cidr(self).masked())
+                        rule: self.contains(':') || (isCIDR(self) && self == string(cidr(self).masked()))
                       - message: 'IPv6 is not supported: pools hold IPv4 addresses
                           only'
                         rule: '!self.contains('':'')'
@@ -157,8 +156,7 @@ spec:
                       - messageExpression: '''<'' + self + ''> must be a CIDR such
                           as 203.0.113.0/28: the first address of the range, a slash
                           and the prefix length'''
-                        rule: self.contains(':') || (isCIDR(self) && cidr(self) ==
-                          cidr(self).masked())
+                        rule: self.contains(':') || (isCIDR(self) && self == string(cidr(self).masked()))
                       - message: 'IPv6 is not supported: pools hold IPv4 addresses
                           only'
                         rule: '!self.contains('':'')'

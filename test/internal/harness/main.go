@@ -91,7 +91,11 @@ func borrowPlane(tb testing.TB) *sandbox.ControlPlane {
 		Must(tb, err)
 		plane, err = sandbox.StartControlPlane(tb.Context(), dir)
 		Must(tb, err)
-		Must(tb, plane.Install(tb.Context()))
+		// Otherwise a CRD that is refused leaves an API server behind for each test.
+		if err := plane.Install(tb.Context()); err != nil {
+			plane.Stop()
+			tb.Fatal(err)
+		}
 	}
 	tb.Cleanup(func() {
 		if err := empty(context.WithoutCancel(tb.Context()), plane); err != nil || tb.Failed() {

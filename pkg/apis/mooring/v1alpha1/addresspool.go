@@ -124,7 +124,7 @@ type AddressSelector struct {
 // IPv4CIDR is a range of addresses.
 //
 // +kubebuilder:validation:MaxLength=49
-// +kubebuilder:validation:XValidation:rule="self.contains(':') || (isCIDR(self) && cidr(self) == cidr(self).masked())",messageExpression="'<' + self + '> must be a CIDR such as 203.0.113.0/28: the first address of the range, a slash and the prefix length'"
+// +kubebuilder:validation:XValidation:rule="self.contains(':') || (isCIDR(self) && self == string(cidr(self).masked()))",messageExpression="'<' + self + '> must be a CIDR such as 203.0.113.0/28: the first address of the range, a slash and the prefix length'"
 // +kubebuilder:validation:XValidation:rule="!self.contains(':')",message="IPv6 is not supported: pools hold IPv4 addresses only"
 type IPv4CIDR string
 
