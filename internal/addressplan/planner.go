@@ -312,7 +312,7 @@ func (p *planner) order(a *poolAddress, o Order) {
 		o.ptr = p.newPTR(a)
 	}
 	o.pod, o.claimant, o.Heartbeat = a.pod, a.claimant, a.heartbeat
-	o.retiring, o.approval = p.retiring(a) && o.Verb != WriteOff, a.approval()
+	o.retiring, o.approval = p.retiring(a) && (o.Verb != WriteOff || a.listed != nil), a.approval()
 	o.held, o.confirmed = a.recordsHold() && o.Verb != WriteOff, a.lacksConfirmation()
 	if a.pool != nil {
 		o.poolGeneration = a.pool.Generation

@@ -45,12 +45,22 @@ func (p *planner) obsolete(a *poolAddress) bool {
 	}
 }
 
-// historyGrace is how long a history outlasts its address's place in the pool, which a typo or a bad listing may have cost it.
+// historyGrace is how long a history outlasts a free address's place in the pool, which a typo or a bad listing may have cost it.
 const historyGrace = time.Hour
 
 func (p *planner) keepsHistory(a *poolAddress) bool {
-	left := meta.FindStatusCondition(a.status.Conditions, v1alpha1.ConditionRetiring)
-	return len(a.status.History) > 0 && (left == nil || !p.due(left.LastTransitionTime.Add(historyGrace)))
+	history, left := a.status.History, meta.FindStatusCondition(a.status.Conditions, v1alpha1.ConditionRetiring)
+	switch {
+	case len(history) == 0:
+		return false
+	case left == nil:
+		return true
+	case !left.LastTransitionTime.After(history[len(history)-1].Until.Time):
+		// An address that retires on a node goes with its holder.
+		return false
+	default:
+		return !p.due(left.LastTransitionTime.Add(historyGrace))
+	}
 }
 
 func (p *planner) retiring(a *poolAddress) bool {

@@ -202,7 +202,7 @@ func TestTheChartFromInstallToUninstall(t *testing.T) {
 	f.Must(f.Kube.RbacV1().RoleBindings("kube-system").Delete(ctx, "mooring-drift-create", metav1.DeleteOptions{}))
 	f.AwaitCondition("sip", "NodesWaiting", "NoFreeAddress", "")
 	mustContain(t, plugin(f, false, "doctor"), "lacks spec.dns To fix it: upgrade the chart", "may not create cyclenoderequests in kube-system",
-		"ok CRD nodegroups.atlassian.com: it is another tool's", "ok CRD clustercidrs.networking.x-k8s.io: it is another tool's", "ok Leader", "reserve more addresses")
+		"ok CRD nodegroups.atlassian.com: it is another tool's", "ok CRD clustercidrs.networking.x-k8s.io: it is another tool's", "ok Leader", "reserve or approve more addresses")
 	_, err = helm(t, plane, "upgrade", "mooring", chart, "--reuse-values", "--force-conflicts", "--set", "pools.sip.deletionPolicy=Detach")
 	f.Must(err)
 	mustContain(t, plugin(f, false, "doctor"), "ok CRD addresspools.mooring.dev", "ok RBAC for drift")

@@ -27,7 +27,7 @@ func TestAnAddressIsReservedStagedAndRetired(t *testing.T) {
 		f.Join("a")
 		f.Start("--controllers=address,reserve,notify", "--notify-url="+receiver.URL)
 		f.AwaitHolders(holding{"a": old})
-		retagged := harness.PoolYAML("sip", "reserve: {count: 1}", "nodeSelector: {}", "addressSelector: {matchTags: {pool: spi}}")
+		retagged := harness.PoolYAML("sip", "reserve: {count: 1}", "nodeSelector: {matchLabels: {role: sip}}", "addressSelector: {matchTags: {pool: spi}}")
 		mustContain(t, fmt.Sprint(f.Apply(t.Context(), retagged)), "matchTags cannot change while reserve is set")
 
 		f.Pool("reserve: {count: 2}", "approved: {cidrs: [203.0.113.0/31]}")
@@ -35,7 +35,7 @@ func TestAnAddressIsReservedStagedAndRetired(t *testing.T) {
 		if list := plugin(f, true, "allowlist"); list != old+" "+next {
 			t.Errorf("the list is %q", list)
 		}
-		retire := []string{"reserve: {count: 3}", "approved: {addresses: [" + next + "]}", "nodeSelector: {matchLabels: {role: sip}}", "addressSelector: {matchTags: {pool: sip}}"}
+		retire := []string{"reserve: {count: 3}", "approved: {cidrs: [" + next + "/32]}", "nodeSelector: {matchLabels: {role: sip}}", "addressSelector: {matchTags: {pool: sip}}"}
 		file := writeFile(t, t.TempDir()+"/pool.yaml", string(harness.PoolYAML("sip", retire...)))
 		mustContain(t, plugin(f, true, "plan", "-f", file), "No address would be", old+" would not be approved", "would reserve 1 more")
 

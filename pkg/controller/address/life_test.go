@@ -192,6 +192,7 @@ func TestAHistoryOutlastsATypoButNotForGood(t *testing.T) {
 	virtual.Run(t, simulator.AWS, func(t *testing.T, c *cluster) {
 		adopted(c, 1, v1alpha1.AddressPoolSpec{})
 		c.DeleteNode("n0")
+		time.Sleep(time.Minute)
 		selectTag := func(value v1alpha1.TagValue) {
 			c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.AddressSelector.MatchTags["pool"] = value })
 			time.Sleep(time.Minute)
