@@ -34,23 +34,23 @@ demo: build
 sandbox: build
 	bin/mooring-sandbox --cloud $(CLOUD)
 
-# These start a control plane, or are a fault campaign.
-SLOW := ./test/bench ./test/campaign ./test/contract ./test/e2e ./test/virtual
-UNIT = $(filter-out $(SLOW:./%=mooring.dev/mooring/%),$(shell go list ./...))
+CONTROL_PLANE := ./test/campaign ./test/e2e
+without = $(filter-out $(1:./%=mooring.dev/mooring/%),$(shell go list ./...))
+CONDA = $(if $(shell command -v micromamba),-tags conda)
 
 unit:
-	go test -race $(UNIT)
-	go test ./test/virtual
-	go test -race ./test/contract
+	go test $(call without,$(CONTROL_PLANE) ./test/bench)
 
-# One package at a time: each end-to-end package runs its own control planes.
-# Uncached, because Go does not know of the programs that those tests build.
-# The race detector slows the campaign in virtual time tenfold, so most of its seeds run without it.
+# The race detector slows virtual time tenfold. So the address controller has it in a few seeds of the campaign and in the
+# end-to-end tests, and not in its own. -cpu 1, because in Go 1.26 it can crash when two threads fire the timers of one synctest bubble.
+# The end-to-end tests run uncached, because Go does not know of the programs that they build.
 test: $(PROMTOOL)
 	$(PROMTOOL) test rules deploy/monitoring/alerts_test.yaml
-	@command -v micromamba >/dev/null || echo "micromamba is missing: the tests leave out moto and Prometheus."
-	go test -race $(UNIT)
-	go test -race -count 1 -p 1 -parallel 3 -timeout 40m $$(command -v micromamba >/dev/null && echo -tags conda) $(SLOW)
+	$(if $(CONDA),,@echo "micromamba is missing: the tests leave out moto and Prometheus.")
+	go test ./pkg/controller/address
+	go test -race -cpu 1 $(call without,$(CONTROL_PLANE) ./test/bench ./test/contract ./pkg/controller/address)
+	go test -race -count 1 $(CONDA) ./test/contract
+	go test -count 1 -p 1 -parallel 4 -timeout 40m $(CONDA) $(CONTROL_PLANE) -race-programs
 	go test -count 1 ./test/virtual -seeds 200 -planted-bugs
 
 campaign:

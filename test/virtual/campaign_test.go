@@ -8,7 +8,6 @@ import (
 	"flag"
 	"fmt"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -27,11 +26,7 @@ var (
 // keptSeeds have each found a fault. Even seeds are on AWS, and odd ones on GCP.
 var keptSeeds = []uint64{145, 146, 201, 3079, 3173, 3258, 3478, 4343, 4411, 4711, 5045, 20963}
 
-func TestMain(m *testing.M) {
-	// The heap is small and nearly all garbage, so this saves a fifth of the time.
-	debug.SetGCPercent(500)
-	virtual.Main(m)
-}
+func TestMain(m *testing.M) { virtual.Main(m) }
 
 func TestCampaign(t *testing.T) {
 	seeds := slices.Clone(keptSeeds)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 	"testing"
 
@@ -33,6 +34,8 @@ func Main(m *testing.M) {
 	klog.EnableContextualLogging(true)
 	// The default handlers sleep, by a clock that all bubbles would share.
 	utilruntime.ErrorHandlers = nil
+	// The heap is small and nearly all garbage, so this saves a fifth of the time.
+	debug.SetGCPercent(500)
 
 	dir, err := os.MkdirTemp("", "mooring-virtual-")
 	if err == nil {

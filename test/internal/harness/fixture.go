@@ -18,7 +18,7 @@ import (
 
 // quickTiming shortens every wait that a test would otherwise sit out.
 var quickTiming = []string{
-	"MOORING_RESYNC_PERIOD=500ms",
+	quickExit, "MOORING_RESYNC_PERIOD=500ms",
 	"MOORING_LEADER_ELECT_LEASE_DURATION=4s", "MOORING_LEADER_ELECT_RENEW_DEADLINE=3500ms", "MOORING_LEADER_ELECT_RETRY_PERIOD=300ms",
 }
 
@@ -230,7 +230,7 @@ func (f *Fixture) Run(program string, args ...string) (output string, err error)
 	env, err := f.Cloud.Env(f.TB.TempDir(), "user")
 	f.Must(err)
 	command := exec.CommandContext(f.TB.Context(), Program(program), args...)
-	command.Env = slices.Concat(env, []string{"KUBECONFIG=" + f.Kubeconfig, "HOME=" + f.TB.TempDir()})
+	command.Env = slices.Concat(env, []string{quickExit, "KUBECONFIG=" + f.Kubeconfig, "HOME=" + f.TB.TempDir()})
 	text, err := command.CombinedOutput()
 	return string(text), err
 }

@@ -5,12 +5,11 @@ package harness
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"sync"
 	"testing"
 
@@ -23,6 +22,12 @@ import (
 	"mooring.dev/mooring/pkg/sandbox"
 )
 
+// The tests' own process runs etcd, which go test -race would slow down as well.
+var racePrograms = flag.Bool("race-programs", false, "build Mooring's programs with the race detector")
+
+// quickExit spares a program with the race detector a second's sleep.
+const quickExit = "GORACE=atexit_sleep_ms=0"
+
 var (
 	workDir string
 
@@ -30,8 +35,9 @@ var (
 	idlePlanes []*sandbox.ControlPlane
 )
 
-// Main builds the programs, with the race detector if the tests have it, and runs the tests.
+// Main builds the programs, and runs the tests.
 func Main(m *testing.M) {
+	flag.Parse()
 	klog.SetLogger(logr.Discard())
 	if err := build(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -49,20 +55,16 @@ func build() (err error) {
 	if workDir, err = os.MkdirTemp("", "mooring-test-"); err != nil {
 		return err
 	}
-	if output, err := exec.Command("go", append(BuildArgs(workDir), "mooring.dev/mooring/cmd/...")...).CombinedOutput(); err != nil {
+	args := append(BuildArgs(workDir), fmt.Sprint("-race=", *racePrograms), "mooring.dev/mooring/cmd/...")
+	if output, err := exec.Command("go", args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("building the programs: %w\n%s", err, output)
 	}
 	return nil
 }
 
-// BuildArgs begin a go command that builds as the tests were built.
+// BuildArgs begin a go command that builds as the Makefile does, which is what benchmarks must measure.
 func BuildArgs(output string) []string {
-	args := []string{"build", "-ldflags=-s -w", "-o", output}
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return append(args, "-race")
-	}
-	// Benchmarks measure what the Makefile builds.
-	return append(args, "-tags=grpcnotrace")
+	return []string{"build", "-ldflags=-s -w", "-tags=grpcnotrace", "-o", output}
 }
 
 // Program is the path of one of Mooring's programs.
