@@ -38,7 +38,9 @@ func (s *stepper) attach() Step {
 	address, listed := s.Listing.Addresses[s.ip]
 	switch {
 	case instance.Exists() && instance.UID == target.InstanceID && instance.PublicIP == s.ip:
-		return s.attached(bindingOn(instance, address))
+		step := s.attached(bindingOn(instance, address))
+		step.Found = true
+		return step
 	case !s.wanted(s.Pool, s.Target):
 		return s.unwanted()
 	case address.Binding.InUse() && address.Binding.Interface != target.Interface:

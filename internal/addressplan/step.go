@@ -95,6 +95,8 @@ type Step struct {
 	RelistAfter *time.Duration
 	// Worked and Failed say how a call that adds an IP has gone. See Outcomes.
 	Worked, Failed bool
+	// Found is set beside Worked if the IP was there already. The call may then be of any age, such as a former leader's.
+	Found bool
 	// Failure sends a node to the back of the line.
 	Failure *Failure
 	Warning *Warning

@@ -173,7 +173,8 @@ func (s *storm) othersServed() error {
 			if status.Busy() && !slices.Contains(involved, s.broken.node) {
 				return fmt.Errorf("%s's %s is not at rest, although it has nothing to do with the broken %s", c.Actor, record.Name, s.broken.node)
 			}
-			served[addressplan.NodeName(status.Target)], free = true, free || status.Phase == v1alpha1.PhaseFree
+			promised := record.Annotations[v1alpha1.MoveToAnnotation] == s.broken.node
+			served[addressplan.NodeName(status.Target)], free = true, free || (status.Phase == v1alpha1.PhaseFree && !promised)
 		}
 		if i := slices.IndexFunc(c.nodes, func(name string) bool { return !served[name] }); i >= 0 && free && !c.follows {
 			return fmt.Errorf("%s waits while an address is free, and only %s is broken", c.nodes[i], s.broken.node)

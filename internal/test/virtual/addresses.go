@@ -86,6 +86,7 @@ func (c *Cluster) AwaitCondition(limit time.Duration, kind, reason, text string)
 func (c *Cluster) AskMove(ip netip.Addr, node string) error {
 	return Edit(c.T.Context(), c.Mooring.MooringV1alpha1().PublicAddresses(), ip.String(), func(record *v1alpha1.PublicAddress) {
 		metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.MoveToAnnotation, node)
+		delete(record.Annotations, v1alpha1.ReplaceAnnotation)
 	})
 }
 

@@ -143,7 +143,11 @@ func (c *addressController) note(ctx context.Context, s *addressSync, step addre
 			assignmentSeconds.WithLabelValues(s.record.Spec.Pool).Observe(time.Since(since).Seconds())
 		}
 	}
-	if (step.Worked || step.Failed) && c.history.noteAddition(s.record.Spec.Pool, step.Worked, s.began) {
+	began := s.began
+	if step.Found {
+		began = time.Time{}
+	}
+	if (step.Worked || step.Failed) && c.history.noteAddition(s.record.Spec.Pool, step.Worked, began) {
 		c.planner.runSoon()
 	}
 	if step.Outdated != "" {
