@@ -23,10 +23,14 @@ import (
 // An addition that works after that shows that the fault is not the account's, and lifts the limit.
 
 // Outcomes has when a call that adds an IP last worked, and when one last failed.
-type Outcomes struct{ Worked, Failed time.Time }
+type Outcomes struct {
+	Worked, Failed time.Time
+	// FirstFailed is this leader's first failure. A record that is newer may be of a call from before it.
+	FirstFailed time.Time
+}
 
 func (o Outcomes) merge(other Outcomes) Outcomes {
-	return Outcomes{latest(o.Worked, other.Worked), latest(o.Failed, other.Failed)}
+	return Outcomes{Worked: latest(o.Worked, other.Worked), Failed: latest(o.Failed, other.Failed)}
 }
 
 // Trusted reports whether the last word is that additions work.
@@ -89,8 +93,9 @@ func (p *planner) assessRisk() {
 		}
 		// The records tell a new leader what has worked before.
 		if s := a.status; a.pool != nil && s.Phase == v1alpha1.PhaseAttached && s.Reason != ReasonAdopted && s.Reason != ReasonCalledOff {
-			own := p.risk.pools[a.pool.Name]
-			own.Worked = latest(own.Worked, s.Since.Time)
+			if own := p.risk.pools[a.pool.Name]; own.FirstFailed.IsZero() || s.Since.Time.Before(own.FirstFailed) {
+				own.Worked = latest(own.Worked, s.Since.Time)
+			}
 		}
 	}
 	for _, own := range p.risk.pools {

@@ -61,9 +61,12 @@ func (h *nodeHistory) noteAddition(pool string, worked bool, began time.Time) (c
 		outcomes.Failed, h.lastFailed = now, now
 	case began.Before(h.lastFailed) && !outcomes.Trusted():
 		// The call was let through before that failure, and so does not show that its cause is gone.
-		outcomes.Worked, outcomes.Failed = now, now
+		outcomes.Failed = h.lastFailed
 	default:
 		outcomes.Worked = now
+	}
+	if outcomes.FirstFailed.IsZero() {
+		outcomes.FirstFailed = outcomes.Failed
 	}
 	h.lastWorked = worked
 	h.attachments[pool] = outcomes

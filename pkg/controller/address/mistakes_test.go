@@ -60,6 +60,29 @@ func TestDeniedAdditionCutsOffOneNode(t *testing.T) {
 	}
 }
 
+func TestAnAdditionFromBeforeTheDenialLiftsNoLimit(t *testing.T) {
+	virtual.Run(t, simulator.GCP, func(t *testing.T, c *cluster) {
+		c.Cloud.Behave(func(b *simulator.Behaviour) { b.OperationTime = 10 * time.Second })
+		c.Reserve(5)
+		c.CreatePool(v1alpha1.AddressPoolSpec{})
+		c.JoinPool("a")
+		c.Start()
+		awaitHolderCount(c, time.Minute, 1)
+		// b's addition is accepted after 10 s and done after 20 s. c's is denied in between.
+		c.JoinPool("b")
+		time.Sleep(5 * time.Second)
+		c.JoinPool("c")
+		time.Sleep(8 * time.Second)
+		c.Cloud.Inject(simulator.Fault{Action: addAccessConfig, Effect: simulator.Deny})
+		time.Sleep(5 * time.Second)
+		c.JoinPool("d", "e")
+		time.Sleep(5 * time.Minute)
+		if names := offline(c); len(names) != 1 {
+			t.Errorf("%v are cut off", names)
+		}
+	})
+}
+
 func TestDeniedAdditionStopsReleases(t *testing.T) {
 	virtual.Run(t, simulator.GCP, func(t *testing.T, c *cluster) {
 		adopted(c, 6, v1alpha1.AddressPoolSpec{})
