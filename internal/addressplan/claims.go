@@ -112,7 +112,7 @@ func (f *following) noteClaim(a *poolAddress) {
 	}
 }
 
-// reviewBinding keeps a binding until the pod is known to have ended. A pod that was told nothing also lets go of an address that did not reach its node.
+// reviewBinding keeps a binding until the pod is known to have ended. A pod that was not told of the address also lets go of it if it did not reach its node.
 func (f *following) reviewBinding(a *poolAddress, byUID map[types.UID]*corev1.Pod) {
 	if a.pod == nil {
 		return
@@ -124,7 +124,7 @@ func (f *following) reviewBinding(a *poolAddress, byUID map[types.UID]*corev1.Po
 			return
 		}
 	}
-	if pod == nil || Ended(pod) || (!Told(pod).IsValid() && NodeName(a.status.Target) != pod.Spec.NodeName) {
+	if pod == nil || Ended(pod) || (Told(pod) != a.ip && NodeName(a.status.Target) != pod.Spec.NodeName) {
 		a.pod = nil
 		return
 	}

@@ -16,7 +16,7 @@ func Forecast(state *State) (orders []Order, last *Plan) {
 	// With no call failing, trial swaps change only the order.
 	state.Attachments = map[string]Outcomes{}
 	for _, pool := range state.Pools.All {
-		state.Attachments[pool.Name] = Outcomes{Worked: state.Now}
+		state.Attachments[pool.Name] = Outcomes{Worked: state.Now, Permitted: state.Now}
 	}
 	for _, record := range state.Records {
 		state.finish(record.DeepCopy())

@@ -25,12 +25,14 @@ import (
 // Outcomes has when a call that adds an IP last worked, and when one last failed.
 type Outcomes struct {
 	Worked, Failed time.Time
+	// Permitted is when one last worked that is known to have begun after the last failure. Only that disproves a denial.
+	Permitted time.Time
 	// FirstFailed is this leader's first failure. A record that is newer may be of a call from before it.
 	FirstFailed time.Time
 }
 
 func (o Outcomes) merge(other Outcomes) Outcomes {
-	return Outcomes{Worked: latest(o.Worked, other.Worked), Failed: latest(o.Failed, other.Failed)}
+	return Outcomes{Worked: latest(o.Worked, other.Worked), Failed: latest(o.Failed, other.Failed), Permitted: latest(o.Permitted, other.Permitted)}
 }
 
 // Trusted reports whether the last word is that additions work.
@@ -39,6 +41,16 @@ func (o Outcomes) Trusted() bool { return o.Worked.After(o.Failed) }
 // TrustedAt is Trusted, unless that word is too old.
 func (o Outcomes) TrustedAt(now time.Time) bool {
 	return o.Trusted() && now.Sub(o.Worked) <= trustLasts
+}
+
+// workedAfter reports whether an addition has shown that the fault which cut a node off is not the account's.
+func (o Outcomes) workedAfter(cutOff *metav1.Condition) bool {
+	worked := o.Worked
+	if cutOff.Reason == reasonDenied {
+		worked = o.Permitted
+	}
+	// A condition's time is cut to whole seconds.
+	return !worked.Before(cutOff.LastTransitionTime.Add(time.Second))
 }
 
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
@@ -93,8 +105,9 @@ func (p *planner) assessRisk() {
 		}
 		// The records tell a new leader what has worked before.
 		if s := a.status; a.pool != nil && s.Phase == v1alpha1.PhaseAttached && s.Reason != ReasonAdopted && s.Reason != ReasonCalledOff {
-			if own := p.risk.pools[a.pool.Name]; own.FirstFailed.IsZero() || s.Since.Time.Before(own.FirstFailed) {
-				own.Worked = latest(own.Worked, s.Since.Time)
+			own := p.risk.pools[a.pool.Name]
+			if own.Worked = latest(own.Worked, s.Since.Time); own.FirstFailed.IsZero() || s.Since.Time.Before(own.FirstFailed) {
+				own.Permitted = latest(own.Permitted, s.Since.Time)
 			}
 		}
 	}
@@ -103,10 +116,9 @@ func (p *planner) assessRisk() {
 	}
 	for _, a := range busy {
 		for _, s := range scopes(a) {
-			// A condition's time is cut to whole seconds.
 			if c := a.status.cutOffCondition(); c == nil && p.putsAtRisk(a.status) {
 				s.underWay++
-			} else if c != nil && s.Worked.Before(c.LastTransitionTime.Add(time.Second)) {
+			} else if c != nil && !s.workedAfter(c) {
 				s.cutOff, s.Failed = append(s.cutOff, c), latest(s.Failed, s.Worked, c.LastTransitionTime.Time)
 			}
 		}

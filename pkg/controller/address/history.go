@@ -61,9 +61,9 @@ func (h *nodeHistory) noteAddition(pool string, worked bool, began time.Time) (c
 		outcomes.Failed, h.lastFailed = now, now
 	case began.Before(h.lastFailed) && !outcomes.Trusted():
 		// The call was let through before that failure, and so does not show that its cause is gone.
-		outcomes.Failed = h.lastFailed
+		outcomes.Worked, outcomes.Failed = now, now
 	default:
-		outcomes.Worked = now
+		outcomes.Worked, outcomes.Permitted = now, now
 	}
 	if outcomes.FirstFailed.IsZero() {
 		outcomes.FirstFailed = outcomes.Failed

@@ -347,6 +347,22 @@ func isStep(r *http.Request) bool {
 	return r.Method != http.MethodGet
 }
 
+func TestAPodKeepsNoAddressBesideTheOneThatItWasTold(t *testing.T) {
+	eachCloud(t, func(t *testing.T, c *cluster) {
+		f := newFleet(c, addressesFollow(), deployment, 3)
+		f.Must(f.leader.Stop())
+		// An attachment that is called off leaves such a binding, until a plan clears it.
+		spare := c.Records()[2].DeepCopy()
+		spare.Status.Pod = new(addressplan.ReferenceTo(f.Pods()[0]))
+		_, err := c.Mooring.MooringV1alpha1().PublicAddresses().UpdateStatus(t.Context(), spare, metav1.UpdateOptions{})
+		c.Must(err)
+		c.Start()
+		c.JoinPool("c")
+		f.Scale(3)
+		c.AwaitHolders(2*time.Minute, holding{"a": f.ips[0], "b": f.ips[1], "c": f.ips[2]})
+	})
+}
+
 func TestPodLandsOnAnotherOrdinalsAddress(t *testing.T) {
 	eachCloud(t, func(_ *testing.T, c *cluster) {
 		f := newFleet(c, addressesFollow(), statefulSet, 2)
