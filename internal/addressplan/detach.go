@@ -27,6 +27,14 @@ func (s *stepper) detach() Step {
 		return Step{Action: Wait}
 	case held && !s.attempt.unanswered() && (s.paused() || (s.reasonIs(ReasonDeselected, ReasonHoldExpired, ReasonNodeGone) && !firstTry && selected)):
 		return s.advance((*Status).Stay)
+	case held && s.exhausted() && s.reasonIs(ReasonMoved):
+		// The target may have given up its own address for this one, and gets that back once the move is called off.
+		switch {
+		case s.Instance == nil:
+			return s.describe(from, 0)
+		case s.Instance.Err == nil && s.Instance.PublicIP == s.ip:
+			return s.withFailure(s.advance((*Status).Stay), fmt.Errorf("it does not come off node %s: %s", from.NodeName, s.status.lastError()))
+		}
 	case !held && firstTry && selected && s.reasonIs(ReasonAttachFailed, ReasonCalledOff, ReasonLost):
 		// If the attachment has worked after all, it stands.
 		switch {

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
@@ -73,6 +74,14 @@ func (s *Status) cutOffCondition() *metav1.Condition {
 	return meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionCutOff)
 }
 
+// cutOffNode returns the node that the CutOff condition is about. keepOwing puts it last.
+func (s *Status) cutOffNode() string {
+	if s.Reason == ReasonPutBack && s.Moving() || len(s.OwedEphemeral) == 0 {
+		return NodeName(s.Target)
+	}
+	return s.OwedEphemeral[len(s.OwedEphemeral)-1].NodeName
+}
+
 // risk is what a plan knows of the account, and of each pool by name.
 type risk struct {
 	account scope
@@ -83,8 +92,10 @@ type scope struct {
 	Outcomes
 	// underWay counts the risky changes that have begun and have not failed for good.
 	underWay int
-	// cutOff has a condition for each node that has been cut off since an addition last worked.
-	cutOff []*metav1.Condition
+	// cutOff has the conditions that have been set since an addition last worked, and cutOffNodes
+	// their nodes. Several records can owe one node an IP.
+	cutOff      []*metav1.Condition
+	cutOffNodes sets.Set[string]
 }
 
 func (p *planner) assessRisk() {
@@ -120,6 +131,7 @@ func (p *planner) assessRisk() {
 				s.underWay++
 			} else if c != nil && !s.workedAfter(c) {
 				s.cutOff, s.Failed = append(s.cutOff, c), latest(s.Failed, s.Worked, c.LastTransitionTime.Time)
+				s.cutOffNodes = s.cutOffNodes.Union(sets.New(a.status.cutOffNode()))
 			}
 		}
 	}
@@ -130,6 +142,12 @@ func (p *planner) putsAtRisk(s *Status) bool {
 	if s.Phase == v1alpha1.PhaseDetaching && s.Holder() != nil && s.lastError() != "" {
 		// Detaching fails, which says nothing about additions.
 		return false
+	}
+	if s.Phase == v1alpha1.PhaseAttaching && s.lastError() != "" && p.changesOwnNode(s) {
+		// The last leader could not change this node, and this one must not. If it still has its IP,
+		// the trial has cost nothing. Waiting for it would pass the lease back and forth for good.
+		observed, described := p.observation(p.InstanceOf(s.Target), p.Listing.At)
+		return !described || !observed.PublicIP.IsValid()
 	}
 	if p.Traits.SwapCutsOff {
 		return true
@@ -144,7 +162,7 @@ func (r *risk) stopped(pool *Pool) string {
 	if i := slices.IndexFunc(cutOff, func(c *metav1.Condition) bool { return c.Reason == reasonDenied }); i >= 0 {
 		return "no further node is put at risk while " + cutOff[i].Message
 	}
-	if len(r.account.cutOff) >= 2 {
+	if r.account.cutOffNodes.Len() >= 2 {
 		return "no further node is put at risk while two are cut off; " + r.account.cutOff[0].Message
 	}
 	return ""

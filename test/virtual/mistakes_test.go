@@ -119,8 +119,9 @@ func (s *storm) putAtRisk(before, record *v1alpha1.PublicAddress, at time.Time) 
 }
 
 // lostItsIP reports whether an access config of the node was deleted between then and the end of the denial.
+// A trial on an instance that the storm has ended shows nothing, so another may follow it.
 func (s *storm) lostItsIP(node string, since time.Time) bool {
-	return slices.ContainsFunc(s.cloud.Calls(), func(call simulator.Call) bool {
+	return s.cloud.Instance(node).State == simulator.Running && slices.ContainsFunc(s.cloud.Calls(), func(call simulator.Call) bool {
 		return call.Action == actions[simulator.GCP].detach && call.Instance == node && !call.At.Before(since) && call.At.Before(s.denial.until)
 	})
 }
