@@ -27,12 +27,27 @@ type Groups interface {
 	SetMax(ctx context.Context, group string, size int32) error
 }
 
+// GroupInspector is a Groups that can tell more. Each method needs a permission that an installation may lack.
+type GroupInspector interface {
+	// Rollout describes the cloud's own replacement of the group's instances, or returns "" if none is running.
+	Rollout(ctx context.Context, group Group) (string, error)
+	// TerminationHooks names the hooks that run when the group itself terminates an instance.
+	TerminationHooks(ctx context.Context, group string) ([]string, error)
+	// MissingImages returns, for each instance whose image can no longer be launched, that image.
+	MissingImages(ctx context.Context, ids []InstanceID) (map[InstanceID]string, error)
+}
+
 // Group is a scaling group.
 type Group struct {
 	Name         string
 	Desired, Max int32
 	// Weighted is true if the capacity counts something other than instances.
 	Weighted bool
+	// LaunchSuspended is true if the group launches no instance, and lets none be attached.
+	LaunchSuspended bool
+	// Zones are those whose instances can be attached.
+	Zones []string
+	Tags  map[string]string
 	// Launch is what a new member gets, unless one of Overrides is for its type.
 	Launch    Launch
 	Overrides []Launch

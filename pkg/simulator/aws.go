@@ -11,6 +11,7 @@ func awsDialect() dialect {
 		region: region, zone: region + "a",
 		route: func(c *Cloud) {
 			c.mux.HandleFunc("POST /{$}", c.serveEC2)
+			c.mux.HandleFunc("GET /clusters/{cluster}/node-groups/{name}", c.serveNodegroup)
 			c.routeRoute53()
 		},
 		instanceID:        func(_ string, serial uint64) string { return fmt.Sprintf("i-%017x", serial) },

@@ -19,6 +19,8 @@ var autoScalingRequests = limit{"autoscaling", 100, 20}
 
 var autoScalingParameters = map[string]string{
 	"DescribeAutoScalingGroups":           "AutoScalingGroupNames.member.N MaxRecords NextToken",
+	"DescribeInstanceRefreshes":           "AutoScalingGroupName MaxRecords",
+	"DescribeLifecycleHooks":              "AutoScalingGroupName",
 	"DetachInstances":                     "AutoScalingGroupName InstanceIds.member.1 ShouldDecrementDesiredCapacity",
 	"AttachInstances":                     "AutoScalingGroupName InstanceIds.member.1",
 	"TerminateInstanceInAutoScalingGroup": "InstanceId ShouldDecrementDesiredCapacity",
@@ -42,6 +44,9 @@ func (c *Cloud) autoScalingRequest(form url.Values, actor string) request {
 		}
 		if action == "DescribeAutoScalingGroups" {
 			return c.describeGroups(form, effect)
+		}
+		if !call.Mutates {
+			return c.inspectGroup(action, form.Get("AutoScalingGroupName"))
 		}
 		if refusal := c.changeGroup(action, form, call.Instance); refusal != "" {
 			return queryError(http.StatusBadRequest, "ValidationError", refusal)
@@ -88,8 +93,8 @@ func (c *Cloud) changeGroup(action string, form url.Values, id string) (refusal 
 			group.Desired--
 		}
 	case "AttachInstances":
-		if c.instances[id] == nil || c.instances[id].now().State != Running {
-			return "The instance " + id + " is not in the running state."
+		if refusal := c.attachRefusal(group, id); refusal != "" {
+			return refusal
 		}
 		group.Desired++
 		group.Members = append(slices.Clip(group.Members), Member{ID: id, Zone: c.instances[id].now().Zone})
@@ -108,6 +113,21 @@ func (c *Cloud) changeGroup(action string, form url.Values, id string) (refusal 
 		c.setState(id, Terminated)
 	}
 	return ""
+}
+
+func (c *Cloud) attachRefusal(group Group, id string) string {
+	switch instance, _ := c.instances[id].at(time.Now()); {
+	case instance.State != Running:
+		return "The instance " + id + " is not in the running state."
+	case group.LaunchSuspended:
+		return "Instances cannot be attached while the Launch process is suspended."
+	case c.deregistered[instance.image()]:
+		return "The AMI " + instance.image() + " of instance " + id + " does not exist."
+	case !slices.Contains(c.zonesOf(group), instance.Zone):
+		return "The instance " + id + " is in " + instance.Zone + ", which is not one of the group's Availability Zones."
+	default:
+		return ""
+	}
 }
 
 type templateReference struct {
@@ -148,8 +168,15 @@ type groupDescription struct {
 	LaunchConfigurationName           string `xml:",omitempty"`
 	LaunchTemplate                    *templateReference
 	MixedInstancesPolicy              *mixedPolicy
-	Instances                         []groupInstance `xml:"Instances>member"`
+	Instances                         []groupInstance    `xml:"Instances>member"`
+	Zones                             []string           `xml:"AvailabilityZones>member"`
+	Suspended                         []suspendedProcess `xml:"SuspendedProcesses>member"`
+	Tags                              []groupTag         `xml:"Tags>member"`
 }
+
+type suspendedProcess struct{ ProcessName string }
+
+type groupTag struct{ Key, Value string }
 
 func (c *Cloud) describeGroups(form url.Values, effect Effect) reply {
 	size, _ := strconv.Atoi(cmp.Or(form.Get("MaxRecords"), "50"))
@@ -170,15 +197,21 @@ func (c *Cloud) describeGroups(form url.Values, effect Effect) reply {
 			out.NextToken = group.Name
 			break
 		}
-		out.Groups = append(out.Groups, group.description())
+		out.Groups = append(out.Groups, c.describeGroup(group))
 	}
 	return xmlReply(http.StatusOK, out)
 }
 
-func (g Group) description() groupDescription {
+func (c *Cloud) describeGroup(g Group) groupDescription {
 	out := groupDescription{
 		AutoScalingGroupName: g.Name, MinSize: g.Min, DesiredCapacity: g.Desired, MaxSize: g.Max,
-		LaunchConfigurationName: g.Launch.Configuration, LaunchTemplate: g.Launch.reference(),
+		LaunchConfigurationName: g.Launch.Configuration, LaunchTemplate: g.Launch.reference(), Zones: c.zonesOf(g),
+	}
+	if g.LaunchSuspended {
+		out.Suspended = []suspendedProcess{{"Launch"}}
+	}
+	if g.NodegroupStatus != "" {
+		out.Tags = []groupTag{{"eks:cluster-name", eksCluster}, {"eks:nodegroup-name", g.Name}}
 	}
 	if len(g.Overrides) > 0 {
 		out.LaunchTemplate, out.MixedInstancesPolicy = nil, &mixedPolicy{Base: g.Launch.reference()}

@@ -28,6 +28,7 @@ var ec2Parameters = map[string]string{
 	"AllocateAddress":         "Domain PublicIpv4Pool IpamPoolId NetworkBorderGroup TagSpecification.1.ResourceType TagSpecification.N.Tag.N.Key TagSpecification.N.Tag.N.Value",
 	"CreateTags":              "ResourceId.N Tag.N.Key Tag.N.Value",
 	"DescribeLaunchTemplates": "LaunchTemplateId.N LaunchTemplateName.N",
+	"DescribeImages":          "Filter.N.Name Filter.N.Value.N IncludeDeprecated",
 	"TerminateInstances":      "InstanceId.1",
 }
 
@@ -85,6 +86,8 @@ func (c *Cloud) serveEC2(w http.ResponseWriter, r *http.Request) {
 		call.apply = func(Effect) reply { return c.createTags(form) }
 	case "DescribeLaunchTemplates":
 		call.apply = func(Effect) reply { return c.describeTemplates(form) }
+	case "DescribeImages":
+		call.apply = func(Effect) reply { return c.describeImages(form) }
 	case "TerminateInstances":
 		call.Mutates, call.limit, call.Instance = true, limit{action, 50, 5}, form.Get("InstanceId.1")
 		call.apply = func(Effect) reply { return c.terminateInstance(call.Instance) }

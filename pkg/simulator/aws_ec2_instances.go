@@ -26,6 +26,7 @@ type ec2Interface struct {
 
 type ec2Instance struct {
 	ID         string         `xml:"instanceId"`
+	Image      string         `xml:"imageId"`
 	State      State          `xml:"instanceState>name"`
 	Zone       string         `xml:"placement>availabilityZone"`
 	PublicIP   string         `xml:"ipAddress,omitempty"`
@@ -79,7 +80,7 @@ func (c *Cloud) describeInstances(form url.Values, effect Effect) reply {
 }
 
 func ec2InstanceOf(instance Instance) ec2Instance {
-	out := ec2Instance{ID: instance.ID, State: instance.State, Zone: instance.Zone, Managed: instance.ManagedBy != "", ManagedBy: instance.ManagedBy}
+	out := ec2Instance{ID: instance.ID, Image: instance.image(), State: instance.State, Zone: instance.Zone, Managed: instance.ManagedBy != "", ManagedBy: instance.ManagedBy}
 	if instance.State == Terminated {
 		return out
 	}

@@ -33,6 +33,18 @@ type Group struct {
 	Interfaces int
 	// LaunchFails keeps it from launching, as a lack of capacity does.
 	LaunchFails bool
+	// LaunchSuspended keeps it from launching too, and has it refuse to attach an instance.
+	LaunchSuspended bool
+	// Zones are where it launches, and where an instance must be to be attached; the cloud's first zone if empty.
+	Zones []string
+	// Image is the AMI of new instances.
+	Image string
+	// Hooks has each lifecycle hook's transition, by its name.
+	Hooks map[string]string
+	// Refresh is the status of its newest instance refresh, if it has had one.
+	Refresh string
+	// NodegroupStatus, if set, makes it the group of an EKS managed node group of the same name.
+	NodegroupStatus string
 	// Untagged is true if it lacks the cluster's tag.
 	Untagged bool
 	// Members are oldest first.
@@ -83,6 +95,13 @@ func (c *Cloud) groupsAt(moment time.Time) (groups []Group) {
 	return groups
 }
 
+func (c *Cloud) zonesOf(group Group) []string {
+	if len(group.Zones) == 0 {
+		return []string{c.dialect.zone}
+	}
+	return group.Zones
+}
+
 func (g Group) has(id string) bool {
 	return slices.ContainsFunc(g.Members, func(m Member) bool { return m.ID == id })
 }
@@ -103,8 +122,8 @@ func (c *Cloud) groupOf(id string) (Group, bool) {
 
 // balance stores the group, with instances launched, or the oldest ended, until it has its desired capacity.
 func (c *Cloud) balance(group Group) {
-	for len(group.Members) < group.Desired && !group.LaunchFails {
-		instance := c.launch(Instance{Interfaces: group.Interfaces})
+	for len(group.Members) < group.Desired && !group.LaunchFails && !group.LaunchSuspended {
+		instance := c.launch(Instance{Interfaces: group.Interfaces, Zone: c.zonesOf(group)[0], Image: group.Image})
 		group.Members = append(slices.Clip(group.Members), Member{instance.ID, instance.Zone, c.nextLaunch(group)})
 	}
 	victims := group.Members[:max(0, len(group.Members)-group.Desired)]

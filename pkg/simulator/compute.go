@@ -40,6 +40,8 @@ type Instance struct {
 	Project string
 	// ManagedBy is the AWS service that operates the instance, as eks.amazonaws.com does in Auto Mode.
 	ManagedBy string
+	// Image is the AMI; DefaultImage if empty.
+	Image string
 	// Untagged is true for an EC2 instance that lacks the cluster's tag.
 	Untagged bool
 

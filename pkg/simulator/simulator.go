@@ -132,6 +132,8 @@ type Cloud struct {
 	gce       gceState
 	groups    map[string]*timeline[Group]
 	templates map[string]Template
+	// deregistered has AMIs.
+	deregistered map[string]bool
 
 	zones         map[string]*zone
 	recordChanges []RecordChange
@@ -141,13 +143,14 @@ type Cloud struct {
 func New(kind Kind, behaviour Behaviour, seed uint64) *Cloud {
 	c := &Cloud{
 		kind: kind, dialect: dialects[kind], mux: http.NewServeMux(), behaviour: behaviour,
-		random:    rand.New(rand.NewPCG(seed, 0)),
-		buckets:   map[string]*rate.Limiter{},
-		instances: map[string]*timeline[Instance]{},
-		addresses: map[netip.Addr]*timeline[Address]{},
-		groups:    map[string]*timeline[Group]{},
-		templates: map[string]Template{},
-		zones:     map[string]*zone{},
+		random:       rand.New(rand.NewPCG(seed, 0)),
+		buckets:      map[string]*rate.Limiter{},
+		instances:    map[string]*timeline[Instance]{},
+		addresses:    map[netip.Addr]*timeline[Address]{},
+		groups:       map[string]*timeline[Group]{},
+		templates:    map[string]Template{},
+		deregistered: map[string]bool{},
+		zones:        map[string]*zone{},
 	}
 	c.dialect.route(c)
 	return c

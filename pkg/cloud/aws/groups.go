@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
 
 	"mooring.dev/mooring/pkg/cloud"
 )
@@ -36,6 +37,7 @@ type groupOperation[In, Out any] func(context.Context, *In, ...func(*autoscaling
 
 type scalingGroups struct {
 	instanceReader
+	inspections
 	describe   groupOperation[autoscaling.DescribeAutoScalingGroupsInput, autoscaling.DescribeAutoScalingGroupsOutput]
 	detach     groupOperation[autoscaling.DetachInstancesInput, autoscaling.DetachInstancesOutput]
 	attach     groupOperation[autoscaling.AttachInstancesInput, autoscaling.AttachInstancesOutput]
@@ -55,6 +57,7 @@ func NewGroups(ctx context.Context, region string, caller *cloud.Caller) (cloud.
 	groups, instances := autoscaling.NewFromConfig(s.config), ec2.NewFromConfig(s.config)
 	return &scalingGroups{
 		instanceReader: instanceReader{s, instances.DescribeInstances},
+		inspections:    inspections{groups.DescribeInstanceRefreshes, groups.DescribeLifecycleHooks, instances.DescribeImages, eks.NewFromConfig(s.config).DescribeNodegroup},
 		describe:       groups.DescribeAutoScalingGroups, detach: groups.DetachInstances, attach: groups.AttachInstances,
 		shrink: groups.TerminateInstanceInAutoScalingGroup, setDesired: groups.SetDesiredCapacity, update: groups.UpdateAutoScalingGroup,
 		templates: instances.DescribeLaunchTemplates, terminate: instances.TerminateInstances,
@@ -85,6 +88,11 @@ func groupOf(in types.AutoScalingGroup) cloud.Group {
 		Name: aws.ToString(in.AutoScalingGroupName), Desired: aws.ToInt32(in.DesiredCapacity), Max: aws.ToInt32(in.MaxSize),
 		Weighted: cmp.Or(aws.ToString(in.DesiredCapacityType), "units") != "units",
 		Launch:   launchOf(in.LaunchConfigurationName, in.LaunchTemplate), Members: map[cloud.InstanceID]cloud.Member{},
+		Zones: in.AvailabilityZones, Tags: map[string]string{},
+		LaunchSuspended: slices.ContainsFunc(in.SuspendedProcesses, func(p types.SuspendedProcess) bool { return aws.ToString(p.ProcessName) == "Launch" }),
+	}
+	for _, tag := range in.Tags {
+		group.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
 	}
 	if policy := in.MixedInstancesPolicy; policy != nil && policy.LaunchTemplate != nil {
 		base := policy.LaunchTemplate.LaunchTemplateSpecification

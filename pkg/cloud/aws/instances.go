@@ -44,24 +44,12 @@ func (instanceReader) ParseProviderID(providerID string) (cloud.InstanceID, erro
 func (e instanceReader) Instances(ctx context.Context, ids []cloud.InstanceID) (map[cloud.InstanceID]cloud.Instance, error) {
 	found := make(map[cloud.InstanceID]cloud.Instance, len(ids))
 	for batch := range slices.Chunk(ids, maxFilterValues) {
-		// A filter, because one unknown ID in InstanceIds fails the whole call.
-		filter := types.Filter{Name: new("instance-id")}
-		for _, id := range batch {
-			filter.Values = append(filter.Values, string(id))
-		}
-		in := &ec2.DescribeInstancesInput{Filters: []types.Filter{filter}, IncludeManagedResources: new(true)}
-		for more := true; more; {
-			out, err := call(ctx, e.session, describeInstances, nil, e.describeInstances, in)
-			if err != nil {
-				return found, err
-			}
-			for _, reservation := range out.Reservations {
-				for i := range reservation.Instances {
-					instance := instanceOf(&reservation.Instances[i])
-					found[instance.ID] = instance
-				}
-			}
-			in.NextToken, more = out.NextToken, aws.ToString(out.NextToken) != ""
+		err := e.eachInstance(ctx, batch, func(in *types.Instance) {
+			instance := instanceOf(in)
+			found[instance.ID] = instance
+		})
+		if err != nil {
+			return found, err
 		}
 		for _, id := range batch {
 			if _, ok := found[id]; !ok {
@@ -70,6 +58,29 @@ func (e instanceReader) Instances(ctx context.Context, ids []cloud.InstanceID) (
 		}
 	}
 	return found, nil
+}
+
+// eachInstance takes at most maxFilterValues IDs, and skips those that EC2 does not know.
+func (e instanceReader) eachInstance(ctx context.Context, ids []cloud.InstanceID, visit func(*types.Instance)) error {
+	// A filter, because one unknown ID in InstanceIds fails the whole call.
+	filter := types.Filter{Name: new("instance-id")}
+	for _, id := range ids {
+		filter.Values = append(filter.Values, string(id))
+	}
+	in := &ec2.DescribeInstancesInput{Filters: []types.Filter{filter}, IncludeManagedResources: new(true)}
+	for more := true; more; {
+		out, err := call(ctx, e.session, describeInstances, nil, e.describeInstances, in)
+		if err != nil {
+			return err
+		}
+		for _, reservation := range out.Reservations {
+			for i := range reservation.Instances {
+				visit(&reservation.Instances[i])
+			}
+		}
+		in.NextToken, more = out.NextToken, aws.ToString(out.NextToken) != ""
+	}
+	return nil
 }
 
 func instanceOf(in *types.Instance) cloud.Instance {
