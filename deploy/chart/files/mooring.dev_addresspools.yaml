@@ -190,12 +190,36 @@ spec:
                   holders that are Ready and not leaving.
                 properties:
                   hostnames:
-                    description: Hostnames each get an A record.
+                    description: Hostnames each get an A record that lists the addresses
+                      of the pool's Ready holders.
                     items:
                       maxLength: 1000
                       type: string
                     maxItems: 1000
                     type: array
+                  perAddress:
+                    description: PerAddress gives each address a name of its own,
+                      whether a node holds it or not.
+                    properties:
+                      pattern:
+                        description: 'Pattern is a name such as mail-{ip}.example.com,
+                          where {ip} is the address with hyphens: 203-0-113-7.'
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      tag:
+                        description: Tag is the AWS tag or GCP label whose value is
+                          the name, or replaces {tag} in the pattern.
+                        maxLength: 128
+                        minLength: 1
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: give a tag, a pattern with {ip}, or a tag and a pattern
+                        with {tag}
+                      rule: 'has(self.tag) ? (!has(self.pattern) || self.pattern.contains(''{tag}''))
+                        : (has(self.pattern) && self.pattern.contains(''{ip}'') &&
+                        !self.pattern.contains(''{tag}''))'
                   ttlSeconds:
                     default: 60
                     description: TTLSeconds is how long resolvers may keep an answer.
@@ -203,9 +227,10 @@ spec:
                     maximum: 2147483647
                     minimum: 1
                     type: integer
-                required:
-                - hostnames
                 type: object
+                x-kubernetes-validations:
+                - message: give hostnames or perAddress
+                  rule: has(self.hostnames) || has(self.perAddress)
               failover:
                 description: Failover moves addresses off holders that are not Ready.
                   Off unless set.

@@ -72,8 +72,9 @@ spec:
                 properties:
                   concurrency:
                     description: Concurrency is how many nodes are replaced at once.
-                      Absent or 0, a request takes all its nodes, and a NodeGroup
-                      makes no request.
+                      With 0 or none, a new request takes all its nodes at once, and
+                      a NodeGroup makes no request. Changing it to 0 in a running
+                      request begins no further node.
                     format: int64
                     maximum: 9007199254740992
                     minimum: 0
@@ -81,6 +82,12 @@ spec:
                   cyclingTimeout:
                     description: CyclingTimeout is how long a node may take from its
                       cordon to its termination; 3h if absent.
+                    maxLength: 32
+                    pattern: ^([0-9]+([.][0-9]+)?(ms|s|m|h))+$
+                    type: string
+                  deleteUnhealthyPodsAfter:
+                    description: DeleteUnhealthyPodsAfter deletes a pod that has been
+                      unready for this long, if its eviction is refused.
                     maxLength: 32
                     pattern: ^([0-9]+([.][0-9]+)?(ms|s|m|h))+$
                     type: string
@@ -110,6 +117,13 @@ spec:
                     enum:
                     - Drain
                     - Wait
+                    type: string
+                  moveAddress:
+                    description: MoveAddress is BeforeDrain, the default, or AfterDrain,
+                      which lets the pods finish their calls on the address.
+                    enum:
+                    - BeforeDrain
+                    - AfterDrain
                     type: string
                 required:
                 - method
@@ -179,6 +193,9 @@ spec:
                   type: string
                 maxItems: 5000
                 type: array
+              paused:
+                description: Paused begins no further node. Those under way finish.
+                type: boolean
               preTerminationChecks:
                 description: PreTerminationChecks run in order on each old node, once
                   it is cordoned.
@@ -345,6 +362,10 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              limited:
+                description: Limited is true once the request has run with a concurrency
+                  above 0. From then on, 0 begins no further node.
+                type: boolean
               message:
                 description: Message says what is going on, or what went wrong.
                 type: string

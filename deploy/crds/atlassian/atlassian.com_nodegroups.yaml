@@ -67,8 +67,9 @@ spec:
                 properties:
                   concurrency:
                     description: Concurrency is how many nodes are replaced at once.
-                      Absent or 0, a request takes all its nodes, and a NodeGroup
-                      makes no request.
+                      With 0 or none, a new request takes all its nodes at once, and
+                      a NodeGroup makes no request. Changing it to 0 in a running
+                      request begins no further node.
                     format: int64
                     maximum: 9007199254740992
                     minimum: 0
@@ -76,6 +77,12 @@ spec:
                   cyclingTimeout:
                     description: CyclingTimeout is how long a node may take from its
                       cordon to its termination; 3h if absent.
+                    maxLength: 32
+                    pattern: ^([0-9]+([.][0-9]+)?(ms|s|m|h))+$
+                    type: string
+                  deleteUnhealthyPodsAfter:
+                    description: DeleteUnhealthyPodsAfter deletes a pod that has been
+                      unready for this long, if its eviction is refused.
                     maxLength: 32
                     pattern: ^([0-9]+([.][0-9]+)?(ms|s|m|h))+$
                     type: string
@@ -105,6 +112,13 @@ spec:
                     enum:
                     - Drain
                     - Wait
+                    type: string
+                  moveAddress:
+                    description: MoveAddress is BeforeDrain, the default, or AfterDrain,
+                      which lets the pods finish their calls on the address.
+                    enum:
+                    - BeforeDrain
+                    - AfterDrain
                     type: string
                 required:
                 - method

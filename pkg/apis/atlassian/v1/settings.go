@@ -42,6 +42,17 @@ const (
 	MethodWait  Method = "Wait"
 )
 
+// MoveAddress is when a node's address moves to its replacement.
+//
+// +kubebuilder:validation:Enum=BeforeDrain;AfterDrain
+type MoveAddress string
+
+// The times at which an address can move.
+const (
+	MoveBeforeDrain MoveAddress = "BeforeDrain"
+	MoveAfterDrain  MoveAddress = "AfterDrain"
+)
+
 // Duration is a length of time such as 90s or 1h30m. It is kept as text, so that
 // a malformed one, which cyclops's CRDs let through, spoils only its own object.
 //
@@ -53,7 +64,7 @@ type Duration string
 type CycleSettings struct {
 	// Method Drain evicts the pods. Wait first waits for those annotated cyclops.atlassian.com/do-not-disrupt.
 	Method Method `json:"method"`
-	// Concurrency is how many nodes are replaced at once. Absent or 0, a request takes all its nodes, and a NodeGroup makes no request.
+	// Concurrency is how many nodes are replaced at once. With 0 or none, a new request takes all its nodes at once, and a NodeGroup makes no request. Changing it to 0 in a running request begins no further node.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=9007199254740992
 	Concurrency int64 `json:"concurrency,omitempty"`
@@ -66,6 +77,10 @@ type CycleSettings struct {
 	IgnoreNamespaces []string `json:"ignoreNamespaces,omitempty"`
 	// CyclingTimeout is how long a node may take from its cordon to its termination; 3h if absent.
 	CyclingTimeout Duration `json:"cyclingTimeout,omitempty"`
+	// MoveAddress is BeforeDrain, the default, or AfterDrain, which lets the pods finish their calls on the address.
+	MoveAddress MoveAddress `json:"moveAddress,omitempty"`
+	// DeleteUnhealthyPodsAfter deletes a pod that has been unready for this long, if its eviction is refused.
+	DeleteUnhealthyPodsAfter Duration `json:"deleteUnhealthyPodsAfter,omitempty"`
 }
 
 // HealthCheck is an HTTP GET that must pass.

@@ -93,12 +93,31 @@ type AddressPoolSpec struct {
 	DNS *PoolDNS `json:"dns,omitempty"`
 }
 
+// PerAddressName says how to name each address of a pool.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.tag) ? (!has(self.pattern) || self.pattern.contains('{tag}')) : (has(self.pattern) && self.pattern.contains('{ip}') && !self.pattern.contains('{tag}'))",message="give a tag, a pattern with {ip}, or a tag and a pattern with {tag}"
+type PerAddressName struct {
+	// Tag is the AWS tag or GCP label whose value is the name, or replaces {tag} in the pattern.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=128
+	Tag string `json:"tag,omitempty"`
+	// Pattern is a name such as mail-{ip}.example.com, where {ip} is the address with hyphens: 203-0-113-7.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Pattern string `json:"pattern,omitempty"`
+}
+
 // PoolDNS says under which names a pool is published.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.hostnames) || has(self.perAddress)",message="give hostnames or perAddress"
 type PoolDNS struct {
-	// Hostnames each get an A record.
+	// Hostnames each get an A record that lists the addresses of the pool's Ready holders.
+	// +optional
 	// +kubebuilder:validation:MaxItems=1000
 	// +kubebuilder:validation:items:MaxLength=1000
-	Hostnames []string `json:"hostnames"`
+	Hostnames []string `json:"hostnames,omitempty"`
+	// PerAddress gives each address a name of its own, whether a node holds it or not.
+	PerAddress *PerAddressName `json:"perAddress,omitempty"`
 	// TTLSeconds is how long resolvers may keep an answer.
 	// +kubebuilder:default=60
 	// +kubebuilder:validation:Minimum=1
