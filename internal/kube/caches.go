@@ -16,8 +16,9 @@ import (
 // Caches are the informers that the enabled controllers asked for, one for each resource.
 type Caches struct {
 	entries []*Entry
-	// need is that of the caches which are being asked for.
-	need need
+	// need and optional are those of the caches which are being asked for.
+	need     need
+	optional bool
 }
 
 // need is how much a cache's absence matters to readiness.
@@ -46,6 +47,9 @@ type Entry struct {
 	failure atomic.Pointer[error]
 	// need is that of the controller which can least do without the cache.
 	need need
+	// optional is true if every controller can work without the permission to read it.
+	optional    bool
+	saidMissing sync.Once
 }
 
 // Share returns the cache of a resource, and builds its informer on first use.
@@ -56,13 +60,13 @@ func Share[T Object](caches *Caches, resource string, build func() cache.TypedSh
 func share[T Object](caches *Caches, resource, namespace string, build func() cache.TypedSharedIndexInformer[T]) *Cache[T] {
 	for _, entry := range caches.entries {
 		if shared, ok := entry.cache.(*Cache[T]); ok && entry.Resource == resource && entry.Namespace == namespace {
-			entry.need = min(entry.need, caches.need)
+			entry.need, entry.optional = min(entry.need, caches.need), entry.optional && caches.optional
 			return shared
 		}
 	}
 	informer := build()
 	shared := NewCache(informer)
-	entry := &Entry{Resource: resource, Namespace: namespace, cache: shared, need: caches.need}
+	entry := &Entry{Resource: resource, Namespace: namespace, cache: shared, need: caches.need, optional: caches.optional}
 	// It fails only on an informer that has started.
 	utilruntime.Must(informer.SetWatchErrorHandlerWithContext(entry.explain))
 	caches.entries = append(caches.entries, entry)
@@ -71,6 +75,14 @@ func share[T Object](caches *Caches, resource, namespace string, build func() ca
 
 // IfServed lets the API server lack the resources that ask shares. See Cache.Settled.
 func (c *Caches) IfServed(ask func()) { c.with(ifServed, ask) }
+
+// IfPermitted is IfServed, and treats a resource that RBAC forbids like one that is not served.
+func (c *Caches) IfPermitted(ask func()) {
+	before := c.optional
+	c.optional = true
+	c.IfServed(ask)
+	c.optional = before
+}
 
 // IfPossible keeps the process ready although the resources that ask shares are missing or forbidden.
 func (c *Caches) IfPossible(ask func()) { c.with(ifPossible, ask) }
@@ -108,9 +120,14 @@ func (e *Entry) Check() error {
 }
 
 func (e *Entry) explain(ctx context.Context, reflector *cache.Reflector, err error) {
-	e.cache.noteUnserved(apierrors.IsNotFound(err))
+	excused := e.optional && apierrors.IsForbidden(err)
+	e.cache.noteUnserved(apierrors.IsNotFound(err) || excused)
 	switch {
-	case apierrors.IsNotFound(err) && e.need == ifServed:
+	case excused:
+		e.saidMissing.Do(func() {
+			klog.FromContext(ctx).Info("RBAC does not allow list and watch on a resource, so Mooring works without it", "resource", e.Resource)
+		})
+	case apierrors.IsNotFound(err) && (e.need == ifServed || e.optional):
 		klog.FromContext(ctx).V(4).Info("An optional resource is not served", "resource", e.Resource)
 	case apierrors.IsNotFound(err):
 		err = fmt.Errorf("the CRD %s is not installed: see kubectl mooring doctor", e.Resource)

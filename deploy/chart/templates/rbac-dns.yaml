@@ -2,6 +2,7 @@
 {{ include "mooring.grant" (list . "dns" "") }}
   - {apiGroups: [""], resources: [services, nodes], verbs: [list, watch]}
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [gateways], verbs: [list, watch]}
   - {apiGroups: [mooring.dev], resources: [addresspools, publicaddresses], verbs: [list, watch]}
   # Its UID is the default --cluster-name.
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}

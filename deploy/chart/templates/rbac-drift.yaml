@@ -3,6 +3,7 @@
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [atlassian.com], resources: [nodegroups], verbs: [list, watch]}
   - {apiGroups: [atlassian.com], resources: [nodegroups/status], verbs: [update]}
+  - {apiGroups: [mooring.dev], resources: [addresspools], verbs: [list, watch]}
 {{ include "mooring.grant" (list . "drift-create" .Values.cycle.namespace) }}
   - {apiGroups: [atlassian.com], resources: [cyclenoderequests], verbs: [create]}
 {{- range splitList "," (include "mooring.requestNamespaces" .) }}

@@ -6,10 +6,11 @@ metadata:
   name: mooring-cycle
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, delete]}
-  # Patch is for labelsToRemove.
-  - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
+  # Watch is for moveAddress: AfterDrain, patch for labelsToRemove, and delete for deleteUnhealthyPodsAfter.
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [atlassian.com], resources: [nodegroups], verbs: [list, watch]}
+  - {apiGroups: [mooring.dev], resources: [addresspools], verbs: [list, watch]}
   # Patch is for the annotation that asks for a move.
   - {apiGroups: [mooring.dev], resources: [publicaddresses], verbs: [list, watch, patch]}
 ---

@@ -8,6 +8,7 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [atlassian.com], resources: [nodegroups], verbs: [list, watch]}
   - {apiGroups: [atlassian.com], resources: [nodegroups/status], verbs: [update]}
+  - {apiGroups: [mooring.dev], resources: [addresspools], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -65,26 +65,15 @@ func (k *kubelets) register(ctx context.Context, bootTime time.Duration) error {
 		if k.boot != nil {
 			k.boot(node, number)
 		}
+		c.mu.Lock()
+		c.instances[name] = member.ID
+		c.mu.Unlock()
 		if _, err := c.Kube.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{}); err != nil {
 			return err
 		}
 		k.registered[member.ID] = true
 	}
 	return nil
-}
-
-// AwaitGroupHolders is AwaitHolders for a cluster with Nodes from AddGroup. InstanceOf does not know
-// those by itself, because their kubelets must not write the Cluster's fields from another goroutine.
-func (c *Cluster) AwaitGroupHolders(limit time.Duration, want Holding) {
-	c.T.Helper()
-	for _, instance := range c.Cloud.Instances() {
-		for _, node := range c.Nodes() {
-			if node.Spec.ProviderID == c.Cloud.ProviderID(instance) {
-				c.instances[node.Name] = instance.ID
-			}
-		}
-	}
-	c.AwaitHolders(limit, want)
 }
 
 // CreateRequest creates a CycleNodeRequest in kube-system that drains and replaces a group's nodes one at a time.

@@ -71,7 +71,7 @@ func (n *nodeSync) setMoveTo(ctx context.Context, record *v1alpha1.PublicAddress
 // moveAddressBack cancels a move that has not started. It reverses a finished move only if the replacement is unhealthy.
 func (n *nodeSync) moveAddressBack(ctx context.Context) (result, error) {
 	record := n.addresses.Get(n.Address)
-	if record == nil {
+	if record == nil || n.addressIndex().followsPod(record) {
 		return done(), nil
 	}
 	onNew := isAt(n.Cloud, record.Status.Target, n.newInstance())

@@ -14,13 +14,14 @@ import (
 // after the index was built. Build a new one before deciding that an instance may be terminated.
 type addressIndex struct {
 	cache *kube.Cache[*v1alpha1.PublicAddress]
+	pools *kube.Cache[*v1alpha1.AddressPool]
 	cloud cloud.Groups
 	// names lists, for each instance, the records that have it as their target or their former holder.
 	names map[cloud.InstanceID][]string
 }
 
 func (c *cycleController) indexAddresses() addressIndex {
-	index := addressIndex{cache: c.addresses, cloud: c.Cloud, names: map[cloud.InstanceID][]string{}}
+	index := addressIndex{cache: c.addresses, pools: c.pools, cloud: c.Cloud, names: map[cloud.InstanceID][]string{}}
 	for _, record := range c.addresses.List() {
 		for _, at := range []*v1alpha1.Placement{record.Status.Target, record.Status.Former} {
 			if id, ok := instanceAt(c.Cloud, at); ok {
@@ -43,12 +44,17 @@ func (x addressIndex) toMove(old, replacement cloud.InstanceID) *v1alpha1.Public
 		return nil
 	}
 	return x.find(old, func(record *v1alpha1.PublicAddress) bool {
-		// An address that is bound to a pod follows that pod after the drain.
-		if record.Status.Pod != nil {
+		if x.followsPod(record) {
 			return false
 		}
 		return isAt(x.cloud, record.Status.Target, old) || (addressplan.StatusOf(record).Moving() && isAt(x.cloud, record.Status.Former, old))
 	})
+}
+
+// followsPod reports whether the address goes wherever a pod is scheduled, so that a drain is what moves it.
+func (x addressIndex) followsPod(record *v1alpha1.PublicAddress) bool {
+	pool := x.pools.Get(record.Spec.Pool)
+	return record.Status.Pod != nil || (pool != nil && pool.Spec.Pods != nil && pool.Spec.Pods.Binding == v1alpha1.AddressFollowsPod)
 }
 
 func (x addressIndex) find(instance cloud.InstanceID, matches func(*v1alpha1.PublicAddress) bool) *v1alpha1.PublicAddress {

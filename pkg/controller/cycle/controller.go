@@ -11,6 +11,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -48,11 +49,16 @@ type cycleController struct {
 	requests   kube.Namespaced[*v1.CycleNodeRequest]
 	nodeGroups *kube.Cache[*v1.NodeGroup]
 	addresses  *kube.Cache[*v1alpha1.PublicAddress]
+	pools      *kube.Cache[*v1alpha1.AddressPool]
+	drains     *drains
 	queue      *controller.Queue[cache.ObjectName]
 	nodeQueue  *controller.Queue[string]
 
 	// blockedSince maps each blocker to when it was first seen. It is only in memory, so a new leader starts counting again.
 	blockedSince *utilcache.Expiring
+
+	// denied has the optional calls whose missing permission has been reported.
+	denied sync.Map
 
 	// admission is held from checking that no other request is ahead until this one is saved as started.
 	// It is not a mutex because it is held across an API call, which would stop the clock in testing/synctest.
@@ -65,18 +71,21 @@ func New(env *controller.Env, config Config) controller.Interface {
 	c := &cycleController{Env: env, Config: config, nodes: env.Nodes(), requests: env.CycleNodeRequests(config.Namespaces), blockedSince: utilcache.NewExpiring()}
 	c.admission = semaphore.NewWeighted(1)
 	env.Caches.IfServed(func() { c.nodeGroups, c.addresses = env.NodeGroups(), env.PublicAddresses() })
+	env.Caches.IfPermitted(func() { c.pools = env.AddressPools() })
+	c.drains = newDrains(env.Kube.CoreV1(), c.enqueueUnfinished)
 	c.queue = controller.NewQueue("cycle_requests", env.Workers, c.sync)
 	c.nodeQueue = controller.NewQueue("cycle_nodes", 1, c.cleanUpNode)
 	return c
 }
 
 func (c *cycleController) Synced() bool {
-	return c.nodes.Synced() && c.requests.Synced() && c.nodeGroups.Settled() && c.addresses.Settled()
+	return c.nodes.Synced() && c.requests.Synced() && c.nodeGroups.Settled() && c.addresses.Settled() && c.pools.Settled()
 }
 
 func (c *cycleController) Run(ctx context.Context) {
 	c.requests.OnChange(func(before, after *v1.CycleNodeRequest) {
 		c.queue.Add(cache.MetaObjectToName(kube.Latest(before, after)))
+		c.drains.watch(ctx, c.requests.List())
 		if before == nil || after == nil || before.Status.Phase != after.Status.Phase {
 			c.countRequests()
 		}

@@ -17,6 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/internal/kube"
+	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/controller/cycle/internal/plan"
 )
 
@@ -42,12 +43,14 @@ func (n *nodeSync) awaitPods(ctx context.Context) (result, error) {
 	if record == nil {
 		return goTo(plan.Draining), nil
 	}
+	if n.Address = record.Name; n.request.Spec.CycleSettings.MoveAddress == v1.MoveAfterDrain {
+		return goTo(plan.Draining), nil
+	}
 	for _, pod := range pods.Evictable {
 		if err := n.evict(ctx, pod, metav1.DryRunAll); err != nil {
 			return result{}, err
 		}
 	}
-	n.Address = record.Name
 	return goTo(plan.Moving), nil
 }
 
@@ -65,6 +68,9 @@ func (n *nodeSync) drain(ctx context.Context) (result, error) {
 	}
 	if r, err := n.evictAll(ctx, pods); err != nil || !r.isDone() {
 		return r, err
+	}
+	if n.addressIndex().toMove(n.oldInstance, n.newInstance()) != nil {
+		return goTo(plan.Moving), nil
 	}
 	for _, pod := range pods.Staying {
 		if err := n.removeLabels(ctx, pod); err != nil {
@@ -102,10 +108,26 @@ func (n *nodeSync) evict(ctx context.Context, pod *corev1.Pod, dryRun ...string)
 	if kube.IgnoreNotFound(err) == nil {
 		return nil
 	}
+	if unready := plan.UnreadyFor(pod, time.Now()); kube.Refused(err) && n.deleteUnhealthyAfter > 0 && unready >= n.deleteUnhealthyAfter {
+		return n.deleteUnhealthy(ctx, pod, *eviction.DeleteOptions)
+	}
 	if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
 		return fmt.Errorf("pod %s cannot be evicted: %s", klog.KObj(pod), cause.Message)
 	}
 	return fmt.Errorf("pod %s cannot be evicted: %w", klog.KObj(pod), err)
+}
+
+// deleteUnhealthy bypasses the pod's disruption budget. The pod still gets its grace period.
+func (n *nodeSync) deleteUnhealthy(ctx context.Context, pod *corev1.Pod, options metav1.DeleteOptions) error {
+	err := n.Kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options)
+	if kube.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("the unready pod %s can be neither evicted nor deleted: %w", klog.KObj(pod), err)
+	}
+	if err == nil && len(options.DryRun) == 0 {
+		n.Events.Eventf(n.stored, corev1.EventTypeWarning, "UnhealthyPodDeleted",
+			"Deleted pod %s: its eviction was refused, and it had been unready for more than %s", klog.KObj(pod), n.deleteUnhealthyAfter)
+	}
+	return nil
 }
 
 // labelRemovals returns the patch that removes the pod's labelsToRemove.

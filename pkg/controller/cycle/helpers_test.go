@@ -178,7 +178,7 @@ func (f fixture) blockAfterTheMove() netip.Addr {
 	f.Cloud.Inject(simulator.Fault{Action: "ec2:AssociateAddress", Times: 1, Before: func() { f.addPod("call", "sip-1", doNotDisrupt) }})
 	f.CreateRequest("r", "sip", methodWait)
 	f.awaitRequest("r", v1.PhaseWaitingTermination, "sip-1: waiting for pod default/call to end")
-	f.AwaitGroupHolders(time.Minute, holding{"sip-2": f.before["sip-1"]})
+	f.AwaitHolders(time.Minute, holding{"sip-2": f.before["sip-1"]})
 	return f.before["sip-1"]
 }
 

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"mooring.dev/mooring/internal/rotation"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller/cycle/internal/plan"
 )
@@ -44,6 +45,9 @@ func (n *nodeSync) detach(ctx context.Context) (result, error) {
 	}
 	group, err := n.group(n.NodeGroupName)
 	if _, member := group.Members[n.oldInstance]; member {
+		if err := rotation.CheckGroup(group); err != nil {
+			return result{}, err
+		}
 		err = n.Cloud.Detach(ctx, n.NodeGroupName, n.oldInstance)
 	}
 	return goTo(plan.Launching), err

@@ -19,7 +19,7 @@ func TestRotationKeepsTheAddresses(t *testing.T) {
 		f.addPod("web", "sip-1")
 		f.CreateRequest("r", "sip")
 		f.awaitRequest("r", v1.PhaseSuccessful, "nodes replaced: 2")
-		f.AwaitGroupHolders(time.Minute, holding{"sip-3": f.before["sip-1"], "sip-4": f.before["sip-2"]})
+		f.AwaitHolders(time.Minute, holding{"sip-3": f.before["sip-1"], "sip-4": f.before["sip-2"]})
 		f.wantClean("sip-3", "sip-4")
 		f.wantSteps("sip-1", "Detaching Launching Booting Checking Cordoning Notifying Waiting Moving Draining Terminating Terminated")
 		f.wantMessages("accepted", "nodes to replace: 2", "sip-1: detaching", "has not registered as a Node",
@@ -45,7 +45,7 @@ func TestNodesAreReplacedConcurrently(t *testing.T) {
 				}
 			}
 		}
-		f.AwaitGroupHolders(time.Minute, want)
+		f.AwaitHolders(time.Minute, want)
 	})
 }
 
@@ -56,7 +56,7 @@ func TestRequestsForOneGroupRunOneAfterTheOther(t *testing.T) {
 		f.awaitRequest("b", v1.PhasePending, "waiting for request kube-system/a, which is for the same group")
 		f.awaitRequest("b", v1.PhaseSuccessful, "nodes replaced: 1")
 		f.wantClean("sip-3")
-		f.AwaitGroupHolders(time.Minute, holding{"sip-3": f.before["sip-1"]})
+		f.AwaitHolders(time.Minute, holding{"sip-3": f.before["sip-1"]})
 	})
 }
 
@@ -89,10 +89,10 @@ func TestAddressStaysUntilUndisruptablePodsEnd(t *testing.T) {
 		f.CreateRequest("r", "sip", methodWait)
 		f.awaitRequest("r", v1.PhaseWaitingTermination, "sip-1: waiting for pod default/call to end")
 		time.Sleep(time.Minute)
-		f.AwaitGroupHolders(time.Second, f.before)
+		f.AwaitHolders(time.Second, f.before)
 		f.Must(f.Kube.CoreV1().Pods("default").Delete(t.Context(), "call", metav1.DeleteOptions{}))
 		f.awaitRequest("r", v1.PhaseSuccessful, "nodes replaced: 1")
-		f.AwaitGroupHolders(time.Minute, holding{"sip-2": f.before["sip-1"]})
+		f.AwaitHolders(time.Minute, holding{"sip-2": f.before["sip-1"]})
 	})
 }
 
@@ -104,7 +104,7 @@ func TestRotationSurvivesALostReplyOrAKilledLeader(t *testing.T) {
 					f.injectOnce(action, fault)
 					f.CreateRequest("r", "sip")
 					f.awaitRequest("r", v1.PhaseSuccessful, "nodes replaced: 1")
-					f.AwaitGroupHolders(time.Minute, holding{"sip-2": f.before["sip-1"]})
+					f.AwaitHolders(time.Minute, holding{"sip-2": f.before["sip-1"]})
 					f.wantClean("sip-2")
 					f.wantCalls(detachFromGroup, 1)
 					f.wantCalls(terminate, 1)
@@ -145,7 +145,7 @@ func TestOldInstanceIsNotTerminatedWhileItHoldsTheAddress(t *testing.T) {
 		f.Must(f.Kube.CoreV1().Pods("default").Delete(t.Context(), "call", metav1.DeleteOptions{}))
 		f.Until(10*time.Minute, "sip-1 is replaced", func() bool { return f.Request("r").Status.NumNodesCycled == 1 })
 		f.wantSteps("sip-1", "Detaching Launching Booting Checking Cordoning Notifying Waiting Moving Draining Terminating Waiting Moving Draining Terminating Terminated")
-		f.AwaitGroupHolders(time.Minute, holding{replacement: ip, "sip-2": f.before["sip-2"]})
+		f.AwaitHolders(time.Minute, holding{replacement: ip, "sip-2": f.before["sip-2"]})
 	})
 }
 

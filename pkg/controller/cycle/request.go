@@ -49,6 +49,8 @@ type requestSync struct {
 
 	checks         checks.Set
 	cyclingTimeout time.Duration
+	// deleteUnhealthyAfter is zero if no pod is to be deleted.
+	deleteUnhealthyAfter time.Duration
 	// specErr is set if the request's spec is invalid.
 	specErr error
 
@@ -65,6 +67,9 @@ func (c *cycleController) newRequestSync(ctx context.Context, request *v1.CycleN
 	s.checks, s.specErr = checks.Compile(request.Spec.Settings)
 	if s.cyclingTimeout, err = rotation.Duration(request.Spec.CycleSettings.CyclingTimeout, defaultCyclingTimeout); err != nil {
 		s.specErr = fmt.Errorf("cyclingTimeout: %w", err)
+	}
+	if s.deleteUnhealthyAfter, err = rotation.Duration(request.Spec.CycleSettings.DeleteUnhealthyPodsAfter, 0); err != nil {
+		s.specErr = fmt.Errorf("deleteUnhealthyPodsAfter: %w", err)
 	}
 	s.specErr = cmp.Or(lenient.Problem(request), s.specErr)
 	return s
@@ -97,7 +102,8 @@ func (s *requestSync) advance(ctx context.Context) error {
 	if started.isFailed() {
 		return s.startRollback(ctx, started.reason)
 	} else if !started.isDone() {
-		reasons = append(reasons, started.reason)
+		// First, since the message shows only a few.
+		reasons = slices.Insert(reasons, 0, started.reason)
 	}
 	if len(status.Replacements)+len(status.NodesAvailable) == 0 {
 		return s.finish(ctx, v1.PhaseSuccessful, fmt.Sprintf("nodes replaced: %d", status.NumNodesCycled))
@@ -122,6 +128,11 @@ func (s *requestSync) progressMessage(reasons []string) string {
 			reasons = append(reasons, r.Name+": "+strings.ToLower(string(r.Step)))
 		}
 	}
+	return joinFirst(reasons)
+}
+
+// joinFirst joins the first few reasons, and counts the rest.
+func joinFirst(reasons []string) string {
 	if len(reasons) > maxNodesInMessage {
 		reasons = append(reasons[:maxNodesInMessage], fmt.Sprintf("and %d more", len(reasons)-maxNodesInMessage))
 	}
@@ -132,7 +143,12 @@ func (s *requestSync) progressMessage(reasons []string) string {
 // If this sync changes the status, the watch event triggers the next one sooner.
 func (s *requestSync) requeue(within time.Duration) {
 	for _, r := range s.request.Status.Replacements {
-		delay := min(max(time.Since(r.Since.Time)/10, minPoll), maxPoll)
+		longest := maxPoll
+		if r.Step == plan.Attaching {
+			// Each try is a write to the cloud, and no pod or address waits for it.
+			longest = max(maxPoll, min(obstaclePoll, s.BootTimeout/4))
+		}
+		delay := min(max(time.Since(r.Since.Time)/10, minPoll), longest)
 		within = min(cmp.Or(within, delay), delay)
 	}
 	s.queue.AddAfter(cache.MetaObjectToName(s.request), cmp.Or(within, minPoll))

@@ -2,6 +2,7 @@ package cycle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -121,8 +122,8 @@ func (n *nodeSync) checkDetached(group cloud.Group) result {
 }
 
 // reattach puts the old instance back into its group, after raising the maximum size if necessary.
-// It has no timeout while the instance exists, because giving up would leak it.
-func (n *nodeSync) reattach(ctx context.Context, group cloud.Group) (result, error) {
+// It gives up only on a refusal that lasts, never on an outage, because that leaves the instance outside any group.
+func (n *nodeSync) reattach(ctx context.Context, group cloud.Group) (r result, err error) {
 	if _, member := group.Members[n.oldInstance]; member {
 		return goTo(plan.Emptying), nil
 	}
@@ -137,12 +138,29 @@ func (n *nodeSync) reattach(ctx context.Context, group cloud.Group) (result, err
 		n.MaxSize = &group.Max
 		return done(), nil
 	case state == cloud.InstanceStopped:
-		return notYet(fmt.Sprintf("instance %s is stopped, and cannot rejoin its group: start or terminate it", n.oldInstance)), nil
+		return n.awaitRejoin(fmt.Sprintf("instance %s is stopped, and cannot rejoin its group: start or terminate it", n.oldInstance)), nil
 	case group.Desired >= group.Max:
-		return done(), n.Cloud.SetMax(ctx, group.Name, group.Desired+1)
+		r, err = done(), n.Cloud.SetMax(ctx, group.Name, group.Desired+1)
 	default:
-		return notYet("putting it back into its group"), n.Cloud.Attach(ctx, group.Name, n.oldInstance)
+		r, err = notYet("putting it back into its group"), n.Cloud.Attach(ctx, group.Name, n.oldInstance)
 	}
+	if errors.Is(err, cloud.ErrRefused) || errors.Is(err, cloud.ErrDenied) {
+		return n.awaitRejoin(err.Error()), nil
+	}
+	return r, err
+}
+
+// awaitRejoin waits for BootTimeout while the group refuses the old instance, and then leaves that to the user.
+func (n *nodeSync) awaitRejoin(refusal string) result {
+	if !n.blockedTooLong(blocker{request: n.request.UID, name: n.Name, step: "Refused"}, true) {
+		return notYet(refusal)
+	}
+	note := fmt.Sprintf("node %s stays as it is, but group %s does not take its instance %s back (%s): attach that instance by hand, or drain the node and terminate it",
+		n.Name, n.NodeGroupName, n.oldInstance, refusal)
+	if n.NewInstance != "" {
+		note += fmt.Sprintf(", and check its replacement %s, which stays in the group", n.NewInstance)
+	}
+	return n.skipTo(plan.Restoring, note)
 }
 
 // emptyReplacement cordons and drains the replacement so that it can be terminated. A replacement that is in use is kept.
@@ -156,7 +174,7 @@ func (n *nodeSync) emptyReplacement(ctx context.Context, group cloud.Group) (res
 	// This decides whether the replacement is terminated, so it uses a new index.
 	addresses := n.indexAddresses()
 	// If both nodes have an address, the replacement's can go back to the pool. If only the replacement has one, it is in use.
-	if record := addresses.on(n.newInstance()); record != nil && n.Address != "" && addresses.on(n.oldInstance) == nil {
+	if record := addresses.on(n.newInstance()); record != nil && n.Address != "" && addresses.on(n.oldInstance) == nil && !addresses.followsPod(record) {
 		return n.keepReplacement(ctx, group, "holds "+record.Name)
 	}
 	if node := n.newNode(); node != nil {

@@ -20,7 +20,7 @@ func TestReplacementThatNeverGetsReadyIsRolledBack(t *testing.T) {
 			"sip-1: cordoning its replacement", "sip-1: shrinking", "sip-1: waiting for its group to show the changes")
 		f.wantClean("sip-1", "sip-2")
 		f.wantCalls(detachFromGroup, 1)
-		f.AwaitGroupHolders(time.Second, f.before)
+		f.AwaitHolders(time.Second, f.before)
 	})
 }
 
@@ -46,7 +46,7 @@ func TestRollbackSurvivesALostReplyOrAKilledLeader(t *testing.T) {
 					f.deleteRequest()
 					f.wantClean("sip-1")
 					f.wantCalls(action, 1)
-					f.AwaitGroupHolders(time.Second, f.before)
+					f.AwaitHolders(time.Second, f.before)
 				})
 			})
 		}
@@ -57,7 +57,7 @@ func TestDeletedRequestKeepsAHealthyHolder(t *testing.T) {
 	run(t, 1, nil, func(t *testing.T, f fixture) {
 		ip := f.blockAfterTheMove()
 		f.deleteRequest()
-		f.AwaitGroupHolders(time.Second, holding{"sip-2": ip})
+		f.AwaitHolders(time.Second, holding{"sip-2": ip})
 		f.wantMessages("the request was deleted", "holds "+ip.String()+", so group sip keeps it and is one larger; the maximum size of group sip stays raised from 1")
 		f.wantClean("sip-1", "sip-2")
 		if events := strings.Join(f.Events("r"), "\n"); !strings.Contains(events, "Warning Healing: the request was deleted") {
@@ -71,7 +71,7 @@ func TestAddressMovesBackFromAFailedReplacement(t *testing.T) {
 		ip := f.blockAfterTheMove()
 		f.SetReady("sip-2", false)
 		f.awaitRequest("r", v1.PhaseFailed, "sip-1: gave up after 1m0s: its replacement sip-2 is not Ready")
-		f.AwaitGroupHolders(time.Second, holding{"sip-1": ip})
+		f.AwaitHolders(time.Second, holding{"sip-1": ip})
 		f.wantClean("sip-1")
 	})
 }
@@ -86,7 +86,7 @@ func TestRefusedMoveFailsTheRequest(t *testing.T) {
 		f.CreateRequest("r", "sip")
 		f.awaitRequest("r", v1.PhaseWaitingTermination, "sip-1: asking again for the move of")
 		f.awaitRequest("r", v1.PhaseFailed, "sip-1: the address did not move: "+f.before["sip-1"].String())
-		f.AwaitGroupHolders(time.Second, f.before)
+		f.AwaitHolders(time.Second, f.before)
 		f.wantClean("sip-1")
 	})
 }

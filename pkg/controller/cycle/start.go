@@ -20,6 +20,9 @@ import (
 	"mooring.dev/mooring/pkg/controller/cycle/internal/plan"
 )
 
+// obstaclePoll is how often a request checks whether a group or a pool still holds it up.
+const obstaclePoll = 10 * time.Second
+
 // accept writes a first status and then adds the finalizer. The status write fails under cyclops's own CRD,
 // so Mooring leaves such a request alone: that CRD cannot store the steps, and cyclops's operator may be running.
 func (s *requestSync) accept(ctx context.Context) error {
@@ -40,6 +43,10 @@ func (s *requestSync) initialise(ctx context.Context) error {
 	if s.specErr != nil {
 		return s.reject(ctx, s.specErr)
 	}
+	if s.request.Spec.Paused {
+		status.Message = plan.WhyStopped(s.request)
+		return s.saveStatus(ctx)
+	}
 	if s.blockedByOtherRequest() {
 		return s.saveStatus(ctx)
 	}
@@ -48,13 +55,14 @@ func (s *requestSync) initialise(ctx context.Context) error {
 		status.Message = err.Error()
 		return errors.Join(err, s.saveStatus(ctx))
 	}
-	members, err := plan.Select(s.request.Spec, s.fleet(), groups)
+	members, err := plan.Select(s.request.Spec, s.fleet(), groups, s.pools.Get)
 	if err == nil && !s.request.Spec.SkipInitialHealthChecks {
 		err = s.checkInitialHealth(ctx, members)
 	}
 	if err != nil {
 		return s.reject(ctx, err)
 	}
+	s.warn(ctx, members, groups)
 
 	if err := s.admission.Acquire(ctx, 1); err != nil {
 		return err
@@ -62,6 +70,7 @@ func (s *requestSync) initialise(ctx context.Context) error {
 	defer s.admission.Release(1)
 	if !s.blockedByOtherRequest() {
 		status.Phase, status.Message = v1.PhaseInitialised, fmt.Sprintf("nodes to replace: %d", len(members))
+		status.Limited = s.request.Spec.CycleSettings.Concurrency > 0
 		for _, member := range members {
 			status.NodesAvailable = append(status.NodesAvailable, v1.CycleNode{Name: member.Node.Name, ProviderID: member.Node.Spec.ProviderID, NodeGroupName: member.Group})
 		}
@@ -106,7 +115,7 @@ func (s *requestSync) dryRun(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	members, err := plan.Select(s.request.Spec, s.fleet(), groups)
+	members, err := plan.Select(s.request.Spec, s.fleet(), groups, s.pools.Get)
 	logger := klog.FromContext(ctx).WithValues("request", klog.KObj(s.request))
 	if err = errors.Join(s.specErr, err); err != nil {
 		logger.Info("Dry run: would refuse a request", "reason", err.Error())
@@ -122,6 +131,10 @@ func (s *requestSync) dryRun(ctx context.Context) error {
 // If it has to wait, retryAfter says when to try again.
 func (s *requestSync) startReplacements() (r result, retryAfter time.Duration) {
 	status := &s.request.Status
+	if why := plan.WhyStopped(s.request); why != "" && len(status.NodesAvailable) > 0 {
+		// An edit of the request brings the next sync.
+		return notYet(why), time.Hour
+	}
 	if plan.Room(s.request) == 0 {
 		return done(), 0
 	}
@@ -145,10 +158,17 @@ func (s *requestSync) startReplacements() (r result, retryAfter time.Duration) {
 		status.GroupMissingSince = nil
 		id, _ := s.Cloud.ParseProviderID(next.ProviderID)
 		member, inGroup := group.Members[id]
-		if status.NodesAvailable = status.NodesAvailable[1:]; !inGroup || s.nodeOf(next) == nil {
+		node := s.nodeOf(next)
+		if !inGroup || node == nil {
 			// Something else has removed the node since the request started.
+			status.NodesAvailable = status.NodesAvailable[1:]
 			continue
 		}
+		// Someone has done this since the request started, and may undo it.
+		if err := cmp.Or(rotation.CheckGroup(group), rotation.CheckPool(node, s.pools.Get)); err != nil {
+			return notYet("waiting: " + err.Error()), obstaclePoll
+		}
+		status.NodesAvailable, status.Limited = status.NodesAvailable[1:], s.request.Spec.CycleSettings.Concurrency > 0
 		// Record the current members as known, unless a node is still waiting for its replacement: that may be among them.
 		if !slices.ContainsFunc(status.Replacements, func(r v1.Replacement) bool { return r.NodeGroupName == group.Name && r.NewInstance == "" }) {
 			known := sets.New(status.KnownInstances...)

@@ -13,13 +13,15 @@ import (
 
 	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 )
 
 // maxAtOnce keeps a request's status within what etcd stores.
 const maxAtOnce = 500
 
-// The steps of a replacement, in order. A request's status stores these words.
+// The steps of a replacement, in order. With moveAddress: AfterDrain, Draining also comes before Moving.
+// A request's status stores these words.
 const (
 	Detaching   v1.Step = "Detaching"
 	Launching   v1.Step = "Launching"
@@ -86,8 +88,8 @@ func Begun(request *v1.CycleNodeRequest) bool {
 	return request.Status.Phase != "" && request.Status.Phase != v1.PhasePending
 }
 
-// Select returns the nodes that a request is for.
-func Select(spec v1.CycleNodeRequestSpec, fleet rotation.Fleet, groups map[string]cloud.Group) ([]rotation.Member, error) {
+// Select returns the nodes that a request is for, or why it is refused.
+func Select(spec v1.CycleNodeRequestSpec, fleet rotation.Fleet, groups map[string]cloud.Group, pool func(name string) *v1alpha1.AddressPool) ([]rotation.Member, error) {
 	members, err := fleet.Select(&spec.Selector, rotation.GroupNames(spec.Groups), groups)
 	if err != nil {
 		return nil, err
@@ -105,6 +107,9 @@ func Select(spec v1.CycleNodeRequestSpec, fleet rotation.Fleet, groups map[strin
 		}
 		if groups[member.Group].Weighted {
 			return nil, fmt.Errorf("group %s has weighted capacity, so one instance need not be replaced by one", member.Group)
+		}
+		if err := cmp.Or(rotation.CheckGroup(groups[member.Group]), rotation.CheckPool(member.Node, pool)); err != nil {
+			return nil, err
 		}
 	}
 	return members, nil
@@ -125,6 +130,18 @@ func named(members []rotation.Member, spec v1.CycleNodeRequestSpec) ([]rotation.
 		}
 	}
 	return members, nil
+}
+
+// WhyStopped says how the user has told a request to begin no further node, or returns "".
+func WhyStopped(request *v1.CycleNodeRequest) string {
+	switch {
+	case request.Spec.Paused:
+		return "paused: no further node is begun"
+	case request.Status.Limited && request.Spec.CycleSettings.Concurrency == 0:
+		return "the concurrency was changed to 0: no further node is begun"
+	default:
+		return ""
+	}
 }
 
 // Room returns how many more replacements may start now.

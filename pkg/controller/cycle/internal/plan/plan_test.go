@@ -61,7 +61,7 @@ func TestNewcomerPrefersTheZone(t *testing.T) {
 func TestTwoNodesOfOneInstanceAreRefused(t *testing.T) {
 	fleet := rotation.Fleet{"i": {{ObjectMeta: metav1.ObjectMeta{Name: "real"}}, {ObjectMeta: metav1.ObjectMeta{Name: "impostor"}}}}
 	spec := v1.CycleNodeRequestSpec{Groups: v1.Groups{NodeGroupName: "g"}, NodeNames: []string{"impostor"}}
-	if _, err := Select(spec, fleet, map[string]cloud.Group{"g": {Members: map[cloud.InstanceID]cloud.Member{"i": {}}}}); fmt.Sprint(err) != "the nodes real and impostor both claim to be instance i" {
+	if _, err := Select(spec, fleet, map[string]cloud.Group{"g": {Members: map[cloud.InstanceID]cloud.Member{"i": {}}}}, nil); fmt.Sprint(err) != "the nodes real and impostor both claim to be instance i" {
 		t.Errorf("got %v", err)
 	}
 }

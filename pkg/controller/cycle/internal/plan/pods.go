@@ -55,3 +55,16 @@ func ignored(pod *corev1.Pod, settings v1.CycleSettings) bool {
 	}
 	return slices.Contains(settings.IgnoreNamespaces, pod.Namespace)
 }
+
+// UnreadyFor returns how long a pod has not been Ready. It is zero for one that is.
+func UnreadyFor(pod *corev1.Pod, now time.Time) time.Duration {
+	since := pod.CreationTimestamp
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue {
+			return 0
+		} else if c.Type == corev1.PodReady && !c.LastTransitionTime.IsZero() {
+			since = c.LastTransitionTime
+		}
+	}
+	return now.Sub(since.Time)
+}
