@@ -17,6 +17,7 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 
 	"mooring.dev/mooring/internal/kube"
+	"mooring.dev/mooring/internal/providers"
 	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -45,20 +46,24 @@ func (r *cycleResult) describe(p printer) {
 		return
 	}
 	table(p, "NODE ADDRESS", r.Nodes, func(row cycleRow) []string { return []string{row.Name, row.Address} })
-	p.line("Would replace " + r.Plan + ". Nothing was changed.")
+	p.line(r.Plan)
+	p.line("This was a dry run: nothing was changed.")
 }
 
 func (p *plugin) cycleCommand() *cobra.Command {
 	var (
-		dryRun      bool
-		concurrency int64
-		timeout     time.Duration
+		dryRun, pause, resume bool
+		concurrency           int64
+		timeout               time.Duration
 	)
 	command := &cobra.Command{
 		Use: "cycle GROUP [NODE...]", Short: "Replace the nodes of a NodeGroup, or those named, and show the progress",
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 0 || concurrency < 0 {
 				return fmt.Errorf("usage: %s, with a positive --concurrency if any", command.UseLine())
+			}
+			if pause || resume {
+				return p.pauseRequests(command.Context(), args, pause, dryRun)
 			}
 			ctx, cancel := watchtools.ContextWithOptionalTimeout(command.Context(), timeout)
 			defer cancel()
@@ -86,27 +91,23 @@ func (p *plugin) cycleCommand() *cobra.Command {
 			return p.out.print(r)
 		},
 	}
-	command.Flags().BoolVar(&dryRun, "dry-run", false, "Show which nodes would be replaced")
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "Show what would be done, and change nothing")
+	command.Flags().BoolVar(&pause, "pause", false, "Have the group's running requests begin no further node")
+	command.Flags().BoolVar(&resume, "resume", false, "Let the group's paused requests go on")
 	command.Flags().Int64Var(&concurrency, "concurrency", 0, "Nodes to replace at once (default: the NodeGroup's, or else 1)")
 	command.Flags().DurationVar(&timeout, "timeout", 0, "How long to watch; 0 is without limit")
+	command.MarkFlagsMutuallyExclusive("pause", "resume", "concurrency")
 	return command
 }
 
 func (p *plugin) prepareRequest(ctx context.Context, name string, nodeArgs []string, concurrency int64) (*v1.CycleNodeRequest, *cycleResult, error) {
-	group, err := p.mooring.AtlassianV1().NodeGroups().Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		err = fmt.Errorf("there is no NodeGroup %q: see kubectl get nodegroups", name)
-	}
+	group, nodes, err := p.nodeGroup(ctx, name)
 	if err != nil {
 		return nil, nil, err
 	}
 	selector, err := metav1.LabelSelectorAsSelector(&group.Spec.NodeSelector)
 	if err != nil {
 		return nil, nil, fmt.Errorf("NodeGroup %s: %w", name, err)
-	}
-	nodes, err := p.listNodes(ctx)
-	if err != nil {
-		return nil, nil, err
 	}
 	var names []string
 	for _, arg := range nodeArgs {
@@ -121,16 +122,62 @@ func (p *plugin) prepareRequest(ctx context.Context, name string, nodeArgs []str
 		}
 	}
 
-	request := rotation.NewRequest(group, "manual", cmp.Or(*p.config.Namespace, metav1.NamespaceSystem), "asked for with kubectl mooring cycle", names)
+	if err := p.checkPaused(ctx, nodes); err != nil {
+		return nil, nil, fmt.Errorf("the request would be refused: %w", err)
+	}
+
+	request := rotation.NewRequest(group, "manual", p.requestNamespace(), "asked for with kubectl mooring cycle", names)
 	// A NodeGroup's 0 turns drift off; in a request it would take every node at once.
 	settings := &request.Spec.CycleSettings
 	settings.Concurrency = cmp.Or(concurrency, settings.Concurrency, 1)
-	r := &cycleResult{Nodes: []cycleRow{}, Plan: fmt.Sprintf("those of these nodes that are in %s, %d at a time, by the method %s",
-		strings.Join(rotation.GroupNames(group.Spec.Groups), " or "), settings.Concurrency, settings.Method)}
+	r := &cycleResult{Nodes: []cycleRow{}, Plan: fmt.Sprintf("Mooring would replace these nodes, %d at a time, with the method %s. It would skip any that is not in the Auto Scaling group %s.",
+		settings.Concurrency, settings.Method, strings.Join(rotation.GroupNames(group.Spec.Groups), " or "))}
 	for _, node := range nodes {
 		r.Nodes = append(r.Nodes, cycleRow{node.Name, node.Labels[v1alpha1.AddressLabel]})
 	}
 	return request, r, nil
+}
+
+func (p *plugin) requestNamespace() string {
+	return cmp.Or(*p.config.Namespace, metav1.NamespaceSystem)
+}
+
+// nodeGroup also returns all Nodes, which say whether this cloud has such groups at all.
+func (p *plugin) nodeGroup(ctx context.Context, name string) (*v1.NodeGroup, []*corev1.Node, error) {
+	nodes, err := p.listNodes(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	if provider, _, err := new(cloudFlags).resolve(nodes); err == nil && provider.NewGroups == nil {
+		return nil, nil, fmt.Errorf("cycle replaces nodes only on %s, and this cluster runs on %s. There, set the pool's pods.binding to AddressFollowsPod "+
+			"and upgrade the node pool as usual: each address follows its pod. See docs/upgrades.md",
+			strings.ToUpper(strings.Join(providers.WithGroups(), " and ")), strings.ToUpper(provider.Name))
+	}
+	group, err := p.mooring.AtlassianV1().NodeGroups().Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		err = fmt.Errorf("there is no NodeGroup %q: see kubectl get nodegroups", name)
+	}
+	return group, nodes, err
+}
+
+// checkPaused leaves the check to the controller if the user may not read pools.
+func (p *plugin) checkPaused(ctx context.Context, nodes []*corev1.Node) error {
+	list, err := p.mooring.MooringV1alpha1().AddressPools().List(ctx, metav1.ListOptions{})
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	pools := map[string]*v1alpha1.AddressPool{}
+	for i, pool := range list.Items {
+		pools[pool.Name] = &list.Items[i]
+	}
+	for _, node := range nodes {
+		if err := rotation.CheckPool(node, func(name string) *v1alpha1.AddressPool { return pools[name] }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *plugin) followRequest(ctx context.Context, made *v1.CycleNodeRequest) (cycled int32, err error) {

@@ -23,6 +23,7 @@ import (
 	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller"
 	"mooring.dev/mooring/pkg/controller/drift/internal/plan"
@@ -65,6 +66,7 @@ type driftController struct {
 	nodes      *kube.Nodes
 	nodeGroups *kube.Cache[*v1.NodeGroup]
 	requests   kube.Namespaced[*v1.CycleNodeRequest]
+	pools      *kube.Cache[*v1alpha1.AddressPool]
 	daemons    daemons
 	autoscaler *autoscaler
 	job        *controller.Job
@@ -72,6 +74,8 @@ type driftController struct {
 	// Only the job uses these.
 	outdatedSince map[types.UID]time.Time
 	noStatus      kube.Statusless
+	// blindToRollouts is true once the missing permission for that has been reported.
+	blindToRollouts bool
 }
 
 // New returns the drift controller.
@@ -85,12 +89,13 @@ func New(env *controller.Env, config Config) (controller.Interface, error) {
 		Env: env, Config: config, nodes: env.Nodes(), nodeGroups: env.NodeGroups(), autoscaler: scaler, daemons: shareDaemons(env, config.Namespaces),
 		requests: env.CycleNodeRequests(append(slices.Clone(config.RequestNamespaces), config.CycleNamespace)),
 	}
+	env.Caches.IfPermitted(func() { c.pools = env.AddressPools() })
 	c.job = controller.NewJob("drift", c.sync)
 	return c, nil
 }
 
 func (c *driftController) Synced() bool {
-	return c.nodes.Synced() && c.nodeGroups.Synced() && c.requests.Synced() && c.daemons.synced()
+	return c.nodes.Synced() && c.nodeGroups.Synced() && c.requests.Synced() && c.daemons.synced() && c.pools.Settled()
 }
 
 func (c *driftController) Run(ctx context.Context) {
@@ -111,7 +116,7 @@ func (c *driftController) Run(ctx context.Context) {
 }
 
 func (c *driftController) sync(ctx context.Context) error {
-	state := plan.State{NodeGroups: c.nodeGroups.List(), OutdatedSince: c.outdatedSince, Wait: c.WaitInterval}
+	state := plan.State{NodeGroups: c.nodeGroups.List(), OutdatedSince: c.outdatedSince, Wait: c.WaitInterval, Pool: c.pools.Get}
 	// Read the requests before the cloud. Otherwise a request that finishes in between would leave
 	// its nodes looking outdated with no request, and get a duplicate.
 	state.Requests = c.requests.List()
@@ -121,12 +126,13 @@ func (c *driftController) sync(ctx context.Context) error {
 	var recheck time.Duration
 	state.Autoscaler, recheck = c.autoscaler.reasonToWait(ctx)
 	state.Now = time.Now()
+	syncErr = errors.Join(syncErr, c.readRollouts(ctx, &state))
 
 	next, confirming := state.Now.Add(c.CheckInterval), false
 	c.outdatedSince = map[types.UID]time.Time{}
 	outdatedNodes.Reset()
 	for _, f := range plan.Make(state) {
-		if len(f.Outdated) > 0 && f.Reason != plan.InProgress {
+		if len(f.Outdated) > 0 && f.Reason != plan.InProgress && f.Reason != plan.OtherRollout {
 			c.outdatedSince[f.UID] = cmp.Or(state.OutdatedSince[f.UID], state.Now)
 		}
 		if f.Reason == plan.ScalingUp {

@@ -11,11 +11,13 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/internal/condition"
 	"mooring.dev/mooring/internal/lenient"
 	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 )
 
@@ -30,6 +32,9 @@ const (
 	OutsideWindow   = "OutsideWindow"
 	LowerPriority   = "LowerPriorityFirst"
 	ScalingUp       = "AutoscalerScalingUp"
+	OtherRollout    = "OtherRolloutRunning"
+	LaunchSuspended = "LaunchSuspended"
+	PoolPaused      = "PoolPaused"
 	Confirming      = "Confirming"
 	// Due is not reported as a condition. It tells the controller to create a request.
 	Due = "Due"
@@ -44,6 +49,10 @@ type State struct {
 	// Groups have their versions resolved. Errors has those that could not be read.
 	Groups map[string]cloud.Group
 	Errors map[string]error
+	// Rollouts describes, by group, a replacement of its instances that the cloud itself is making.
+	Rollouts map[string]string
+	// Pool returns the AddressPool of a name, or nil.
+	Pool func(name string) *v1alpha1.AddressPool
 	// DaemonDrift is by node.
 	DaemonDrift map[string][]string
 
@@ -119,7 +128,35 @@ func (s State) evaluate(f *Finding, earlier []Finding) (reason, message string) 
 		f.RecheckAt = opens
 		return OutsideWindow, "the next window opens at " + opens.Format(time.RFC3339)
 	}
+	if reason, message := s.obstacle(f, names, members); reason != "" {
+		return reason, message
+	}
 	return s.evaluateOrder(f, earlier)
+}
+
+// obstacle returns why a request would be refused, or would get in the way of another rollout.
+func (s State) obstacle(f *Finding, names []string, members []rotation.Member) (reason, message string) {
+	for _, name := range names {
+		if rollout := s.Rollouts[name]; rollout != "" {
+			return OtherRollout, rollout
+		}
+	}
+	outdated := sets.New[string]()
+	for _, node := range f.Outdated {
+		outdated.Insert(node.Name)
+	}
+	for _, member := range members {
+		if !outdated.Has(member.Node.Name) {
+			continue
+		}
+		if err := rotation.CheckGroup(s.Groups[member.Group]); err != nil {
+			return LaunchSuspended, err.Error()
+		}
+		if err := rotation.CheckPool(member.Node, s.Pool); err != nil {
+			return PoolPaused, err.Error()
+		}
+	}
+	return "", ""
 }
 
 // addDetached counts the nodes that a request has taken out of their group, and that still run.

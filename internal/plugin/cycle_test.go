@@ -1,0 +1,41 @@
+package plugin
+
+import (
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"mooring.dev/mooring/internal/test/virtual"
+	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/simulator"
+)
+
+func TestCyclePausesResumesAndKnowsOfAPausedPool(t *testing.T) {
+	withHolder(t, func(c *virtual.Cluster, _ *virtual.Replica) {
+		group := &v1.NodeGroup{ObjectMeta: metav1.ObjectMeta{Name: "sip"}}
+		group.Spec.NodeGroupName = "sip"
+		_, err := c.Mooring.AtlassianV1().NodeGroups().Create(c.T.Context(), group, metav1.CreateOptions{})
+		c.Must(err)
+		run(c, "cycle sip --pause", "has no unfinished request")
+		c.CreateRequest("r", "sip")
+		c.CreateRequest("other", "web")
+		run(c, "cycle SIP --pause", "Request kube-system/r is paused")
+		c.Until(time.Second, "only that request is paused", func() bool { return c.Request("r").Spec.Paused && !c.Request("other").Spec.Paused })
+		run(c, "cycle sip a --resume", "take no node")
+		run(c, "cycle sip --pause --resume", "none of the others can be")
+		run(c, "cycle sip --resume", "Request kube-system/r goes on")
+		c.Until(time.Second, "it is resumed", func() bool { return !c.Request("r").Spec.Paused })
+
+		c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.Paused = true })
+		run(c, "cycle sip --dry-run", "the request would be refused: pool sip is paused")
+	})
+}
+
+func TestCycleOnGCPPointsToAddressFollowsPod(t *testing.T) {
+	virtual.Run(t, simulator.GCP, func(_ *testing.T, c *virtual.Cluster) {
+		c.JoinPool("a")
+		run(c, "cycle sip", "only on AWS", "AddressFollowsPod")
+	})
+}
