@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime/debug"
 	"syscall"
 
@@ -51,6 +52,10 @@ func main() {
 func parse(args []string) (*app.Options, error) {
 	if len(args) > 0 && args[0] == "as" {
 		return compat.Parse(args[1:])
+	}
+	// cyclops's manifest has the command /bin/observer, which the image has as a link to this program.
+	if filepath.Base(os.Args[0]) == "observer" {
+		return compat.Parse(append([]string{"cyclops-observer"}, args...))
 	}
 	options := &app.Options{}
 	return options, app.Parse(app.NewParser(options), args)

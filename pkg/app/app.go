@@ -23,6 +23,7 @@ import (
 	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/internal/process"
 	"mooring.dev/mooring/internal/version"
+	"mooring.dev/mooring/pkg/app/internal/takeover"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller"
 	"mooring.dev/mooring/pkg/leaderelection"
@@ -40,6 +41,8 @@ type manager struct {
 	// probe reports whether the cloud can be reached. It is nil without an elector, or if no controller needs a cloud.
 	probe        func(context.Context) bool
 	accessChecks []accessCheck
+	// fit is zero unless Mooring stands in for another tool.
+	fit takeover.Fit
 	// finish ends the process, with an error if it is given one. The first call counts.
 	finish func(error)
 }
@@ -65,7 +68,18 @@ func Run(ctx context.Context, options *Options) error {
 	// The probes go on until the workers have stopped.
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	env.ServeProbes = func(handler http.Handler) error { return serve(serving, options.HealthProbeAddress, handler) }
+	env.ServeProbes = func(handler http.Handler) error {
+		if err := serve(serving, options.HealthProbeAddress, handler); err != nil {
+			return fmt.Errorf("--health-probe-address: %w", err)
+		}
+		// Mooring's own manifests do not use the old tool's port, so it may be taken.
+		if second := options.Takeover.Address; second != "" && second != options.HealthProbeAddress {
+			if err := serve(serving, second, handler); err != nil {
+				klog.FromContext(ctx).Error(err, "The old tool's port is not served")
+			}
+		}
+		return nil
+	}
 	return RunIn(ctx, options, env)
 }
 
@@ -92,6 +106,11 @@ func RunIn(ctx context.Context, options *Options, environment process.Environmen
 	}}
 	m.caller = cloud.NewCaller(cloud.Limit{QPS: options.Cloud.QPS, Burst: options.Cloud.Burst}, m.fence)
 	m.caller.Transport = environment.CloudTransport
+	if options.Takeover.Tool != "" {
+		if err := m.fitToRBAC(ctx, enabled); err != nil {
+			return err
+		}
+	}
 	if err := m.connect(background); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
@@ -64,13 +65,16 @@ func (m *manager) connect(ctx context.Context) (err error) {
 	// Under older CRDs, every write of a new field would otherwise be logged.
 	base.WarningHandler = rest.NewWarningWriter(klog.NewStandardLogger("WARNING").Writer(), rest.WarningWriterOptions{Deduplicate: true})
 
-	if o.LeaderElection.Enabled.On && !o.DryRun.On {
+	if o.LeaderElection.Enabled.On && !o.DryRun.On && !m.fit.NoLease {
 		if err := m.joinElection(rest.CopyConfig(base)); err != nil {
 			return err
 		}
 	}
 
 	base.Wrap(m.gate.Wrap(m.fence))
+	if len(m.fit.PatchByUpdate) > 0 {
+		base.Wrap(kube.PatchByUpdate(m.fit.PatchByUpdate))
+	}
 	m.env = &controller.Env{Caches: &kube.Caches{}, Workers: o.Workers, DryRun: o.DryRun.On, LastOutage: m.gate.LastOutage, Term: m.elector}
 	if m.env.Kube, err = kubernetes.NewForConfig(base); err != nil {
 		return err
@@ -84,7 +88,10 @@ func (m *manager) connect(ctx context.Context) (err error) {
 	if m.env.Mooring, err = lenient.NewClientset(base); err != nil {
 		return err
 	}
-	m.env.Events, err = newRecorder(ctx, base, o.DryRun.On)
+	if m.env.Dynamic, err = dynamic.NewForConfig(base); err != nil {
+		return err
+	}
+	m.env.Events, err = newRecorder(ctx, base, o.DryRun.On || m.fit.NoEvents)
 	return err
 }
 
@@ -104,7 +111,7 @@ func (m *manager) joinElection(config *rest.Config) error {
 	return err
 }
 
-func newRecorder(ctx context.Context, config *rest.Config, dryRun bool) (record.EventRecorder, error) {
+func newRecorder(ctx context.Context, config *rest.Config, logOnly bool) (record.EventRecorder, error) {
 	client, err := corev1client.NewForConfig(config)
 	if err != nil {
 		return nil, err
@@ -121,7 +128,7 @@ func newRecorder(ctx context.Context, config *rest.Config, dryRun bool) (record.
 				"reason", e.Reason, "message", e.Message)
 		}
 	})
-	if !dryRun {
+	if !logOnly {
 		broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: client.Events(corev1.NamespaceAll)})
 	}
 	return broadcaster.NewRecorder(kinds, corev1.EventSource{Component: "mooring"}), nil

@@ -84,7 +84,7 @@ func buildNotify(_ context.Context, m *manager) (controller.Interface, error) {
 }
 
 func buildPodCIDR(_ context.Context, m *manager) (controller.Interface, error) {
-	return podcidr.New(m.env, podcidr.Config{ServiceRanges: m.options.PodCIDR.ServiceRanges}), nil
+	return podcidr.New(m.env, podcidr.Config{ServiceRanges: m.options.PodCIDR.ServiceRanges, ServiceCIDRsOptional: m.options.Takeover.Tool != ""}), nil
 }
 
 func buildLabel(_ context.Context, m *manager) (controller.Interface, error) {

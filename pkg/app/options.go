@@ -28,6 +28,17 @@ type Options struct {
 	Notify         NotifyOptions         `group:"The notify controller"`
 	LeaderElection LeaderElectionOptions `group:"Leader election"`
 	Logging        LoggingOptions        `group:"Logging"`
+
+	// Takeover is set by "mooring as TOOL". It has no flag.
+	Takeover Takeover `no-flag:"yes"`
+}
+
+// Takeover is how Mooring stands in for another tool.
+type Takeover struct {
+	// Tool is that tool's name. If it is set, Mooring fits itself to the RBAC that it finds.
+	Tool string
+	// Address, if set, is a second place to serve probes and metrics. LivenessPath is a second name for /healthz.
+	Address, LivenessPath string
 }
 
 // KubernetesOptions say how to reach the API server.

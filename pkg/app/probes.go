@@ -33,6 +33,9 @@ func (m *manager) probes() http.Handler {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /healthz", probe(live))
+	if path := m.options.Takeover.LivenessPath; path != "" {
+		mux.Handle("GET "+path, probe(live))
+	}
 	mux.Handle("GET /readyz", probe(ready))
 	mux.Handle("GET /metrics", legacyregistry.Handler())
 	if m.options.Profiling.On {
@@ -46,7 +49,7 @@ func (m *manager) probes() http.Handler {
 func serve(ctx context.Context, address string, handler http.Handler) error {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
-		return fmt.Errorf("--health-probe-address: %w", err)
+		return err
 	}
 	logger := klog.FromContext(ctx)
 	logger.Info("Serving probes and metrics", "address", listener.Addr().String())

@@ -39,7 +39,11 @@ func Parse(args []string) (*app.Options, error) {
 		for _, t := range tools {
 			names = append(names, t.name)
 		}
-		return nil, fmt.Errorf("usage: mooring as TOOL [ARGS...], where TOOL is one of %s; got %q", strings.Join(names, ", "), args[:min(len(args), 1)])
+		usage := "usage: mooring as TOOL [ARGS...], where TOOL is one of " + strings.Join(names, ", ")
+		if len(args) > 0 && slices.Contains([]string{"-h", "-help", "--help"}, args[0]) {
+			return nil, &flags.Error{Type: flags.ErrHelp, Message: usage}
+		}
+		return nil, fmt.Errorf("%s; got %q", usage, args[:min(len(args), 1)])
 	}
 	return tools[i].parse(args[1:])
 }
@@ -66,6 +70,10 @@ func (t tool) parse(args []string) (*app.Options, error) {
 			hidden.LongName, hidden.Hidden = "", true
 		}
 	}
+	if _, err := parser.AddGroup("klog's flags, which are ignored", "", &klogFlags{}); err != nil {
+		return nil, err
+	}
+	options.Takeover.Tool = t.name
 	if err := app.Parse(parser, withTwoDashes(parser, args)); err != nil {
 		return nil, err
 	}

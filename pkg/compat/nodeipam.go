@@ -19,6 +19,7 @@ var nodeIPAMController = tool{
 		"leader-elect-renew-deadline": "IPAM_RENEW_DEADLINE",
 		"leader-elect-retry-period":   "IPAM_LEADER_ELECT_RETRY_PERIOD",
 		"leader-elect-namespace":      "IPAM_LEADER_ELECT_NAMESPACE",
+		"leader-elect-resource-lock":  "IPAM_RESOURCE_LOCK_NAME",
 		"leader-elect-resource-name":  "IPAM_RESOURCE_NAME",
 	},
 	flags: func() ownFlags { return &nodeIPAMFlags{} },

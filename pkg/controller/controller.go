@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
@@ -36,6 +37,8 @@ type Env struct {
 	Kube     kubernetes.Interface
 	Metadata metadata.Interface
 	Mooring  versioned.Interface
+	// Dynamic reads other projects' custom resources.
+	Dynamic dynamic.Interface
 	// SlimNodes, if set, is a cheaper way than Kube to read and patch Nodes, which also sees a patch through a shutdown.
 	SlimNodes corev1client.NodeInterface
 	Caches    *kube.Caches

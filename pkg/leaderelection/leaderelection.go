@@ -16,10 +16,12 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/client-go/util/retry"
@@ -95,10 +97,25 @@ func New(client coordinationclient.LeasesGetter, config Config) (*Elector, error
 	if err != nil {
 		return nil, fmt.Errorf("leader election: %w", err)
 	}
-	e.watch = kube.NewCache(kube.NewInformer(e.leases, &coordinationv1.Lease{},
-		fields.OneTermEqualSelector("metadata.name", config.Name).String(), func(l *coordinationv1.Lease) { l.ManagedFields = nil }))
+	informer := kube.NewInformer(e.leases, &coordinationv1.Lease{},
+		fields.OneTermEqualSelector("metadata.name", config.Name).String(), func(l *coordinationv1.Lease) { l.ManagedFields = nil })
+	e.watch = kube.NewCache(informer)
 	e.watch.OnChange(func(_, _ *coordinationv1.Lease) { e.signal() })
-	return e, nil
+	return e, informer.SetWatchErrorHandlerWithContext(onceIfForbidden())
+}
+
+// onceIfForbidden is for another tool's RBAC, which may not allow the watch. The election then works by polling.
+func onceIfForbidden() cache.WatchErrorHandlerWithContext {
+	var once sync.Once
+	return func(ctx context.Context, reflector *cache.Reflector, err error) {
+		if !apierrors.IsForbidden(err) {
+			cache.DefaultWatchErrorHandler(ctx, reflector, err)
+			return
+		}
+		once.Do(func() {
+			klog.FromContext(ctx).Info("RBAC does not allow list and watch on the lease, so a standby takes over a few seconds later")
+		})
+	}
 }
 
 // Run waits for the lease and then calls work, which must return when its

@@ -1,4 +1,4 @@
-// Package dns publishes the hostnames of Services, Ingresses and address pools.
+// Package dns publishes the hostnames of Services, Ingresses, Gateways and address pools.
 //
 // One job reads those objects and computes the desired records. Each zone has a worker that caches
 // the zone's records, has package plan compare them with the desired ones, and sends the changes.
@@ -8,6 +8,7 @@ package dns
 import (
 	"context"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -16,7 +17,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -50,6 +54,7 @@ type dnsController struct {
 
 	services  *kube.Cache[*corev1.Service]
 	ingresses *kube.Cache[*networkingv1.Ingress]
+	gateways  *kube.Cache[*unstructured.Unstructured]
 	pools     *kube.Cache[*v1alpha1.AddressPool]
 	addresses *kube.Cache[*v1alpha1.PublicAddress]
 	nodes     *kube.Nodes
@@ -58,6 +63,8 @@ type dnsController struct {
 	zoneQueue  *controller.Queue[string]
 	stateQueue *controller.Queue[plan.Owner]
 
+	// fallbackName is the cluster's name under estafette's own RBAC, which does not allow reading kube-system.
+	fallbackName string
 	// zoneList and zones do not change once the workers run.
 	zoneList []cloud.Zone
 	zones    map[string]*zone
@@ -76,14 +83,16 @@ type dnsController struct {
 type desiredState struct {
 	*plan.Desired
 	objects map[plan.Owner]object
-	// poolsKnown is true once the AddressPool and PublicAddress caches have synced. Without their CRDs it stays false.
-	poolsKnown bool
+	// knownKinds are those whose caches have synced. One whose CRD or permission is missing is not among them.
+	knownKinds []string
+	// incomplete are the pools that may want more names than their records show.
+	incomplete []plan.Owner
 }
 
 // frozen reports whether an owner's records must stay because Mooring cannot tell what the owner wants.
-// That includes kinds that this release does not know, and pools while poolsKnown is false.
+// That includes kinds that this release does not know.
 func (d *desiredState) frozen(owner plan.Owner) bool {
-	return d.Frozen[owner] || (owner.Kind != kindService && owner.Kind != kindIngress && (owner.Kind != kindPool || !d.poolsKnown))
+	return d.Frozen[owner] || !slices.Contains(d.knownKinds, owner.Kind)
 }
 
 // New returns the dns controller.
@@ -92,8 +101,18 @@ func New(env *controller.Env, config Config) controller.Interface {
 	if config.Estafette {
 		registerEstafetteMetric()
 	}
-	c := &dnsController{Env: env, Config: config, zones: map[string]*zone{}, nodes: env.Nodes(), services: shareServices(env), ingresses: shareIngresses(env)}
-	env.Caches.IfServed(func() { c.pools, c.addresses = env.AddressPools(), env.PublicAddresses() })
+	c := &dnsController{Env: env, Config: config, zones: map[string]*zone{}, services: shareServices(env)}
+	shareOthers := func() {
+		c.nodes, c.ingresses = env.Nodes(), shareIngresses(env)
+		env.Caches.IfServed(func() { c.pools, c.addresses = env.AddressPools(), env.PublicAddresses() })
+	}
+	if config.Estafette {
+		// That tool's own RBAC covers only Services.
+		env.Caches.IfPermitted(shareOthers)
+	} else {
+		shareOthers()
+	}
+	env.Caches.IfPermitted(func() { c.gateways = shareGateways(env) })
 	c.sourceJob = controller.NewJob("dns_sources", c.syncSources)
 	c.reportJob, c.problems = controller.NewJob("dns_report", c.reportProblems), map[string][]plan.Problem{}
 	c.zoneQueue = controller.NewQueue("dns_zones", len(config.Zones), func(ctx context.Context, id string) error { return c.zones[id].sync(ctx) })
@@ -102,7 +121,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 }
 
 func (c *dnsController) Synced() bool {
-	return c.services.Synced() && c.ingresses.Synced() && c.nodes.Synced() && c.pools.Settled() && c.addresses.Settled()
+	return c.services.Synced() && c.ingresses.Settled() && c.gateways.Settled() && c.nodes.Settled() && c.pools.Settled() && c.addresses.Settled()
 }
 
 func (c *dnsController) Run(ctx context.Context) {
@@ -119,7 +138,15 @@ func (c *dnsController) findClusterName(ctx context.Context) error {
 	if c.ClusterName != "" {
 		return nil
 	}
+	if service := c.services.Get(metav1.NamespaceDefault + "/kubernetes"); service != nil && c.Estafette {
+		c.fallbackName = string(service.UID)
+	}
 	namespace, err := c.Kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	if apierrors.IsForbidden(err) && c.fallbackName != "" {
+		c.ClusterName = c.fallbackName
+		klog.FromContext(ctx).Info("RBAC does not allow reading kube-system, so the UID of the Service default/kubernetes marks this cluster's records", "clusterName", c.ClusterName)
+		return nil
+	}
 	if err != nil {
 		return fmt.Errorf("reading the UID of kube-system, since --cluster-name is not set: %w", err)
 	}
@@ -140,22 +167,33 @@ func (c *dnsController) findZones(ctx context.Context) error {
 	return nil
 }
 
+func (c *dnsController) knownKinds() []string {
+	synced := map[string]bool{
+		kindService: true, kindIngress: c.ingresses.Synced(), kindGateway: c.gateways.Synced(),
+		kindPool: c.pools.Synced() && c.addresses.Synced() && c.nodes.Synced(),
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(synced)), func(kind string) bool { return !synced[kind] })
+}
+
 // syncSources computes the desired records, and enqueues the zones for which they have changed.
 func (c *dnsController) syncSources(context.Context) error {
-	next := &desiredState{poolsKnown: c.pools.Synced() && c.addresses.Synced()}
-	if !next.poolsKnown {
+	next := &desiredState{knownKinds: c.knownKinds()}
+	if len(next.knownKinds) < len(apiVersions) {
 		// Poll: the CRDs may be installed later, and a cache that syncs with no objects sends no event.
 		c.sourceJob.After(min(c.ResyncPeriod, time.Minute))
 	}
 	sources, problems := c.readSources(next)
 	next.Desired = plan.BuildDesired(sources, c.zoneList, c.Provider.Traits())
 	next.Problems = append(next.Problems, problems...)
+	for _, owner := range next.incomplete {
+		next.Frozen[owner] = true
+	}
 	c.warned.update(c.Events, next, next.Problems)
 	c.noteProblems("", next.Problems)
 
 	last := c.desired.Swap(next)
 	for id, z := range c.zones {
-		if last == nil || last.poolsKnown != next.poolsKnown || !reflect.DeepEqual(last.Frozen, next.Frozen) || !reflect.DeepEqual(last.Claims[id], next.Claims[id]) || c.Estafette {
+		if last == nil || !slices.Equal(last.knownKinds, next.knownKinds) || !reflect.DeepEqual(last.Frozen, next.Frozen) || !reflect.DeepEqual(last.Claims[id], next.Claims[id]) || c.Estafette {
 			z.enqueue()
 		}
 	}

@@ -39,7 +39,7 @@ type estafetteObject struct{ stored, desired estafetteState }
 
 // readEstafette takes the hostnames from estafette's annotations, unless the object has Mooring's own annotation.
 func (c *dnsController) readEstafette(meta *metav1.ObjectMeta, source *plan.Source) *estafetteObject {
-	if source.Hostnames != "" || !strings.EqualFold(strings.TrimSpace(meta.Annotations[estafetteEnabled]), "true") {
+	if source.Hostnames != "" || source.Kind == kindGateway || !strings.EqualFold(strings.TrimSpace(meta.Annotations[estafetteEnabled]), "true") {
 		return nil
 	}
 	source.Hostnames, source.AnyTTL, source.Target = meta.Annotations[estafetteHostnames], true, ""

@@ -3,7 +3,7 @@ package dns
 import (
 	"maps"
 	"net/netip"
-	"strconv"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -23,12 +22,13 @@ import (
 const (
 	kindService = "Service"
 	kindIngress = "Ingress"
+	kindGateway = "Gateway"
 	kindPool    = "AddressPool"
 )
 
-var apiVersions = map[string]string{kindService: "v1", kindIngress: "networking.k8s.io/v1", kindPool: "mooring.dev/v1alpha1"}
+var apiVersions = map[string]string{kindService: "v1", kindIngress: "networking.k8s.io/v1", kindGateway: gatewayResource.GroupVersion().String(), kindPool: "mooring.dev/v1alpha1"}
 
-// object is what the controller keeps of a Service, Ingress or pool, for reporting on it.
+// object is what the controller keeps of a source, for reporting on it.
 type object struct {
 	reference *corev1.ObjectReference
 	// estafette is nil unless the object is published through estafette's annotations.
@@ -64,6 +64,7 @@ func (c *dnsController) watchSources() {
 	resync := func() { c.sourceJob.After(batchDelay) }
 	onRelevantChange(c.services, hasAnnotations, resync)
 	onRelevantChange(c.ingresses, hasAnnotations, resync)
+	onRelevantChange(c.gateways, hasAnnotations, resync)
 	onRelevantChange(c.pools, hasDNS, resync)
 	onRelevantChange(c.addresses, func(record *v1alpha1.PublicAddress) bool { return hasDNS(c.pools.Get(record.Spec.Pool)) }, resync)
 	c.nodes.OnChange(func(before, after *corev1.Node) {
@@ -92,7 +93,7 @@ func (c *dnsController) canServe(node *corev1.Node) bool {
 	return node != nil && nodeutil.Ready(node) && !nodeutil.Leaving(node, c.LeavingTaints)
 }
 
-// readSources returns what each Service, Ingress and pool asks for. It also fills in desired.objects.
+// readSources returns what each Service, Ingress, Gateway and pool asks for. It also fills in desired.objects.
 func (c *dnsController) readSources(desired *desiredState) (sources []plan.Source, problems []plan.Problem) {
 	desired.objects = map[plan.Owner]object{}
 	add := func(meta *metav1.ObjectMeta, source plan.Source) {
@@ -120,15 +121,14 @@ func (c *dnsController) readSources(desired *desiredState) (sources []plan.Sourc
 		}
 		add(&ingress.ObjectMeta, source)
 	}
-	live := c.liveAddresses()
-	for _, pool := range c.pools.List() {
-		if dns := pool.Spec.DNS; dns != nil && desired.poolsKnown {
-			source := sourceFromAnnotations(kindPool, &pool.ObjectMeta)
-			source.Hostnames, source.TTL, source.IPs = strings.Join(dns.Hostnames, ","), strconv.Itoa(int(dns.TTLSeconds)), live[pool.Name]
-			add(&pool.ObjectMeta, source)
-		}
+	for _, gateway := range c.gateways.List() {
+		add(gatewaySource(gateway))
 	}
-	return sources, problems
+	if !slices.Contains(desired.knownKinds, kindPool) {
+		return sources, problems
+	}
+	poolSources, poolProblems := c.readPools(desired)
+	return append(sources, poolSources...), append(problems, poolProblems...)
 }
 
 func referenceTo(kind string, meta *metav1.ObjectMeta) *corev1.ObjectReference {
@@ -150,22 +150,4 @@ func addTarget(source *plan.Source, ip, hostname string) {
 	if hostname != "" && (source.Target == "" || hostname < source.Target) {
 		source.Target = hostname
 	}
-}
-
-// liveAddresses returns each pool's addresses that are attached to a node that can serve. One that is not approved counts only if no other does.
-// It reads the PublicAddresses and not the Nodes' labels, because a kubelet can write those.
-func (c *dnsController) liveAddresses() map[string][]netip.Addr {
-	approved, all := map[string][]netip.Addr{}, map[string][]netip.Addr{}
-	for _, record := range c.addresses.List() {
-		if target := record.Status.Target; record.Status.Phase == v1alpha1.PhaseAttached && target != nil {
-			if node := c.nodes.Get(target.NodeName); c.canServe(node) && node.Spec.ProviderID == target.ProviderID {
-				pool, ip := record.Spec.Pool, addressplan.IP(record)
-				if all[pool] = append(all[pool], ip); !addressplan.Unapproved(record) {
-					approved[pool] = append(approved[pool], ip)
-				}
-			}
-		}
-	}
-	maps.Copy(all, approved)
-	return all
 }

@@ -77,7 +77,7 @@ func (z *zone) reconcile(ctx context.Context) error {
 		return err
 	}
 	desired, justListed := z.desired.Load(), z.justListed
-	p := plan.Make(plan.State{Zone: z.zone, Records: z.records, Claims: desired.Claims[z.zone.ID], Cluster: z.ClusterName, Adopt: z.Adopt, Frozen: desired.frozen})
+	p := plan.Make(plan.State{Zone: z.zone, Records: z.records, Claims: desired.Claims[z.zone.ID], Cluster: z.ClusterName, FormerCluster: z.fallbackName, Adopt: z.Adopt, Frozen: desired.frozen})
 	for _, decision := range p.NeedFreshRead {
 		if !justListed && !z.rechecked.Has(decision) {
 			z.stale.Insert(decision.Hostname)

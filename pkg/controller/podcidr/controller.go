@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/flowcontrol"
+	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/internal/cidrrange"
 	"mooring.dev/mooring/internal/kube"
@@ -34,6 +35,8 @@ const reportDelay = time.Second
 type Config struct {
 	// ServiceRanges are never handed out, like those of ServiceCIDR objects.
 	ServiceRanges []netip.Prefix
+	// ServiceCIDRsOptional has the controller allocate even if RBAC keeps it from reading ServiceCIDR objects.
+	ServiceCIDRsOptional bool
 	// Deprecated: QPS is not needed, and is ignored.
 	QPS float32
 }
@@ -89,7 +92,11 @@ func New(env *controller.Env, config Config) controller.Interface {
 		waiting: map[nodeKey]string{}, unconfirmed: map[types.UID]string{},
 	}
 	// Kubernetes has served these since 1.33.
-	env.Caches.IfServed(func() {
+	ifReadable := env.Caches.IfServed
+	if config.ServiceCIDRsOptional {
+		ifReadable = env.Caches.IfPermitted
+	}
+	ifReadable(func() {
 		c.serviceCIDRs = kube.Share(env.Caches, "servicecidrs.networking.k8s.io", func() cache.TypedSharedIndexInformer[*corenetworkingv1.ServiceCIDR] {
 			return kube.NewInformer(env.Kube.NetworkingV1().ServiceCIDRs(), &corenetworkingv1.ServiceCIDR{}, "", func(s *corenetworkingv1.ServiceCIDR) {
 				*s = corenetworkingv1.ServiceCIDR{ObjectMeta: kube.Identity(&s.ObjectMeta), Spec: s.Spec}
@@ -108,6 +115,9 @@ func (c *podCIDRController) Synced() bool {
 func (c *podCIDRController) Run(ctx context.Context) {
 	if !controller.Prepare(ctx, c.takeOver) {
 		return
+	}
+	if c.ServiceCIDRsOptional && !c.serviceCIDRs.Synced() {
+		klog.FromContext(ctx).Info("Warning: ServiceCIDR objects cannot be read, so Mooring knows Service ranges only from --service-cluster-ip-range", "ranges", c.ServiceRanges)
 	}
 	c.rangesChanged()
 	c.clusterCIDRs.OnChange(func(before, after *networkingv1.ClusterCIDR) {

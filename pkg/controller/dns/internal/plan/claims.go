@@ -49,6 +49,8 @@ type Claim struct {
 	// Sets are empty if the name is only to be kept as it is.
 	Sets   []cloud.RecordSet
 	AnyTTL bool
+	// Target is set if Sets point to a hostname. It has no ZoneID if the provider knows no alias for that.
+	Target cloud.Alias
 }
 
 // Problem is why an object does not get a name.
@@ -72,7 +74,7 @@ type Desired struct {
 func BuildDesired(sources []Source, zones []cloud.Zone, traits cloud.DNSTraits) *Desired {
 	desired := &Desired{Claims: map[string][]Claim{}, Frozen: map[Owner]bool{}}
 	sources = slices.Clone(sources)
-	slices.SortFunc(sources, func(a, b Source) int {
+	slices.SortStableFunc(sources, func(a, b Source) int {
 		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	for _, source := range sources {
@@ -160,6 +162,9 @@ func (b *claimBuilder) place(name string, ttl int64, chosen []cloud.Zone) {
 	default:
 		for _, zone := range best {
 			claim := Claim{Owner: b.Owner, Hostname: name, Sets: b.sets(name, ttl, zone), AnyTTL: b.AnyTTL && strings.TrimSpace(b.TTL) == ""}
+			if target, err := normalise(b.Target); err == nil && len(b.IPs) == 0 {
+				claim.Target = cmp.Or(b.traits.Alias(target), cloud.Alias{Hostname: target})
+			}
 			b.Claims[zone.ID] = append(b.Claims[zone.ID], claim)
 		}
 	}

@@ -37,6 +37,8 @@ type State struct {
 	Records Records
 	Claims  []Claim
 	Cluster string
+	// FormerCluster, if set, is another name under which this cluster may own records.
+	FormerCluster string
 	// Adopt takes a name that has no owner and already has the wanted values.
 	Adopt bool
 	// Frozen reports whether an object's records must stay although it claims nothing.
@@ -98,7 +100,7 @@ func (p *planner) decide(name string, claims []Claim) {
 			p.refuse(active, "has a record at "+OwnerPrefix+name+" that Mooring cannot read")
 			return
 		}
-		if current.cluster != p.Cluster {
+		if current.cluster != p.Cluster && current.cluster != p.FormerCluster {
 			p.refuse(active, fmt.Sprintf("belongs to %.330s in the cluster %.260q", current.owner, current.cluster))
 			return
 		}
@@ -135,6 +137,11 @@ func (p *planner) decide(name string, claims []Claim) {
 func (p *planner) publish(claim Claim, current ownership, ours, others []cloud.RecordSet) bool {
 	ownerRecords := p.Records[OwnerPrefix+claim.Hostname]
 	theirs := slices.DeleteFunc(slices.Clone(others), func(set cloud.RecordSet) bool { return !isAddress(set) })
+	if len(ownerRecords) == 0 {
+		claim.Sets = keepAliases(claim, theirs)
+	} else if !slices.Contains(current.types, "CNAME") {
+		claim.Sets = keepAliases(claim, ours)
+	}
 	switch matches := slices.EqualFunc(byType(theirs), byType(claim.Sets), sameValues); {
 	case matches && p.Adopt:
 		p.NeedFreshRead = append(p.NeedFreshRead, Decision{claim.Hostname, fmt.Sprint("adopt ", claim.Sets)})
@@ -166,7 +173,7 @@ func (p *planner) publish(claim Claim, current ownership, ours, others []cloud.R
 			change.Add = append(change.Add, want)
 		}
 	}
-	if len(ours)+len(change.Add) > 0 || current.owner != next.owner || !slices.Equal(current.types, next.types) {
+	if len(ours)+len(change.Add) > 0 || current.owner != next.owner || current.cluster != next.cluster || !slices.Equal(current.types, next.types) {
 		change.Remove, change.Add = slices.Concat(ownerRecords, ours), append(change.Add, next.record(claim.Hostname))
 		p.Changes = append(p.Changes, change)
 	}
