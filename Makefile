@@ -51,10 +51,10 @@ test: $(PROMTOOL)
 	go test -race -cpu 1 $(call without,$(CONTROL_PLANE) ./test/bench ./test/contract ./pkg/controller/address)
 	go test -race -count 1 $(CONDA) ./test/contract
 	go test -count 1 -p 1 -parallel 4 -timeout 40m $(CONDA) $(CONTROL_PLANE) -race-programs
-	go test -count 1 ./test/virtual -seeds 200 -planted-bugs
+	go test -count 1 ./test/virtual -seeds 200 -rotation-seeds 20 -planted-bugs
 
 campaign:
-	go test -count 1 -run TestCampaign -timeout 0 ./test/virtual -seeds $(or $(SEEDS),10000) -first-seed $(FIRST_SEED)
+	go test -count 1 -run Campaign -timeout 0 ./test/virtual -seeds $(or $(SEEDS),10000) -rotation-seeds $(or $(SEEDS),2000) -first-seed $(FIRST_SEED)
 
 soak:
 	go test -v -count 1 -run Campaign -parallel 4 -timeout 0 ./test/campaign -seeds $(or $(SEEDS),200) -first-seed $(FIRST_SEED)

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"path"
 	"testing"
 	"time"
 
@@ -58,4 +59,41 @@ func BenchmarkDriftLook(b *testing.B) {
 	}
 	atMost(b, float64(len(f.Cloud.Calls()))/3, 10, "calls/look")
 	b.ReportMetric(usageOf(b, replica.Process).peakMiB, "peak-MiB")
+}
+
+// BenchmarkRotationDarkTime replaces five nodes, each with a pod that serves its address. A pod serves while it stops, so the floor is only its start.
+func BenchmarkRotationDarkTime(b *testing.B) {
+	const nodes = 5
+	timing := sandbox.PodTiming{Start: time.Second, Stop: 3 * time.Second}
+	for _, c := range []struct {
+		name    string
+		example harness.Example
+		replace []string
+	}{
+		{"PodFollowsAddress/BeforeDrain", harness.SIP, harness.AsDeployment(nodes)},
+		{"PodFollowsAddress/AfterDrain", harness.SIP, harness.AsDeployment(nodes)},
+		{"AddressFollowsPod/AfterDrain", harness.Mail, []string{"replicas: 3", fmt.Sprint("replicas: ", nodes)}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			w := newFixture(b, simulator.AWS).RunPods(c.example, timing)
+			w.Fleet(sandbox.Fleet{BootTime: 5 * time.Second, Boot: func(node *corev1.Node, _ int) {
+				node.Labels["role"] = c.example.Pool
+				for _, key := range c.example.Taints {
+					node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule})
+				}
+			}})
+			w.Group("group", nodes)
+			w.AddAddresses(nodes)
+			w.Deploy(w.Manifests(c.replace...))
+			w.Start("--controllers=address,cycle")
+			w.AwaitServing(nodes)
+			w.NodeGroup("group", "cycleSettings: {method: Drain, concurrency: 1, moveAddress: "+path.Base(c.name)+"}")
+			stop := w.MeasureDarkTime(b.Context(), nodes)
+			if output, err := w.Run("kubectl-mooring", "cycle", "group"); err != nil {
+				b.Fatal(output, err)
+			}
+			w.AwaitServing(nodes)
+			atMost(b, (stop()/nodes - timing.Start).Seconds(), 1, "dark-s-above-start")
+		})
+	}
 }

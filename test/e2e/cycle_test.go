@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/sandbox"
@@ -386,4 +387,27 @@ func TestCrashAfterEachStepOfARotation(t *testing.T) {
 func TestCrashAfterEachStepOfHealing(t *testing.T) {
 	rotateWithCrashes(t, 20, v1.PhaseFailed, sandbox.Fleet{Boot: func(node *corev1.Node, number int) { neverReady(node, number+1) }},
 		"MOORING_CYCLE_BOOT_TIMEOUT=1s")
+}
+
+func TestALongUnreadyPodDoesNotStallADrain(t *testing.T) {
+	f := rotating(t, 1, sandbox.Fleet{})
+	f.Start()
+	before := f.AwaitHolderCount(1)
+	f.Pod("call", "sip-1")
+	f.Budget("call", 0)
+	// Its budget counts no healthy pod, as when it crashes in a loop.
+	_, err := f.Kube.PolicyV1().PodDisruptionBudgets("default").Patch(t.Context(), "call", types.MergePatchType, []byte(`{"status": {"currentHealthy": 0}}`), metav1.PatchOptions{}, "status")
+	f.Must(err)
+	f.Request("r", "sip", "cycleSettings: {method: Drain, deleteUnhealthyPodsAfter: 2s, moveAddress: AfterDrain}")
+	f.AwaitRequest("r", v1.PhaseWaitingTermination, "cannot be evicted")
+	f.AwaitHolders(before)
+
+	pod, err := f.Kube.CoreV1().Pods("default").Get(t.Context(), "call", metav1.GetOptions{})
+	f.Must(err)
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now()}}
+	_, err = f.Kube.CoreV1().Pods("default").UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})
+	f.Must(err)
+	f.AwaitRequest("r", v1.PhaseSuccessful, "nodes replaced: 1")
+	f.AwaitEvent("r", "Warning", "UnhealthyPodDeleted", "default/call")
+	f.AwaitHolders(holding{"sip-2": before["sip-1"]})
 }

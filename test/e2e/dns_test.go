@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
 
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
@@ -201,7 +203,7 @@ func TestTakingOverFromEstafette(t *testing.T) {
 	f.Cloud.SetRecord(zone, record("manual", "A", "198.51.100.1"))
 	f.Service("old", annotations+`old.example.com, estafette.io/google-cloud-dns-state: '{"enabled":"true","hostnames":"old.example.com","ipAddress":"192.0.2.1"}'`, "192.0.2.1", "192.0.2.7")
 	f.Service("clash", annotations+"manual.example.com", "192.0.2.3")
-	replica := f.AwaitReady(f.Spawn([]string{"as", "estafette-google-cloud-dns", "--project", simulator.Project}, "GOOGLE_CLOUD_DNS_ZONE="+zone, "MOORING_DNS_RESYNC_PERIOD=400ms"))
+	replica := f.AwaitReady(f.Spawn([]string{"as", "estafette-google-cloud-dns", "--project", simulator.Project, "--liveness-address="}, "GOOGLE_CLOUD_DNS_ZONE="+zone, "MOORING_DNS_RESYNC_PERIOD=400ms"))
 	f.Until("the name is adopted", func() bool { return f.Metric(replica, "mooring_dns_names") == 1 })
 	if changes := f.Cloud.RecordChanges(); len(changes) != 1 || len(changes[0].Removed) > 0 || len(changes[0].Added) != 1 || changes[0].Added[0].Type != "TXT" {
 		t.Fatalf("the takeover made %+v", changes)
@@ -219,4 +221,60 @@ func TestTakingOverFromEstafette(t *testing.T) {
 
 	replica.Kill()
 	f.ZoneUnchanged(func() { f.StartAlone("--controllers=dns", "--dns-zone="+zone, "--dns-resync-period=400ms") })
+}
+
+func TestAnAliasIsAdoptedAndFollowsItsLoadBalancer(t *testing.T) {
+	t.Parallel()
+	const old, next = "old-1.elb.eu-west-1.amazonaws.com", "next-2.elb.eu-west-1.amazonaws.com"
+	f := harness.New(t, simulator.AWS)
+	zone := f.Zone()
+	f.Cloud.SetRecord(zone, simulator.Record{Name: "www.example.com.", Type: "A", Alias: old + ".", AliasZone: "Z2IFOLAFXWLO4F"})
+	// As external-dns leaves it.
+	f.Cloud.SetRecord(zone, record("www", "TXT", `"heritage=external-dns,external-dns/owner=default"`))
+	f.Service("web", "mooring.dev/hostnames: www.example.com", old)
+	replica := f.Start("--dns-adopt")
+	f.Until("the name is adopted", func() bool { return f.Metric(replica, "mooring_dns_names") == 1 })
+	if changes := f.Cloud.RecordChanges(); len(changes) != 1 || len(changes[0].Removed) > 0 {
+		t.Fatalf("the takeover made %+v", changes)
+	}
+	f.Balance("web", next)
+	f.AwaitAnswers(zone, answers{"www A": next + "."})
+}
+
+const gatewayCRD = `apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: gateways.gateway.networking.k8s.io, annotations: {api-approved.kubernetes.io: "unapproved, for a test"}}
+spec:
+  group: gateway.networking.k8s.io
+  scope: Namespaced
+  names: {kind: Gateway, plural: gateways}
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]`
+
+func TestGatewaysGetTheirNames(t *testing.T) {
+	t.Parallel()
+	plane := harness.NewPlane(t)
+	harness.Must(t, plane.Install(t.Context(), onlyFor(t, "dns")...))
+	f := harness.On(t, plane, harness.NewCloud(t, simulator.AWS, simulator.Behaviour{}, 1), "mooring")
+	zone := f.Zone()
+	replica := f.StartAlone()
+	f.Must(f.Apply(t.Context(), []byte(gatewayCRD)))
+	gateway := func(name, hostnames, addresses string) {
+		object := &unstructured.Unstructured{}
+		f.Must(yaml.Unmarshal(fmt.Appendf(nil, `apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {name: %s, namespace: default, annotations: {mooring.dev/hostnames: %q}}
+status: {addresses: [%s]}`, name, hostnames, addresses), &object.Object))
+		_, err := f.Dynamic.Resource(object.GroupVersionKind().GroupVersion().WithResource("gateways")).Namespace("default").Apply(t.Context(), name, object, metav1.ApplyOptions{FieldManager: "test"})
+		f.Must(err)
+	}
+	gateway("ips", "a.example.com", `{value: 192.0.2.1}, {type: IPAddress, value: "2001:db8::1"}, {type: example.com/own, value: 192.0.2.9}`)
+	gateway("name", "b.example.com", "{type: Hostname, value: lb.example.net}")
+	f.AwaitAnswers(zone, answers{"a A": "192.0.2.1", "a AAAA": "2001:db8::1", "b CNAME": "lb.example.net."})
+	gateway("ips", "", "{value: 192.0.2.1}")
+	f.AwaitAnswers(zone, answers{"b CNAME": "lb.example.net."})
+
+	// Without the permission, the records stay.
+	replica.Kill()
+	account := accountWith(f, "no-gateways", allow("", "services, nodes, namespaces", "get, list, watch"), allow("networking.k8s.io", "ingresses", "list, watch"), allow("mooring.dev", "'*'", "list, watch"))
+	f.ZoneUnchanged(func() { f.AwaitReady(f.Spawn([]string{"--enable-leader-election=false"}, account)) })
 }

@@ -202,7 +202,7 @@ func TestCyclopsObserverUnderCyclopsCRDs(t *testing.T) {
 	f.NodeGroup("sip")
 	f.NodeGroup("bad", "cycleSettings: {method: Drain, cyclingTimeout: soon}")
 	f.Cloud.SetTemplate("sip", simulator.Template{Latest: 2})
-	args := []string{"as", "cyclops-observer", "--cloud-provider", "aws", "--namespaces=kube-system", "--namespace=kube-system"}
+	args := []string{"as", "cyclops-observer", "--cloud-provider", "aws", "--namespaces=kube-system", "--namespace=kube-system", "--logtostderr", "--stderrthreshold=0"}
 	dry := f.Spawn(append(args, "--dry", "--now", "--wait-interval=0s"))
 	f.AwaitLog(dry, "would request the replacement")
 	awaitRequests(f, 0)

@@ -216,7 +216,7 @@ func TestAsK8sAutoLabellerTakesOverItsLabels(t *testing.T) {
 	f.JoinAs(sandbox.NodeSpec{Name: "by-hand", Labels: map[string]string{"accelerators/npu": "true"}})
 	mustContain(t, plugin(f, true, "labels", dir, "--adopt"), "left adopt accelerators/npu=true")
 
-	f.Start("as", "k8s-auto-labeller", "-label-dir", dir)
+	f.Start("as", "k8s-auto-labeller", "-label-dir", dir, "-metrics-address=")
 	f.Until("the label is taken over", func() bool { return len(f.Node("left").Annotations) == 1 })
 	f.Edit("left", func(node *corev1.Node) { delete(node.Labels, "example.com/npu") })
 	f.AwaitLabel("left", "accelerators/npu", "")

@@ -28,9 +28,12 @@ var keptSeeds = []uint64{145, 146, 201, 1112, 1405, 2109, 3079, 3173, 3258, 3478
 
 func TestMain(m *testing.M) { virtual.Main(m) }
 
-func TestCampaign(t *testing.T) {
-	seeds := slices.Clone(keptSeeds)
-	for i := range *seedCount {
+func TestCampaign(t *testing.T) { runSeeds(t, keptSeeds, *seedCount, runSeed) }
+
+// runSeeds runs the kept seeds, and count more from -first-seed on, each in a bubble.
+func runSeeds(t *testing.T, kept []uint64, count uint64, run func(*testing.T, uint64)) {
+	seeds := slices.Clone(kept)
+	for i := range count {
 		seeds = append(seeds, *firstSeed+i)
 	}
 	slices.Sort(seeds)
@@ -39,7 +42,7 @@ func TestCampaign(t *testing.T) {
 	running.SetLimit(runtime.GOMAXPROCS(0))
 	for _, seed := range slices.Compact(seeds) {
 		running.Go(func() error {
-			t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) { synctest.Test(t, func(t *testing.T) { runSeed(t, seed) }) })
+			t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) { synctest.Test(t, func(t *testing.T) { run(t, seed) }) })
 			return nil
 		})
 	}
@@ -50,7 +53,7 @@ func runSeed(t *testing.T, seed uint64) {
 	s := newStorm(t, seed)
 	defer func() {
 		if t.Failed() {
-			t.Logf("To run it again: go test ./test/virtual -run 'Campaign/seed-%[1]d$' -first-seed %[1]d -seeds 1 -count 20\n%s", seed, s.history())
+			t.Logf("To run it again: go test ./test/virtual -run 'TestCampaign/seed-%[1]d$' -first-seed %[1]d -seeds 1 -count 20\n%s", seed, s.history())
 		}
 	}()
 	s.blow()

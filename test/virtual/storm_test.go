@@ -168,6 +168,10 @@ func (s *storm) blow() {
 		// Some faults come in the middle of what the last one set off, and some after it.
 		s.passTime(s.upTo([]time.Duration{500 * time.Millisecond, 4 * time.Second, 15 * time.Second}[s.random.IntN(3)]))
 	}
+	s.endFaults()
+}
+
+func (s *storm) endFaults() {
 	for _, ending := range s.endings {
 		ending.end()
 	}
