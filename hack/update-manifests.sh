@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# Writes deploy/manifests from the chart, the chart's copy of the CRDs, and the PrometheusRule.
+# Writes deploy/manifests from the chart, the chart's copies of the CRDs, the alerts and the dashboard, and the PrometheusRule.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 rm -rf deploy/chart/files
-mkdir deploy/chart/files
+mkdir -p deploy/chart/files/monitoring
 cp deploy/crds/*_*.yaml deploy/crds/atlassian/*_*.yaml deploy/chart/files
+cp deploy/monitoring/{alerts.yaml,dashboard.json} deploy/chart/files/monitoring
 
 # render TEMPLATE FOLDER [HELM FLAGS...]
 render() {
@@ -15,9 +16,10 @@ render() {
       grep -v '^# Source: ' | grep .
   } >"deploy/manifests/$2/$1"
 }
-for template in rbac.yaml deployment.yaml service.yaml; do
+for template in rbac.yaml service.yaml; do
   render $template .
 done
+render deployment.yaml . --show-only templates/poddisruptionbudget.yaml
 render quota.yaml . --set cloud=gcp
 for controller in address podcidr label; do
   render rbac-$controller.yaml . --set "controllers={$controller}"

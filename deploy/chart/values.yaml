@@ -1,11 +1,14 @@
-# Any of address, podcidr, label, dns, drift, cycle, reserve and notify. Only these get RBAC and CRDs.
+# The controllers to run: any of address, reserve, notify, podcidr, label, dns, drift and cycle. Only these get RBAC and CRDs.
 controllers: [address]
 
-# No image is published: build one from the Dockerfile.
+# No image is published: build one with make image.
 image:
   repository: mooring
   # The chart's appVersion, if empty. Quote one that is all digits. A digest goes after it: v1@sha256:...
   tag: ""
+  # If empty, Kubernetes's default.
+  pullPolicy: ""
+  # Names of Secrets.
   pullSecrets: []
 
 # aws or gcp.
@@ -24,9 +27,10 @@ gcp:
 
 # AddressPools: each name with its spec. One that is taken out of here stays until you delete it.
 pools: {}
-# For pools that are not in these values: the namespaces that their spec.pods name, which must
-# exist, and whether any has a failover.heartbeatTimeout. Mooring gets the permissions for those.
+# The next two grant permissions for pools that are not in these values.
+# The namespaces that those pools name in spec.pods. They must exist.
 podNamespaces: []
+# Whether one of those pools has a failover.heartbeatTimeout.
 nodeLeases: false
 
 # Label rules: each label's key with its selectors.
@@ -39,6 +43,8 @@ dns:
   clusterName: ""
   # The project of the managed zones, if it is not gcp.project.
   gcpProject: ""
+  # Set this if a pool above has dns, and another release runs the dns controller.
+  otherRelease: false
 
 notify:
   # The Secret that has the webhook's URL, in the release's namespace, and the key under which it does.
@@ -58,8 +64,7 @@ cycle:
 
 # For podcidr, where the network plugin waits for a pod CIDR. The restricted Pod Security profile forbids it.
 hostNetwork: false
-# If empty: Default, which is the node's resolver, with hostNetwork, or if a pool above has a taint, cycle and notify are off,
-# and args, env and apiserver have no address that may be in the cluster. Otherwise ClusterFirst.
+# If empty, the chart chooses: see "If every node has the pool's taint" in docs/install.md.
 dnsPolicy: ""
 # The API server's URL, where the Service "kubernetes" does not work yet.
 apiserver: ""
@@ -81,6 +86,62 @@ tolerations: []
 podLabels: {}
 podAnnotations: {}
 
-# Further flags, and variables as in a container's env.
+# If set, these replace the chart's own, which spread the replicas and keep them off the pools' nodes.
+# A constraint without a labelSelector selects Mooring's pods.
+affinity: {}
+topologySpreadConstraints: []
+# Keys that are added to the chart's own, which meet the restricted Pod Security profile.
+podSecurityContext: {}
+containerSecurityContext: {}
+# The same for either: each key goes to the container, unless only a pod can have it.
+securityContext: {}
+podDisruptionBudget:
+  enabled: true
+  # Set minAvailable or maxUnavailable. With neither, maxUnavailable is 1.
+
+# Mooring's flags; extraArgs come after args. See docs/flags.md.
 args: [-v=2]
+extraArgs: []
+# These four are as in a pod.
 env: []
+envFrom: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# The objects are named after the release. These change that, except for the Lease.
+nameOverride: ""
+fullnameOverride: ""
+# Labels for every object.
+commonLabels: {}
+serviceAccount:
+  create: true
+  # If empty, the Deployment's name, or "default" if create is false.
+  name: ""
+  annotations: {}
+rbac:
+  # If false, grant the roles in deploy/manifests yourself.
+  create: true
+
+# The next two need the Prometheus operator's CRDs. An empty namespace is the release's.
+serviceMonitor:
+  enabled: false
+  namespace: ""
+  additionalLabels: {}
+  interval: ""
+  scrapeTimeout: ""
+  relabelings: []
+  metricRelabelings: []
+prometheusRule:
+  enabled: false
+  namespace: ""
+  additionalLabels: {}
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  namespace: ""
+  # If empty, grafana_dashboard: "1".
+  labels: {}
+
+# For a parent chart, as its dependency's condition. This chart reads neither.
+enabled: true
+global: {}

@@ -1,17 +1,5 @@
 # Generated from deploy/chart by make generate.
 ---
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: mooring
-  namespace: "mooring-system"
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      app.kubernetes.io/name: mooring
----
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -33,14 +21,15 @@ spec:
       priorityClassName: "system-cluster-critical"
       securityContext:
         runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       topologySpreadConstraints:
-        - topologyKey: topology.kubernetes.io/zone
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
+        - labelSelector:
             matchLabels:
               app.kubernetes.io/name: mooring
+          maxSkew: 1
+          topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -78,5 +67,21 @@ spec:
               memory: 160Mi
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: mooring
+  namespace: "mooring-system"
+  labels:
+    app.kubernetes.io/name: mooring
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: mooring

@@ -6,6 +6,8 @@ kind: ResourceQuota
 metadata:
   name: mooring
   namespace: "mooring-system"
+  labels:
+    app.kubernetes.io/name: mooring
 spec:
   hard: {pods: "1000"}
   scopeSelector:

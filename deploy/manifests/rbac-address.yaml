@@ -4,6 +4,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: mooring-address
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   # Only for pools with nodeStatus: Update.
@@ -19,6 +22,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: mooring-address
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mooring-address}
 subjects:
   - {kind: ServiceAccount, name: mooring, namespace: "mooring-system"}

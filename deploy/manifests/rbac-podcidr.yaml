@@ -4,6 +4,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: mooring-podcidr
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
   - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list, watch]}
@@ -15,6 +18,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: mooring-podcidr
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mooring-podcidr}
 subjects:
   - {kind: ServiceAccount, name: mooring, namespace: "mooring-system"}

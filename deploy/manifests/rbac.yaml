@@ -5,12 +5,17 @@ kind: ServiceAccount
 metadata:
   name: mooring
   namespace: "mooring-system"
+  labels:
+    app.kubernetes.io/name: mooring
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: mooring-leader-election
   namespace: "mooring-system"
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 rules:
   # RBAC cannot limit create by name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
@@ -21,6 +26,9 @@ kind: Role
 metadata:
   name: mooring-events
   namespace: "default"
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 rules:
   # Events about cluster-scoped objects live in this namespace.
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
@@ -30,6 +38,9 @@ kind: RoleBinding
 metadata:
   name: mooring-leader-election
   namespace: "mooring-system"
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mooring-leader-election}
 subjects:
   - {kind: ServiceAccount, name: mooring, namespace: "mooring-system"}
@@ -39,6 +50,9 @@ kind: RoleBinding
 metadata:
   name: mooring-events
   namespace: "default"
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mooring-events}
 subjects:
   - {kind: ServiceAccount, name: mooring, namespace: "mooring-system"}

@@ -10,6 +10,8 @@
 {{- $ours := or (hasKey $status "conditions") (hasKey $status "replacements") }}
 {{- if or (not $installed) $ours (eq $crd.spec.group "mooring.dev") }}
 {{- $_ := set $crd.metadata.annotations "helm.sh/resource-policy" "keep" }}
+{{- $_ := set $crd.metadata.annotations "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" }}
+{{- with $.Values.commonLabels }}{{ $_ := set $crd.metadata "labels" . }}{{ end }}
 ---
 {{ toYaml $crd }}
 {{- end }}

@@ -1,38 +1,11 @@
 {{- $name := include "mooring.name" . }}
 {{- $on := .Values.controllers }}
 {{- $rotates := or (has "drift" $on) (has "cycle" $on) }}
-{{- if and (has "dns" $on) (not .Values.dns.zones) }}
-{{- fail "the dns controller needs dns.zones" }}
-{{- end }}
-{{- /* helm upgrade --reuse-values brings no defaults for newer values. */}}
 {{- $notify := .Values.notify | default dict }}
-{{- if ne (has "notify" $on) (not (empty $notify.secret)) }}
-{{- fail "the notify controller and notify.secret need each other" }}
-{{- end }}
-{{- if and (has "reserve" $on) (not (has "address" $on)) }}
-{{- fail "the reserve controller needs address among the controllers" }}
-{{- end }}
-{{- if and $rotates (ne .Values.cloud "aws") }}
-{{- fail "the drift and cycle controllers need cloud: aws" }}
-{{- end }}
-{{- if and .Values.labelRules (not (has "label" $on)) }}
-{{- fail "labelRules need label among the controllers" }}
-{{- end }}
-{{- if and .Values.hostNetwork .Values.gcp.serviceAccount (not .Values.gcp.credentialsSecret) (or (has "address" $on) (has "dns" $on)) }}
-{{- fail "a hostNetwork pod bypasses Workload Identity, so gcp.serviceAccount would have no effect: set gcp.credentialsSecret, or run podcidr as a release of its own, or unset gcp.serviceAccount to act as the node" }}
-{{- end }}
-{{- range (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "").items }}
-{{- $role := .metadata.name }}
-{{- range without $on "dns" "notify" }}
-{{- if and (contains "mooring" $role) (hasSuffix (print "-" .) $role) (ne $role (print $name "-" .)) }}
-{{- fail (printf "the ClusterRole %s belongs to another installation of %s, and the two would work against each other" $role .) }}
-{{- end }}
-{{- end }}
-{{- end }}
 {{- /* Settings go into variables, so that a flag in args overrides them. */}}
 {{- $settings := dict "CONTROLLERS" (join "," $on) "CLOUD" .Values.cloud "REGION" .Values.region "GCP_PROJECT" .Values.gcp.project
   "APISERVER" .Values.apiserver "DNS_ZONE" (join "," .Values.dns.zones) "CLUSTER_NAME" .Values.dns.clusterName "DNS_GCP_PROJECT" .Values.dns.gcpProject
-  "HEALTH_PROBE_ADDRESS" (printf ":%d" (int .Values.port)) "LEADER_ELECT_RESOURCE_NAME" $name }}
+  "HEALTH_PROBE_ADDRESS" (printf ":%d" (int .Values.port)) "LEADER_ELECT_RESOURCE_NAME" (include "mooring.lease" .) }}
 {{- /* A default is left unsaid, so that it overrides nothing that an overlay brings by envFrom or "mooring as". */}}
 {{- range $key, $default := dict "CONTROLLERS" "address" "CLOUD" "aws" "HEALTH_PROBE_ADDRESS" ":8081" "LEADER_ELECT_RESOURCE_NAME" "mooring" }}
 {{- if eq (get $settings $key) $default }}{{ $_ := unset $settings $key }}{{ end }}
@@ -54,14 +27,18 @@
 {{- range list "node.kubernetes.io/not-ready" "node.kubernetes.io/network-unavailable" }}
 {{- $tolerations = append $tolerations (dict "key" . "operator" "Exists" "effect" "NoSchedule") }}
 {{- end }}
-{{- end -}}
+{{- end }}
+{{- /* Some charts mean the pod by securityContext, and some the container. With one container, each key can go where it is valid. */}}
+{{- $either := .Values.securityContext | default dict }}
+{{- $forPod := pick $either "fsGroup" "fsGroupChangePolicy" "supplementalGroups" "supplementalGroupsPolicy" "sysctls" "seLinuxChangePolicy" }}
+{{- $forContainer := deepCopy $either }}
+{{- range keys $forPod }}{{ $_ := unset $forContainer . }}{{ end }}
+{{- $podDefaults := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- $containerDefaults := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: {{ $name }}
-  namespace: {{ quote .Release.Namespace }}
-  labels:
-    {{ include "mooring.labels" . }}
+  {{- include "mooring.metadata" (list .) | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
   {{- if .Values.hostNetwork }}
@@ -71,19 +48,15 @@ spec:
   {{- end }}
   selector:
     matchLabels:
-      {{ include "mooring.labels" . }}
+      {{ include "mooring.selector" . }}
   template:
     metadata:
-      labels:
-        {{ include "mooring.labels" . }}
-        {{- range $key, $value := .Values.podLabels }}
-        {{ quote $key }}: {{ quote $value }}
-        {{- end }}
+      labels: {{- include "mooring.labels" (list . .Values.podLabels) | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{ toJson . }}
       {{- end }}
     spec:
-      serviceAccountName: {{ $name }}
+      serviceAccountName: {{ include "mooring.serviceAccount" . }}
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
@@ -105,17 +78,16 @@ spec:
       {{- with uniq $tolerations }}
       tolerations: {{- toYaml . | nindent 8 }}
       {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {{- include "mooring.overlay" (list $podDefaults $forPod .Values.podSecurityContext) | nindent 8 }}
       topologySpreadConstraints:
-        - topologyKey: topology.kubernetes.io/zone
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{ include "mooring.labels" . }}
+        {{- $ownPods := dict "labelSelector" (dict "matchLabels" (include "mooring.selector" . | fromYaml)) }}
+        {{- range .Values.topologySpreadConstraints | default (list (dict "topologyKey" "topology.kubernetes.io/zone" "maxSkew" 1 "whenUnsatisfiable" "ScheduleAnyway")) }}
+        - {{ include "mooring.overlay" (list $ownPods .) | indent 10 | trim }}
+        {{- end }}
       affinity:
+        {{- with .Values.affinity }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
@@ -123,7 +95,7 @@ spec:
                 topologyKey: kubernetes.io/hostname
                 labelSelector:
                   matchLabels:
-                    {{ include "mooring.labels" . }}
+                    {{ include "mooring.selector" . }}
         # A change of address can cut a node off.
         nodeAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -139,10 +111,17 @@ spec:
                   - {key: {{ quote $key }}, operator: NotIn, values: [{{ quote $value }}]}
             {{- end }}
             {{- end }}
+        {{- end }}
       containers:
         - name: mooring
           image: {{ print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          args: {{ toJson .Values.args }}
+          {{- with .Values.image.pullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
+          args: {{ concat (.Values.args | default list) (.Values.extraArgs | default list) | default list | toJson }}
+          {{- with .Values.envFrom }}
+          envFrom: {{- toYaml . | nindent 12 }}
+          {{- end }}
           env:
             - name: NODE_NAME
               valueFrom:
@@ -171,11 +150,8 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
           resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-      {{- if or (has "label" $on) .Values.gcp.credentialsSecret }}
+          securityContext: {{- include "mooring.overlay" (list $containerDefaults $forContainer .Values.containerSecurityContext) | nindent 12 }}
+      {{- if or (has "label" $on) .Values.gcp.credentialsSecret .Values.extraVolumes .Values.extraVolumeMounts }}
           volumeMounts:
             {{- if has "label" $on }}
             - {name: rules, mountPath: /rules, readOnly: true}
@@ -183,7 +159,13 @@ spec:
             {{- if .Values.gcp.credentialsSecret }}
             - {name: credentials, mountPath: /credentials, readOnly: true}
             {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
       volumes:
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
         {{- if has "label" $on }}
         - name: rules
           configMap:
@@ -200,15 +182,3 @@ spec:
           secret: {secretName: {{ quote . }}}
         {{- end }}
       {{- end }}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: {{ $name }}
-  namespace: {{ quote .Release.Namespace }}
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      {{ include "mooring.labels" . }}

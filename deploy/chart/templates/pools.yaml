@@ -1,7 +1,12 @@
 {{- if and .Values.pools (not (has "address" .Values.controllers)) }}
 {{- fail "pools need address among the controllers" }}
 {{- end }}
+{{- $crd := .Files.Get "files/mooring.dev_addresspools.yaml" | trimPrefix "---\n" | fromYaml }}
 {{- range $name, $spec := .Values.pools }}
+{{- include "mooring.checkFields" (list (first $crd.spec.versions).schema.openAPIV3Schema.properties.spec $spec (print "pools." $name)) }}
+{{- if and $spec.dns (not (has "dns" $.Values.controllers)) (not $.Values.dns.otherRelease) }}
+{{- fail (printf "pool %s has dns, which needs dns among the controllers. If another release runs that controller, set dns.otherRelease: true" $name) }}
+{{- end }}
 {{- if and $spec.reserve (not (has "reserve" $.Values.controllers)) }}
 {{- fail (printf "pool %s has reserve, which needs reserve among the controllers" $name) }}
 {{- end }}
@@ -10,11 +15,12 @@ apiVersion: mooring.dev/v1alpha1
 kind: AddressPool
 metadata:
   name: {{ quote $name }}
-  labels:
-    app.kubernetes.io/managed-by: {{ $.Release.Service }}
+  labels: {{- include "mooring.overlay" (list $.Values.commonLabels (dict "app.kubernetes.io/managed-by" $.Release.Service)) | nindent 4 }}
   annotations:
     # An uninstall must detach no address, whatever the pool's deletionPolicy.
     helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,SkipDryRunOnMissingResource=true
+    argocd.argoproj.io/sync-wave: "1"
     {{- if and (lookup "v1" "Namespace" "" "kube-system") (not (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "addresspools.mooring.dev")) }}
     {{- if semverCompare "<4.0.0-0" $.Capabilities.HelmVersion.Version }}
     {{- fail "Helm 3 would lose your next change to a pool that comes with its CRD: install without pools, and then upgrade with them" }}

@@ -3,8 +3,7 @@
 apiVersion: v1
 kind: ResourceQuota
 metadata:
-  name: {{ include "mooring.name" . }}
-  namespace: {{ quote .Release.Namespace }}
+  {{- include "mooring.metadata" (list .) | nindent 2 }}
 spec:
   hard: {pods: "1000"}
   scopeSelector:

@@ -1,3 +1,4 @@
+{{- if include "mooring.rbac" . }}
 {{- if has "address" .Values.controllers }}
 {{ include "mooring.grant" (list . "address" "") }}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
@@ -9,4 +10,5 @@
   - {apiGroups: [mooring.dev], resources: [addresspools], verbs: [get, list, watch, patch]}
   - {apiGroups: [mooring.dev], resources: [publicaddresses], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [mooring.dev], resources: [addresspools/status, publicaddresses/status], verbs: [update]}
+{{- end }}
 {{- end }}

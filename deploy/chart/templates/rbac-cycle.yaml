@@ -1,3 +1,4 @@
+{{- if include "mooring.rbac" . }}
 {{- if has "cycle" .Values.controllers }}
 {{ include "mooring.grant" (list . "cycle" "") }}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, delete]}
@@ -13,5 +14,6 @@
   - {apiGroups: [atlassian.com], resources: [cyclenoderequests], verbs: [get, list, watch, patch]}
   - {apiGroups: [atlassian.com], resources: [cyclenoderequests/status], verbs: [update]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+{{- end }}
 {{- end }}
 {{- end }}

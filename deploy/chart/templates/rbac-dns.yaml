@@ -1,3 +1,4 @@
+{{- if include "mooring.rbac" . }}
 {{- if has "dns" .Values.controllers }}
 {{ include "mooring.grant" (list . "dns" "") }}
   - {apiGroups: [""], resources: [services, nodes], verbs: [list, watch]}
@@ -7,4 +8,5 @@
   # Its UID is the default --cluster-name.
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+{{- end }}
 {{- end }}

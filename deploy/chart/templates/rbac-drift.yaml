@@ -1,3 +1,4 @@
+{{- if include "mooring.rbac" . }}
 {{- if has "drift" .Values.controllers }}
 {{ include "mooring.grant" (list . "drift" "") }}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
@@ -14,5 +15,6 @@
 {{ include "mooring.grant" (list $ "drift-daemonsets" .) }}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, controllerrevisions], verbs: [list, watch]}
+{{- end }}
 {{- end }}
 {{- end }}

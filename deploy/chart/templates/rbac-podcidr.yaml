@@ -1,3 +1,4 @@
+{{- if include "mooring.rbac" . }}
 {{- if has "podcidr" .Values.controllers }}
 {{ include "mooring.grant" (list . "podcidr" "") }}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
@@ -5,4 +6,5 @@
   # Patch is for the finalizer.
   - {apiGroups: [networking.x-k8s.io], resources: [clustercidrs], verbs: [list, watch, patch]}
   - {apiGroups: [networking.x-k8s.io], resources: [clustercidrs/status], verbs: [update]}
+{{- end }}
 {{- end }}

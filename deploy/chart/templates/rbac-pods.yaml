@@ -1,3 +1,4 @@
+{{- if include "mooring.rbac" . }}
 {{- if has "address" .Values.controllers }}
 {{- $namespaces := .Values.podNamespaces | default list }}
 {{- range .Values.pools }}{{ with .pods }}{{ $namespaces = append $namespaces (required "a pool's pods need a namespace" .namespace) }}{{ end }}{{ end }}
@@ -9,5 +10,6 @@
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   # Only for the binding AddressFollowsPod.
   - {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch]}
+{{- end }}
 {{- end }}
 {{- end }}

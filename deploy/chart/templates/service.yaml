@@ -1,14 +1,10 @@
 apiVersion: v1
 kind: Service
 metadata:
-  name: {{ include "mooring.name" . }}
-  namespace: {{ quote .Release.Namespace }}
-  labels:
-    {{ include "mooring.labels" . }}
-    app.kubernetes.io/part-of: mooring
+  {{- include "mooring.metadata" (list . (dict "app.kubernetes.io/part-of" "mooring")) | nindent 2 }}
 spec:
   clusterIP: None
   selector:
-    {{ include "mooring.labels" . }}
+    {{ include "mooring.selector" . }}
   ports:
     - {name: http, port: {{ .Values.port }}, targetPort: http}

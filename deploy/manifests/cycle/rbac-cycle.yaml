@@ -4,6 +4,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: mooring-cycle
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, delete]}
   # Watch is for moveAddress: AfterDrain, patch for labelsToRemove, and delete for deleteUnhealthyPodsAfter.
@@ -18,6 +21,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: mooring-cycle
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mooring-cycle}
 subjects:
   - {kind: ServiceAccount, name: mooring, namespace: "mooring-system"}
@@ -27,6 +33,9 @@ kind: Role
 metadata:
   name: mooring-cycle-requests
   namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 rules:
   - {apiGroups: [atlassian.com], resources: [cyclenoderequests], verbs: [get, list, watch, patch]}
   - {apiGroups: [atlassian.com], resources: [cyclenoderequests/status], verbs: [update]}
@@ -37,6 +46,9 @@ kind: RoleBinding
 metadata:
   name: mooring-cycle-requests
   namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mooring-cycle-requests}
 subjects:
   - {kind: ServiceAccount, name: mooring, namespace: "mooring-system"}

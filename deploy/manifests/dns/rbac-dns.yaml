@@ -4,6 +4,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: mooring-dns
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 rules:
   - {apiGroups: [""], resources: [services, nodes], verbs: [list, watch]}
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
@@ -17,6 +20,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: mooring-dns
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mooring-dns}
 subjects:
   - {kind: ServiceAccount, name: mooring, namespace: "mooring-system"}

@@ -4,6 +4,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: mooring-drift
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [atlassian.com], resources: [nodegroups], verbs: [list, watch]}
@@ -14,6 +17,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: mooring-drift
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mooring-drift}
 subjects:
   - {kind: ServiceAccount, name: mooring, namespace: "mooring-system"}
@@ -23,6 +29,9 @@ kind: Role
 metadata:
   name: mooring-drift-create
   namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 rules:
   - {apiGroups: [atlassian.com], resources: [cyclenoderequests], verbs: [create]}
 ---
@@ -31,6 +40,9 @@ kind: Role
 metadata:
   name: mooring-drift-requests
   namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 rules:
   - {apiGroups: [atlassian.com], resources: [cyclenoderequests], verbs: [list, watch]}
 ---
@@ -39,6 +51,9 @@ kind: Role
 metadata:
   name: mooring-drift-daemonsets
   namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, controllerrevisions], verbs: [list, watch]}
@@ -48,6 +63,9 @@ kind: RoleBinding
 metadata:
   name: mooring-drift-create
   namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mooring-drift-create}
 subjects:
   - {kind: ServiceAccount, name: mooring, namespace: "mooring-system"}
@@ -57,6 +75,9 @@ kind: RoleBinding
 metadata:
   name: mooring-drift-requests
   namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mooring-drift-requests}
 subjects:
   - {kind: ServiceAccount, name: mooring, namespace: "mooring-system"}
@@ -66,6 +87,9 @@ kind: RoleBinding
 metadata:
   name: mooring-drift-daemonsets
   namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mooring-drift-daemonsets}
 subjects:
   - {kind: ServiceAccount, name: mooring, namespace: "mooring-system"}

@@ -5,6 +5,9 @@ kind: Role
 metadata:
   name: mooring-pods
   namespace: "default"
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
   # This sets the annotation too, and cannot change what a pod runs.
@@ -18,6 +21,9 @@ kind: RoleBinding
 metadata:
   name: mooring-pods
   namespace: "default"
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/part-of: mooring
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mooring-pods}
 subjects:
   - {kind: ServiceAccount, name: mooring, namespace: "mooring-system"}

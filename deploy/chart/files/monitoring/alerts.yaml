@@ -1,0 +1,93 @@
+groups:
+  - name: mooring
+    rules:
+      - alert: MooringNoLeader
+        expr: absent(leader_election_master_status{job="mooring"} == 1)
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of Mooring leads, so no new node is served. Run kubectl mooring doctor.
+      - alert: MooringNodesWaiting
+        expr: max by (pool) (mooring_waiting_nodes) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Nodes of pool {{ $labels.pool }} have no address. Run kubectl mooring status.
+      - alert: MooringAddressStuck
+        expr: sum by (pool) (mooring_addresses{phase=~"Attaching|Detaching"}) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: An address of pool {{ $labels.pool }} is neither on a node nor free. Run kubectl get publicaddresses -o wide.
+          runbook_url: docs/runbooks.md#a-pool-is-degraded
+      - alert: MooringAddressDark
+        expr: sum by (pool) (rate(mooring_address_dark_seconds_total[3m])) > 0.5
+        labels: {severity: critical}
+        annotations:
+          summary: An address of pool {{ $labels.pool }} has not reached its software for over a minute. Run kubectl mooring status.
+          runbook_url: docs/runbooks.md#an-address-is-dark
+      - alert: MooringAddressLost
+        # A series begins at 1, which increase does not see.
+        expr: >-
+          sum by (pool, reason) (increase(mooring_address_changes_total{reason=~"Lost|PutBack"}[15m]) > 0
+          or (mooring_address_changes_total{reason=~"Lost|PutBack"} unless mooring_address_changes_total offset 15m))
+        labels: {severity: warning}
+        annotations:
+          summary: An address of pool {{ $labels.pool }} was lost or had to be put back ({{ $labels.reason }}). Run kubectl mooring status.
+          runbook_url: docs/runbooks.md#an-address-was-lost-or-put-back
+      - alert: MooringMassRelease
+        expr: max by (pool) (mooring_pool_degraded{reason="MassRelease"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Most holders of pool {{ $labels.pool }} were deselected, and have lost their addresses. Check its nodeSelector and the nodes' labels.
+          runbook_url: docs/runbooks.md#a-release-is-held-or-has-happened
+      - alert: MooringReleaseHeld
+        expr: max by (pool) (mooring_held_addresses) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} no longer selects some holders, which will lose their addresses. Run kubectl mooring status.
+          runbook_url: docs/runbooks.md#a-release-is-held-or-has-happened
+      - alert: MooringPoolDegraded
+        expr: max by (pool, reason) (mooring_pool_degraded{reason!="MassRelease"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Pool {{ $labels.pool }} has the fault {{ $labels.reason }}. Run kubectl mooring doctor.
+          runbook_url: docs/runbooks.md#a-pool-is-degraded
+      - alert: MooringPoolNearlyFull
+        expr: sum by (pool) (mooring_addresses{phase="Free"}) / sum by (pool) (mooring_addresses) < 0.1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: Less than a tenth of pool {{ $labels.pool }} is free. Silence this for a pool that is meant to have no spare.
+      - alert: MooringRangeNearlyFull
+        expr: max by (range) (mooring_podcidr_usage_ratio) > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: ClusterCIDR {{ $labels.range }} has less than a tenth of its blocks left. Add another.
+      - alert: MooringNodesWithoutPodCIDR
+        expr: max(mooring_podcidr_waiting_nodes) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No ClusterCIDR can serve some nodes. Run kubectl mooring status.
+      - alert: MooringCloudErrors
+        expr: sum by (action) (rate(mooring_cloud_calls_total{result!="success"}[15m])) / sum by (action) (rate(mooring_cloud_calls_total[15m])) > 0.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Most calls of {{ $labels.action }} fail. The leader's log has the cause.
+      - alert: MooringHostnamesRefused
+        expr: sum(mooring_dns_problems) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Some hostnames are not published. Their objects have Warning Events.
+      - alert: MooringCycleFailed
+        expr: max by (phase) (mooring_cycle_requests{phase=~"Healing|Failed"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A CycleNodeRequest is {{ $labels.phase }}. Read it with kubectl get cnr -A -o wide, and delete it once it has failed.
