@@ -1,7 +1,19 @@
 VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || echo v0.0.0-dev+$$(git rev-parse --short HEAD 2>/dev/null || echo unknown))
 LDFLAGS := -s -w -X k8s.io/component-base/version.gitVersion=$(VERSION)
-# gRPC's tracing, which Google's client brings along, keeps the linker from dropping unused methods.
-TAGS := grpcnotrace
+# gRPC's tracing and kustomize's Go plugins come with libraries that we use. Each keeps the linker from dropping unused methods.
+TAGS := grpcnotrace,kustomize_disable_go_plugin_support
+# A release has no path of the machine that built it, and needs no C library.
+RELEASE_BUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags $(TAGS) -ldflags '$(LDFLAGS)'
+
+# The image's name without a tag, such as registry.example.com/mooring. With AS=TOOL, it runs "mooring as TOOL".
+IMAGE ?=
+IMAGE_TAG ?= $(subst +,-,$(VERSION))
+IMAGE_ARCHS ?= amd64 arm64
+# make has a default for AS, which is its assembler.
+AS :=
+PLUGIN_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+# Where you will publish dist/, for the krew manifest.
+RELEASE_URL ?= https://example.com/mooring/$(VERSION)
 
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
@@ -17,22 +29,32 @@ BENCH ?= .
 # The seeds that campaign and soak run. SEEDS is their number.
 FIRST_SEED ?= 1
 
-.PHONY: dist build demo sandbox unit test campaign soak live interop bench lint generate verify
+.PHONY: image dist build demo sandbox unit test campaign soak live interop bench lint generate verify
 
 build:
 	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
-# The source of the last commit, and the chart.
+image:
+	$(if $(IMAGE),,$(error Name the image, as in: make image IMAGE=registry.example.com/mooring))
+	for arch in $(IMAGE_ARCHS); do GOOS=linux GOARCH=$$arch $(RELEASE_BUILD) -o bin/linux-$$arch/ ./cmd/mooring || exit; done
+	go run ./hack/image -as '$(AS)' '$(IMAGE):$(IMAGE_TAG)' $(IMAGE_ARCHS:%=bin/linux-%/mooring)
+
+# The source of the last commit, the chart, and the plugin with its krew manifest.
 dist:
-	mkdir -p dist
+	rm -rf dist && mkdir dist
 	git archive --prefix mooring-$(VERSION)/ -o dist/mooring-$(VERSION).tar.gz HEAD
 	hack/helm.sh package deploy/chart --app-version $(subst +,-,$(VERSION)) --destination dist
+	for platform in $(PLUGIN_PLATFORMS); do GOOS=$${platform%/*} GOARCH=$${platform#*/} $(RELEASE_BUILD) -o bin/$${platform%/*}-$${platform#*/}/ ./cmd/kubectl-mooring || exit; done
+	hack/package-plugin.sh '$(VERSION)' '$(RELEASE_URL)' $(PLUGIN_PLATFORMS)
+	cd dist && sha256sum * >checksums.txt
 
-demo: build
-	bin/mooring-sandbox --demo --cloud $(CLOUD)
+demo:
+	@hack/build-sandbox.sh -tags $(TAGS) -ldflags '$(LDFLAGS)' ./cmd/mooring ./cmd/mooring-sandbox
+	@bin/sandbox/mooring-sandbox --demo --cloud $(CLOUD)
 
-sandbox: build
-	bin/mooring-sandbox --cloud $(CLOUD)
+sandbox:
+	@hack/build-sandbox.sh -tags $(TAGS) -ldflags '$(LDFLAGS)' ./cmd/...
+	@bin/sandbox/mooring-sandbox --cloud $(CLOUD)
 
 CONTROL_PLANE := ./test/campaign ./test/e2e
 without = $(filter-out $(1:./%=mooring.dev/mooring/%),$(shell go list ./...))

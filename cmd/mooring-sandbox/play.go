@@ -93,7 +93,7 @@ In another terminal:
   kubectl get addresspools,publicaddresses
 
 %s
-Ctrl-C stops everything and removes these files.
+docs/tutorial.md has a tour. Ctrl-C stops everything and removes these files.
 `, w.Kubeconfig, filepath.Join(w.dir, "*.log"), w.labelDir(), envFile, commandHelp())
 	<-ctx.Done()
 	return nil

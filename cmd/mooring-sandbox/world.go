@@ -68,7 +68,7 @@ func startWorld(ctx context.Context, o options, mooringArgs []string) (_ *world,
 	if err := os.Mkdir(w.labelDir(), 0o750); err != nil {
 		return nil, err
 	}
-	fmt.Printf("Starting a control plane, a simulated cloud (%s) and %d replicas of mooring\n", o.Cloud, replicas)
+	fmt.Println("Starting etcd and kube-apiserver")
 	plane, err := sandbox.StartControlPlane(ctx, w.dir)
 	if err != nil {
 		return nil, err
@@ -87,9 +87,11 @@ func startWorld(ctx context.Context, o options, mooringArgs []string) (_ *world,
 		return nil, err
 	}
 	w.undo = append(w.undo, w.KillReplicas)
+	fmt.Println("Starting kube-scheduler, kube-controller-manager and the simulated kubelets")
 	if err := w.runPods(ctx); err != nil {
 		return nil, err
 	}
+	fmt.Printf("Starting %d replicas of mooring, on a simulated cloud (%s)\n", replicas, o.Cloud)
 	if err := w.startReplicas(ctx); err != nil {
 		return nil, err
 	}

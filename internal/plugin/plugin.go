@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -39,7 +40,6 @@ func NewCommand(config *genericclioptions.ConfigFlags) *cobra.Command {
 		Short:        "See and steer what Mooring does to nodes",
 		Version:      version.String(),
 		SilenceUsage: true, SilenceErrors: true,
-		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	flags := root.PersistentFlags()
 	p.config.AddFlags(flags)
@@ -53,8 +53,10 @@ func NewCommand(config *genericclioptions.ConfigFlags) *cobra.Command {
 			p.out.Writer, p.progress.Writer = command.OutOrStdout(), command.ErrOrStderr()
 			return p.connect()
 		}
+		command.ValidArgsFunction = p.completeArgument
 		root.AddCommand(command)
 	}
+	utilruntime.Must(root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]cobra.Completion{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp)))
 	return root
 }
 

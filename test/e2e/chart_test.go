@@ -111,6 +111,7 @@ var stories = []struct {
 		f.Fleet(sandbox.Fleet{})
 		f.Group("sip", 1)
 		f.Cloud.SetTemplate("sip", simulator.Template{Latest: 2})
+		f.Cloud.EditGroup("sip", func(g *simulator.Group) { g.NodegroupStatus = "ACTIVE" })
 		f.NodeGroup("sip")
 		f.AwaitNodeGroup("sip", "RequestInProgress")
 	}},
@@ -231,11 +232,16 @@ func TestTheChartFromInstallToUninstall(t *testing.T) {
 func TestTheChartNamesBadValues(t *testing.T) {
 	t.Parallel()
 	f := harness.New(t, simulator.AWS)
+	const pool = "pools.sip.nodeSelector.matchLabels.role=sip,pools.sip.addressSelector.matchTags.pool=sip,pools.sip."
 	for value, want := range map[string]string{
 		"controllers={nope}": "controllers", "replica=3": "replica", "controllers={dns}": "needs dns.zones", "controllers={cycle},cloud=gcp": "need cloud: aws",
 		"labelRules.a={b}": "need label", "pools.sip.paused=true": "nodeSelector", "dnsPolicy=default": "dnsPolicy",
 		"controllers={notify}": "notify.secret", "controllers={reserve}": "needs address", "notify.secret=https://example.com/x": "notify",
 		"cloud=gcp,hostNetwork=true,gcp.serviceAccount=a@example.com": "bypasses Workload Identity",
+		pool + "releaseHoldd=1h": `pools.sip has no field "releaseHoldd"`, pool + "failover.afterr=1m": `pools.sip.failover has no field "afterr"`,
+		pool + "nodeSelector.matchExpressions[0].value=a": `matchExpressions[0] has no field "value"`, pool + "handover=whenGone": "must be one of: WhenGone",
+		pool + "dns.hostnames={a.example.com}": "needs dns among the controllers", "image.pullPolicy=always": "pullPolicy",
+		"serviceAccount.create=false,aws.roleARN=arn:aws:iam::1:role/a": "annotate your own ServiceAccount", "podDisruptionBudget.minAvailable=1,podDisruptionBudget.maxUnavailable=1": "not both",
 	} {
 		_, err := helm(t, f.ControlPlane, "template", "mooring", chart, "--set", value)
 		mustContain(t, fmt.Sprint(err), want)

@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,9 +14,19 @@ import (
 )
 
 var (
-	yamlBlock = regexp.MustCompile("(?s)```yaml\n(.*?)```")
-	link      = regexp.MustCompile(`\]\(([^):#]+)`)
+	link    = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
+	heading = regexp.MustCompile(`(?m)^#+ (.*)`)
+	// notInAnchor is what a heading loses on its way to an anchor.
+	notInAnchor = regexp.MustCompile(`[^-\w ]`)
 )
+
+// blocks returns a page's code blocks in one language.
+func blocks(page, language string) (found []string) {
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(page, -1) {
+		found = append(found, match[1])
+	}
+	return found
+}
 
 func pages(t *testing.T) map[string]string {
 	paths, err := filepath.Glob("../../docs/*.md")
@@ -33,8 +45,8 @@ func TestEveryManifestInTheDocsApplies(t *testing.T) {
 	t.Parallel()
 	f, kinds := harness.New(t, simulator.AWS), map[string]int{}
 	for _, page := range pages(t) {
-		for _, block := range yamlBlock.FindAllStringSubmatch(page, -1) {
-			dir, manifest, flag := t.TempDir(), block[1], "-f"
+		for _, manifest := range blocks(page, "yaml") {
+			dir, flag := t.TempDir(), "-f"
 			target := filepath.Join(dir, "overlay", "kustomization.yaml")
 			switch {
 			case strings.Contains(manifest, "kind: Kustomization"):
@@ -60,10 +72,17 @@ func TestEveryManifestInTheDocsApplies(t *testing.T) {
 }
 
 func TestEveryLinkInTheDocsLeadsSomewhere(t *testing.T) {
-	for path, page := range pages(t) {
+	all := pages(t)
+	for path, page := range all {
 		for _, match := range link.FindAllStringSubmatch(page, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), match[1])); err != nil {
+			target := filepath.Join(filepath.Dir(path), cmp.Or(match[1], filepath.Base(path)))
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", path, err)
+			}
+			if match[2] != "" && !slices.ContainsFunc(heading.FindAllStringSubmatch(all[target], -1), func(title []string) bool {
+				return strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-") == match[2]
+			}) {
+				t.Errorf("%s: %s has no heading #%s", path, target, match[2])
 			}
 		}
 	}

@@ -107,3 +107,16 @@ func TestPluginPlanForetellsWhatTheControllerDoes(t *testing.T) {
 		mustContain(t, plugin(f, true, "plan", "-f", file("nodeSelector: {matchLabels: {role: mail}}")), "No address would be")
 	})
 }
+
+func TestPluginCompletesNames(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t, simulator.AWS)
+	f.Pool()
+	f.Join("alpha", "beta")
+	for typed, want := range map[string]string{"wh": "why\t", "why a": "alpha\n:4", "release s": "sip\n:4", "release sip alpha ": "beta\n:4", "status -o j": "json\n"} {
+		if got := plugin(f, true, append([]string{"__complete"}, strings.Split(typed, " ")...)...); !strings.HasPrefix(got, strings.Join(strings.Fields(want), " ")) {
+			t.Errorf("%q is completed with %q", typed, got)
+		}
+	}
+	mustContain(t, plugin(f, true, "completion", "bash"), "bash completion")
+}

@@ -64,7 +64,7 @@ func build() (err error) {
 
 // BuildArgs begin a go command that builds as the Makefile does, which is what benchmarks must measure.
 func BuildArgs(output string) []string {
-	return []string{"build", "-ldflags=-s -w", "-tags=grpcnotrace", "-o", output}
+	return []string{"build", "-ldflags=-s -w", "-tags=grpcnotrace,kustomize_disable_go_plugin_support", "-o", output}
 }
 
 // Program is the path of one of Mooring's programs.
