@@ -169,3 +169,14 @@ tests:
               runbook_url: docs/runbooks.md#an-address-was-lost-or-put-back
       - {alertname: MooringAddressLost, eval_time: 50m}
       - {alertname: MooringAddressLost, eval_time: 60m, exp_alerts: *lost}
+  - interval: 1m
+    input_series:
+      - {series: mooring_cycle_nodes_outside_group, values: 0+0x9 1+0x10}
+    alert_rule_test:
+      - {alertname: MooringNodeOutsideGroup, eval_time: 12m}
+      - alertname: MooringNodeOutsideGroup
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A node runs outside its Auto Scaling group after a failed replacement. kubectl mooring status names it.

@@ -62,8 +62,9 @@ func (p *plugin) cycleCommand() *cobra.Command {
 			if len(args) == 0 || concurrency < 0 {
 				return fmt.Errorf("usage: %s, with a positive --concurrency if any", command.UseLine())
 			}
-			if pause || resume {
-				return p.pauseRequests(command.Context(), args, pause, dryRun)
+			// --pause=false resumes. It must not start a replacement.
+			if flags := command.Flags(); flags.Changed("pause") || flags.Changed("resume") {
+				return p.pauseRequests(command.Context(), args, pause || (flags.Changed("resume") && !resume), dryRun)
 			}
 			ctx, cancel := watchtools.ContextWithOptionalTimeout(command.Context(), timeout)
 			defer cancel()

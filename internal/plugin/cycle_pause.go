@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,18 +13,19 @@ import (
 )
 
 type pauseResult struct {
-	Paused   bool     `json:"paused"`
-	DryRun   bool     `json:"dryRun,omitempty"`
-	Requests []string `json:"requests"`
+	DryRun   bool            `json:"dryRun,omitempty"`
+	Requests []pausedRequest `json:"requests"`
+}
+
+type pausedRequest struct {
+	Name string `json:"name"`
+	// Stopped says why it begins no further node, if that is so.
+	Stopped string `json:"stopped,omitempty"`
 }
 
 func (r *pauseResult) describe(p printer) {
-	for _, name := range r.Requests {
-		if r.Paused {
-			p.line("Request " + name + " is paused. The nodes under way finish, and no further one is begun.")
-		} else {
-			p.line("Request " + name + " goes on.")
-		}
+	for _, request := range r.Requests {
+		p.line(fmt.Sprintf("Request %s: %s.", request.Name, cmp.Or(request.Stopped, "it goes on")))
 	}
 	if r.DryRun {
 		p.line("This was a dry run: nothing was changed.")
@@ -44,7 +46,7 @@ func (p *plugin) pauseRequests(ctx context.Context, args []string, paused, dryRu
 	if err != nil {
 		return err
 	}
-	r, options := &pauseResult{Paused: paused, DryRun: dryRun}, metav1.PatchOptions{}
+	r, options := &pauseResult{DryRun: dryRun}, metav1.PatchOptions{}
 	if dryRun {
 		options.DryRun = []string{metav1.DryRunAll}
 	}
@@ -59,7 +61,7 @@ func (p *plugin) pauseRequests(ctx context.Context, args []string, paused, dryRu
 		if stored.Spec.Paused != paused {
 			return fmt.Errorf("request %s is not paused, because the installed CRD has no spec.paused: upgrade the CRDs", request.Name)
 		}
-		r.Requests = append(r.Requests, request.Namespace+"/"+request.Name)
+		r.Requests = append(r.Requests, pausedRequest{request.Namespace + "/" + request.Name, rotation.WhyStopped(stored)})
 	}
 	if len(r.Requests) == 0 {
 		return fmt.Errorf("NodeGroup %s has no unfinished request in the namespace %s; to keep drift from making one, set its concurrency to 0", group.Name, p.requestNamespace())

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/internal/test/virtual"
@@ -21,12 +22,15 @@ func TestCyclePausesResumesAndKnowsOfAPausedPool(t *testing.T) {
 		run(c, "cycle sip --pause", "has no unfinished request")
 		c.CreateRequest("r", "sip")
 		c.CreateRequest("other", "web")
-		run(c, "cycle SIP --pause", "Request kube-system/r is paused")
+		run(c, "cycle SIP --pause", "Request kube-system/r: paused")
 		c.Until(time.Second, "only that request is paused", func() bool { return c.Request("r").Spec.Paused && !c.Request("other").Spec.Paused })
 		run(c, "cycle sip a --resume", "take no node")
 		run(c, "cycle sip --pause --resume", "none of the others can be")
-		run(c, "cycle sip --resume", "Request kube-system/r goes on")
+		run(c, "cycle sip --pause=false", "Request kube-system/r: it goes on")
 		c.Until(time.Second, "it is resumed", func() bool { return !c.Request("r").Spec.Paused })
+
+		c.EditNode("b", func(node *corev1.Node) { node.Annotations = map[string]string{"mooring.dev/outside-group": "sip"} })
+		run(c, "status", "it runs outside the Auto Scaling group sip")
 
 		c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.Paused = true })
 		run(c, "cycle sip --dry-run", "the request would be refused: pool sip is paused")

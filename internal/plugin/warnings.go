@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/internal/rotation"
 	"mooring.dev/mooring/internal/unpublished"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
@@ -40,7 +41,7 @@ func (p *plugin) warnings(ctx context.Context, s *snapshot, namespace string) (f
 			messages = append(messages, "whether its hostnames are published is not known: "+err.Error())
 		case !dnsRuns:
 			messages = append(messages, "its hostnames are not published, because no leader in the namespace "+namespace+" runs the dns controller")
-		case pool.Status.Assigned == 0:
+		case pool.Status.Assigned == 0 && len(dns.Hostnames) > 0:
 			messages = append(messages, "it has no address on a node to publish under its hostnames")
 		}
 		for _, message := range messages {
@@ -49,6 +50,11 @@ func (p *plugin) warnings(ctx context.Context, s *snapshot, namespace string) (f
 	}
 	for _, problem := range problems {
 		found = append(found, warning{"Hostname not published", problem})
+	}
+	for _, node := range s.nodes {
+		if group := node.Annotations[rotation.OutsideGroup]; group != "" {
+			found = append(found, warning{"Node " + node.Name, "it runs outside the Auto Scaling group " + group + ", which did not take it back; " + rotation.OutsideGroupAdvice})
+		}
 	}
 	return append(found, s.forgottenTaints(pools)...)
 }

@@ -18,6 +18,7 @@ import (
 
 	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/internal/nodeutil"
+	"mooring.dev/mooring/internal/rotation"
 	"mooring.dev/mooring/internal/test/memapi"
 	"mooring.dev/mooring/internal/test/virtual"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
@@ -37,7 +38,7 @@ var keptRotationSeeds = []uint64{}
 // TestRotationCampaign replaces a fleet that has no spare address, under faults that spare every Ready node.
 func TestRotationCampaign(t *testing.T) {
 	runSeeds(t, keptRotationSeeds, *rotationSeedCount, func(t *testing.T, seed uint64) {
-		r := newRotation(t, seed)
+		r := newRotationStorm(t, seed)
 		defer func() {
 			if t.Failed() {
 				t.Logf("To run it again: go test ./test/virtual -run 'RotationCampaign/seed-%[1]d$' -first-seed %[1]d -count 20\n%s", seed, r.history())
@@ -50,18 +51,18 @@ func TestRotationCampaign(t *testing.T) {
 	})
 }
 
-// rotation is a storm on one Auto Scaling group.
-type rotation struct {
+// rotationStorm is a storm on one Auto Scaling group.
+type rotationStorm struct {
 	*storm
 	c *cluster
 }
 
-func newRotation(t *testing.T, seed uint64) *rotation {
+func newRotationStorm(t *testing.T, seed uint64) *rotationStorm {
 	s := &storm{t: t, random: rand.New(rand.NewPCG(seed, 3)), start: time.Now(), ledger: newLedger()}
 	s.cloud = simulator.New(simulator.AWS, simulator.Behaviour{Latency: s.upTo(300 * time.Millisecond), Policy: virtual.ShippedPolicy(t)}, seed)
 	c := &cluster{Cluster: virtual.NewCluster(t, s.cloud, "first"), api: newAPIFaults(seed), homes: []string{"", ""}, running: make([]*virtual.Replica, 2)}
 	s.clusters, c.args = []*cluster{c}, []string{"--controllers=address,cycle", "--cycle-boot-timeout=" + bootTimeout.String()}
-	r := &rotation{s, c}
+	r := &rotationStorm{s, c}
 
 	spec := v1alpha1.AddressPoolSpec{Handover: []v1alpha1.HandoverPolicy{v1alpha1.HandoverWhenGone, v1alpha1.HandoverWhenDrained, v1alpha1.HandoverWhenLeaving}[s.random.IntN(3)]}
 	switch s.random.IntN(4) {
@@ -89,7 +90,7 @@ func newRotation(t *testing.T, seed uint64) *rotation {
 	return r
 }
 
-func (r *rotation) blow() {
+func (r *rotationStorm) blow() {
 	lag := r.upTo(resyncPeriod * 2 / 3)
 	r.note("reads of the cloud lag by up to %s", lag)
 	r.cloud.Behave(func(b *simulator.Behaviour) { b.Lag = lag })
@@ -106,11 +107,11 @@ func (r *rotation) blow() {
 	r.endFaults()
 }
 
-func (r *rotation) requests() []*v1.CycleNodeRequest {
+func (r *rotationStorm) requests() []*v1.CycleNodeRequest {
 	return memapi.Objects[*v1.CycleNodeRequest](r.c.API, "cyclenoderequests")
 }
 
-func (r *rotation) unfinished() *v1.CycleNodeRequest {
+func (r *rotationStorm) unfinished() *v1.CycleNodeRequest {
 	for _, request := range r.requests() {
 		if !request.Status.Phase.Finished() || len(request.Finalizers) > 0 {
 			return request
@@ -119,7 +120,7 @@ func (r *rotation) unfinished() *v1.CycleNodeRequest {
 	return nil
 }
 
-func (r *rotation) request(c *cluster) {
+func (r *rotationStorm) request(c *cluster) {
 	if r.serial++; r.unfinished() == nil {
 		settings := v1.CycleSettings{
 			Method: v1.MethodDrain, Concurrency: r.random.Int64N(3), CyclingTimeout: "5m",
@@ -130,7 +131,7 @@ func (r *rotation) request(c *cluster) {
 	}
 }
 
-func (r *rotation) withdraw(c *cluster) {
+func (r *rotationStorm) withdraw(c *cluster) {
 	if request := r.unfinished(); request != nil && r.oneIn(2) {
 		r.note("request %s is deleted", request.Name)
 		// It may have gone by now.
@@ -139,7 +140,7 @@ func (r *rotation) withdraw(c *cluster) {
 }
 
 // hold pauses the request for a while, or sets its concurrency to 0.
-func (r *rotation) hold(c *cluster) {
+func (r *rotationStorm) hold(c *cluster) {
 	request := r.unfinished()
 	if request == nil || held(request) {
 		return
@@ -148,7 +149,7 @@ func (r *rotation) hold(c *cluster) {
 		// It may have gone by now.
 		_ = virtual.Edit(r.t.Context(), c.Mooring.AtlassianV1().CycleNodeRequests(metav1.NamespaceSystem), request.Name, func(r *v1.CycleNodeRequest) { change(&r.Spec) })
 	}
-	if request.Status.Limited && r.oneIn(2) {
+	if request.Annotations[rotation.Limited] != "" && r.oneIn(2) {
 		r.note("request %s gets concurrency 0", request.Name)
 		edit(func(spec *v1.CycleNodeRequestSpec) { spec.CycleSettings.Concurrency = 0 })
 	} else {
@@ -161,11 +162,9 @@ func (r *rotation) hold(c *cluster) {
 	})
 }
 
-func held(request *v1.CycleNodeRequest) bool {
-	return request.Spec.Paused || (request.Status.Limited && request.Spec.CycleSettings.Concurrency == 0)
-}
+func held(request *v1.CycleNodeRequest) bool { return rotation.WhyStopped(request) != "" }
 
-func (r *rotation) suspendLaunch(*cluster) {
+func (r *rotationStorm) suspendLaunch(*cluster) {
 	set := func(suspended bool) {
 		r.note("the group's Launch process is suspended: %t", suspended)
 		r.cloud.EditGroup("sip", func(g *simulator.Group) { g.LaunchSuspended = suspended })
@@ -175,7 +174,7 @@ func (r *rotation) suspendLaunch(*cluster) {
 }
 
 // refuseAttachments does what keeps the present instances from rejoining their group, for good.
-func (r *rotation) refuseAttachments(*cluster) {
+func (r *rotationStorm) refuseAttachments(*cluster) {
 	r.serial++
 	if image := r.cloud.Groups()[0].Image; r.oneIn(2) {
 		r.note("the group gets a new AMI, and the old one is deregistered")
@@ -188,7 +187,7 @@ func (r *rotation) refuseAttachments(*cluster) {
 	}
 }
 
-func (r *rotation) groupFault(*cluster) {
+func (r *rotationStorm) groupFault(*cluster) {
 	faults := []simulator.Fault{{Action: "autoscaling:DescribeAutoScalingGroups", Effect: simulator.Empty}}
 	for _, action := range []string{"DetachInstances", "AttachInstances", "TerminateInstanceInAutoScalingGroup", "UpdateAutoScalingGroup"} {
 		faults = append(faults, simulator.Fault{Action: "autoscaling:" + action, Effect: simulator.LoseReply})
@@ -201,7 +200,7 @@ func (r *rotation) groupFault(*cluster) {
 }
 
 // awaitRest waits until every request has ended, and nothing is left over that a request's message does not name.
-func (r *rotation) awaitRest() (err error) {
+func (r *rotationStorm) awaitRest() (err error) {
 	for start := time.Now(); time.Since(start) < time.Hour; r.passTime(5 * time.Second) {
 		synctest.Wait()
 		if request := r.unfinished(); request != nil {
@@ -213,7 +212,7 @@ func (r *rotation) awaitRest() (err error) {
 	return err
 }
 
-func (r *rotation) allServe() error {
+func (r *rotationStorm) allServe() error {
 	holders, err := r.c.Holders()
 	switch {
 	case err != nil:
@@ -231,7 +230,7 @@ func (r *rotation) allServe() error {
 	return nil
 }
 
-func (r *rotation) tidy() (err error) {
+func (r *rotationStorm) tidy() (err error) {
 	var notes strings.Builder
 	for _, change := range r.c.API.Changes("cyclenoderequests") {
 		request, _ := change.Object.(*v1.CycleNodeRequest)
@@ -260,7 +259,7 @@ func (r *rotation) tidy() (err error) {
 }
 
 // capacityKept fails if at any time fewer nodes than at the start were Ready and schedulable.
-func (r *rotation) capacityKept() error {
+func (r *rotationStorm) capacityKept() error {
 	serving, reached := map[string]bool{}, false
 	for _, change := range r.c.API.Changes("nodes") {
 		node, _ := change.Object.(*corev1.Node)
@@ -276,7 +275,7 @@ func (r *rotation) capacityKept() error {
 }
 
 // holdsKept fails if a request began a node while it was paused, or more at once than its concurrency.
-func (r *rotation) holdsKept() error {
+func (r *rotationStorm) holdsKept() error {
 	for _, change := range r.c.API.Changes("cyclenoderequests") {
 		before, _ := change.Before.(*v1.CycleNodeRequest)
 		request, _ := change.Object.(*v1.CycleNodeRequest)

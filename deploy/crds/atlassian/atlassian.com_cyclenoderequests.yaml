@@ -362,10 +362,6 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
-              limited:
-                description: Limited is true once the request has run with a concurrency
-                  above 0. From then on, 0 begins no further node.
-                type: boolean
               message:
                 description: Message says what is going on, or what went wrong.
                 type: string

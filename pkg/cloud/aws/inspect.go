@@ -37,18 +37,12 @@ type inspections struct {
 	nodegroup func(context.Context, *eks.DescribeNodegroupInput, ...func(*eks.Options)) (*eks.DescribeNodegroupOutput, error)
 }
 
-// Rollout asks both services even if the first call fails, since an installation may have only one of the permissions.
-func (g *scalingGroups) Rollout(ctx context.Context, group cloud.Group) (rollout string, err error) {
-	for _, ask := range []func(context.Context, cloud.Group) (string, error){g.instanceRefresh, g.nodegroupUpdate} {
-		rollout, failure := ask(ctx, group)
-		if rollout != "" {
-			return rollout, nil
-		}
-		if failure != nil {
-			err = failure
-		}
+// Rollout does not call EKS under a policy that denies the first call. Such an installation may have no route to EKS's API.
+func (g *scalingGroups) Rollout(ctx context.Context, group cloud.Group) (string, error) {
+	if refresh, err := g.instanceRefresh(ctx, group); refresh != "" || err != nil {
+		return refresh, err
 	}
-	return "", err
+	return g.nodegroupUpdate(ctx, group)
 }
 
 // instanceRefresh reads only the newest refresh, which comes first. A group runs one at a time.

@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"mooring.dev/mooring/internal/kube"
+	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
@@ -95,7 +96,10 @@ func (c *cycleController) Run(ctx context.Context) {
 		}
 	})
 	c.nodeGroups.OnChange(func(_, _ *v1.NodeGroup) { c.enqueueUnfinished() })
-	c.nodes.OnChange(func(_, node *corev1.Node) {
+	c.nodes.OnChange(func(before, node *corev1.Node) {
+		if isOutsideGroup(before) != isOutsideGroup(node) {
+			c.countOutsiders()
+		}
 		if node != nil && changedByRequest(node) {
 			c.nodeQueue.Add(node.Name)
 		}
@@ -132,6 +136,8 @@ func (c *cycleController) sync(ctx context.Context, key cache.ObjectName) error 
 	case finished || (plan.Begun(request) && !hasFinalizer(request)):
 	case !hasFinalizer(request):
 		err = s.accept(ctx)
+	case request.Spec.CycleSettings.Concurrency > 0 && request.Annotations[rotation.Limited] == "":
+		_, err = kube.SetAnnotation(ctx, client, request, rotation.Limited, new("true"))
 	case !plan.Begun(request):
 		err = s.initialise(ctx)
 	default:

@@ -17,6 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/internal/kube"
+	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/controller/cycle/internal/plan"
 )
@@ -39,11 +40,11 @@ func (n *nodeSync) awaitPods(ctx context.Context) (result, error) {
 	if r := waitForPods(slices.Concat(pods.Undisruptable, pods.Leaving)); !r.isDone() {
 		return r, nil
 	}
+	if err := n.checkPool(); err != nil {
+		return result{}, err
+	}
 	record := n.addressIndex().toMove(n.oldInstance, n.newInstance())
 	if record == nil {
-		return goTo(plan.Draining), nil
-	}
-	if n.Address = record.Name; n.request.Spec.CycleSettings.MoveAddress == v1.MoveAfterDrain {
 		return goTo(plan.Draining), nil
 	}
 	for _, pod := range pods.Evictable {
@@ -51,7 +52,18 @@ func (n *nodeSync) awaitPods(ctx context.Context) (result, error) {
 			return result{}, err
 		}
 	}
+	if n.Address = record.Name; n.request.Spec.CycleSettings.MoveAddress == v1.MoveAfterDrain {
+		return goTo(plan.Draining), nil
+	}
 	return goTo(plan.Moving), nil
+}
+
+// checkPool fails while the old node has an address that could not go with its pods.
+func (n *nodeSync) checkPool() error {
+	if node := n.oldNode(); node != nil {
+		return rotation.CheckPool(node, n.pools.Get)
+	}
+	return nil
 }
 
 func waitForPods(pods []*corev1.Pod) result {
@@ -66,10 +78,20 @@ func (n *nodeSync) drain(ctx context.Context) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
+	record := n.addressIndex().toMove(n.oldInstance, n.newInstance())
+	if record != nil {
+		// The address is dark from the end of its own pods until the move, so they must not have to wait for the others.
+		if r, err := n.evictAll(ctx, pods.Outside(n.pools.Get(record.Spec.Pool))); err != nil || !r.isDone() {
+			return r, err
+		}
+	}
+	if err := n.checkPool(); err != nil && len(pods.Evictable) > 0 {
+		return result{}, err
+	}
 	if r, err := n.evictAll(ctx, pods); err != nil || !r.isDone() {
 		return r, err
 	}
-	if n.addressIndex().toMove(n.oldInstance, n.newInstance()) != nil {
+	if record != nil {
 		return goTo(plan.Moving), nil
 	}
 	for _, pod := range pods.Staying {

@@ -2,19 +2,23 @@ package cycle
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
 
+	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 )
 
 var (
 	requestCount  = metrics.NewGaugeVec(&metrics.GaugeOpts{Name: "mooring_cycle_requests", Help: "CycleNodeRequests, by phase."}, []string{"phase"})
 	replacedNodes = metrics.NewCounter(&metrics.CounterOpts{Name: "mooring_cycle_nodes_total", Help: "Nodes replaced."})
+	outsiders     = metrics.NewGauge(&metrics.GaugeOpts{Name: "mooring_cycle_nodes_outside_group", Help: "Nodes whose instances their groups did not take back after a failed replacement."})
 
-	registerMetrics = sync.OnceFunc(func() { legacyregistry.MustRegister(requestCount, replacedNodes) })
+	registerMetrics = sync.OnceFunc(func() { legacyregistry.MustRegister(requestCount, replacedNodes, outsiders) })
 )
 
 func (c *cycleController) countRequests() {
@@ -27,4 +31,12 @@ func (c *cycleController) countRequests() {
 	} {
 		requestCount.WithLabelValues(string(phase)).Set(counts[phase])
 	}
+}
+
+func isOutsideGroup(node *corev1.Node) bool {
+	return node != nil && node.Annotations[rotation.OutsideGroup] != ""
+}
+
+func (c *cycleController) countOutsiders() {
+	outsiders.Set(float64(len(slices.DeleteFunc(c.nodes.List(), func(node *corev1.Node) bool { return !isOutsideGroup(node) }))))
 }

@@ -7,7 +7,9 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller/cycle/internal/plan"
@@ -138,29 +140,35 @@ func (n *nodeSync) reattach(ctx context.Context, group cloud.Group) (r result, e
 		n.MaxSize = &group.Max
 		return done(), nil
 	case state == cloud.InstanceStopped:
-		return n.awaitRejoin(fmt.Sprintf("instance %s is stopped, and cannot rejoin its group: start or terminate it", n.oldInstance)), nil
+		return n.awaitRejoin(ctx, fmt.Sprintf("instance %s is stopped, and cannot rejoin its group: start or terminate it", n.oldInstance))
 	case group.Desired >= group.Max:
 		r, err = done(), n.Cloud.SetMax(ctx, group.Name, group.Desired+1)
 	default:
 		r, err = notYet("putting it back into its group"), n.Cloud.Attach(ctx, group.Name, n.oldInstance)
 	}
 	if errors.Is(err, cloud.ErrRefused) || errors.Is(err, cloud.ErrDenied) {
-		return n.awaitRejoin(err.Error()), nil
+		return n.awaitRejoin(ctx, err.Error())
 	}
 	return r, err
 }
 
 // awaitRejoin waits for BootTimeout while the group refuses the old instance, and then leaves that to the user.
-func (n *nodeSync) awaitRejoin(refusal string) result {
+// It marks the Node, because the request may be deleted.
+func (n *nodeSync) awaitRejoin(ctx context.Context, refusal string) (result, error) {
 	if !n.blockedTooLong(blocker{request: n.request.UID, name: n.Name, step: "Refused"}, true) {
-		return notYet(refusal)
+		return notYet(refusal), nil
 	}
-	note := fmt.Sprintf("node %s stays as it is, but group %s does not take its instance %s back (%s): attach that instance by hand, or drain the node and terminate it",
-		n.Name, n.NodeGroupName, n.oldInstance, refusal)
+	err := n.patchNode(ctx, n.oldNode(), func(node *corev1.Node) {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, rotation.OutsideGroup, n.NodeGroupName)
+	})
+	if err != nil {
+		return result{}, err
+	}
+	note := fmt.Sprintf("node %s stays as it is, but group %s does not take its instance %s back (%s); %s", n.Name, n.NodeGroupName, n.oldInstance, refusal, rotation.OutsideGroupAdvice)
 	if n.NewInstance != "" {
-		note += fmt.Sprintf(", and check its replacement %s, which stays in the group", n.NewInstance)
+		note += fmt.Sprintf("; its replacement %s stays in the group", n.NewInstance)
 	}
-	return n.skipTo(plan.Restoring, note)
+	return n.skipTo(plan.Restoring, note), nil
 }
 
 // emptyReplacement cordons and drains the replacement so that it can be terminated. A replacement that is in use is kept.

@@ -43,8 +43,8 @@ func (s *requestSync) initialise(ctx context.Context) error {
 	if s.specErr != nil {
 		return s.reject(ctx, s.specErr)
 	}
-	if s.request.Spec.Paused {
-		status.Message = plan.WhyStopped(s.request)
+	if why := rotation.WhyStopped(s.request); why != "" {
+		status.Message = why
 		return s.saveStatus(ctx)
 	}
 	if s.blockedByOtherRequest() {
@@ -70,7 +70,6 @@ func (s *requestSync) initialise(ctx context.Context) error {
 	defer s.admission.Release(1)
 	if !s.blockedByOtherRequest() {
 		status.Phase, status.Message = v1.PhaseInitialised, fmt.Sprintf("nodes to replace: %d", len(members))
-		status.Limited = s.request.Spec.CycleSettings.Concurrency > 0
 		for _, member := range members {
 			status.NodesAvailable = append(status.NodesAvailable, v1.CycleNode{Name: member.Node.Name, ProviderID: member.Node.Spec.ProviderID, NodeGroupName: member.Group})
 		}
@@ -131,7 +130,7 @@ func (s *requestSync) dryRun(ctx context.Context) error {
 // If it has to wait, retryAfter says when to try again.
 func (s *requestSync) startReplacements() (r result, retryAfter time.Duration) {
 	status := &s.request.Status
-	if why := plan.WhyStopped(s.request); why != "" && len(status.NodesAvailable) > 0 {
+	if why := rotation.WhyStopped(s.request); why != "" && len(status.NodesAvailable) > 0 {
 		// An edit of the request brings the next sync.
 		return notYet(why), time.Hour
 	}
@@ -168,7 +167,7 @@ func (s *requestSync) startReplacements() (r result, retryAfter time.Duration) {
 		if err := cmp.Or(rotation.CheckGroup(group), rotation.CheckPool(node, s.pools.Get)); err != nil {
 			return notYet("waiting: " + err.Error()), obstaclePoll
 		}
-		status.NodesAvailable, status.Limited = status.NodesAvailable[1:], s.request.Spec.CycleSettings.Concurrency > 0
+		status.NodesAvailable = status.NodesAvailable[1:]
 		// Record the current members as known, unless a node is still waiting for its replacement: that may be among them.
 		if !slices.ContainsFunc(status.Replacements, func(r v1.Replacement) bool { return r.NodeGroupName == group.Name && r.NewInstance == "" }) {
 			known := sets.New(status.KnownInstances...)

@@ -65,6 +65,19 @@ func TestARequestThatStartsPausedWaits(t *testing.T) {
 	})
 }
 
+func TestAQueuedRequestWhoseConcurrencyIsChangedToZeroWaits(t *testing.T) {
+	run(t, 2, nil, func(_ *testing.T, f fixture) {
+		f.CreateRequest("first", "sip")
+		f.CreateRequest("r", "sip")
+		f.awaitRequest("r", v1.PhasePending, "waiting for request")
+		f.editRequest(func(spec *v1.CycleNodeRequestSpec) { spec.CycleSettings.Concurrency = 0 })
+		f.awaitRequest("first", v1.PhaseSuccessful, "")
+		time.Sleep(time.Minute)
+		f.awaitRequest("r", v1.PhasePending, "the concurrency was changed to 0")
+		f.wantCalls(detachFromGroup, 2)
+	})
+}
+
 func TestARequestThatCannotWorkIsRefusedBeforeAnyChange(t *testing.T) {
 	for message, obstruct := range map[string]func(fixture, bool){
 		"pool sip is paused, so the address of node sip-1 cannot move": fixture.pausePool,
@@ -107,10 +120,10 @@ func TestHealingEndsIfTheGroupRefusesTheOldInstance(t *testing.T) {
 				f.editRequest(func(spec *v1.CycleNodeRequestSpec) {
 					spec.CycleSettings.CyclingTimeout = "invalid, which fails the request at once"
 				})
-				f.awaitRequest("r", v1.PhaseFailed, "attach that instance by hand, or drain the node and terminate it")
+				f.awaitRequest("r", v1.PhaseFailed, "drain it and terminate its instance")
 				f.AwaitHolders(time.Second, f.before)
 				group, message := f.Cloud.Groups()[0], f.Request("r").Status.Message
-				if node := f.Node("sip-1"); group.Max != 1 || group.Desired != 1 || node.Spec.Unschedulable || len(node.Annotations) > 0 || !strings.Contains(message, name) {
+				if node := f.Node("sip-1"); group.Max != 1 || group.Desired != 1 || node.Spec.Unschedulable || fmt.Sprint(node.Annotations) != "map[mooring.dev/outside-group:sip]" || !strings.Contains(message, name) {
 					t.Errorf("the group is %+v, the node %+v, and the message: %s", group, node, message)
 				}
 			})
@@ -190,6 +203,22 @@ func TestBothBindingsWorkWithEitherOrder(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAfterDrainThePoolsPodsServeUntilTheAddressCanMove(t *testing.T) {
+	withPods(t, "ReplicaSet", v1alpha1.PodFollowsAddress, func(t *testing.T, f fixture, w *virtual.Workload) {
+		first := w.Serving()["sip-1"]
+		f.addPod("slow", "sip-1", func(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(120)) })
+		f.CreateRequest("r", "sip", func(spec *v1.CycleNodeRequestSpec) { spec.CycleSettings.MoveAddress = v1.MoveAfterDrain })
+		f.awaitRequest("r", v1.PhaseWaitingTermination, "waiting for pod default/slow")
+		f.pausePool(true)
+		f.awaitRequest("r", v1.PhaseWaitingTermination, "pool sip is paused")
+		if time.Sleep(time.Minute); w.Serving()["sip-1"] != first {
+			t.Errorf("the pods that serve are %v", w.Serving())
+		}
+		f.pausePool(false)
+		f.awaitRequest("r", v1.PhaseSuccessful, "nodes replaced: 2")
+	})
 }
 
 func (f fixture) podEnded(name string) time.Time {

@@ -85,8 +85,8 @@ type desiredState struct {
 	objects map[plan.Owner]object
 	// knownKinds are those whose caches have synced. One whose CRD or permission is missing is not among them.
 	knownKinds []string
-	// incomplete are the pools that may want more names than their records show.
-	incomplete []plan.Owner
+	// named has the pools that name each address, and whether all their records are there to say which.
+	named map[plan.Owner]bool
 }
 
 // frozen reports whether an owner's records must stay because Mooring cannot tell what the owner wants.
@@ -135,11 +135,11 @@ func (c *dnsController) Run(ctx context.Context) {
 }
 
 func (c *dnsController) findClusterName(ctx context.Context) error {
-	if c.ClusterName != "" {
-		return nil
-	}
 	if service := c.services.Get(metav1.NamespaceDefault + "/kubernetes"); service != nil && c.Estafette {
 		c.fallbackName = string(service.UID)
+	}
+	if c.ClusterName != "" {
+		return nil
 	}
 	namespace, err := c.Kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 	if apierrors.IsForbidden(err) && c.fallbackName != "" {
@@ -177,7 +177,7 @@ func (c *dnsController) knownKinds() []string {
 
 // syncSources computes the desired records, and enqueues the zones for which they have changed.
 func (c *dnsController) syncSources(context.Context) error {
-	next := &desiredState{knownKinds: c.knownKinds()}
+	next := &desiredState{knownKinds: c.knownKinds(), named: map[plan.Owner]bool{}}
 	if len(next.knownKinds) < len(apiVersions) {
 		// Poll: the CRDs may be installed later, and a cache that syncs with no objects sends no event.
 		c.sourceJob.After(min(c.ResyncPeriod, time.Minute))
@@ -185,8 +185,11 @@ func (c *dnsController) syncSources(context.Context) error {
 	sources, problems := c.readSources(next)
 	next.Desired = plan.BuildDesired(sources, c.zoneList, c.Provider.Traits())
 	next.Problems = append(next.Problems, problems...)
-	for _, owner := range next.incomplete {
-		next.Frozen[owner] = true
+	for owner, complete := range next.named {
+		// One typo in a pattern or a tag's key changes all the names at once, and must not remove the old ones.
+		if !complete || slices.ContainsFunc(next.Problems, func(p plan.Problem) bool { return p.Owner == owner }) {
+			next.Frozen[owner] = true
+		}
 	}
 	c.warned.update(c.Events, next, next.Problems)
 	c.noteProblems("", next.Problems)

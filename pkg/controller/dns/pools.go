@@ -15,7 +15,7 @@ import (
 	"mooring.dev/mooring/pkg/controller/dns/internal/plan"
 )
 
-// readPools returns what the pools ask for. It also fills in desired.objects and desired.incomplete.
+// readPools returns what the pools ask for. It also fills in desired.objects and desired.named.
 func (c *dnsController) readPools(desired *desiredState) (sources []plan.Source, problems []plan.Problem) {
 	live, records := c.liveAddresses(), map[string][]*v1alpha1.PublicAddress{}
 	for _, record := range c.addresses.List() {
@@ -33,9 +33,7 @@ func (c *dnsController) readPools(desired *desiredState) (sources []plan.Source,
 		}
 		own := records[pool.Name]
 		// Records are missing while they are rebuilt, as after a restore. Their names must not go meanwhile.
-		if pool.Status.ObservedGeneration == 0 || len(own) < int(pool.Status.Total) || slices.ContainsFunc(own, isRebuilt) {
-			desired.incomplete = append(desired.incomplete, source.Owner)
-		}
+		desired.named[source.Owner] = pool.Status.ObservedGeneration > 0 && len(own) >= int(pool.Status.Total) && !slices.ContainsFunc(own, isRebuilt)
 		names, complaints := addressNames(pool.Spec.DNS.PerAddress, own)
 		for _, name := range slices.Sorted(maps.Keys(names)) {
 			source.Hostnames, source.IPs = name, names[name]

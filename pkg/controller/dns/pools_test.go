@@ -40,11 +40,20 @@ func TestEachAddressGetsAName(t *testing.T) {
 			t.Errorf("got %+v", f.Cloud.RecordChanges()[changes:])
 		}
 
-		f.EditPool(func(pool *v1alpha1.AddressPool) {
-			pool.Spec.DNS.PerAddress = &v1alpha1.PerAddressName{Tag: "name", Pattern: "{tag}.example.com"}
-		})
-		f.awaitRecords(time.Minute, records{"mx1 A": "203.0.113.1"})
+		rename := func(naming v1alpha1.PerAddressName) {
+			f.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.DNS.PerAddress = &naming })
+			time.Sleep(time.Minute)
+		}
+		for _, typo := range []v1alpha1.PerAddressName{{Tag: "Name"}, {Pattern: "{ip}-{IP}.example.com"}, {Pattern: "{ip}.exmaple.com"}} {
+			rename(typo)
+			f.awaitRecords(time.Second, byPattern)
+		}
+		rename(v1alpha1.PerAddressName{Tag: "name", Pattern: "{tag}.example.com"})
+		byPattern["mx1 A"] = "203.0.113.1"
+		f.awaitRecords(time.Second, byPattern)
 		f.awaitEvent("sip", `address 203.0.113.2 has no tag "name"`)
 		f.awaitEvent("sip", `must be one name, and is "a,b"`)
+		rename(v1alpha1.PerAddressName{Pattern: "{ip}.example.com"})
+		f.awaitRecords(time.Second, records{"203-0-113-1 A": "203.0.113.1", "203-0-113-2 A": "203.0.113.2", "203-0-113-3 A": "203.0.113.3"})
 	})
 }

@@ -109,7 +109,7 @@ func (c *driftController) Run(ctx context.Context) {
 		syncSoon(before == nil || after == nil || before.Generation != after.Generation)
 	})
 	c.requests.OnChange(func(before, after *v1.CycleNodeRequest) {
-		syncSoon(after == nil || (before != nil && before.Status.Phase.Finished() != after.Status.Phase.Finished()))
+		syncSoon(after == nil || (before != nil && (before.Status.Phase.Finished() != after.Status.Phase.Finished() || before.Spec.Paused != after.Spec.Paused)))
 	})
 	c.job.After(c.FirstLookAfter)
 	c.job.Run(ctx)

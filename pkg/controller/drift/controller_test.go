@@ -80,6 +80,9 @@ func TestNoRequestWhileSomethingIsInTheWay(t *testing.T) {
 func TestAMissingPermissionIsReportedOnce(t *testing.T) {
 	withOutdatedNode(t, func(t *testing.T, c *virtual.Cluster) {
 		c.Cloud.Inject(simulator.Fault{Action: "autoscaling:DescribeInstanceRefreshes", Effect: simulator.Deny})
+		// Nor may it have a route to EKS.
+		c.Cloud.EditGroup("sip", func(g *simulator.Group) { g.NodegroupStatus = "ACTIVE" })
+		c.Cloud.Inject(simulator.Fault{Action: "eks:DescribeNodegroup", Effect: simulator.LoseRequest})
 		replica := c.Start("--controllers=drift")
 		awaitReason(c, "RequestInProgress", "")
 		if said := strings.Count(fmt.Sprint(replica.Log()), "RolloutsNotChecked"); said != 1 {

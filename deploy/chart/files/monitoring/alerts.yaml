@@ -85,6 +85,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Some hostnames are not published. Their objects have Warning Events.
+      - alert: MooringNodeOutsideGroup
+        expr: max(mooring_cycle_nodes_outside_group) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A node runs outside its Auto Scaling group after a failed replacement. kubectl mooring status names it.
       - alert: MooringCycleFailed
         expr: max by (phase) (mooring_cycle_requests{phase=~"Healing|Failed"}) > 0
         for: 5m

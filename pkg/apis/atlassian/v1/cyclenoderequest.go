@@ -72,8 +72,6 @@ type CycleNodeRequestStatus struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	NumNodesCycled int32 `json:"numNodesCycled"`
-	// Limited is true once the request has run with a concurrency above 0. From then on, 0 begins no further node.
-	Limited bool `json:"limited,omitempty"`
 	// NodesAvailable are yet to be begun.
 	// +listType=atomic
 	NodesAvailable []CycleNode `json:"nodesAvailable,omitempty"`

@@ -132,18 +132,6 @@ func named(members []rotation.Member, spec v1.CycleNodeRequestSpec) ([]rotation.
 	return members, nil
 }
 
-// WhyStopped says how the user has told a request to begin no further node, or returns "".
-func WhyStopped(request *v1.CycleNodeRequest) string {
-	switch {
-	case request.Spec.Paused:
-		return "paused: no further node is begun"
-	case request.Status.Limited && request.Spec.CycleSettings.Concurrency == 0:
-		return "the concurrency was changed to 0: no further node is begun"
-	default:
-		return ""
-	}
-}
-
 // Room returns how many more replacements may start now.
 func Room(request *v1.CycleNodeRequest) int {
 	limit := int(min(cmp.Or(request.Spec.CycleSettings.Concurrency, maxAtOnce), maxAtOnce))

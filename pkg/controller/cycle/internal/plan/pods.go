@@ -6,9 +6,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"mooring.dev/mooring/internal/nodeutil"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
 const doNotDisrupt = "cyclops.atlassian.com/do-not-disrupt"
@@ -45,6 +47,20 @@ func SortPods(all []corev1.Pod, settings v1.CycleSettings, now time.Time) (pods 
 		}
 	}
 	return pods
+}
+
+// Outside returns the pods that a drain waits for, and that the pool's pods does not select. pool may be nil.
+func (p Pods) Outside(pool *v1alpha1.AddressPool) Pods {
+	if pool == nil || pool.Spec.Pods == nil {
+		return Pods{}
+	}
+	selector, err := pool.Spec.Pods.Selector.AsSelector()
+	outside := func(pods []*corev1.Pod) []*corev1.Pod {
+		return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
+			return err != nil || (pod.Namespace == pool.Spec.Pods.Namespace && selector.Matches(labels.Set(pod.Labels)))
+		})
+	}
+	return Pods{Undisruptable: outside(p.Undisruptable), Evictable: outside(p.Evictable), Leaving: outside(p.Leaving)}
 }
 
 func ignored(pod *corev1.Pod, settings v1.CycleSettings) bool {

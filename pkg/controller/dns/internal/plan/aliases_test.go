@@ -48,3 +48,12 @@ func TestAliasesAreAdoptedAndStayAliases(t *testing.T) {
 		}
 	}
 }
+
+func TestANameThatCannotBeACNAMEBecomesAnAliasAgain(t *testing.T) {
+	const name = "www.example.com"
+	state, _ := stateFor(Records{name: {{Name: name, Type: "TXT", Values: []string{`"heritage=external-dns"`}}}}, Source{Owner: web, Hostnames: name, Target: "lb.example.net"})
+	state.Adopt = true
+	if p := Make(state); len(p.Changes) != 1 || p.Changes[0].Add[0].Alias.ZoneID != "ZLB" {
+		t.Errorf("got %+v", p)
+	}
+}

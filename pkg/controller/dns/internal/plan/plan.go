@@ -137,6 +137,10 @@ func (p *planner) decide(name string, claims []Claim) {
 func (p *planner) publish(claim Claim, current ownership, ours, others []cloud.RecordSet) bool {
 	ownerRecords := p.Records[OwnerPrefix+claim.Hostname]
 	theirs := slices.DeleteFunc(slices.Clone(others), func(set cloud.RecordSet) bool { return !isAddress(set) })
+	if len(theirs) == 0 && len(others) > 0 && p.Adopt && claim.Target.ZoneID != "" {
+		// A CNAME could not stand beside them. external-dns leaves a TXT record at the names that it has had.
+		claim.Sets = []cloud.RecordSet{{Name: claim.Hostname, Type: "A", Alias: claim.Target}}
+	}
 	if len(ownerRecords) == 0 {
 		claim.Sets = keepAliases(claim, theirs)
 	} else if !slices.Contains(current.types, "CNAME") {

@@ -117,7 +117,7 @@ func (s State) evaluate(f *Finding, earlier []Finding) (reason, message string) 
 	case err != nil:
 		return InvalidSpec, err.Error()
 	case len(unfinished) > 0:
-		return InProgress, "request " + unfinished[0] + " is not finished"
+		return InProgress, "request " + unfinished[0]
 	case len(f.Outdated) == 0:
 		return UpToDate, "no node is outdated"
 	case f.Spec.CycleSettings.Concurrency <= 0:
@@ -200,8 +200,10 @@ func (s State) requestsFor(names []string) (unfinished, failed []string) {
 		}
 		if name := request.Namespace + "/" + request.Name; request.Status.Phase == v1.PhaseFailed {
 			failed = append(failed, name)
+		} else if request.Spec.Paused {
+			unfinished = append(unfinished, name+" is paused")
 		} else {
-			unfinished = append(unfinished, name)
+			unfinished = append(unfinished, name+" is not finished")
 		}
 	}
 	slices.Sort(unfinished)
