@@ -236,7 +236,12 @@ func (s *stepper) free(status *Status, reason string, now time.Time) {
 	if !s.Traits.SwapCutsOff && status.Reason != ReasonPutBack {
 		status.Target.HadPublicIP = false
 	}
-	status.Free(reason, now)
+	former := status.Former
+	// The address may yet turn up on the former node, and only this says that it is ours to take off there.
+	inDoubt := former != nil && former.UnansweredAt != nil && status.Target.UnansweredAt == nil && s.reasonIs(ReasonAssigned, ReasonRequested)
+	if status.Free(reason, now); inDoubt {
+		status.Former = former
+	}
 }
 
 // withFailure has the step count against the record's target.

@@ -165,6 +165,10 @@ func (s *storm) awaitOthersServed() (err error) {
 func (s *storm) othersServed() error {
 	for _, c := range s.clusters {
 		served, free := map[string]bool{s.broken.node: true}, false
+		if i := slices.Index(c.homes, s.broken.node); i >= 0 && !c.InstanceOf(s.broken.node).HasWayOut() {
+			// The other replica then has no standby to change its own node.
+			served[c.homes[1-i]] = true
+		}
 		for _, record := range c.Records() {
 			status := addressplan.StatusOf(record)
 			involved := []string{addressplan.NodeName(status.Target), addressplan.NodeName(status.Former)}
