@@ -99,16 +99,16 @@ spec:
                   every time.
                 properties:
                   namespace:
-                    description: Namespace is the StatefulSet's.
+                    description: Namespace is the namespace of the StatefulSet.
                     type: string
                   ordinal:
-                    description: Ordinal ends the pod's name.
+                    description: Ordinal is the number at the end of the pod's name.
                     format: int32
                     maximum: 2147483647
                     minimum: 0
                     type: integer
                   statefulSet:
-                    description: StatefulSet is its name.
+                    description: StatefulSet is the name of the StatefulSet.
                     type: string
                 required:
                 - namespace
@@ -181,19 +181,19 @@ spec:
                   is coming off it.
                 properties:
                   hadPublicIP:
-                    description: HadPublicIP says that the instance is due an ephemeral
-                      IP when this address goes.
+                    description: HadPublicIP says that the instance had a public IP
+                      of its own, and gets one back when this address goes.
                     type: boolean
                   instanceID:
                     description: InstanceID is GCP's numeric ID, which tells a recreated
-                      VM from its namesake.
+                      VM apart from the earlier one of the same name.
                     type: string
                   interface:
                     description: Interface is the instance's primary network interface.
                     type: string
                   networkTier:
-                    description: NetworkTier is the GCP network tier in which it is
-                      due that IP.
+                    description: NetworkTier is the GCP network tier of the instance's
+                      own public IP.
                     type: string
                   nodeName:
                     description: NodeName is the Node's name.
@@ -254,19 +254,19 @@ spec:
                     attachment after the Node is gone.
                   properties:
                     hadPublicIP:
-                      description: HadPublicIP says that the instance is due an ephemeral
-                        IP when this address goes.
+                      description: HadPublicIP says that the instance had a public
+                        IP of its own, and gets one back when this address goes.
                       type: boolean
                     instanceID:
                       description: InstanceID is GCP's numeric ID, which tells a recreated
-                        VM from its namesake.
+                        VM apart from the earlier one of the same name.
                       type: string
                     interface:
                       description: Interface is the instance's primary network interface.
                       type: string
                     networkTier:
-                      description: NetworkTier is the GCP network tier in which it
-                        is due that IP.
+                      description: NetworkTier is the GCP network tier of the instance's
+                        own public IP.
                       type: string
                     nodeName:
                       description: NodeName is the Node's name.
@@ -299,13 +299,14 @@ spec:
                   until that pod has ended.
                 properties:
                   name:
-                    description: Name is the pod's.
+                    description: Name is the name of the pod.
                     type: string
                   namespace:
-                    description: Namespace is the pod's.
+                    description: Namespace is the namespace of the pod.
                     type: string
                   uid:
-                    description: UID tells it from another pod of that name.
+                    description: UID tells the pod apart from a later one of the same
+                      name.
                     type: string
                 required:
                 - name
@@ -329,19 +330,19 @@ spec:
                 description: Target is where Mooring means the address to be.
                 properties:
                   hadPublicIP:
-                    description: HadPublicIP says that the instance is due an ephemeral
-                      IP when this address goes.
+                    description: HadPublicIP says that the instance had a public IP
+                      of its own, and gets one back when this address goes.
                     type: boolean
                   instanceID:
                     description: InstanceID is GCP's numeric ID, which tells a recreated
-                      VM from its namesake.
+                      VM apart from the earlier one of the same name.
                     type: string
                   interface:
                     description: Interface is the instance's primary network interface.
                     type: string
                   networkTier:
-                    description: NetworkTier is the GCP network tier in which it is
-                      due that IP.
+                    description: NetworkTier is the GCP network tier of the instance's
+                      own public IP.
                     type: string
                   nodeName:
                     description: NodeName is the Node's name.

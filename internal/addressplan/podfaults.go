@@ -13,7 +13,7 @@ func (p *planner) podsUnavailable(pool *Pool) string {
 		return ""
 	}
 	if err := p.Workloads[pool.Name].Err; err != nil {
-		return "nothing moves on the pods' account, because they cannot be listed: " + err.Error()
+		return "no address moves for the pods, because they cannot be listed: " + err.Error()
 	}
 	return p.PodRefusals[pool.Name]
 }

@@ -134,7 +134,7 @@ func (p *planner) explainWaiting() {
 			continue
 		}
 		if n.needsNone() {
-			n.verdict = Verdict{CauseNoPod, "its pool's addresses follow pods, and none of those waits on this node"}
+			n.verdict = Verdict{CauseNoPod, "its pool gives addresses only to nodes where one of its pods needs one"}
 		} else if n.waiting() {
 			n.verdict = p.exhausted(n)
 		}

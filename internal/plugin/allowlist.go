@@ -40,7 +40,7 @@ func (l *allowlist) describe(p printer) {
 func (p *plugin) allowlistCommand() *cobra.Command {
 	var output string
 	command := &cobra.Command{
-		Use: "allowlist [POOL]", Short: "Print the addresses that partners must allow: staged and retiring ones too, and no foreign one",
+		Use: "allowlist [POOL]", Short: "Print the addresses that partners must allow, including staged and retiring ones",
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) > 1 {
 				return fmt.Errorf("usage: %s", command.UseLine())

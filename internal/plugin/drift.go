@@ -31,7 +31,7 @@ func (p *plugin) nodeGroupRows(ctx context.Context) (rows []nodeGroupRow, err er
 	}
 	for _, group := range list.Items {
 		status := group.Status
-		row := nodeGroupRow{group.Name, status.Nodes, status.Outdated, "Unseen", "drift has not looked at this spec yet, or the CRD has no status", status.OutdatedNodes}
+		row := nodeGroupRow{group.Name, status.Nodes, status.Outdated, "Unseen", "drift has not checked this spec yet, or the CRD has no status", status.OutdatedNodes}
 		if c := meta.FindStatusCondition(status.Conditions, v1.ConditionUpToDate); c != nil && status.ObservedGeneration == group.Generation {
 			row.Status, row.Message = c.Reason, c.Message
 		}

@@ -34,7 +34,7 @@ type historyResult struct {
 func (p *plugin) historyCommand() *cobra.Command {
 	var at, zone string
 	command := &cobra.Command{
-		Use: "history IP", Short: "Show which nodes have held an address, or which did at some time", Args: arguments(1),
+		Use: "history IP", Short: "Show which nodes have held an address, or which one held it at a given time", Args: arguments(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			ip, err := netip.ParseAddr(objectName(args[0]))
 			if err != nil {

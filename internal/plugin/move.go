@@ -35,7 +35,7 @@ func (p *plugin) moveCommand() *cobra.Command {
 	var timeout time.Duration
 	var replace bool
 	command := &cobra.Command{
-		Use: "move IP NODE", Short: "Move an address to a node that has none, or in place of the one that it has, and wait for it", Args: arguments(2),
+		Use: "move IP NODE", Short: "Move an address to a node, and wait until it is there", Args: arguments(2),
 		RunE: func(command *cobra.Command, args []string) error {
 			ip, err := netip.ParseAddr(objectName(args[0]))
 			if err != nil {

@@ -65,7 +65,7 @@ func (p *plugin) planCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringSliceVarP(&files.Filenames, "filename", "f", nil, "Files or folders with AddressPools; - is standard input")
-	flags.BoolVar(&offline, "offline", false, "Know only the addresses that have a PublicAddress")
+	flags.BoolVar(&offline, "offline", false, "Do not read the cloud; consider only the addresses that have a PublicAddress")
 	source = addCloudFlags(command)
 	return command
 }

@@ -45,7 +45,7 @@ func (p *plugin) releaseCommand() *cobra.Command {
 	var timeout time.Duration
 	r := &releaseResult{Released: []releaseRow{}}
 	command := &cobra.Command{
-		Use: "release POOL [NODE...]", Short: "End a releaseHold: take the addresses off the nodes that the pool no longer selects, or off those named",
+		Use: "release POOL [NODE...]", Short: "End a releaseHold, and detach the held addresses from all or the named nodes",
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			if len(args) == 0 {
 				return fmt.Errorf("usage: %s", command.UseLine())

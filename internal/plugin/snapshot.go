@@ -183,7 +183,7 @@ func (s *snapshot) plan() *addressplan.Plan {
 	plan, reported := addressplan.Make(s.state()), s.reported()
 	for _, order := range plan.Orders {
 		if order.To != nil && plan.Verdicts[order.To.NodeName].Cause.Transient() {
-			plan.Verdicts[order.To.NodeName] = addressplan.Verdict{Cause: addressplan.CauseUndecided, Message: "it is due an address, and Mooring has not acted yet"}
+			plan.Verdicts[order.To.NodeName] = addressplan.Verdict{Cause: addressplan.CauseUndecided, Message: "it should get an address, and Mooring has not acted yet"}
 		}
 	}
 	for name, verdict := range plan.Verdicts {

@@ -70,7 +70,7 @@ var advice = map[addressplan.Cause]string{
 
 func (p *plugin) whyCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "why NODE|pod/NAME", Short: "Explain why a node or a pod has or lacks an address, and a node its pod CIDR, and what to do", Args: arguments(1),
+		Use: "why NODE|pod/NAME", Short: "Explain why a node or a pod has no address, or a node no pod CIDR, and what to do about it", Args: arguments(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			s, err := p.snapshot(command.Context())
 			if err != nil {
@@ -146,7 +146,7 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 		e.say("The node is not Ready. It keeps the address, because the pool has no failover.")
 		e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"
 	case !nodeutil.Ready(node):
-		e.say(fmt.Sprintf("The node is not Ready. After %s it yields the address to a Ready waiting node.", pool.Spec.Failover.After.Duration))
+		e.say(fmt.Sprintf("The node is not Ready. After %s its address moves to a Ready waiting node.", pool.Spec.Failover.After.Duration))
 	case !nodeutil.Shows(node, addressplan.IP(record)) && pool.Spec.NodeStatus == v1alpha1.NodeStatusWait && !pool.HasPods():
 		e.say("The Node's status does not show the address yet, which can take five minutes. The pool's taints stay until it does, for ten at most.")
 		e.Advice = "wait, or set the pool's nodeStatus to Update."
@@ -180,7 +180,7 @@ func (s *snapshot) explainWaiting(node *corev1.Node, verdict addressplan.Verdict
 		}
 	}
 	if verdict.Cause == addressplan.CauseExhausted && !nodeutil.Ready(node) {
-		e.say("The node is not Ready, so Ready nodes go first, and no holder yields to it.")
+		e.say("The node is not Ready, so Ready nodes go first, and no address is moved to it from another node.")
 	}
 	return e
 }

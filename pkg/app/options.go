@@ -9,7 +9,7 @@ import (
 
 // Options are the manager's settings. Each has a flag and a MOORING_* variable.
 type Options struct {
-	Controllers List `long:"controllers" env:"MOORING_CONTROLLERS" default:"address" description:"Controllers to run, as a comma list: NAME turns one on, -NAME off, * all but reserve on"`
+	Controllers List `long:"controllers" env:"MOORING_CONTROLLERS" default:"address" description:"Controllers to run, as a comma list: NAME turns one on, -NAME turns it off, and * turns on all but reserve"`
 	Workers     int  `long:"workers" env:"MOORING_WORKERS" default:"64" description:"Workers for each queue"`
 	DryRun      Bool `long:"dry-run" env:"MOORING_DRY_RUN" optional:"yes" optional-value:"true" description:"Log what would be done; write nothing and take no lease"`
 
@@ -69,7 +69,7 @@ type CloudOptions struct {
 
 // AddressOptions are the address controller's.
 type AddressOptions struct {
-	ResyncPeriod  time.Duration `long:"resync-period" env:"MOORING_RESYNC_PERIOD" default:"30s" description:"How often the cloud is compared with the records"`
+	ResyncPeriod  time.Duration `long:"resync-period" env:"MOORING_RESYNC_PERIOD" default:"30s" description:"How often Mooring lists the cloud's addresses and compares them with its records"`
 	LeavingTaints List          `long:"leaving-taints" env:"MOORING_LEAVING_TAINTS" description:"Taint keys that mark a node as leaving, as a comma list (default: those of Karpenter, the cluster autoscaler and the spot termination handlers)"`
 
 	// Pool, if set, is kept in existence with these selectors. It has no flag.
@@ -78,7 +78,7 @@ type AddressOptions struct {
 
 // PodCIDROptions are the podcidr controller's.
 type PodCIDROptions struct {
-	ServiceRanges Prefixes `long:"service-cluster-ip-range" env:"MOORING_SERVICE_CLUSTER_IP_RANGE" description:"CIDRs that are never handed out, as a comma list, besides those of ServiceCIDR objects"`
+	ServiceRanges Prefixes `long:"service-cluster-ip-range" env:"MOORING_SERVICE_CLUSTER_IP_RANGE" description:"Service ranges that no node may get, as a comma list; those of ServiceCIDR objects are added"`
 }
 
 // LabelOptions are the label controller's.
@@ -102,11 +102,11 @@ type DNSOptions struct {
 
 // DriftOptions are the drift controller's.
 type DriftOptions struct {
-	Namespaces        List          `long:"drift-namespaces" env:"MOORING_DRIFT_NAMESPACES" default:"kube-system" description:"Namespaces whose OnDelete DaemonSets count, as a comma list"`
+	Namespaces        List          `long:"drift-namespaces" env:"MOORING_DRIFT_NAMESPACES" default:"kube-system" description:"Namespaces in which an outdated pod of an OnDelete DaemonSet makes its node outdated, as a comma list"`
 	CheckInterval     time.Duration `long:"drift-check-interval" env:"MOORING_DRIFT_CHECK_INTERVAL" default:"5m" description:"Time between checks for outdated nodes"`
-	WaitInterval      time.Duration `long:"drift-wait-interval" env:"MOORING_DRIFT_WAIT_INTERVAL" default:"2m" description:"Time until the second check, after which a request is made"`
+	WaitInterval      time.Duration `long:"drift-wait-interval" env:"MOORING_DRIFT_WAIT_INTERVAL" default:"2m" description:"How long nodes must stay outdated before drift creates a request"`
 	PrometheusAddress string        `long:"prometheus-address" env:"MOORING_PROMETHEUS_ADDRESS" description:"URL of a Prometheus that scrapes the cluster autoscaler; no request is made while that scales up"`
-	ScrapeInterval    time.Duration `long:"prometheus-scrape-interval" env:"MOORING_PROMETHEUS_SCRAPE_INTERVAL" default:"40s" description:"How old the autoscaler's last scale-down pass may be before it counts as scaling up"`
+	ScrapeInterval    time.Duration `long:"prometheus-scrape-interval" env:"MOORING_PROMETHEUS_SCRAPE_INTERVAL" default:"40s" description:"The autoscaler counts as scaling up if its last scale-down pass is older than this"`
 	NodeStartupTime   time.Duration `long:"node-startup-time" env:"MOORING_NODE_STARTUP_TIME" default:"2m" description:"How long to wait after the autoscaler has scaled up"`
 
 	// FirstLookAfter delays the first check, and Once ends the process after it. They have no flags.

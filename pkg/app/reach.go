@@ -46,7 +46,7 @@ func (m *manager) watchCloud(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		cutOff := m.caller.SilentFor() >= probePeriod && !m.probe(ctx) && m.caller.SilentFor() >= cutOffAfter
 		if cutOff && !wasCutOff {
-			klog.FromContext(ctx).Info("No call to the cloud gets through; a standby that does better will take over", "for", m.caller.SilentFor().Round(time.Second))
+			klog.FromContext(ctx).Info("The leader cannot reach the cloud; a standby that can will take over", "for", m.caller.SilentFor().Round(time.Second))
 		}
 		wasCutOff = cutOff
 		m.elector.SetCutOff(cutOff)

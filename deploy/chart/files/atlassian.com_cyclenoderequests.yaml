@@ -92,7 +92,8 @@ spec:
                     pattern: ^([0-9]+([.][0-9]+)?(ms|s|m|h))+$
                     type: string
                   ignoreNamespaces:
-                    description: IgnoreNamespaces does the same for whole namespaces.
+                    description: IgnoreNamespaces are namespaces whose pods the method
+                      Wait neither waits for nor evicts.
                     items:
                       type: string
                     type: array
@@ -144,21 +145,24 @@ spec:
                       maxLength: 2048
                       type: string
                     tls:
-                      description: TLS is for https.
+                      description: TLS has the certificates for an https endpoint.
                       properties:
                         crt:
-                          description: Certificate has the client's certificate.
+                          description: Certificate names the environment variable
+                            that has the client's certificate.
                           type: string
                         key:
-                          description: Key has its key.
+                          description: Key names the environment variable that has
+                            the client's key.
                           type: string
                         rootCA:
-                          description: RootCA has the authorities to trust, in place
-                            of the system's.
+                          description: RootCA names the environment variable that
+                            has the authorities to trust, in place of the system's.
                           type: string
                       type: object
                     validStatusCodes:
-                      description: ValidStatusCodes pass; 200 if absent.
+                      description: ValidStatusCodes are the HTTP status codes that
+                        pass the check; 200 if absent.
                       items:
                         format: int32
                         maximum: 2147483647
@@ -177,18 +181,18 @@ spec:
                 maxItems: 16
                 type: array
               nodeGroupName:
-                description: NodeGroupName is the name of a group.
+                description: NodeGroupName is the name of an Auto Scaling group.
                 maxLength: 255
                 type: string
               nodeGroupsList:
-                description: NodeGroupsList has further names.
+                description: NodeGroupsList names further Auto Scaling groups.
                 items:
                   maxLength: 255
                   type: string
                 maxItems: 100
                 type: array
               nodeNames:
-                description: NodeNames, if any, narrows that down to these.
+                description: NodeNames, if set, limits the request to these nodes.
                 items:
                   type: string
                 maxItems: 5000
@@ -217,21 +221,24 @@ spec:
                           maxLength: 2048
                           type: string
                         tls:
-                          description: TLS is for https.
+                          description: TLS has the certificates for an https endpoint.
                           properties:
                             crt:
-                              description: Certificate has the client's certificate.
+                              description: Certificate names the environment variable
+                                that has the client's certificate.
                               type: string
                             key:
-                              description: Key has its key.
+                              description: Key names the environment variable that
+                                has the client's key.
                               type: string
                             rootCA:
-                              description: RootCA has the authorities to trust, in
-                                place of the system's.
+                              description: RootCA names the environment variable that
+                                has the authorities to trust, in place of the system's.
                               type: string
                           type: object
                         validStatusCodes:
-                          description: ValidStatusCodes pass; 200 if absent.
+                          description: ValidStatusCodes are the HTTP status codes
+                            that pass the check; 200 if absent.
                           items:
                             format: int32
                             maximum: 2147483647
@@ -248,17 +255,19 @@ spec:
                       - endpoint
                       type: object
                     tls:
-                      description: TLS is for the trigger.
+                      description: TLS has the certificates for an https triggerEndpoint.
                       properties:
                         crt:
-                          description: Certificate has the client's certificate.
+                          description: Certificate names the environment variable
+                            that has the client's certificate.
                           type: string
                         key:
-                          description: Key has its key.
+                          description: Key names the environment variable that has
+                            the client's key.
                           type: string
                         rootCA:
-                          description: RootCA has the authorities to trust, in place
-                            of the system's.
+                          description: RootCA names the environment variable that
+                            has the authorities to trust, in place of the system's.
                           type: string
                       type: object
                     triggerEndpoint:
@@ -266,7 +275,8 @@ spec:
                       maxLength: 2048
                       type: string
                     validStatusCodes:
-                      description: ValidStatusCodes accept the trigger; 200 if absent.
+                      description: ValidStatusCodes are the HTTP status codes that
+                        mean the trigger was accepted; 200 if absent.
                       items:
                         format: int32
                         maximum: 2147483647
@@ -329,7 +339,8 @@ spec:
                 description: SkipInitialHealthChecks lets unhealthy nodes be replaced.
                 type: boolean
               skipPreTerminationChecks:
-                description: SkipPreTerminationChecks leaves those checks out.
+                description: SkipPreTerminationChecks turns the preTerminationChecks
+                  off.
                 type: boolean
               validationOptions:
                 description: ValidationOptions relax what a request demands.
@@ -356,8 +367,8 @@ spec:
                 format: date-time
                 type: string
               knownInstances:
-                description: KnownInstances are no replacements, or have been taken
-                  as one.
+                description: 'KnownInstances are the instances that cannot be a new
+                  replacement: they were there before, or already replace a node.'
                 items:
                   type: string
                 type: array
@@ -366,12 +377,13 @@ spec:
                 description: Message says what is going on, or what went wrong.
                 type: string
               nodesAvailable:
-                description: NodesAvailable are yet to be begun.
+                description: NodesAvailable are the nodes whose replacement has not
+                  begun.
                 items:
                   description: CycleNode is a node to be replaced.
                   properties:
                     name:
-                      description: Name is the Node's.
+                      description: Name is the name of the Node.
                       type: string
                     nodeGroupName:
                       description: NodeGroupName is its Auto Scaling group.
@@ -397,7 +409,7 @@ spec:
                   WaitingTermination, Successful, Healing or Failed.
                 type: string
               replacements:
-                description: Replacements are under way.
+                description: Replacements are the nodes that are being replaced now.
                 items:
                   description: Replacement is the progress of one node.
                   properties:
@@ -423,8 +435,8 @@ spec:
                       minimum: 0
                       type: integer
                     maxSize:
-                      description: MaxSize is the group's own, while healing has raised
-                        it.
+                      description: MaxSize is the group's original maximum size, while
+                        healing has raised it.
                       format: int32
                       maximum: 2147483647
                       minimum: 0
@@ -436,13 +448,14 @@ spec:
                       minimum: 0
                       type: integer
                     name:
-                      description: Name is the Node's.
+                      description: Name is the name of the Node.
                       type: string
                     newInstance:
-                      description: NewInstance is the replacement.
+                      description: NewInstance is the ID of the instance that replaces
+                        it.
                       type: string
                     newNode:
-                      description: NewNode is its Node.
+                      description: NewNode is the name of the new instance's Node.
                       type: string
                     nodeGroupName:
                       description: NodeGroupName is its Auto Scaling group.
@@ -463,7 +476,7 @@ spec:
                       format: date-time
                       type: string
                     zone:
-                      description: Zone is the old instance's.
+                      description: Zone is the zone of the old instance.
                       type: string
                   required:
                   - name

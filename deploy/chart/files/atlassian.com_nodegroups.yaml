@@ -87,7 +87,8 @@ spec:
                     pattern: ^([0-9]+([.][0-9]+)?(ms|s|m|h))+$
                     type: string
                   ignoreNamespaces:
-                    description: IgnoreNamespaces does the same for whole namespaces.
+                    description: IgnoreNamespaces are namespaces whose pods the method
+                      Wait neither waits for nor evicts.
                     items:
                       type: string
                     type: array
@@ -139,21 +140,24 @@ spec:
                       maxLength: 2048
                       type: string
                     tls:
-                      description: TLS is for https.
+                      description: TLS has the certificates for an https endpoint.
                       properties:
                         crt:
-                          description: Certificate has the client's certificate.
+                          description: Certificate names the environment variable
+                            that has the client's certificate.
                           type: string
                         key:
-                          description: Key has its key.
+                          description: Key names the environment variable that has
+                            the client's key.
                           type: string
                         rootCA:
-                          description: RootCA has the authorities to trust, in place
-                            of the system's.
+                          description: RootCA names the environment variable that
+                            has the authorities to trust, in place of the system's.
                           type: string
                       type: object
                     validStatusCodes:
-                      description: ValidStatusCodes pass; 200 if absent.
+                      description: ValidStatusCodes are the HTTP status codes that
+                        pass the check; 200 if absent.
                       items:
                         format: int32
                         maximum: 2147483647
@@ -179,11 +183,11 @@ spec:
                 minimum: 0
                 type: integer
               nodeGroupName:
-                description: NodeGroupName is the name of a group.
+                description: NodeGroupName is the name of an Auto Scaling group.
                 maxLength: 255
                 type: string
               nodeGroupsList:
-                description: NodeGroupsList has further names.
+                description: NodeGroupsList names further Auto Scaling groups.
                 items:
                   maxLength: 255
                   type: string
@@ -256,21 +260,24 @@ spec:
                           maxLength: 2048
                           type: string
                         tls:
-                          description: TLS is for https.
+                          description: TLS has the certificates for an https endpoint.
                           properties:
                             crt:
-                              description: Certificate has the client's certificate.
+                              description: Certificate names the environment variable
+                                that has the client's certificate.
                               type: string
                             key:
-                              description: Key has its key.
+                              description: Key names the environment variable that
+                                has the client's key.
                               type: string
                             rootCA:
-                              description: RootCA has the authorities to trust, in
-                                place of the system's.
+                              description: RootCA names the environment variable that
+                                has the authorities to trust, in place of the system's.
                               type: string
                           type: object
                         validStatusCodes:
-                          description: ValidStatusCodes pass; 200 if absent.
+                          description: ValidStatusCodes are the HTTP status codes
+                            that pass the check; 200 if absent.
                           items:
                             format: int32
                             maximum: 2147483647
@@ -287,17 +294,19 @@ spec:
                       - endpoint
                       type: object
                     tls:
-                      description: TLS is for the trigger.
+                      description: TLS has the certificates for an https triggerEndpoint.
                       properties:
                         crt:
-                          description: Certificate has the client's certificate.
+                          description: Certificate names the environment variable
+                            that has the client's certificate.
                           type: string
                         key:
-                          description: Key has its key.
+                          description: Key names the environment variable that has
+                            the client's key.
                           type: string
                         rootCA:
-                          description: RootCA has the authorities to trust, in place
-                            of the system's.
+                          description: RootCA names the environment variable that
+                            has the authorities to trust, in place of the system's.
                           type: string
                       type: object
                     triggerEndpoint:
@@ -305,7 +314,8 @@ spec:
                       maxLength: 2048
                       type: string
                     validStatusCodes:
-                      description: ValidStatusCodes accept the trigger; 200 if absent.
+                      description: ValidStatusCodes are the HTTP status codes that
+                        mean the trigger was accepted; 200 if absent.
                       items:
                         format: int32
                         maximum: 2147483647
@@ -328,7 +338,8 @@ spec:
                 description: SkipInitialHealthChecks lets unhealthy nodes be replaced.
                 type: boolean
               skipPreTerminationChecks:
-                description: SkipPreTerminationChecks leaves those checks out.
+                description: SkipPreTerminationChecks turns the preTerminationChecks
+                  off.
                 type: boolean
               validationOptions:
                 description: ValidationOptions relax what a request demands.
@@ -339,8 +350,8 @@ spec:
                     type: boolean
                 type: object
               windows:
-                description: Windows, if any, are the times outside which no node's
-                  replacement begins, whoever asked for it.
+                description: Windows, if any, are the only times at which a node's
+                  replacement may begin. They apply to requests made by hand too.
                 items:
                   description: Window is a recurring span of time.
                   properties:
@@ -445,7 +456,7 @@ spec:
                 minimum: 0
                 type: integer
               outdated:
-                description: Outdated counts those to be replaced.
+                description: Outdated counts the nodes that need to be replaced.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
@@ -456,7 +467,7 @@ spec:
                   description: OutdatedNode says why a node is outdated.
                   properties:
                     name:
-                      description: Name is the Node's.
+                      description: Name is the name of the Node.
                       type: string
                     reason:
                       description: Reason names what differs, with both values.

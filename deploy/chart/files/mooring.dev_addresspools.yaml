@@ -267,8 +267,8 @@ spec:
                 type: object
               handover:
                 default: WhenGone
-                description: Handover says when a leaving holder yields to a Ready
-                  waiting node.
+                description: Handover says when the address of a cordoned or leaving
+                  node moves to a Ready node that waits for one.
                 enum:
                 - WhenGone
                 - WhenDrained
@@ -336,8 +336,9 @@ spec:
                 type: object
               nodeStatus:
                 default: Wait
-                description: NodeStatus says how to deal with the lag of a Node's
-                  status.addresses.
+                description: NodeStatus says whether a node's taints stay until its
+                  status.addresses shows the address, or Mooring writes it there,
+                  or neither.
                 enum:
                 - Wait
                 - Update
@@ -358,13 +359,14 @@ spec:
                 properties:
                   binding:
                     default: PodFollowsAddress
-                    description: Binding says which of the two follows the other.
+                    description: Binding says whether pods run where the addresses
+                      are, or addresses go where the pods are.
                     enum:
                     - PodFollowsAddress
                     - AddressFollowsPod
                     type: string
                   namespace:
-                    description: Namespace has the pods.
+                    description: Namespace is the namespace of the pods.
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
@@ -434,8 +436,8 @@ spec:
                 - selector
                 type: object
               priority:
-                description: 'Priority orders overlapping pools for new assignments:
-                  the higher, then the name.'
+                description: Priority decides between pools that select the same node.
+                  The highest goes first, and then the first by name.
                 format: int32
                 maximum: 2147483647
                 minimum: -2147483648
@@ -463,8 +465,9 @@ spec:
                         pattern: ^ipam-pool-[a-z0-9]+$
                         type: string
                       networkBorderGroup:
-                        description: NetworkBorderGroup is that of a Local Zone; the
-                          region, unless set.
+                        description: NetworkBorderGroup is the Local Zone's group
+                          to reserve in. If it is not set, addresses are reserved
+                          in the region.
                         maxLength: 64
                         pattern: ^[a-z][-a-z0-9]*$
                         type: string
@@ -678,7 +681,8 @@ spec:
                         request.
                       type: boolean
                     request:
-                      description: Request names the request until then.
+                      description: Request is the ID of the request, until its address
+                        is known.
                       type: string
                     unseenSince:
                       description: UnseenSince is when the request was stored, or
@@ -690,7 +694,7 @@ spec:
                 x-kubernetes-list-type: atomic
               serving:
                 description: Serving counts the addresses that are on a Ready node
-                  and, if the pool has pods, in front of a Ready one.
+                  and, if the pool has pods, have a Ready pod there.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
@@ -724,7 +728,7 @@ spec:
                   description: WaitingNode says why a selected node has no address.
                   properties:
                     message:
-                      description: Message is the cause for people.
+                      description: Message explains the cause.
                       type: string
                     nodeName:
                       description: NodeName is the Node's name.

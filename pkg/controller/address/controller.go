@@ -186,7 +186,7 @@ func (c *addressController) recordChanged(before, after *v1alpha1.PublicAddress)
 		c.queuePodsOn(addressplan.NodeName(record.Status.Former))
 	}
 	if addressplan.Restored(after) {
-		c.Events.Event(after, corev1.EventTypeWarning, "RecordRestored", "The status was not written in this cluster, so Mooring disregards it and goes by the cloud")
+		c.Events.Event(after, corev1.EventTypeWarning, "RecordRestored", "The status was not written in this cluster, so Mooring ignores it and asks the cloud")
 	}
 	if addressplan.ChangesOnlyCounts(before, after) {
 		c.planner.runForStatus()

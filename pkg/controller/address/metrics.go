@@ -23,11 +23,11 @@ var (
 	}, []string{"pool"})
 	servingAddresses = metrics.NewGaugeVec(&metrics.GaugeOpts{
 		Name: "mooring_serving_addresses",
-		Help: "Addresses that are on a Ready node and, if the pool has pods, in front of a Ready one, by pool.",
+		Help: "Addresses that are on a Ready node and, if the pool has pods, have a Ready pod there, by pool.",
 	}, []string{"pool"})
 	darkSeconds = metrics.NewCounterVec(&metrics.CounterOpts{
 		Name: "mooring_address_dark_seconds_total",
-		Help: "Time in which addresses that had been serving were not, and had not been given up, by pool.",
+		Help: "Seconds for which addresses that should have been serving were not, by pool.",
 	}, []string{"pool"})
 	holderChanges = metrics.NewCounterVec(&metrics.CounterOpts{
 		Name: "mooring_address_changes_total",

@@ -124,7 +124,7 @@ func setStatus(status *networkingv1.ClusterCIDRStatus, r *cidrrange.Range, usage
 	ready := metav1.Condition{Type: networkingv1.ConditionReady, Status: metav1.ConditionFalse}
 	switch {
 	case r.DeletionTimestamp != nil:
-		ready.Reason, ready.Message = "Deleting", fmt.Sprintf("it gives out nothing, and goes with its last node; nodes left: %d", dependants)
+		ready.Reason, ready.Message = "Deleting", fmt.Sprintf("it gives out no more blocks, and is removed once no node uses it; nodes left: %d", dependants)
 	case r.Err != nil || r.SelectorErr != nil:
 		ready.Reason, ready.Message = "InvalidSpec", errors.Join(r.Err, r.SelectorErr).Error()
 	case fullest.Full:

@@ -31,7 +31,7 @@ type CycleNodeRequestSpec struct {
 	Groups `json:",inline"`
 	// Selector picks among the groups' nodes.
 	Selector metav1.LabelSelector `json:"selector"`
-	// NodeNames, if any, narrows that down to these.
+	// NodeNames, if set, limits the request to these nodes.
 	// +kubebuilder:validation:MaxItems=5000
 	NodeNames []string `json:"nodeNames,omitempty"`
 	// Paused begins no further node. Those under way finish.
@@ -72,13 +72,13 @@ type CycleNodeRequestStatus struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	NumNodesCycled int32 `json:"numNodesCycled"`
-	// NodesAvailable are yet to be begun.
+	// NodesAvailable are the nodes whose replacement has not begun.
 	// +listType=atomic
 	NodesAvailable []CycleNode `json:"nodesAvailable,omitempty"`
-	// Replacements are under way.
+	// Replacements are the nodes that are being replaced now.
 	// +listType=atomic
 	Replacements []Replacement `json:"replacements,omitempty"`
-	// KnownInstances are no replacements, or have been taken as one.
+	// KnownInstances are the instances that cannot be a new replacement: they were there before, or already replace a node.
 	// +listType=atomic
 	KnownInstances []string `json:"knownInstances,omitempty"`
 	// GroupMissingSince is set while the next node's group is not listed.
@@ -89,7 +89,7 @@ type CycleNodeRequestStatus struct {
 
 // CycleNode is a node to be replaced.
 type CycleNode struct {
-	// Name is the Node's.
+	// Name is the name of the Node.
 	Name string `json:"name"`
 	// ProviderID tells it from a later Node of that name.
 	ProviderID string `json:"providerId"`
@@ -107,11 +107,11 @@ type Replacement struct {
 	Step Step `json:"step"`
 	// Since is when the step began.
 	Since metav1.MicroTime `json:"since"`
-	// Zone is the old instance's.
+	// Zone is the zone of the old instance.
 	Zone string `json:"zone,omitempty"`
-	// NewInstance is the replacement.
+	// NewInstance is the ID of the instance that replaces it.
 	NewInstance string `json:"newInstance,omitempty"`
-	// NewNode is its Node.
+	// NewNode is the name of the new instance's Node.
 	NewNode string `json:"newNode,omitempty"`
 	// CordonedAt starts the cycling timeout.
 	CordonedAt *metav1.MicroTime `json:"cordonedAt,omitempty"`
@@ -131,7 +131,7 @@ type Replacement struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	DesiredCapacity *int32 `json:"desiredCapacity,omitempty"`
-	// MaxSize is the group's own, while healing has raised it.
+	// MaxSize is the group's original maximum size, while healing has raised it.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	MaxSize *int32 `json:"maxSize,omitempty"`

@@ -36,7 +36,7 @@ type NodeGroupSpec struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=9007199254740992
 	MaxFailedCycleNodeRequests int64 `json:"maxFailedCycleNodeRequests,omitempty"`
-	// Windows, if any, are the times outside which no node's replacement begins, whoever asked for it.
+	// Windows, if any, are the only times at which a node's replacement may begin. They apply to requests made by hand too.
 	// +kubebuilder:validation:MaxItems=32
 	Windows []Window `json:"windows,omitempty"`
 
@@ -65,7 +65,7 @@ type NodeGroupStatus struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	Nodes int32 `json:"nodes"`
-	// Outdated counts those to be replaced.
+	// Outdated counts the nodes that need to be replaced.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
@@ -85,7 +85,7 @@ type NodeGroupStatus struct {
 
 // OutdatedNode says why a node is outdated.
 type OutdatedNode struct {
-	// Name is the Node's.
+	// Name is the name of the Node.
 	Name string `json:"name"`
 	// Reason names what differs, with both values.
 	Reason string `json:"reason"`

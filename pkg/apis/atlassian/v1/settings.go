@@ -2,11 +2,11 @@ package v1
 
 // Groups names Auto Scaling groups. Both fields count.
 type Groups struct {
-	// NodeGroupName is the name of a group.
+	// NodeGroupName is the name of an Auto Scaling group.
 	// +optional
 	// +kubebuilder:validation:MaxLength=255
 	NodeGroupName string `json:"nodeGroupName"`
-	// NodeGroupsList has further names.
+	// NodeGroupsList names further Auto Scaling groups.
 	// +kubebuilder:validation:MaxItems=100
 	// +kubebuilder:validation:items:MaxLength=255
 	NodeGroupsList []string `json:"nodeGroupsList,omitempty"`
@@ -24,7 +24,7 @@ type Settings struct {
 	PreTerminationChecks []PreTerminationCheck `json:"preTerminationChecks,omitempty"`
 	// SkipInitialHealthChecks lets unhealthy nodes be replaced.
 	SkipInitialHealthChecks bool `json:"skipInitialHealthChecks,omitempty"`
-	// SkipPreTerminationChecks leaves those checks out.
+	// SkipPreTerminationChecks turns the preTerminationChecks off.
 	SkipPreTerminationChecks bool `json:"skipPreTerminationChecks,omitempty"`
 	// ValidationOptions relax what a request demands.
 	// +optional
@@ -73,7 +73,7 @@ type CycleSettings struct {
 	LabelsToRemove []string `json:"labelsToRemove,omitempty"`
 	// IgnorePodsLabels maps a label to values. Wait neither waits for nor evicts a pod that has one.
 	IgnorePodsLabels map[string][]string `json:"ignorePodsLabels,omitempty"`
-	// IgnoreNamespaces does the same for whole namespaces.
+	// IgnoreNamespaces are namespaces whose pods the method Wait neither waits for nor evicts.
 	IgnoreNamespaces []string `json:"ignoreNamespaces,omitempty"`
 	// CyclingTimeout is how long a node may take from its cordon to its termination; 3h if absent.
 	CyclingTimeout Duration `json:"cyclingTimeout,omitempty"`
@@ -90,14 +90,14 @@ type HealthCheck struct {
 	Endpoint string `json:"endpoint"`
 	// WaitPeriod is how long it may take to pass; 5m if absent.
 	WaitPeriod Duration `json:"waitPeriod,omitempty"`
-	// ValidStatusCodes pass; 200 if absent.
+	// ValidStatusCodes are the HTTP status codes that pass the check; 200 if absent.
 	// +kubebuilder:validation:items:Minimum=-2147483648
 	// +kubebuilder:validation:items:Maximum=2147483647
 	ValidStatusCodes []int32 `json:"validStatusCodes,omitempty"`
 	// RegexMatch must match in the first MiB of the body.
 	// +kubebuilder:validation:MaxLength=2048
 	RegexMatch string `json:"regexMatch,omitempty"`
-	// TLS is for https.
+	// TLS has the certificates for an https endpoint.
 	// +optional
 	TLS TLSConfig `json:"tls,omitzero"`
 }
@@ -107,11 +107,11 @@ type PreTerminationCheck struct {
 	// TriggerEndpoint gets an HTTP POST, at least once.
 	// +kubebuilder:validation:MaxLength=2048
 	TriggerEndpoint string `json:"triggerEndpoint"`
-	// ValidStatusCodes accept the trigger; 200 if absent.
+	// ValidStatusCodes are the HTTP status codes that mean the trigger was accepted; 200 if absent.
 	// +kubebuilder:validation:items:Minimum=-2147483648
 	// +kubebuilder:validation:items:Maximum=2147483647
 	ValidStatusCodes []int32 `json:"validStatusCodes,omitempty"`
-	// TLS is for the trigger.
+	// TLS has the certificates for an https triggerEndpoint.
 	// +optional
 	TLS TLSConfig `json:"tls,omitzero"`
 	// HealthCheck must pass after the trigger.
@@ -120,11 +120,11 @@ type PreTerminationCheck struct {
 
 // TLSConfig names environment variables of Mooring's that hold PEM text.
 type TLSConfig struct {
-	// RootCA has the authorities to trust, in place of the system's.
+	// RootCA names the environment variable that has the authorities to trust, in place of the system's.
 	RootCA string `json:"rootCA,omitempty"`
-	// Certificate has the client's certificate.
+	// Certificate names the environment variable that has the client's certificate.
 	Certificate string `json:"crt,omitempty"`
-	// Key has its key.
+	// Key names the environment variable that has the client's key.
 	Key string `json:"key,omitempty"`
 }
 

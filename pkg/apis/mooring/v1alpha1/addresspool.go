@@ -53,10 +53,10 @@ type AddressPoolSpec struct {
 	// Taints keep pods off nodes that have no address yet.
 	// +optional
 	Taints Taints `json:"taints,omitzero"`
-	// NodeStatus says how to deal with the lag of a Node's status.addresses.
+	// NodeStatus says whether a node's taints stay until its status.addresses shows the address, or Mooring writes it there, or neither.
 	// +kubebuilder:default=Wait
 	NodeStatus NodeStatusPolicy `json:"nodeStatus,omitempty"`
-	// Handover says when a leaving holder yields to a Ready waiting node.
+	// Handover says when the address of a cordoned or leaving node moves to a Ready node that waits for one.
 	// +kubebuilder:default=WhenGone
 	Handover HandoverPolicy `json:"handover,omitempty"`
 	// Failover moves addresses off holders that are not Ready. Off unless set.
@@ -69,7 +69,7 @@ type AddressPoolSpec struct {
 	ReleaseHold *metav1.Duration `json:"releaseHold,omitempty"`
 	// Pods names the workload that uses the addresses. Off unless set.
 	Pods *PoolPods `json:"pods,omitempty"`
-	// Priority orders overlapping pools for new assignments: the higher, then the name.
+	// Priority decides between pools that select the same node. The highest goes first, and then the first by name.
 	// +kubebuilder:validation:Minimum=-2147483648
 	// +kubebuilder:validation:Maximum=2147483647
 	Priority int32 `json:"priority,omitempty"`
@@ -236,7 +236,7 @@ type AddressPoolStatus struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	Assigned int32 `json:"assigned"`
-	// Serving counts the addresses that are on a Ready node and, if the pool has pods, in front of a Ready one.
+	// Serving counts the addresses that are on a Ready node and, if the pool has pods, have a Ready pod there.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
@@ -287,7 +287,7 @@ type WaitingNode struct {
 	NodeName string `json:"nodeName"`
 	// Reason is the cause in one word, as in the Node's Event.
 	Reason string `json:"reason"`
-	// Message is the cause for people.
+	// Message explains the cause.
 	Message string `json:"message"`
 }
 

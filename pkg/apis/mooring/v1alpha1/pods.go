@@ -16,13 +16,13 @@ const (
 
 // PoolPods names the workload that uses a pool's addresses.
 type PoolPods struct {
-	// Namespace has the pods.
+	// Namespace is the namespace of the pods.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Namespace string `json:"namespace"`
 	// Selector picks the pods; {} is every pod in the namespace.
 	Selector PodSelector `json:"selector"`
-	// Binding says which of the two follows the other.
+	// Binding says whether pods run where the addresses are, or addresses go where the pods are.
 	// +kubebuilder:default=PodFollowsAddress
 	Binding PodBinding `json:"binding,omitempty"`
 }
@@ -58,21 +58,21 @@ const (
 
 // PodReference names one pod.
 type PodReference struct {
-	// Namespace is the pod's.
+	// Namespace is the namespace of the pod.
 	Namespace string `json:"namespace"`
-	// Name is the pod's.
+	// Name is the name of the pod.
 	Name string `json:"name"`
-	// UID tells it from another pod of that name.
+	// UID tells the pod apart from a later one of the same name.
 	UID types.UID `json:"uid"`
 }
 
 // Claimant is one ordinal of a StatefulSet.
 type Claimant struct {
-	// Namespace is the StatefulSet's.
+	// Namespace is the namespace of the StatefulSet.
 	Namespace string `json:"namespace"`
-	// StatefulSet is its name.
+	// StatefulSet is the name of the StatefulSet.
 	StatefulSet string `json:"statefulSet"`
-	// Ordinal ends the pod's name.
+	// Ordinal is the number at the end of the pod's name.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	Ordinal int32 `json:"ordinal"`

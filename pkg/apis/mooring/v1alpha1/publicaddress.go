@@ -111,13 +111,13 @@ type Placement struct {
 	NodeName string `json:"nodeName"`
 	// ProviderID is the Node's spec.providerID.
 	ProviderID string `json:"providerID"`
-	// InstanceID is GCP's numeric ID, which tells a recreated VM from its namesake.
+	// InstanceID is GCP's numeric ID, which tells a recreated VM apart from the earlier one of the same name.
 	InstanceID string `json:"instanceID,omitempty"`
 	// Interface is the instance's primary network interface.
 	Interface string `json:"interface,omitempty"`
-	// HadPublicIP says that the instance is due an ephemeral IP when this address goes.
+	// HadPublicIP says that the instance had a public IP of its own, and gets one back when this address goes.
 	HadPublicIP bool `json:"hadPublicIP,omitempty"`
-	// NetworkTier is the GCP network tier in which it is due that IP.
+	// NetworkTier is the GCP network tier of the instance's own public IP.
 	NetworkTier string `json:"networkTier,omitempty"`
 	// UnansweredAt is when a call to attach the address here last went unanswered. It may land later.
 	UnansweredAt *metav1.Time `json:"unansweredAt,omitempty"`

@@ -26,7 +26,7 @@ type ReserveOnAWS struct {
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Pattern=`^ipam-pool-[a-z0-9]+$`
 	IPAMPoolID string `json:"ipamPoolID,omitempty"`
-	// NetworkBorderGroup is that of a Local Zone; the region, unless set.
+	// NetworkBorderGroup is the Local Zone's group to reserve in. If it is not set, addresses are reserved in the region.
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Pattern=`^[a-z][-a-z0-9]*$`
 	// +kubebuilder:validation:XValidation:rule="!self.contains('-wlz-')",message="a Wavelength Zone has carrier IPs, which pools cannot hold"
@@ -44,7 +44,7 @@ type ReserveOnGCP struct {
 type Reservation struct {
 	// Address is the IP, once a listing has shown it with the pool's tags.
 	Address string `json:"address,omitempty"`
-	// Request names the request until then.
+	// Request is the ID of the request, until its address is known.
 	Request string `json:"request,omitempty"`
 	// Granted is true if the cloud has confirmed the request.
 	Granted bool `json:"granted,omitempty"`

@@ -106,7 +106,7 @@ func Select(spec v1.CycleNodeRequestSpec, fleet rotation.Fleet, groups map[strin
 			return nil, fmt.Errorf("the nodes %s and %s both claim to be instance %s", nodes[0].Name, nodes[1].Name, member.ID)
 		}
 		if groups[member.Group].Weighted {
-			return nil, fmt.Errorf("group %s has weighted capacity, so one instance need not be replaced by one", member.Group)
+			return nil, fmt.Errorf("group %s has weighted capacity, so Mooring cannot tell which new instances replace an old one", member.Group)
 		}
 		if err := cmp.Or(rotation.CheckGroup(groups[member.Group]), rotation.CheckPool(member.Node, pool)); err != nil {
 			return nil, err

@@ -187,7 +187,7 @@ func (s State) evaluateOrder(f *Finding, earlier []Finding) (reason, message str
 	}
 	since, seen := s.OutdatedSince[f.UID]
 	if f.RecheckAt = cmp.Or(since, s.Now).Add(s.Wait); !seen || f.RecheckAt.After(s.Now) {
-		return Confirming, "a request follows if a second look finds outdated nodes too"
+		return Confirming, "a request is created if the next check finds outdated nodes too"
 	}
 	f.RecheckAt = time.Time{}
 	return Due, ""
