@@ -29,7 +29,7 @@ BENCH ?= .
 # The seeds that campaign and soak run. SEEDS is their number.
 FIRST_SEED ?= 1
 
-.PHONY: image dist build demo sandbox unit test campaign soak live interop bench lint generate verify
+.PHONY: image dist build demo sandbox unit test test-real-time test-virtual-time campaign soak live interop bench lint generate verify
 
 build:
 	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -63,17 +63,23 @@ CONDA = $(if $(shell command -v micromamba),-tags conda)
 unit:
 	go test $(call without,$(CONTROL_PLANE) ./test/bench)
 
+# The tests in virtual time wait for nothing, so they run on the CPU that the others leave idle.
+test:
+	$(MAKE) --jobs 2 test-real-time test-virtual-time
+
 # The race detector slows virtual time tenfold. So the address controller has it in a few seeds of the campaign and in the
 # end-to-end tests, and not in its own. -cpu 1, because in Go 1.26 it can crash when two threads fire the timers of one synctest bubble.
 # The end-to-end tests run uncached, because Go does not know of the programs that they build.
-test: $(PROMTOOL)
+test-real-time: $(PROMTOOL)
 	$(PROMTOOL) test rules deploy/monitoring/alerts_test.yaml
 	$(if $(CONDA),,@echo "micromamba is missing: the tests leave out moto and Prometheus.")
-	go test ./pkg/controller/address
 	go test -race -cpu 1 $(call without,$(CONTROL_PLANE) ./test/bench ./test/contract ./pkg/controller/address)
 	go test -race -count 1 $(CONDA) ./test/contract
 	go test -count 1 -p 1 -parallel 4 -timeout 40m $(CONDA) $(CONTROL_PLANE) -race-programs
-	go test -count 1 ./test/virtual -seeds 200 -rotation-seeds 20 -planted-bugs
+
+test-virtual-time:
+	nice -n 19 go test -timeout 40m ./pkg/controller/address
+	nice -n 19 go test -count 1 -timeout 40m ./test/virtual -seeds 200 -rotation-seeds 20 -planted-bugs
 
 campaign:
 	go test -count 1 -run Campaign -timeout 0 ./test/virtual -seeds $(or $(SEEDS),10000) -rotation-seeds $(or $(SEEDS),2000) -first-seed $(FIRST_SEED)

@@ -47,7 +47,7 @@ dns:
   otherRelease: false
 
 notify:
-  # The Secret that has the webhook's URL, in the release's namespace, and the key under which it does.
+  # The Secret and the key that hold the webhook's URL. The Secret must be in the release's namespace.
   secret: ""
   key: url
   # slack or json.
@@ -76,7 +76,7 @@ crds:
   except: []
 
 replicas: 2
-# A leader with all six controllers and 5,000 nodes fits in this memory. See docs/performance.md.
+# A leader with 5,000 nodes fits in this memory. See docs/performance.md.
 resources:
   requests: {cpu: 20m, memory: 160Mi}
 priorityClassName: system-cluster-critical
@@ -86,14 +86,14 @@ tolerations: []
 podLabels: {}
 podAnnotations: {}
 
-# If set, these replace the chart's own, which spread the replicas and keep them off the pools' nodes.
-# A constraint without a labelSelector selects Mooring's pods.
+# The chart has a podAntiAffinity that keeps the replicas apart, and a nodeAffinity that keeps them off the pools' nodes. Each key here replaces that one.
 affinity: {}
+# These replace the chart's own, which spreads the replicas over zones. A constraint without a labelSelector selects Mooring's pods.
 topologySpreadConstraints: []
 # Keys that are added to the chart's own, which meet the restricted Pod Security profile.
 podSecurityContext: {}
 containerSecurityContext: {}
-# The same for either: each key goes to the container, unless only a pod can have it.
+# A shorthand for both. Keys that only a pod can have go to the pod, and the rest to the container.
 securityContext: {}
 podDisruptionBudget:
   enabled: true
@@ -109,6 +109,7 @@ extraVolumes: []
 extraVolumeMounts: []
 
 # The objects are named after the release. These change that, except for the Lease.
+# They also rename the ServiceAccount, to which your cloud role is bound. To keep its name, set serviceAccount.name.
 nameOverride: ""
 fullnameOverride: ""
 # Labels for every object.
@@ -119,7 +120,7 @@ serviceAccount:
   name: ""
   annotations: {}
 rbac:
-  # If false, grant the roles in deploy/manifests yourself.
+  # If false, grant the roles yourself. helm template with create: true prints them, with this release's Lease and ServiceAccount.
   create: true
 
 # The next two need the Prometheus operator's CRDs. An empty namespace is the release's.

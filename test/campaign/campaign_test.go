@@ -37,6 +37,7 @@ func seedsOr(kept []uint64) (seeds []uint64) {
 }
 
 func TestCampaign(t *testing.T) {
+	t.Parallel()
 	for _, seed := range seedsOr(keptSeeds) {
 		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
 			t.Parallel()

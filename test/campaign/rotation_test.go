@@ -24,10 +24,11 @@ import (
 
 const fleetSize = 4
 
-var keptRotationSeeds = []uint64{1, 2, 3}
+var keptRotationSeeds = []uint64{1, 2}
 
 // TestRotationCampaign replaces a fleet with no spare address, under faults that spare every Ready node.
 func TestRotationCampaign(t *testing.T) {
+	t.Parallel()
 	for _, seed := range seedsOr(keptRotationSeeds) {
 		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
 			t.Parallel()

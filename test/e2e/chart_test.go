@@ -210,6 +210,8 @@ func TestTheChartFromInstallToUninstall(t *testing.T) {
 	mustContain(t, plugin(f, false, "uninstall", "--namespace=default"), "still runs")
 	_, err = helm(t, plane, "install", "second", chart, "--set", "crds.install=false")
 	mustContain(t, fmt.Sprint(err), "another installation of address")
+	_, err = helm(t, plane, "install", "second", chart, "--set", "crds.install=false,rbac.create=false")
+	mustContain(t, fmt.Sprint(err), "the Deployment mooring-system/mooring is another installation of address")
 
 	replica.Signal(syscall.SIGTERM)
 	f.AwaitExit(replica)
@@ -240,7 +242,8 @@ func TestTheChartNamesBadValues(t *testing.T) {
 		"cloud=gcp,hostNetwork=true,gcp.serviceAccount=a@example.com": "bypasses Workload Identity",
 		pool + "releaseHoldd=1h": `pools.sip has no field "releaseHoldd"`, pool + "failover.afterr=1m": `pools.sip.failover has no field "afterr"`,
 		pool + "nodeSelector.matchExpressions[0].value=a": `matchExpressions[0] has no field "value"`, pool + "handover=whenGone": "must be one of: WhenGone",
-		pool + "dns.hostnames={a.example.com}": "needs dns among the controllers", "image.pullPolicy=always": "pullPolicy",
+		pool + "nodeSelector.matchExpressions=null": "matchExpressions is blank",
+		pool + "dns.hostnames={a.example.com}":      "needs dns among the controllers", "image.pullPolicy=always": "pullPolicy",
 		"serviceAccount.create=false,aws.roleARN=arn:aws:iam::1:role/a": "annotate your own ServiceAccount", "podDisruptionBudget.minAvailable=1,podDisruptionBudget.maxUnavailable=1": "not both",
 	} {
 		_, err := helm(t, f.ControlPlane, "template", "mooring", chart, "--set", value)

@@ -25,7 +25,7 @@ topologySpreadConstraints: [{topologyKey: rack, maxSkew: 2, whenUnsatisfiable: D
 podSecurityContext: {runAsUser: 1000}
 containerSecurityContext: {readOnlyRootFilesystem: false}
 securityContext: {fsGroup: 2000, privileged: false}
-podDisruptionBudget: {minAvailable: 50%}
+podDisruptionBudget: {minAvailable: 50%, maxUnavailable: null}
 extraArgs: [--workers=8]
 envFrom: [{configMapRef: {name: settings}}]
 extraVolumes: [{name: scratch, emptyDir: {}}]
@@ -89,7 +89,7 @@ func TestHelmUpgradeFromTheReleaseAndThenWithTheUsualValues(t *testing.T) {
 	// Its ServiceAccount is about to go.
 	replica.Kill()
 	installChart(t, plane, usualValues+sipPoolValues)
-	wantFields(t, plane, "deployments", `"name":"static-ips"`, `"serviceAccountName":"own"`, `"imagePullPolicy":"Always"`, `"key":"system"`,
+	wantFields(t, plane, "deployments", `"name":"static-ips"`, `"serviceAccountName":"own"`, `"imagePullPolicy":"Always"`, `"key":"system"`, `"podAntiAffinity"`,
 		`"labelSelector":{"matchLabels":{"app.kubernetes.io/name":"static-ips"}},"maxSkew":2`, `"fsGroup":2000,"runAsNonRoot":true,"runAsUser":1000`,
 		`"privileged":false,"readOnlyRootFilesystem":false`, `"args":["-v=2","--workers=8"]`, `"configMapRef"`, `"mountPath":"/scratch"`, `"emptyDir"`)
 	wantFields(t, plane, "serviceaccounts,rolebindings,roles,pdb,configmaps,addresspools,crds", `"example.com/a":"b"`, `"kind":"ServiceAccount","name":"own"`,

@@ -118,6 +118,9 @@ Default
 {{- if not (hasKey $schema.properties $key) }}
 {{- fail (printf "%s has no field %q. It has: %s" $path $key (keys $schema.properties | sortAlpha | join ", ")) }}
 {{- end }}
+{{- if and (hasPrefix "match" $key) (kindIs "invalid" $child) }}
+{{- fail (printf "%s.%s is blank. kubectl would drop it, and the selector would then match more than you meant" $path $key) }}
+{{- end }}
 {{- include "mooring.checkFields" (list (get $schema.properties $key) $child (print $path "." $key)) }}
 {{- end }}
 {{- else if and (hasKey $schema "items") (kindIs "slice" $value) }}

@@ -21,6 +21,7 @@
 {{- if and .Values.hostNetwork .Values.gcp.serviceAccount (not .Values.gcp.credentialsSecret) (or (has "address" $on) (has "dns" $on)) }}
 {{- fail "a hostNetwork pod bypasses Workload Identity, so gcp.serviceAccount would have no effect: set gcp.credentialsSecret, or run podcidr as a release of its own, or unset gcp.serviceAccount to act as the node" }}
 {{- end }}
+{{- if include "mooring.rbac" . }}
 {{- range (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "").items }}
 {{- $role := .metadata.name }}
 {{- $ofMooring := or (contains "mooring" $role) (eq (dig "labels" "app.kubernetes.io/part-of" "" .metadata) "mooring") }}
@@ -28,6 +29,22 @@
 {{- range without $on "dns" "notify" }}
 {{- if and $ofMooring (not $ofThisRelease) (hasSuffix (print "-" .) $role) (ne $role (print $name "-" .)) }}
 {{- fail (printf "the ClusterRole %s belongs to another installation of %s, and the two would work against each other" $role .) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- else }}
+{{- /* Roles that the user made say nothing about who runs. Each installation has a Service with the name of its Deployment. */}}
+{{- range (lookup "v1" "Service" "" "").items }}
+{{- $own := and (eq .metadata.namespace $.Release.Namespace) (or (eq .metadata.name $name) (eq (dig "annotations" "meta.helm.sh/release-name" "" .metadata) $.Release.Name)) }}
+{{- if and (not $own) (eq (dig "labels" "app.kubernetes.io/part-of" "" .metadata) "mooring") }}
+{{- with lookup "apps/v1" "Deployment" .metadata.namespace .metadata.name }}
+{{- $theirs := list "address" }}
+{{- range (first .spec.template.spec.containers).env }}{{ if eq .name "MOORING_CONTROLLERS" }}{{ $theirs = splitList "," (.value | default "") }}{{ end }}{{ end }}
+{{- $other := print .metadata.namespace "/" .metadata.name }}
+{{- range without $on "dns" "notify" }}
+{{- if has . $theirs }}{{ fail (printf "the Deployment %s is another installation of %s, and the two would work against each other" $other .) }}{{ end }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

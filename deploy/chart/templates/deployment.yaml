@@ -85,9 +85,11 @@ spec:
         - {{ include "mooring.overlay" (list $ownPods .) | indent 10 | trim }}
         {{- end }}
       affinity:
-        {{- with .Values.affinity }}
+        {{- $affinity := .Values.affinity | default dict }}
+        {{- with $affinity }}
         {{- toYaml . | nindent 8 }}
-        {{- else }}
+        {{- end }}
+        {{- if not (hasKey $affinity "podAntiAffinity") }}
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
@@ -96,6 +98,8 @@ spec:
                 labelSelector:
                   matchLabels:
                     {{ include "mooring.selector" . }}
+        {{- end }}
+        {{- if not (hasKey $affinity "nodeAffinity") }}
         # A change of address can cut a node off.
         nodeAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:

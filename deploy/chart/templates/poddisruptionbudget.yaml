@@ -1,4 +1,4 @@
-{{- $budget := .Values.podDisruptionBudget | default dict }}
+{{- $budget := include "mooring.overlay" (list .Values.podDisruptionBudget) | fromYaml }}
 {{- if ne $budget.enabled false }}
 {{- if and (hasKey $budget "minAvailable") (hasKey $budget "maxUnavailable") }}
 {{- fail "podDisruptionBudget takes minAvailable or maxUnavailable, and not both" }}

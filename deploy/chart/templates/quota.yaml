@@ -1,4 +1,4 @@
-{{- if and (eq .Values.cloud "gcp") (hasPrefix "system-" .Values.priorityClassName) }}
+{{- if and (eq .Values.cloud "gcp") (hasPrefix "system-" (.Values.priorityClassName | default "")) }}
 # GKE admits pods of a system priority class only into namespaces that have a quota for it.
 apiVersion: v1
 kind: ResourceQuota

@@ -22,6 +22,7 @@ type (
 )
 
 func eachCloud(t *testing.T, test func(*testing.T, *cluster)) {
+	t.Parallel()
 	for _, kind := range []simulator.Kind{simulator.AWS, simulator.GCP} {
 		t.Run(string(kind), func(t *testing.T) { virtual.Run(t, kind, test) })
 	}
