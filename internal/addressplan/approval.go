@@ -17,6 +17,11 @@ func Unapproved(record *v1alpha1.PublicAddress) bool {
 	return StatusOf(record).approval() == metav1.ConditionFalse
 }
 
+// Staged reports whether the address is free and not approved.
+func Staged(record *v1alpha1.PublicAddress) bool {
+	return Unapproved(record) && record.Status.Phase == v1alpha1.PhaseFree
+}
+
 // availableTo reports whether the pool may give the address out now.
 func (a *poolAddress) availableTo(pool *Pool) bool { return a.free() && pool.approves(a.listed) }
 

@@ -11,8 +11,8 @@ import (
 // message is an encoded protobuf message.
 type message []byte
 
-// fields maps field numbers to what is dropped inside them; nil drops the whole field.
-type fields map[protowire.Number]fields
+// protoFields maps field numbers to what is dropped inside them; nil drops the whole field.
+type protoFields map[protowire.Number]protoFields
 
 // all yields the content of each string or message field with this number, up to anything malformed.
 func (m message) all(want protowire.Number) iter.Seq[message] {
@@ -39,7 +39,7 @@ func (m message) first(number protowire.Number) message {
 }
 
 // appendWithout appends the message without some fields. It leaves what is malformed for a decoder to refuse.
-func (m message) appendWithout(out []byte, drop fields) []byte {
+func (m message) appendWithout(out []byte, drop protoFields) []byte {
 	for len(m) > 0 {
 		number, kind, length := protowire.ConsumeField(m)
 		if length < 0 {

@@ -33,14 +33,14 @@ const envelopeMagic = "k8s\x00"
 
 var (
 	// The labels are read apart, by sharedLabels.
-	nodeBulk = fields{
+	nodeBulk = protoFields{
 		nodeMeta: {metaLabels: nil, metaManaged: nil},
 		nodeStatus: {
 			statusCapacity: nil, statusAllocatable: nil, statusInfo: nil, statusImages: nil,
 			statusConditions: {conditionHeartbeat: nil, conditionTransition: nil, conditionReason: nil, conditionMessage: nil},
 		},
 	}
-	bulkByKind = map[string]fields{
+	bulkByKind = map[string]protoFields{
 		"Node":                  {envelopeObject: nodeBulk},
 		"NodeList":              {envelopeObject: {listItems: nodeBulk}},
 		"PartialObjectMetadata": {envelopeObject: {partialMeta: {metaLabels: nil, metaAnnotations: nil, metaManaged: nil}}},

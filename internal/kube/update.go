@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/transport"
 )
@@ -41,7 +41,7 @@ func (u updater) RoundTrip(r *http.Request) (*http.Response, error) {
 
 	// A list, because such RBAC may not allow get either.
 	read := withBody(r, http.MethodGet, nil)
-	read.URL.Path, read.URL.RawQuery = path.Clean(collection), url.Values{"fieldSelector": {metav1.SingleObject(metav1.ObjectMeta{Name: name}).FieldSelector}}.Encode()
+	read.URL.Path, read.URL.RawQuery = path.Clean(collection), url.Values{"fieldSelector": {fields.OneTermEqualSelector("metadata.name", name).String()}}.Encode()
 	read.Header.Set("Accept", runtime.ContentTypeJSON)
 	reply, err := u.next.RoundTrip(read)
 	if err != nil || reply.StatusCode != http.StatusOK {

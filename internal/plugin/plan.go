@@ -110,7 +110,7 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 	}
 	for _, ip := range slices.SortedFunc(maps.Keys(state.Records), netip.Addr.Compare) {
 		switch record := state.Records[ip]; {
-		case addressplan.Unapproved(record) && record.Status.Phase == v1alpha1.PhaseFree:
+		case addressplan.Staged(record):
 			r.Notes = append(r.Notes, fmt.Sprintf("%s would be staged: it is not approved, so it is not given out.", ip))
 		case addressplan.Unapproved(record) && record.Status.NodeName != "":
 			r.Notes = append(r.Notes, fmt.Sprintf("%s would not be approved: it stays with node %s, and leaves the pool's DNS name while an approved address is serving.", ip, record.Status.NodeName))

@@ -141,7 +141,7 @@ func noteOn(record *v1alpha1.PublicAddress) string {
 			notes = append(notes, c.Message)
 		}
 	}
-	if addressplan.Unapproved(record) && record.Status.Phase == v1alpha1.PhaseFree {
+	if addressplan.Staged(record) {
 		notes = append(notes, "staged: not approved, so it is not given out")
 	} else if addressplan.Unapproved(record) && record.Status.Phase != v1alpha1.PhaseForeign {
 		notes = append(notes, "not approved, so it will be staged once it is free")

@@ -22,9 +22,11 @@ type (
 )
 
 func eachCloud(t *testing.T, test func(*testing.T, *cluster)) {
-	t.Parallel()
 	for _, kind := range []simulator.Kind{simulator.AWS, simulator.GCP} {
-		t.Run(string(kind), func(t *testing.T) { virtual.Run(t, kind, test) })
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			virtual.Run(t, kind, test)
+		})
 	}
 }
 

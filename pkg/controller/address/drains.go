@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
@@ -18,17 +17,13 @@ import (
 type drains struct{ watches *kube.Watches[*corev1.Pod] }
 
 func newDrains(client corev1client.PodsGetter, changed func()) drains {
-	return drains{kube.NewWatches(podSource(client), &corev1.Pod{}, trimPod, func(_, _ *corev1.Pod) { changed() }, changed)}
-}
-
-func podsOn(node string) kube.Selection {
-	return kube.Selection{Fields: fields.OneTermEqualSelector("spec.nodeName", node).String()}
+	return drains{kube.NewWatches(kube.PodSource(client), &corev1.Pod{}, trimPod, func(_, _ *corev1.Pod) { changed() }, changed)}
 }
 
 func (d drains) watch(ctx context.Context, nodes []string) {
 	selections := sets.New[kube.Selection]()
 	for _, name := range nodes {
-		selections.Insert(podsOn(name))
+		selections.Insert(kube.PodsOn(name))
 	}
 	d.watches.Keep(ctx, selections)
 }
@@ -37,7 +32,7 @@ func (d drains) watch(ctx context.Context, nodes []string) {
 func (d drains) drained(nodes []string) map[string]bool {
 	drained := map[string]bool{}
 	for _, name := range nodes {
-		pods := d.watches.Get(podsOn(name))
+		pods := d.watches.Get(kube.PodsOn(name))
 		drained[name] = pods != nil && pods.Synced() && !slices.ContainsFunc(pods.List(), nodeutil.HoldsUpDrain)
 	}
 	return drained

@@ -45,7 +45,7 @@ func newWorkloads(client kubernetes.Interface, podChanged func(*corev1.Pod), cha
 		client: client.CoreV1(), onNode: map[string]sets.Set[v1alpha1.PodReference]{},
 		reads: map[v1alpha1.PodReference]addressplan.PodRead{}, refusals: map[v1alpha1.PodReference]refusal{},
 	}
-	w.pods = kube.NewWatches(podSource(w.client), &corev1.Pod{}, trimPod, func(before, after *corev1.Pod) {
+	w.pods = kube.NewWatches(kube.PodSource(w.client), &corev1.Pod{}, trimPod, func(before, after *corev1.Pod) {
 		pod := kube.Latest(before, after)
 		w.notePlace(pod)
 		podChanged(pod)
@@ -55,10 +55,6 @@ func newWorkloads(client kubernetes.Interface, podChanged func(*corev1.Pod), cha
 	},
 		&appsv1.StatefulSet{}, trimStatefulSet, func(_, _ *appsv1.StatefulSet) { changed() }, changed)
 	return w
-}
-
-func podSource(client corev1client.PodsGetter) func(string) kube.Source[*corev1.PodList] {
-	return func(namespace string) kube.Source[*corev1.PodList] { return client.Pods(namespace) }
 }
 
 func trimPod(pod *corev1.Pod) {

@@ -12,7 +12,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
@@ -24,7 +23,7 @@ import (
 
 // podsOn lists from the API server, so that Mooring does not have to cache every pod in the cluster.
 func (n *nodeSync) podsOn(ctx context.Context, node string) (plan.Pods, error) {
-	list, err := n.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String()})
+	list, err := n.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: kube.PodsOn(node).Fields})
 	if err != nil {
 		return plan.Pods{}, err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
@@ -18,7 +17,6 @@ import (
 type drains struct{ watches *kube.Watches[*corev1.Pod] }
 
 func newDrains(client corev1client.PodsGetter, podEnded func()) *drains {
-	source := func(namespace string) kube.Source[*corev1.PodList] { return client.Pods(namespace) }
 	trim := func(pod *corev1.Pod) {
 		*pod = corev1.Pod{ObjectMeta: kube.Identity(&pod.ObjectMeta), Status: corev1.PodStatus{Phase: pod.Status.Phase}}
 	}
@@ -27,7 +25,7 @@ func newDrains(client corev1client.PodsGetter, podEnded func()) *drains {
 			podEnded()
 		}
 	}
-	return &drains{watches: kube.NewWatches(source, &corev1.Pod{}, trim, changed, podEnded)}
+	return &drains{watches: kube.NewWatches(kube.PodSource(client), &corev1.Pod{}, trim, changed, podEnded)}
 }
 
 func (d *drains) watch(ctx context.Context, requests []*v1.CycleNodeRequest) {
@@ -35,7 +33,7 @@ func (d *drains) watch(ctx context.Context, requests []*v1.CycleNodeRequest) {
 	for _, request := range requests {
 		for _, r := range request.Status.Replacements {
 			if r.Step == plan.Draining && r.Address != "" && request.Spec.CycleSettings.MoveAddress == v1.MoveAfterDrain {
-				selections.Insert(kube.Selection{Fields: fields.OneTermEqualSelector("spec.nodeName", r.Name).String()})
+				selections.Insert(kube.PodsOn(r.Name))
 			}
 		}
 	}

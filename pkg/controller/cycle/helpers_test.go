@@ -95,8 +95,9 @@ func (f fixture) statuses() (statuses []v1.CycleNodeRequestStatus) {
 	return statuses
 }
 
-// wantSteps checks all steps that were recorded for a node.
-func (f fixture) wantSteps(node, want string) {
+// wantSteps checks all steps that were recorded for the first node.
+func (f fixture) wantSteps(want string) {
+	const node = "sip-1"
 	f.T.Helper()
 	var steps []string
 	for _, status := range f.statuses() {

@@ -21,7 +21,7 @@ func TestRotationKeepsTheAddresses(t *testing.T) {
 		f.awaitRequest("r", v1.PhaseSuccessful, "nodes replaced: 2")
 		f.AwaitHolders(time.Minute, holding{"sip-3": f.before["sip-1"], "sip-4": f.before["sip-2"]})
 		f.wantClean("sip-3", "sip-4")
-		f.wantSteps("sip-1", "Detaching Launching Booting Checking Cordoning Notifying Waiting Moving Draining Terminating Terminated")
+		f.wantSteps("Detaching Launching Booting Checking Cordoning Notifying Waiting Moving Draining Terminating Terminated")
 		f.wantMessages("accepted", "nodes to replace: 2", "sip-1: detaching", "has not registered as a Node",
 			"sip-1: waiting for the address controller to move "+f.before["sip-1"].String()+" to node sip-3",
 			"sip-1: waiting for pod default/web to end", "sip-1: its Node is being deleted", "sip-2: detaching")
@@ -144,7 +144,7 @@ func TestOldInstanceIsNotTerminatedWhileItHoldsTheAddress(t *testing.T) {
 		}})
 		f.Must(f.Kube.CoreV1().Pods("default").Delete(t.Context(), "call", metav1.DeleteOptions{}))
 		f.Until(10*time.Minute, "sip-1 is replaced", func() bool { return f.Request("r").Status.NumNodesCycled == 1 })
-		f.wantSteps("sip-1", "Detaching Launching Booting Checking Cordoning Notifying Waiting Moving Draining Terminating Waiting Moving Draining Terminating Terminated")
+		f.wantSteps("Detaching Launching Booting Checking Cordoning Notifying Waiting Moving Draining Terminating Waiting Moving Draining Terminating Terminated")
 		f.AwaitHolders(time.Minute, holding{replacement: ip, "sip-2": f.before["sip-2"]})
 	})
 }

@@ -15,7 +15,7 @@ func TestReplacementThatNeverGetsReadyIsRolledBack(t *testing.T) {
 	run(t, 2, neverReadyAfter(2), func(_ *testing.T, f fixture) {
 		f.CreateRequest("r", "sip")
 		f.awaitRequest("r", v1.PhaseFailed, "sip-1: gave up after 20m0s: its replacement sip-3 is not Ready")
-		f.wantSteps("sip-1", "Detaching Launching Booting Returning Locating Attaching Emptying Shrinking Restoring")
+		f.wantSteps("Detaching Launching Booting Returning Locating Attaching Emptying Shrinking Restoring")
 		f.wantMessages("; undoing it: sip-1: making sure whether it has left its group", "sip-1: attaching", "sip-1: putting it back into its group",
 			"sip-1: cordoning its replacement", "sip-1: shrinking", "sip-1: waiting for its group to show the changes")
 		f.wantClean("sip-1", "sip-2")

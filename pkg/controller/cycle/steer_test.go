@@ -191,7 +191,7 @@ func TestBothBindingsWorkWithEitherOrder(t *testing.T) {
 				f.CreateRequest("r", "sip", func(spec *v1.CycleNodeRequestSpec) { spec.CycleSettings.MoveAddress = c.order })
 				f.awaitRequest("r", v1.PhaseSuccessful, "nodes replaced: 2")
 				f.Until(time.Minute, "both pods serve again", func() bool { return w.Serving()["sip-3"] != "" && w.Serving()["sip-4"] != "" })
-				f.wantSteps("sip-1", "Detaching Launching Booting Checking Cordoning Notifying Waiting "+c.steps+" Terminating Terminated")
+				f.wantSteps("Detaching Launching Booting Checking Cordoning Notifying Waiting " + c.steps + " Terminating Terminated")
 				f.wantClean("sip-3", "sip-4")
 
 				history := f.Cloud.History()
