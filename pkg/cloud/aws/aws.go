@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"time"
@@ -18,6 +19,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
 	route53types "github.com/aws/aws-sdk-go-v2/service/route53/types"
 	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"mooring.dev/mooring/pkg/cloud"
 )
@@ -49,10 +52,25 @@ func loadConfig(ctx context.Context, region, fallbackRegion string, timeout time
 	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(region), config.WithDefaultRegion(fallbackRegion),
 		config.WithRetryer(func() aws.Retryer { return aws.NopRetryer{} }),
 		config.WithHTTPClient(client),
+		config.WithAPIOptions([]func(*middleware.Stack) error{hideWriteTo}),
 		config.WithEndpointCredentialOptions(func(o *endpointcreds.Options) { o.HTTPClient = client }))
 	// AWS_MAX_ATTEMPTS would otherwise bring the SDK's retries back.
 	cfg.RetryMaxAttempts = 0
 	return cfg, err
+}
+
+// hideWriteTo makes a request's body a plain reader. The SDK closes the body as soon as the reply begins, and from then on its
+// WriteTo fails with io.EOF. If net/http has yet to check for bytes left over, it then closes the connection under the reply.
+func hideWriteTo(stack *middleware.Stack) error {
+	return stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("HideWriteTo",
+		func(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (out middleware.DeserializeOutput, _ middleware.Metadata, err error) {
+			if request, ok := in.Request.(*smithyhttp.Request); ok && request.GetStream() != nil {
+				if in.Request, err = request.SetStream(struct{ io.Reader }{request.GetStream()}); err != nil {
+					return out, middleware.Metadata{}, err
+				}
+			}
+			return next.HandleDeserialize(ctx, in)
+		}), middleware.After)
 }
 
 func newRegionalSession(ctx context.Context, region string, caller *cloud.Caller) (session, error) {

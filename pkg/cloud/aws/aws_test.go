@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"mooring.dev/mooring/pkg/cloud"
@@ -114,4 +115,31 @@ func isolate(t *testing.T) {
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 	t.Setenv("AWS_CONFIG_FILE", os.DevNull)
 	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", os.DevNull)
+}
+
+// keptBody answers every request, and keeps its body as the writing goroutine of net/http does.
+type keptBody struct{ body io.Reader }
+
+func (k *keptBody) RoundTrip(r *http.Request) (*http.Response, error) {
+	k.body = r.Body
+	_, err := io.CopyN(io.Discard, r.Body, r.ContentLength)
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("<DescribeAddressesResponse/>"))}, err
+}
+
+func TestARequestsBodyEndsCleanlyAfterTheReplyHasBegun(t *testing.T) {
+	isolate(t)
+	t.Setenv("AWS_ACCESS_KEY_ID", "key")
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "secret")
+	transport, caller := &keptBody{}, cloud.NewCaller(cloud.Limit{}, nil)
+	caller.Transport = transport
+	s, err := newRegionalSession(t.Context(), "eu-west-1", caller)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := ec2.NewFromConfig(s.config).DescribeAddresses(t.Context(), &ec2.DescribeAddressesInput{}); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := io.Copy(io.Discard, transport.body); err != nil {
+		t.Errorf("net/http would close the connection under the reply: %v", err)
+	}
 }
