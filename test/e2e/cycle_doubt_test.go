@@ -48,7 +48,7 @@ func TestOneEmptyListingLeaksNoInstance(t *testing.T) {
 	for name, listing := range listings {
 		t.Run(name, func(t *testing.T) {
 			f := failing(t)
-			allow := f.Cloud.Inject(simulator.Fault{Action: attachToGroup, Effect: simulator.Refuse})
+			allow := f.Cloud.Inject(simulator.Fault{Action: attachToGroup, Effect: simulator.Break})
 			f.Start(healingArgs...)
 			f.Until("the step is older than the timeout", func() bool { return stepAge(f, "Attaching") > healingTimeout })
 			trap := f.TrapBefore(simulator.Fault{Action: listing, Effect: simulator.Empty})
@@ -66,7 +66,7 @@ func TestHealingEndsIfAListingStaysEmpty(t *testing.T) {
 	for name, want := range map[string]string{"group": "group sip is gone", "instance": "the instance of node sip-1 has ended"} {
 		t.Run(name, func(t *testing.T) {
 			f := failing(t)
-			f.Cloud.Inject(simulator.Fault{Action: attachToGroup, Effect: simulator.Refuse})
+			f.Cloud.Inject(simulator.Fault{Action: attachToGroup, Effect: simulator.Break})
 			f.Start(healingArgs...)
 			f.Until("healing has begun", func() bool { return stepAge(f, "Attaching") > 0 })
 			// Every other call fails, which says nothing either way.
