@@ -38,6 +38,9 @@ func (s *stepper) attach() Step {
 	address, listed := s.Listing.Addresses[s.ip]
 	switch {
 	case instance.Exists() && instance.UID == target.InstanceID && instance.PublicIP == s.ip:
+		if s.contradictsDetachment() {
+			return Step{Action: Wait, Outdated: instance.ID}
+		}
 		step := s.attached(bindingOn(instance, address))
 		step.Found = true
 		return step
@@ -54,6 +57,13 @@ func (s *stepper) attach() Step {
 	default:
 		return s.call(CallAttach, address, instance)
 	}
+}
+
+// contradictsDetachment reports whether a description that shows the address on its target is likely to be stale: the address
+// was on no instance when this intent began, and no call can have attached it since. Believing it would hide that the node is dark.
+func (s *stepper) contradictsDetachment() bool {
+	wasDetached := s.status.IsMove() || s.status.Reason == ReasonPutBack
+	return wasDetached && !s.attempt.unanswered() && s.Instance.At.Sub(s.status.Since.Time) < s.SettleTime
 }
 
 // GuardAttach runs right before each call of an attachment, after the wait for the rate limit.

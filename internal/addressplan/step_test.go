@@ -250,6 +250,23 @@ func TestDetachSteps(t *testing.T) {
 			s.moving()
 			s.sync("detach a; Attaching b (Moved); describe b; attach b; Attaching a (PutBack), warn b AttachFailed; describe a; attach a; Attached a (PutBack); done", nil, cloud.ErrDenied)
 		},
+		"a description from before the detachment does not finish the way back": func(s *script) {
+			s.moving()
+			s.sync("detach a; Attaching b (Moved); describe b; attach b; retry", nil, cloud.ErrThrottled)
+			s.instance("a", func(o *Observation) { o.PublicIP = ip(1) })
+			s.sync("describe b; attach b; Attaching a (PutBack), warn b AttachFailed; describe a; wait", cloud.ErrDenied)
+			s.instance("a", func(o *Observation) { o.PublicIP = ephemeral })
+			s.sync("describe a; attach a; Attached a (PutBack); done")
+		},
+		"an address that shows on its target is believed after the settle time": func(s *script) {
+			s.moving()
+			s.sync("detach a; Attaching b (Moved); describe b; attach b; retry", nil, cloud.ErrThrottled)
+			s.bind(ip(1), "b")
+			s.sync("describe b; wait")
+			s.pass(s.SettleTime)
+			s.instance("b", func(o *Observation) { o.At = s.Now })
+			s.sync("describe b; Attached b (Moved); done")
+		},
 		"a pause calls off a detachment that has not been sent": func(s *script) {
 			s.moving()
 			s.spec().Paused = true
