@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -111,6 +112,7 @@ func TestReplacementIsRefusedBeforeAnyChange(t *testing.T) {
 		c.Must(c.AskMove(next, "n0"))
 		c.AwaitEvent(next.String(), "with --replace")
 		c.EditNode("n0", func(n *corev1.Node) { n.Spec.Unschedulable = true })
+		synctest.Wait() // Nodes and requests come by different watches, so the request could overtake the edit.
 		c.Must(c.AskReplace(next, "n0"))
 		c.AwaitEvent(next.String(), "the node is leaving")
 		if changes(c) > 0 {
@@ -118,6 +120,7 @@ func TestReplacementIsRefusedBeforeAnyChange(t *testing.T) {
 		}
 
 		c.EditNode("n0", func(n *corev1.Node) { n.Spec.Unschedulable = false })
+		synctest.Wait()
 		c.Cloud.Inject(simulator.Fault{Action: "ec2:DisassociateAddress", Effect: simulator.Deny})
 		c.Must(c.AskReplace(next, "n0"))
 		c.AwaitEvent(next.String(), "could not be detached")
