@@ -2,12 +2,12 @@ package bench
 
 import (
 	"fmt"
-	"sync/atomic"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
 
+	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
@@ -29,12 +29,13 @@ func BenchmarkAdoption(b *testing.B) {
 				}
 				register(b, f, nodes)
 			}
-			attached := countEvents(b, f, "AddressAttached")
+			attached := kube.NewCache(kube.NewInformer(f.Kube.CoreV1().Events(metav1.NamespaceAll), &corev1.Event{}, "reason=AddressAttached", func(*corev1.Event) {}))
+			go attached.Run(b.Context())
 			served, replica := watchNodes(b, f, hasAddress), f.Start()
 			f.Until("every node is labelled", func() bool { return served.count() == holders })
 			awaitPools(f, func(s v1alpha1.AddressPoolStatus) bool { return int(s.Assigned) == holders/pools })
 			// Events are sent one by one and trail the rest, so a run that ended sooner would be charged for fewer of them.
-			f.Until("every node has its Event", func() bool { return attached.Load() == holders })
+			f.Until("every node has its Event", func() bool { return len(attached.List()) == holders })
 			used := usageOf(b, replica.Process).cpu.Seconds()
 			b.ReportMetric(used, "cpu-s")
 			cpu[pools] = append(cpu[pools], used)
@@ -73,20 +74,4 @@ func awaitPools(f *harness.Fixture, holds func(v1alpha1.AddressPoolStatus) bool)
 		}
 		return nil
 	})
-}
-
-// countEvents counts the Events with a reason, from now on.
-func countEvents(b *testing.B, f *harness.Fixture, reason string) *atomic.Int64 {
-	events, err := f.Kube.CoreV1().Events(metav1.NamespaceAll).Watch(b.Context(), metav1.ListOptions{FieldSelector: "reason=" + reason})
-	f.Must(err)
-	b.Cleanup(events.Stop)
-	var count atomic.Int64
-	go func() {
-		for event := range events.ResultChan() {
-			if event.Type == watch.Added {
-				count.Add(1)
-			}
-		}
-	}()
-	return &count
 }
