@@ -45,6 +45,8 @@ type Traits struct {
 	SwapCutsOff bool
 	// PTROnInstance is true if an address's reverse DNS name is kept on the instance, and is lost when the address leaves.
 	PTROnInstance bool
+	// HasRoutes is true if descriptions have Instance.NoRoute and NeedsPublicIP.
+	HasRoutes bool
 	// LooksInBatches is true if describing many instances costs as much as describing one.
 	LooksInBatches bool
 	// Timing is zero for an implementation that states none, which gets cautious values.
@@ -115,6 +117,12 @@ type Instance struct {
 	// UID tells apart instances that had the same ID, on clouds that reuse IDs.
 	UID   string
 	State InstanceState
+	// ShuttingDown is true while a stopped or ended instance is still on its way there, so that its software may run.
+	ShuttingDown bool
+	// Hostname is the first label of the name that the cloud gives it.
+	Hostname string
+	// Untagged is true if no tag or label says that it is a node of a Kubernetes cluster.
+	Untagged bool
 	// Interface is the primary network interface.
 	Interface string
 	// PublicIP is the address on that interface, if there is one.
@@ -131,10 +139,19 @@ type Instance struct {
 	Tier, PTR string
 	// Unsupported, if set, says why the instance cannot be given an address.
 	Unsupported string
+	// NoRoute, if set, says why an address on the instance carries no traffic.
+	NoRoute string
+	// NeedsPublicIP is true if the instance is known to have no other way to the internet.
+	NeedsPublicIP bool
 }
 
 // Exists reports whether the instance can hold an address.
 func (i Instance) Exists() bool { return i.State != InstanceMissing && i.State != InstanceEnded }
+
+// Off reports whether the cloud has said that the instance runs nothing. A missing one may only be missing from the answer.
+func (i Instance) Off() bool {
+	return (i.State == InstanceStopped || i.State == InstanceEnded) && !i.ShuttingDown
+}
 
 // Change is one request to change an instance's public address.
 type Change struct {

@@ -30,6 +30,10 @@ var ec2Parameters = map[string]string{
 	"DescribeLaunchTemplates": "LaunchTemplateId.N LaunchTemplateName.N",
 	"DescribeImages":          "Filter.N.Name Filter.N.Value.N IncludeDeprecated",
 	"TerminateInstances":      "InstanceId.1",
+	"DescribeRouteTables":     "Filter.N.Name Filter.N.Value.N NextToken",
+	"DescribeSubnets":         "Filter.N.Name Filter.N.Value.N NextToken",
+
+	"DescribeVpcBlockPublicAccessExclusions": "MaxResults NextToken",
 }
 
 func (c *Cloud) serveEC2(w http.ResponseWriter, r *http.Request) {
@@ -88,6 +92,12 @@ func (c *Cloud) serveEC2(w http.ResponseWriter, r *http.Request) {
 		call.apply = func(Effect) reply { return c.describeTemplates(form) }
 	case "DescribeImages":
 		call.apply = func(Effect) reply { return c.describeImages(form) }
+	case "DescribeRouteTables":
+		call.apply = func(effect Effect) reply { return c.describeRouteTables(form, effect) }
+	case "DescribeSubnets":
+		call.apply = func(effect Effect) reply { return c.describeSubnets(form, effect) }
+	case "DescribeVpcBlockPublicAccessExclusions":
+		call.apply = func(effect Effect) reply { return c.describeExclusions(form, effect) }
 	case "TerminateInstances":
 		call.Mutates, call.limit, call.Instance = true, limit{action, 50, 5}, form.Get("InstanceId.1")
 		call.apply = func(Effect) reply { return c.terminateInstance(call.Instance) }

@@ -3,6 +3,7 @@ package simulator
 import (
 	"cmp"
 	"encoding/xml"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -19,6 +20,8 @@ type ec2Association struct {
 
 type ec2Interface struct {
 	ID          string          `xml:"networkInterfaceId"`
+	Subnet      string          `xml:"subnetId"`
+	Owner       string          `xml:"ownerId"`
 	DeviceIndex int             `xml:"attachment>deviceIndex"`
 	CardIndex   int             `xml:"attachment>networkCardIndex"`
 	Association *ec2Association `xml:"association"`
@@ -30,6 +33,10 @@ type ec2Instance struct {
 	State      State          `xml:"instanceState>name"`
 	Zone       string         `xml:"placement>availabilityZone"`
 	PublicIP   string         `xml:"ipAddress,omitempty"`
+	Hostname   string         `xml:"privateDnsName"`
+	Subnet     string         `xml:"subnetId,omitempty"`
+	VPC        string         `xml:"vpcId,omitempty"`
+	Tags       []ec2Tag       `xml:"tagSet>item"`
 	Interfaces []ec2Interface `xml:"networkInterfaceSet>item"`
 	Managed    bool           `xml:"operator>managed"`
 	ManagedBy  string         `xml:"operator>principal,omitempty"`
@@ -79,14 +86,23 @@ func (c *Cloud) describeInstances(form url.Values, effect Effect) reply {
 	return xmlReply(http.StatusOK, out)
 }
 
+// Hostname is the first label of an EC2 instance's private DNS name.
+func (i Instance) Hostname() string {
+	return fmt.Sprintf("ip-10-0-%d-%d", byte(i.Number>>8), byte(i.Number))
+}
+
 func ec2InstanceOf(instance Instance) ec2Instance {
 	out := ec2Instance{ID: instance.ID, Image: instance.image(), State: instance.State, Zone: instance.Zone, Managed: instance.ManagedBy != "", ManagedBy: instance.ManagedBy}
+	for key, value := range clusterTags(instance.Untagged) {
+		out.Tags = append(out.Tags, ec2Tag{key, value})
+	}
 	if instance.State == Terminated {
 		return out
 	}
+	out.Hostname, out.Subnet, out.VPC = instance.Hostname()+".compute.internal", instance.subnet(), vpcID
 	// EC2 promises no order, so the primary interface comes last.
 	for index := instance.Interfaces - 1; index >= 0; index-- {
-		eni := ec2Interface{ID: interfaceID(instance.ID, index), DeviceIndex: index}
+		eni := ec2Interface{ID: interfaceID(instance.ID, index), Subnet: out.Subnet, Owner: accountID, DeviceIndex: index}
 		if index == 0 && instance.PublicIP.IsValid() {
 			out.PublicIP = instance.PublicIP.String()
 			eni.Association = &ec2Association{PublicIP: out.PublicIP, Owner: "amazon"}

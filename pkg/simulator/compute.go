@@ -14,10 +14,13 @@ type State string
 
 // The states of an instance.
 const (
-	Pending    State = "pending"
-	Running    State = "running"
-	Stopped    State = "stopped"
-	Terminated State = "terminated"
+	Pending  State = "pending"
+	Running  State = "running"
+	Stopping State = "stopping"
+	// ShuttingDown comes before Terminated.
+	ShuttingDown State = "shutting-down"
+	Stopped      State = "stopped"
+	Terminated   State = "terminated"
 )
 
 // Instance is a virtual machine. Launch fills in the fields that are left empty.
@@ -30,19 +33,21 @@ type Instance struct {
 	State  State
 	// Interfaces is the number of network interfaces.
 	Interfaces int
-	// Private is true for an instance that is launched with no public IP.
+	// Private is true for an instance that is launched with no public IP, and has a NAT gateway.
 	Private bool
+	// Subnet is the ID of its EC2 subnet; PublicSubnet if empty, and NATSubnet for a Private instance.
+	Subnet string
 	// AccessConfig is the name of Compute Engine's access config, if it has one.
 	AccessConfig string
-	// Tier and PTR are the access config's, and go with it.
-	Tier, PTR string
+	// These are the access config's, and go with it.
+	Tier, PTR, SecurityPolicy, IPCollection string
 	// Project is the GCP project, if it is not Project.
 	Project string
 	// ManagedBy is the AWS service that operates the instance, as eks.amazonaws.com does in Auto Mode.
 	ManagedBy string
 	// Image is the AMI; DefaultImage if empty.
 	Image string
-	// Untagged is true for an EC2 instance that lacks the cluster's tag.
+	// Untagged is true for an instance that lacks the cluster's tag or label.
 	Untagged bool
 
 	// PublicIP is the address on the primary interface, and Static whether it is reserved.
@@ -155,6 +160,15 @@ func (c *Cloud) setState(id string, state State) {
 	if group, member := c.groupOf(id); member && state == Terminated {
 		c.balance(group.without(id))
 	}
+}
+
+// SetSecurityPolicy sets that of a Compute Engine instance's access config, as a person in the console could.
+func (c *Cloud) SetSecurityPolicy(id, policy string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	instance := c.instances[id].now()
+	instance.SecurityPolicy = policy
+	c.instances[id].set(instance)
 }
 
 // Reserve adds an address.
@@ -293,6 +307,7 @@ func (c *Cloud) unbind(ip netip.Addr, actor string) {
 
 func (i *Instance) dropPublicIP() {
 	i.PublicIP, i.Static, i.AccessConfig, i.Tier, i.PTR = netip.Addr{}, false, "", "", ""
+	i.SecurityPolicy, i.IPCollection = "", ""
 }
 
 func (c *Cloud) ephemeralIP() netip.Addr {

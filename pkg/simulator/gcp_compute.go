@@ -131,6 +131,13 @@ type gceAccessConfig struct {
 	PTR    string `json:"publicPtrDomainName,omitempty"`
 }
 
+// gceListedConfig has the fields that addAccessConfig is not known to take.
+type gceListedConfig struct {
+	gceAccessConfig
+	SecurityPolicy string `json:"securityPolicy,omitempty"`
+	IPCollection   string `json:"ipCollection,omitempty"`
+}
+
 func (c *Cloud) defaultTier() string { return cmp.Or(c.behaviour.DefaultTier, "PREMIUM") }
 
 // SetPTR sets the PTR name of an instance's access config, as a person in the console could.
@@ -149,7 +156,7 @@ func (c *Cloud) setPTR(id, name string) {
 type gceInterface struct {
 	Name          string            `json:"name"`
 	Subnetwork    string            `json:"subnetwork"`
-	AccessConfigs []gceAccessConfig `json:"accessConfigs,omitempty"`
+	AccessConfigs []gceListedConfig `json:"accessConfigs,omitempty"`
 }
 
 // findInstance does not lag: only Compute Engine's listings do.
@@ -177,22 +184,27 @@ func (c *Cloud) getInstance(w http.ResponseWriter, r *http.Request) {
 			if instance.PublicIP.IsValid() {
 				config.NatIP = instance.PublicIP.String()
 			}
-			interfaces[0].AccessConfigs = []gceAccessConfig{config}
+			interfaces[0].AccessConfigs = []gceListedConfig{{config, instance.SecurityPolicy, instance.IPCollection}}
 		}
 		var out struct {
-			ID         uint64         `json:"id,string,omitempty"`
-			Name       string         `json:"name,omitempty"`
-			Status     string         `json:"status,omitempty"`
-			Interfaces []gceInterface `json:"networkInterfaces,omitempty"`
+			ID         uint64            `json:"id,string,omitempty"`
+			Name       string            `json:"name,omitempty"`
+			Status     string            `json:"status,omitempty"`
+			Labels     map[string]string `json:"labels,omitempty"`
+			Interfaces []gceInterface    `json:"networkInterfaces,omitempty"`
 		}
-		for field := range strings.SplitSeq(cmp.Or(r.FormValue("fields"), "id,name,status,networkInterfaces"), ",") {
+		for field := range strings.SplitSeq(cmp.Or(r.FormValue("fields"), "id,name,status,labels,networkInterfaces"), ",") {
 			switch field {
 			case "id":
 				out.ID = instance.Number
 			case "name":
 				out.Name = instance.ID
 			case "status":
-				out.Status = map[State]string{Pending: "STAGING", Running: "RUNNING", Stopped: "TERMINATED"}[instance.State]
+				out.Status = map[State]string{Pending: "STAGING", Running: "RUNNING", Stopping: "STOPPING", ShuttingDown: "STOPPING", Stopped: "TERMINATED"}[instance.State]
+			case "labels":
+				if !instance.Untagged {
+					out.Labels = map[string]string{"goog-gke-node": ""}
+				}
 			case "networkInterfaces":
 				out.Interfaces = interfaces
 			default:

@@ -129,6 +129,7 @@ type Cloud struct {
 
 	instances map[string]*timeline[Instance]
 	addresses map[netip.Addr]*timeline[Address]
+	subnets   map[string]Subnet
 	gce       gceState
 	groups    map[string]*timeline[Group]
 	templates map[string]Template
@@ -147,6 +148,7 @@ func New(kind Kind, behaviour Behaviour, seed uint64) *Cloud {
 		buckets:      map[string]*rate.Limiter{},
 		instances:    map[string]*timeline[Instance]{},
 		addresses:    map[netip.Addr]*timeline[Address]{},
+		subnets:      defaultSubnets(),
 		groups:       map[string]*timeline[Group]{},
 		templates:    map[string]Template{},
 		deregistered: map[string]bool{},

@@ -44,7 +44,7 @@ func (e *elasticIPs) CheckAccess(ctx context.Context, samples []cloud.Change) (c
 			checks = append(checks, lacking)
 		}
 	}
-	return checks
+	return append(checks, e.routes.doubts()...)
 }
 
 func (g *scalingGroups) CheckAccess(ctx context.Context, samples []cloud.Change) (checks []cloud.AccessCheck) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
+	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -30,6 +31,7 @@ var (
 // uses text/template, the linker keeps every method of a type that an interface can reach.
 type elasticIPs struct {
 	instanceReader
+	routes              *routes
 	describeAddresses   operation[ec2.DescribeAddressesInput, ec2.DescribeAddressesOutput]
 	associateAddress    operation[ec2.AssociateAddressInput, ec2.AssociateAddressOutput]
 	disassociateAddress operation[ec2.DisassociateAddressInput, ec2.DisassociateAddressOutput]
@@ -47,6 +49,7 @@ func NewAddresses(ctx context.Context, region string, caller *cloud.Caller) (clo
 	client := ec2.NewFromConfig(s.config)
 	return &elasticIPs{
 		instanceReader:      instanceReader{s, client.DescribeInstances},
+		routes:              newRoutes(s, client),
 		describeAddresses:   client.DescribeAddresses,
 		associateAddress:    client.AssociateAddress,
 		disassociateAddress: client.DisassociateAddress,
@@ -56,6 +59,27 @@ func NewAddresses(ctx context.Context, region string, caller *cloud.Caller) (clo
 
 func (e *elasticIPs) List(ctx context.Context) ([]cloud.Address, error) {
 	return e.list(ctx)
+}
+
+// Instances adds what each instance's subnet allows. The subnets that it has met before are read at the same time.
+func (e *elasticIPs) Instances(ctx context.Context, ids []cloud.InstanceID) (map[cloud.InstanceID]cloud.Instance, error) {
+	var refresh sync.WaitGroup
+	refresh.Go(func() { e.routes.refresh(ctx) })
+	subnets := map[cloud.InstanceID]subnet{}
+	found, err := e.instances(ctx, ids, func(in *types.Instance) cloud.Instance {
+		instance := instanceOf(in)
+		if s := subnetOf(in); s.id != "" {
+			subnets[instance.ID] = s
+		}
+		return instance
+	})
+	refresh.Wait()
+	for id, reach := range e.routes.of(ctx, subnets) {
+		instance := found[id]
+		instance.NoRoute, instance.NeedsPublicIP = reach.none, reach.needsPublicIP
+		found[id] = instance
+	}
+	return found, err
 }
 
 // Ping makes the smallest read there is.
@@ -163,7 +187,7 @@ func (e *elasticIPs) Detach(ctx context.Context, change cloud.Change) error {
 // explainDenial tells a missing permission from an association that is gone. EC2 may
 // authorize the latter on the resource */*, which a policy that names Elastic IPs does not allow.
 func (e *elasticIPs) explainDenial(ctx context.Context, change cloud.Change, listed cloud.Binding, denial error) error {
-	found, err := e.Instances(ctx, []cloud.InstanceID{change.Instance.ID})
+	found, err := e.instances(ctx, []cloud.InstanceID{change.Instance.ID}, instanceOf)
 	switch instance := found[change.Instance.ID]; {
 	case err != nil:
 		return denial
@@ -193,7 +217,9 @@ func (e *elasticIPs) RestoreEphemeral(_ context.Context, change cloud.Change) er
 	return nil
 }
 
-func (e *elasticIPs) Traits() cloud.Traits { return cloud.Traits{LooksInBatches: true, Timing: timing} }
+func (e *elasticIPs) Traits() cloud.Traits {
+	return cloud.Traits{HasRoutes: true, LooksInBatches: true, Timing: timing}
+}
 
 func (e *elasticIPs) PublicDNSName(ip netip.Addr) string {
 	host := "ec2-" + strings.ReplaceAll(ip.String(), ".", "-")

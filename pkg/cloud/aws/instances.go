@@ -42,10 +42,14 @@ func (instanceReader) ParseProviderID(providerID string) (cloud.InstanceID, erro
 }
 
 func (e instanceReader) Instances(ctx context.Context, ids []cloud.InstanceID) (map[cloud.InstanceID]cloud.Instance, error) {
+	return e.instances(ctx, ids, instanceOf)
+}
+
+func (e instanceReader) instances(ctx context.Context, ids []cloud.InstanceID, convert func(*types.Instance) cloud.Instance) (map[cloud.InstanceID]cloud.Instance, error) {
 	found := make(map[cloud.InstanceID]cloud.Instance, len(ids))
 	for batch := range slices.Chunk(ids, maxFilterValues) {
 		err := e.eachInstance(ctx, batch, func(in *types.Instance) {
-			instance := instanceOf(in)
+			instance := convert(in)
 			found[instance.ID] = instance
 		})
 		if err != nil {
@@ -88,7 +92,10 @@ func instanceOf(in *types.Instance) cloud.Instance {
 		ID:          cloud.InstanceID(aws.ToString(in.InstanceId)),
 		State:       stateOf(in.State),
 		NoEphemeral: len(in.NetworkInterfaces) > 1,
+		Untagged:    !slices.ContainsFunc(in.Tags, isClusterTag),
 	}
+	out.ShuttingDown = in.State != nil && (in.State.Name == types.InstanceStateNameStopping || in.State.Name == types.InstanceStateNameShuttingDown)
+	out.Hostname, _, _ = strings.Cut(aws.ToString(in.PrivateDnsName), ".")
 	if in.Placement != nil {
 		// A group has the name of its zones without their last letter: us-west-2 for us-west-2a, and us-west-2-lax-1 for us-west-2-lax-1a.
 		out.BorderGroup = strings.TrimRightFunc(aws.ToString(in.Placement.AvailabilityZone), unicode.IsLetter)
@@ -116,6 +123,12 @@ func instanceOf(in *types.Instance) cloud.Instance {
 		}
 	}
 	return out
+}
+
+// isClusterTag knows the tags of the AWS cloud provider, and those of EKS.
+func isClusterTag(tag types.Tag) bool {
+	key := aws.ToString(tag.Key)
+	return strings.HasPrefix(key, "kubernetes.io/cluster/") || slices.Contains([]string{"KubernetesCluster", "eks:cluster-name", "eks:eks-cluster-name", "aws:eks:cluster-name"}, key)
 }
 
 func stateOf(state *types.InstanceState) cloud.InstanceState {

@@ -192,7 +192,10 @@ func (e *externalAddresses) Detach(ctx context.Context, change cloud.Change) err
 	if instance.PublicIP != change.Address.IP {
 		return nil
 	}
-	if err := e.deleteConfig(ctx, instance, change); err != nil {
+	if instance.securityPolicy != "" {
+		return fmt.Errorf("%w: the address stays on instance %s, because %s", cloud.ErrRefused, instance.ID, instance.Unsupported)
+	}
+	if err := e.deleteConfig(ctx, instance.Instance, change); err != nil {
 		return err
 	}
 	// A deletion that finds no such name succeeds too.

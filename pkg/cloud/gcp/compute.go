@@ -36,7 +36,7 @@ func newComputeCalls(service *compute.Service) computeCalls {
 			return request.Do()
 		},
 		getInstance: func(ctx context.Context, v vm) (*compute.Instance, error) {
-			return service.Instances.Get(v.project, v.zone, v.name).Fields("id", "status", "networkInterfaces").Context(ctx).Do()
+			return service.Instances.Get(v.project, v.zone, v.name).Fields("id", "status", "labels", "networkInterfaces").Context(ctx).Do()
 		},
 		addAccessConfig: func(ctx context.Context, v vm, config *compute.AccessConfig, requestID string) (*compute.Operation, error) {
 			return service.Instances.AddAccessConfig(v.project, v.zone, v.name, primaryInterface, config).RequestId(requestID).Context(ctx).Do()

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/netip"
+	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -21,6 +24,9 @@ const parallelReads = 50
 
 // A kubelet writes its own provider ID, so each part is held to what its URL segment may be.
 var providerIDPattern = regexp.MustCompile(`^gce://([a-z0-9][-a-z0-9.:]*/[a-z][-a-z0-9]*/[a-z][-a-z0-9]*)$`)
+
+// clusterLabel matches the labels that GKE, kOps and Cluster API put on their nodes.
+var clusterLabel = regexp.MustCompile(`^(goog-gke-node|goog-k8s-cluster-name|k8s-io-cluster-name|capg-cluster-.+)$`)
 
 type vm struct{ project, zone, name string }
 
@@ -54,12 +60,12 @@ func (e *externalAddresses) Instances(ctx context.Context, ids []cloud.InstanceI
 		reads.Go(func() error {
 			instance, err := e.instance(ctx, id)
 			if err == nil {
-				err = e.checkOwnProject(ctx, &instance)
+				err = e.checkOtherProjects(ctx, &instance)
 			}
 			mu.Lock()
 			defer mu.Unlock()
 			if err == nil {
-				found[id] = instance
+				found[id] = instance.Instance
 			}
 			return err
 		})
@@ -67,39 +73,63 @@ func (e *externalAddresses) Instances(ctx context.Context, ids []cloud.InstanceI
 	return found, reads.Wait()
 }
 
-// checkOwnProject finds out whether an instance of another project has a static IP of that project, which List does not show.
-func (e *externalAddresses) checkOwnProject(ctx context.Context, instance *cloud.Instance) error {
-	project := parseVM(instance.ID).project
-	if project == e.project || !instance.PublicIP.IsValid() {
-		return nil
-	}
-	reserved, err := e.find(ctx, project, instance.PublicIP)
-	if errors.Is(err, cloud.ErrDenied) {
-		instance.Unsupported = fmt.Sprintf("its IP %s may be a static one, and telling that takes %s in the project %s", instance.PublicIP, listAddresses.Name, project)
-		return nil
-	}
-	_, instance.Static = reserved[instance.PublicIP]
-	return err
+// instance adds what only this package needs to know.
+type instance struct {
+	cloud.Instance
+	// hostProject has the instance's subnetwork. securityPolicy is that of its access config.
+	hostProject, securityPolicy string
 }
 
-func (e *externalAddresses) instance(ctx context.Context, id cloud.InstanceID) (cloud.Instance, error) {
+// checkOtherProjects finds out whether the instance's IP is a static one that List does not show.
+// It can be from the instance's own project, or from the host project of a Shared VPC.
+func (e *externalAddresses) checkOtherProjects(ctx context.Context, in *instance) error {
+	for _, project := range slices.Compact([]string{parseVM(in.ID).project, in.hostProject}) {
+		if project == "" || project == e.project || !in.PublicIP.IsValid() || in.Static {
+			continue
+		}
+		reserved, err := e.find(ctx, project, in.PublicIP)
+		if errors.Is(err, cloud.ErrDenied) {
+			in.Unsupported = fmt.Sprintf("its IP %s may be a static one, and telling that takes %s in the project %s", in.PublicIP, listAddresses.Name, project)
+		} else if err != nil {
+			return err
+		}
+		_, in.Static = reserved[in.PublicIP]
+	}
+	return nil
+}
+
+func (e *externalAddresses) instance(ctx context.Context, id cloud.InstanceID) (instance, error) {
 	v := parseVM(id)
 	in, err := call(ctx, e.session, getInstance, nil, func(ctx context.Context) (*compute.Instance, error) { return e.compute.getInstance(ctx, v) })
 	if hasStatus(err, http.StatusNotFound) {
-		return cloud.Instance{ID: id, State: cloud.InstanceMissing}, nil
+		return instance{Instance: cloud.Instance{ID: id, State: cloud.InstanceMissing}}, nil
 	}
 	if err != nil {
-		return cloud.Instance{}, err
+		return instance{}, err
 	}
-	out := cloud.Instance{ID: id, UID: strconv.FormatUint(in.Id, 10), State: stateOf(in.Status), Interface: string(id)}
+	out := instance{Instance: cloud.Instance{
+		ID: id, UID: strconv.FormatUint(in.Id, 10), Hostname: v.name, Interface: string(id),
+		State: stateOf(in.Status), ShuttingDown: in.Status == "STOPPING" || in.Status == "SUSPENDING",
+		Untagged: !slices.ContainsFunc(slices.Collect(maps.Keys(in.Labels)), clusterLabel.MatchString),
+	}}
 	for _, nic := range in.NetworkInterfaces {
-		if nic.Name == primaryInterface && len(nic.AccessConfigs) > 0 {
-			config := nic.AccessConfigs[0]
-			out.AccessConfig, out.Tier = config.Name, config.NetworkTier
-			out.PublicIP, _ = netip.ParseAddr(config.NatIP)
-			if config.SetPublicPtr {
-				out.PTR = config.PublicPtrDomainName
-			}
+		if nic.Name != primaryInterface || len(nic.AccessConfigs) == 0 {
+			continue
+		}
+		config := nic.AccessConfigs[0]
+		out.AccessConfig, out.Tier, out.securityPolicy = config.Name, config.NetworkTier, config.SecurityPolicy
+		out.PublicIP, _ = netip.ParseAddr(config.NatIP)
+		if config.SetPublicPtr {
+			out.PTR = config.PublicPtrDomainName
+		}
+		if subnetwork := subnetworkPattern.FindStringSubmatch(nic.Subnetwork); subnetwork != nil {
+			out.hostProject = subnetwork[1]
+		}
+		// A policy can be set again only after the new access config has begun to take traffic.
+		if config.SecurityPolicy != "" {
+			out.Unsupported = "changing its IP would drop the security policy " + path.Base(config.SecurityPolicy) + " of its access config"
+		} else if config.IpCollection != "" {
+			out.Unsupported = "changing its IP would drop the ipCollection " + path.Base(config.IpCollection) + " of its access config"
 		}
 	}
 	return out, nil
