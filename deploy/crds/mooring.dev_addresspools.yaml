@@ -233,17 +233,21 @@ spec:
                   rule: has(self.hostnames) || has(self.perAddress)
               failover:
                 description: Failover moves addresses off holders that are not Ready.
-                  Off unless set.
+                  It is on, unless disabled.
                 properties:
                   after:
-                    description: After is how long the leader must have seen the holder
-                      not Ready.
+                    description: |-
+                      After is how long the leader must have seen a holder not Ready whose instance has not stopped; 5m unless set.
+                      Under AddressFollowsPod, Mooring leaves the eviction to Kubernetes unless this or heartbeatTimeout is set.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 1s, such as 60s or 5m
                       rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                         >= duration('1s')
+                  disabled:
+                    description: Disabled turns failover off.
+                    type: boolean
                   heartbeatTimeout:
                     description: |-
                       HeartbeatTimeout has a holder fail over once its node Lease has not changed for this long,
@@ -262,21 +266,23 @@ spec:
                     maximum: 1000
                     minimum: 1
                     type: integer
-                required:
-                - after
                 type: object
               handover:
-                default: WhenGone
+                default: WhenEvicted
                 description: Handover says when the address of a cordoned or leaving
                   node moves to a Ready node that waits for one.
                 enum:
+                - WhenEvicted
                 - WhenGone
                 - WhenDrained
                 - WhenLeaving
                 type: string
               nodeSelector:
-                description: NodeSelector picks the nodes; {} is every node.
+                description: 'NodeSelector picks the nodes; {all: true} is every node.'
                 properties:
+                  all:
+                    description: All selects every node.
+                    type: boolean
                   matchExpressions:
                     description: MatchExpressions must all hold.
                     items:
@@ -329,11 +335,25 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: 'matchLabels is empty, perhaps because a blank value
-                        dropped its key; for every node, write nodeSelector: {}'
+                        dropped its key; for every node, write nodeSelector: {all:
+                        true}'
                       rule: size(self) > 0
                     - message: each key must be a label key, such as role or example.com/role
                       rule: self.all(k, k.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                 type: object
+                x-kubernetes-validations:
+                - message: 'the selector is empty, perhaps because kubectl has dropped
+                    a blank matchLabels; for every node, write nodeSelector: {all:
+                    true}'
+                  optionalOldSelf: true
+                  rule: (has(self.all) && self.all) || has(self.matchLabels) || (has(self.matchExpressions)
+                    && size(self.matchExpressions) > 0) || (oldSelf.hasValue() &&
+                    !has(oldSelf.value().all) && !has(oldSelf.value().matchLabels)
+                    && (!has(oldSelf.value().matchExpressions) || size(oldSelf.value().matchExpressions)
+                    == 0))
+                - message: 'all: true takes no matchLabels or matchExpressions'
+                  rule: '!has(self.all) || !self.all || (!has(self.matchLabels) &&
+                    !has(self.matchExpressions))'
               nodeStatus:
                 default: Wait
                 description: NodeStatus says whether a node's taints stay until its
@@ -371,8 +391,12 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                   selector:
-                    description: Selector picks the pods; {} is every pod in the namespace.
+                    description: 'Selector picks the pods; {all: true} is every pod
+                      in the namespace.'
                     properties:
+                      all:
+                        description: All selects every pod in the namespace.
+                        type: boolean
                       matchExpressions:
                         description: MatchExpressions must all hold.
                         items:
@@ -426,11 +450,24 @@ spec:
                         x-kubernetes-validations:
                         - message: 'matchLabels is empty, perhaps because a blank
                             value dropped its key; for every pod, write selector:
-                            {}'
+                            {all: true}'
                           rule: size(self) > 0
                         - message: each key must be a label key, such as app or example.com/app
                           rule: self.all(k, k.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                     type: object
+                    x-kubernetes-validations:
+                    - message: 'the selector is empty, perhaps because kubectl has
+                        dropped a blank matchLabels; for every pod, write selector:
+                        {all: true}'
+                      optionalOldSelf: true
+                      rule: (has(self.all) && self.all) || has(self.matchLabels) ||
+                        (has(self.matchExpressions) && size(self.matchExpressions)
+                        > 0) || (oldSelf.hasValue() && !has(oldSelf.value().all) &&
+                        !has(oldSelf.value().matchLabels) && (!has(oldSelf.value().matchExpressions)
+                        || size(oldSelf.value().matchExpressions) == 0))
+                    - message: 'all: true takes no matchLabels or matchExpressions'
+                      rule: '!has(self.all) || !self.all || (!has(self.matchLabels)
+                        && !has(self.matchExpressions))'
                 required:
                 - namespace
                 - selector
@@ -444,14 +481,15 @@ spec:
                 type: integer
               releaseHold:
                 description: |-
-                  ReleaseHold is how long a holder that the pool no longer selects keeps its address, so that a
-                  mistake in a selector or a label can be put right before it is an outage. Off unless set.
+                  ReleaseHold is how long a holder that the pool no longer selects keeps its address; 0s releases it at once.
+                  If it is not set, the holder keeps it until someone confirms the release.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration of at least 1s, such as 30m or 24h
-                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
-                    >= duration('1s')
+                - message: must be 0s, or a duration of at least 1s, such as 30m or
+                    24h
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && (duration(self)
+                    == duration('0s') || duration(self) >= duration('1s'))
               reserve:
                 description: Reserve has the reserve controller reserve addresses
                   for the pool. Off unless set.
@@ -505,6 +543,14 @@ spec:
                 required:
                 - count
                 type: object
+              standbyNodes:
+                description: |-
+                  StandbyNodes is how many nodes may wait for a free address without a Warning, as the spares that a failover needs.
+                  If it is not set, that is 1 with taints.untilAssigned, and otherwise 0.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
               tagAffinity:
                 additionalProperties:
                   description: QualifiedName is the key of a label or a taint.
@@ -562,7 +608,7 @@ spec:
             - message: 'pods.binding AddressFollowsPod takes no handover: the address
                 stays until its pod has ended'
               rule: '!has(self.pods) || self.pods.binding != ''AddressFollowsPod''
-                || self.handover == ''WhenGone'''
+                || self.handover in [''WhenEvicted'', ''WhenGone'']'
             - message: reserve needs addressSelector.matchTags, with which it tags
                 new addresses, and no addresses or cidrs
               rule: '!has(self.reserve) || (has(self.addressSelector.matchTags) &&
@@ -746,7 +792,7 @@ spec:
                 x-kubernetes-list-type: atomic
               waitingNodes:
                 description: WaitingNodes counts the selected nodes that lack an address
-                  and are not leaving.
+                  and are not leaving, standby nodes included.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
@@ -759,6 +805,12 @@ spec:
         - message: a pool's name is at most 63 characters, because it becomes a label
             value
           rule: size(self.metadata.name) <= 63
+        - fieldPath: .spec.approved
+          message: approved cannot be removed or left blank while addresses are staged,
+            because they would be given out; first approve them, or take them out
+            of the pool
+          rule: has(self.spec.approved) || !has(oldSelf.spec.approved) || !has(oldSelf.status)
+            || !has(oldSelf.status.staged) || oldSelf.status.staged == 0
     served: true
     storage: true
     subresources:

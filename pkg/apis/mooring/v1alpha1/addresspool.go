@@ -21,6 +21,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name=Serving,type=integer,JSONPath=`.status.serving`
 // +kubebuilder:printcolumn:name=Staged,type=integer,priority=1,JSONPath=`.status.staged`
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="a pool's name is at most 63 characters, because it becomes a label value"
+// +kubebuilder:validation:XValidation:rule="has(self.spec.approved) || !has(oldSelf.spec.approved) || !has(oldSelf.status) || !has(oldSelf.status.staged) || oldSelf.status.staged == 0",message="approved cannot be removed or left blank while addresses are staged, because they would be given out; first approve them, or take them out of the pool",fieldPath=".spec.approved"
 type AddressPool struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -34,11 +35,11 @@ type AddressPool struct {
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.pods) || self.pods.binding != 'PodFollowsAddress' || (has(self.taints) && has(self.taints.untilAssigned))",message="pods.binding PodFollowsAddress needs taints.untilAssigned, which keeps the pods on the holders"
 // +kubebuilder:validation:XValidation:rule="!has(self.pods) || self.pods.binding != 'AddressFollowsPod' || !has(self.taints) || (!has(self.taints.untilAssigned) && !has(self.taints.untilDecided))",message="pods.binding AddressFollowsPod takes no taints: a node gets an address only after a pod has come"
-// +kubebuilder:validation:XValidation:rule="!has(self.pods) || self.pods.binding != 'AddressFollowsPod' || self.handover == 'WhenGone'",message="pods.binding AddressFollowsPod takes no handover: the address stays until its pod has ended"
+// +kubebuilder:validation:XValidation:rule="!has(self.pods) || self.pods.binding != 'AddressFollowsPod' || self.handover in ['WhenEvicted', 'WhenGone']",message="pods.binding AddressFollowsPod takes no handover: the address stays until its pod has ended"
 // +kubebuilder:validation:XValidation:rule="!has(self.reserve) || (has(self.addressSelector.matchTags) && size(self.addressSelector.matchTags) > 0 && !has(self.addressSelector.addresses) && !has(self.addressSelector.cidrs))",message="reserve needs addressSelector.matchTags, with which it tags new addresses, and no addresses or cidrs"
 // +kubebuilder:validation:XValidation:rule="!has(self.reserve) || !has(oldSelf.reserve) || !has(self.addressSelector.matchTags) || !has(oldSelf.addressSelector.matchTags) || self.addressSelector.matchTags == oldSelf.addressSelector.matchTags",message="addressSelector.matchTags cannot change while reserve is set, because a whole new set of addresses would be reserved; remove reserve first"
 type AddressPoolSpec struct {
-	// NodeSelector picks the nodes; {} is every node.
+	// NodeSelector picks the nodes; {all: true} is every node.
 	NodeSelector NodeSelector `json:"nodeSelector"`
 	// AddressSelector picks the addresses.
 	AddressSelector AddressSelector `json:"addressSelector"`
@@ -57,15 +58,21 @@ type AddressPoolSpec struct {
 	// +kubebuilder:default=Wait
 	NodeStatus NodeStatusPolicy `json:"nodeStatus,omitempty"`
 	// Handover says when the address of a cordoned or leaving node moves to a Ready node that waits for one.
-	// +kubebuilder:default=WhenGone
+	// +kubebuilder:default=WhenEvicted
 	Handover HandoverPolicy `json:"handover,omitempty"`
-	// Failover moves addresses off holders that are not Ready. Off unless set.
-	Failover *Failover `json:"failover,omitempty"`
-	// ReleaseHold is how long a holder that the pool no longer selects keeps its address, so that a
-	// mistake in a selector or a label can be put right before it is an outage. Off unless set.
+	// StandbyNodes is how many nodes may wait for a free address without a Warning, as the spares that a failover needs.
+	// If it is not set, that is 1 with taints.untilAssigned, and otherwise 0.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
+	StandbyNodes *int32 `json:"standbyNodes,omitempty"`
+	// Failover moves addresses off holders that are not Ready. It is on, unless disabled.
+	// +optional
+	Failover Failover `json:"failover,omitzero"`
+	// ReleaseHold is how long a holder that the pool no longer selects keeps its address; 0s releases it at once.
+	// If it is not set, the holder keeps it until someone confirms the release.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 30m or 24h"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && (duration(self) == duration('0s') || duration(self) >= duration('1s'))",message="must be 0s, or a duration of at least 1s, such as 30m or 24h"
 	ReleaseHold *metav1.Duration `json:"releaseHold,omitempty"`
 	// Pods names the workload that uses the addresses. Off unless set.
 	Pods *PoolPods `json:"pods,omitempty"`
@@ -172,11 +179,14 @@ type Taints struct {
 
 // Failover says when a holder that is not Ready yields its address.
 type Failover struct {
-	// After is how long the leader must have seen the holder not Ready.
+	// Disabled turns failover off.
+	Disabled bool `json:"disabled,omitempty"`
+	// After is how long the leader must have seen a holder not Ready whose instance has not stopped; 5m unless set.
+	// Under AddressFollowsPod, Mooring leaves the eviction to Kubernetes unless this or heartbeatTimeout is set.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 60s or 5m"
-	After metav1.Duration `json:"after"`
+	After *metav1.Duration `json:"after,omitempty"`
 	// MaxConcurrent is how many failovers of the pool may be under way at once; 1 unless set.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=1000
@@ -203,11 +213,12 @@ const (
 
 // HandoverPolicy says when a leaving holder yields its address.
 //
-// +kubebuilder:validation:Enum=WhenGone;WhenDrained;WhenLeaving
+// +kubebuilder:validation:Enum=WhenEvicted;WhenGone;WhenDrained;WhenLeaving
 type HandoverPolicy string
 
 // The handover policies.
 const (
+	HandoverWhenEvicted HandoverPolicy = "WhenEvicted"
 	HandoverWhenGone    HandoverPolicy = "WhenGone"
 	HandoverWhenDrained HandoverPolicy = "WhenDrained"
 	HandoverWhenLeaving HandoverPolicy = "WhenLeaving"
@@ -256,7 +267,7 @@ type AddressPoolStatus struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	Foreign int32 `json:"foreign"`
-	// WaitingNodes counts the selected nodes that lack an address and are not leaving.
+	// WaitingNodes counts the selected nodes that lack an address and are not leaving, standby nodes included.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647

@@ -18,7 +18,7 @@ const (
 	MoveToAnnotation = "mooring.dev/move-to"
 	// ReplaceAnnotation with the value "true", beside MoveToAnnotation, lets the address take the place of the node's present one.
 	ReplaceAnnotation = "mooring.dev/replace"
-	// ConfirmReleaseAnnotation ends a releaseHold: on an AddressPool for all its held
+	// ConfirmReleaseAnnotation ends a hold: on an AddressPool for all its held
 	// addresses, and on a PublicAddress for that one. Mooring removes it.
 	ConfirmReleaseAnnotation = "mooring.dev/confirm-release"
 	// PTRNameAnnotation on a PublicAddress is the reverse DNS name that it last had on a GCP
@@ -69,6 +69,8 @@ const (
 	ConditionAttached = "Attached"
 	// ConditionRetiring says that an address no longer matches its pool.
 	ConditionRetiring = "Retiring"
+	// ConditionEvicted says that a pod has been evicted from the holder since that began to leave.
+	ConditionEvicted = "Evicted"
 	// ConditionMoveRefused says why the last requested move was not made.
 	ConditionMoveRefused = "MoveRefused"
 )

@@ -20,7 +20,7 @@ type PoolPods struct {
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Namespace string `json:"namespace"`
-	// Selector picks the pods; {} is every pod in the namespace.
+	// Selector picks the pods; {all: true} is every pod in the namespace.
 	Selector PodSelector `json:"selector"`
 	// Binding says whether pods run where the addresses are, or addresses go where the pods are.
 	// +kubebuilder:default=PodFollowsAddress
@@ -28,10 +28,16 @@ type PoolPods struct {
 }
 
 // PodSelector is a Kubernetes LabelSelector, with bounds that let the API server validate it.
+// An empty one is refused, unless the pool is stored with one: that selects every pod.
+//
+// +kubebuilder:validation:XValidation:rule="(has(self.all) && self.all) || has(self.matchLabels) || (has(self.matchExpressions) && size(self.matchExpressions) > 0) || (oldSelf.hasValue() && !has(oldSelf.value().all) && !has(oldSelf.value().matchLabels) && (!has(oldSelf.value().matchExpressions) || size(oldSelf.value().matchExpressions) == 0))",optionalOldSelf=true,message="the selector is empty, perhaps because kubectl has dropped a blank matchLabels; for every pod, write selector: {all: true}"
+// +kubebuilder:validation:XValidation:rule="!has(self.all) || !self.all || (!has(self.matchLabels) && !has(self.matchExpressions))",message="all: true takes no matchLabels or matchExpressions"
 type PodSelector struct {
+	// All selects every pod in the namespace.
+	All bool `json:"all,omitempty"`
 	// MatchLabels must all be on the pod.
 	// +kubebuilder:validation:MaxProperties=64
-	// +kubebuilder:validation:XValidation:rule="size(self) > 0",message="matchLabels is empty, perhaps because a blank value dropped its key; for every pod, write selector: {}"
+	// +kubebuilder:validation:XValidation:rule="size(self) > 0",message="matchLabels is empty, perhaps because a blank value dropped its key; for every pod, write selector: {all: true}"
 	// +kubebuilder:validation:XValidation:rule="self.all(k, k.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))",message="each key must be a label key, such as app or example.com/app"
 	MatchLabels map[string]LabelValue `json:"matchLabels,omitempty"`
 	// MatchExpressions must all hold.

@@ -6,11 +6,16 @@ import (
 )
 
 // NodeSelector is a Kubernetes LabelSelector, with bounds that let the API
-// server validate it.
+// server validate it. An empty one is refused, unless the pool is stored with one: that selects every node.
+//
+// +kubebuilder:validation:XValidation:rule="(has(self.all) && self.all) || has(self.matchLabels) || (has(self.matchExpressions) && size(self.matchExpressions) > 0) || (oldSelf.hasValue() && !has(oldSelf.value().all) && !has(oldSelf.value().matchLabels) && (!has(oldSelf.value().matchExpressions) || size(oldSelf.value().matchExpressions) == 0))",optionalOldSelf=true,message="the selector is empty, perhaps because kubectl has dropped a blank matchLabels; for every node, write nodeSelector: {all: true}"
+// +kubebuilder:validation:XValidation:rule="!has(self.all) || !self.all || (!has(self.matchLabels) && !has(self.matchExpressions))",message="all: true takes no matchLabels or matchExpressions"
 type NodeSelector struct {
+	// All selects every node.
+	All bool `json:"all,omitempty"`
 	// MatchLabels must all be on the node.
 	// +kubebuilder:validation:MaxProperties=64
-	// +kubebuilder:validation:XValidation:rule="size(self) > 0",message="matchLabels is empty, perhaps because a blank value dropped its key; for every node, write nodeSelector: {}"
+	// +kubebuilder:validation:XValidation:rule="size(self) > 0",message="matchLabels is empty, perhaps because a blank value dropped its key; for every node, write nodeSelector: {all: true}"
 	// +kubebuilder:validation:XValidation:rule="self.all(k, k.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))",message="each key must be a label key, such as role or example.com/role"
 	MatchLabels map[string]LabelValue `json:"matchLabels,omitempty"`
 	// MatchExpressions must all hold.
