@@ -11,7 +11,7 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   # Only for pools with nodeStatus: Update.
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
-  # Only for pools with handover: WhenDrained.
+  # Those of single nodes: to see a drain end, and to keep readiness gates.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   # Patch is for the finalizer.
   - {apiGroups: [mooring.dev], resources: [addresspools], verbs: [get, list, watch, patch]}

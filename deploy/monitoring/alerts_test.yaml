@@ -38,18 +38,6 @@ tests:
               runbook_url: docs/runbooks.md#a-pool-is-degraded
   - interval: 1m
     input_series:
-      - {series: 'mooring_addresses{pool="sip",phase="Free"}', values: 2+0x20 1+0x40}
-      - {series: 'mooring_addresses{pool="sip",phase="Attached"}', values: 18+0x20 19+0x40}
-    alert_rule_test:
-      - {alertname: MooringPoolNearlyFull, eval_time: 22m}
-      - alertname: MooringPoolNearlyFull
-        eval_time: 55m
-        exp_alerts:
-          - exp_labels: {severity: info, pool: sip}
-            exp_annotations:
-              summary: Less than a tenth of pool sip is free. Silence this for a pool that is meant to have no spare.
-  - interval: 1m
-    input_series:
       - {series: 'mooring_podcidr_usage_ratio{range="pods",family="ipv4"}', values: 0.9+0x20 0.95+0x40}
     alert_rule_test:
       - {alertname: MooringRangeNearlyFull, eval_time: 22m}
@@ -127,7 +115,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, pool: sip}
             exp_annotations:
-              summary: Pool sip no longer selects some holders, which will lose their addresses. Run kubectl mooring status.
+              summary: Pool sip no longer selects some holders. Correct that, or confirm their release. Run kubectl mooring status.
               runbook_url: docs/runbooks.md#a-release-is-held-or-has-happened
   - interval: 1m
     input_series:

@@ -52,7 +52,7 @@ spec:
           for: 5m
           labels: {severity: warning}
           annotations:
-            summary: Pool {{ $labels.pool }} no longer selects some holders, which will lose their addresses. Run kubectl mooring status.
+            summary: Pool {{ $labels.pool }} no longer selects some holders. Correct that, or confirm their release. Run kubectl mooring status.
             runbook_url: docs/runbooks.md#a-release-is-held-or-has-happened
         - alert: MooringPoolDegraded
           expr: max by (pool, reason) (mooring_pool_degraded{reason!="MassRelease"}) > 0
@@ -61,12 +61,6 @@ spec:
           annotations:
             summary: Pool {{ $labels.pool }} has the fault {{ $labels.reason }}. Run kubectl mooring doctor.
             runbook_url: docs/runbooks.md#a-pool-is-degraded
-        - alert: MooringPoolNearlyFull
-          expr: sum by (pool) (mooring_addresses{phase="Free"}) / sum by (pool) (mooring_addresses) < 0.1
-          for: 15m
-          labels: {severity: info}
-          annotations:
-            summary: Less than a tenth of pool {{ $labels.pool }} is free. Silence this for a pool that is meant to have no spare.
         - alert: MooringRangeNearlyFull
           expr: max by (range) (mooring_podcidr_usage_ratio) > 0.9
           for: 15m

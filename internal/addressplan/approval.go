@@ -30,6 +30,13 @@ func (a *poolAddress) staged() bool {
 	return a.status.Target == nil && !a.status.Moving() && !a.claimed && a.listed != nil && !a.listed.Binding.InUse() && a.approval() == metav1.ConditionFalse
 }
 
+// lostApproval reports whether a StatefulSet's address is not approved, and has been out of service as such. Partners may then have removed it.
+// One that lost its approval while its pod ran goes on to that pod's successors, so it looks to the record for which came first.
+func (a *poolAddress) lostApproval() bool {
+	unused := a.status.Target == nil && a.status.approval() != metav1.ConditionFalse
+	return a.pod == nil && a.listed != nil && a.approval() == metav1.ConditionFalse && (!a.claimed || unused)
+}
+
 // approval returns the status that the record's Approved condition should have, or "" for none.
 func (a *poolAddress) approval() metav1.ConditionStatus {
 	switch {

@@ -3,6 +3,8 @@ package addressplan
 import (
 	"cmp"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // assign gives free addresses to waiting nodes, pool by pool.
@@ -58,6 +60,9 @@ func (p *planner) assignFrom(pool *Pool) {
 			if !slices.ContainsFunc(n.pools[slices.Index(n.pools, pool):], p.active) {
 				n.verdict = Verdict{CausePaused, "pool " + pool.Name + " is paused"}
 			}
+		case p.mostlyHeld(pool):
+			// It may still get an address of its next pool, or by a failover.
+			n.withheldBy = pool
 		default:
 			p.give(a, pool, n)
 		}
@@ -89,10 +94,38 @@ func (p *planner) queue(pool *Pool) []*node {
 			queue = append(queue, n)
 		}
 	}
+	if len(queue) < 2 {
+		return queue
+	}
+	// ahead is how many holders a node's zone will have by its turn.
+	zones, ahead := p.holdersByZone(pool), make(map[*node]int, len(queue))
+	byMerit := func(a, b *node) int {
+		return cmp.Or(cmp.Compare(p.Failures[a.id].Count, p.Failures[b.id].Count), trueFirst(a.ready, b.ready), cmp.Compare(ahead[a], ahead[b]))
+	}
 	if len(p.Failures) > 0 {
-		slices.SortStableFunc(queue, func(a, b *node) int { return cmp.Compare(p.Failures[a.id].Count, p.Failures[b.id].Count) })
+		slices.SortStableFunc(queue, byMerit)
+	}
+	for _, n := range queue {
+		ahead[n] = zones[n.zone()]
+		zones[n.zone()]++
+	}
+	if len(zones) > 1 {
+		slices.SortStableFunc(queue, byMerit)
 	}
 	return queue
+}
+
+func (n *node) zone() string { return n.Labels[corev1.LabelTopologyZone] }
+
+// holdersByZone counts the nodes that have one of the pool's addresses or are getting one, and are not about to lose it.
+func (p *planner) holdersByZone(pool *Pool) map[string]int {
+	zones := map[string]int{}
+	for _, a := range p.addressesOf[pool] {
+		if n := p.nodeAt(cmp.Or(a.orderedTo, a.status.Target)); n != nil && a.pool == pool && !n.leaving && !n.unreachable() {
+			zones[n.zone()]++
+		}
+	}
+	return zones
 }
 
 // choose returns the first address among those that have failed least on the node, or nil.

@@ -75,7 +75,7 @@ func GuardAttach(record *v1alpha1.PublicAddress, attempt Attempt, observed Obser
 	}
 	// In the middle of a swap, the instance has no public IP.
 	sameIP := now.PublicIP == planned.PublicIP || !now.PublicIP.IsValid()
-	if !sameIP || now.UID != planned.UID || now.State != planned.State || now.Static || !s.wanted(s.Pool, s.Target) || s.hasRival() {
+	if !sameIP || now.UID != planned.UID || now.State != planned.State || now.Static || now.Unsupported != "" || !s.wanted(s.Pool, s.Target) || s.hasRival() {
 		return errChanged
 	}
 	return nil
@@ -141,20 +141,22 @@ func (s *stepper) noteUnanswered(target *v1alpha1.Placement) {
 
 // wanted reports whether the node should still get the address. Either argument may be nil.
 func (s *stepper) wanted(pool *Pool, node *corev1.Node) bool {
-	if node == nil || node.Spec.ProviderID != s.status.Target.ProviderID || pool.Detaches() {
+	if !isPlaced(node, s.status.Target) || pool.Detaches() {
 		return false
 	}
 	begun := s.attempt.SwapBegun(s.Traits)
 	if !pool.Live() {
 		return begun
 	}
-	if s.status.Reason == ReasonPutBack && s.status.heldSince() != nil {
-		return true
+	if s.status.Reason == ReasonPutBack {
+		return pool.retains(node, s.status.Target)
 	}
 	address := s.Listing.Addresses[s.ip]
 	// A StatefulSet's pod keeps its address, approved or not.
 	approved := pool.approves(&address) || s.status.Pod != nil
-	return pool.Selects(node) && (begun || (!pool.Spec.Paused && pool.Matches(&address) && approved && !pool.shuns(node, s.LeavingTaints)))
+	// The plan knew that a retiring address does not match.
+	matches := pool.Matches(&address) || s.status.retiring() != nil
+	return pool.Selects(node) && (begun || (!pool.Spec.Paused && matches && approved && !pool.shuns(node, s.LeavingTaints)))
 }
 
 // unwanted gives up a target that the caches rule out, once the API server agrees with them.
@@ -213,7 +215,7 @@ func (s *stepper) lostRace(binding cloud.Binding) Step {
 // address that was taken off a live node for this target goes back there.
 func (s *stepper) rollBack(reason string) Step {
 	var back *v1alpha1.Placement
-	if former := s.status.Former; s.status.IsMove() && former != nil && s.keeps(s.Former, former) {
+	if former := s.status.Former; s.status.IsMove() && former != nil && s.Pool.retains(s.Former, former) {
 		back, reason = former, ReasonPutBack
 	}
 	step := s.advance(func(status *Status, now time.Time) {
@@ -232,12 +234,6 @@ func (s *stepper) rollBack(reason string) Step {
 	})
 	step.unansweredAt = s.attempt.unansweredAt
 	return step
-}
-
-// keeps reports whether the node, which may be nil, is the one placed, and is selected or under a releaseHold.
-func (s *stepper) keeps(node *corev1.Node, at *v1alpha1.Placement) bool {
-	held := s.status.heldSince() != nil && node != nil && node.Spec.ProviderID == at.ProviderID
-	return held || s.Pool.Keeps(node, at)
 }
 
 // free lets go of a target that never got the address.

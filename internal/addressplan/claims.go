@@ -79,6 +79,10 @@ func (f *following) review() {
 		f.reviewBinding(a, byUID)
 		if a.claimant != nil {
 			a.claimed = present[*a.claimant] || f.workload.includes(a.claimant)
+		}
+		if a.claimant != nil && a.lostApproval() {
+			a.claimant, a.claimed = nil, false
+		} else if a.claimant != nil {
 			f.noteClaim(a)
 		}
 		if a.status.Target != nil {

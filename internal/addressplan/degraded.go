@@ -17,6 +17,9 @@ import (
 const (
 	NodeCutOff            = "NodeCutOff"
 	AddressesMissing      = "AddressesMissing"
+	AddressesUnmatched    = "AddressesUnmatched"
+	NoInternetRoute       = string(CauseNoRoute)
+	NoPublicIP            = "NoPublicIP"
 	AddressLost           = "AddressLost"
 	MoveStuck             = "MoveStuck"
 	MassRelease           = "MassRelease"
@@ -49,12 +52,15 @@ func (p *planner) problems(pool *Pool, own []*poolAddress) (problems []Problem) 
 		{NodeCutOff, nodesCutOff(own)},
 		{AddressesMissing, p.missingAddresses(pool, own)},
 		{AddressLost, p.lostAddresses(own)},
+		{NoInternetRoute, p.missingRoutes(own)},
 		{MoveStuck, p.stuckMoves(own)},
 		{MassRelease, p.massRelease(pool, own)},
+		{AddressesUnmatched, p.mismatchedAddresses(own)},
 		{PodsUnavailable, p.podsUnavailable(pool)},
 		{HolderNotReady, p.deadHolders(pool, own)},
 		{PodNotServed, p.podsNotServed(pool)},
 		{NoReadyPod, p.withoutReadyPod(pool, own)},
+		{NoPublicIP, p.offlineNodes(pool)},
 		{HeartbeatsUnavailable, p.heartbeatsUnavailable(pool)},
 		{PTRMissing, p.missingPTRs(own)},
 		{NodePatchRefused, p.refusedPatches(pool)},
@@ -89,9 +95,9 @@ func (p *planner) missingAddresses(pool *Pool, own []*poolAddress) string {
 	return fmt.Sprintf("the cloud's listing lacks the assigned %s; Mooring's credentials may be for another account, project or region", someOf("IP", missing))
 }
 
-// deadHolders gives a failover its time first.
+// deadHolders gives a failover the time that the pool asks for.
 func (p *planner) deadHolders(pool *Pool, own []*poolAddress) string {
-	patience := stuckAfter + ptr.Deref(pool.Spec.Failover, v1alpha1.Failover{}).After.Duration
+	patience := stuckAfter + ptr.Deref(pool.Spec.Failover.After, metav1.Duration{}).Duration
 	var nodes []string
 	for _, a := range own {
 		if since, dead := p.NotReadySince[a.status.NodeName]; dead && (a.pod != nil || !pool.FollowsPods()) && p.due(since.Add(patience)) {
@@ -148,9 +154,9 @@ func (p *planner) massRelease(pool *Pool, own []*poolAddress) string {
 	if !pool.Live() {
 		return ""
 	}
-	unconfirmed, advice := ReasonDeselected, ", and set releaseHold"
-	if pool.Spec.ReleaseHold != nil {
-		unconfirmed, advice = ReasonHoldExpired, ""
+	unconfirmed := ReasonHoldExpired
+	if pool.releasesAtOnce() {
+		unconfirmed = ReasonDeselected
 	}
 	lasts := func(s *Status) bool {
 		return !p.due(s.Since.Add(massReleaseWindow)) || (len(p.nodesOf[pool]) == 0 && p.objectAt(s.Former) != nil)
@@ -169,7 +175,7 @@ func (p *planner) massRelease(pool *Pool, own []*poolAddress) string {
 		return ""
 	}
 	return fmt.Sprintf("%d of %d holders lost their addresses because the pool no longer selects them: %s; "+
-		"if that is a mistake, correct the nodeSelector or the labels%s", len(released), len(released)+holders, someOf("node", released), advice)
+		"if that is a mistake, correct the nodeSelector or the labels", len(released), len(released)+holders, someOf("node", released))
 }
 
 func (p *planner) refusedPatches(pool *Pool) string {

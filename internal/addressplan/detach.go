@@ -35,7 +35,7 @@ func (s *stepper) detach() Step {
 		case s.Instance.Err == nil && s.Instance.PublicIP == s.ip:
 			return s.withFailure(s.advance((*Status).Stay), fmt.Errorf("it does not come off node %s: %s", from.NodeName, s.status.lastError()))
 		}
-	case !held && firstTry && selected && s.reasonIs(ReasonAttachFailed, ReasonCalledOff, ReasonLost):
+	case !held && firstTry && s.Pool.retains(s.Former, from) && s.reasonIs(ReasonAttachFailed, ReasonCalledOff, ReasonLost):
 		// If the attachment has worked after all, it stands.
 		switch {
 		case s.Instance == nil:
@@ -141,7 +141,7 @@ func (s *stepper) keepOwing(at *v1alpha1.Placement, err error) Step {
 }
 
 func (s *stepper) noPublicIP(at *v1alpha1.Placement, err error) *Warning {
-	return &Warning{at.NodeName, "NoPublicIP", fmt.Sprintf("The node is left without a public IP after address %s: %v", s.ip, err)}
+	return &Warning{at.NodeName, NoPublicIP, fmt.Sprintf("The node is left without a public IP after address %s: %v", s.ip, err)}
 }
 
 // isNewFailure reports whether a call to add an IP has failed in a way that may be the account's, and is not known already.

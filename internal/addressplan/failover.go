@@ -5,53 +5,42 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
-
-	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-// stoppedPoll is how often the instance of a dead node's pod is described, to see whether it has stopped.
+// stoppedPoll is how often the instance of a holder that is not Ready is described, to see whether it has stopped.
 const stoppedPoll = 5 * time.Second
 
-// PodFailover is the deletion of a pod whose node is dead, so that a successor comes.
-type PodFailover struct {
-	Pool string
-	// Force is true once the instance has stopped or ended.
-	Force bool
-	// Heartbeat, if set, is the version of the node's Lease on whose age this rests.
+// Death is what a failover rests on. Without a Heartbeat, that is that the holder is not Ready.
+type Death struct {
+	// Heartbeat, if set, is the version of the holder's Lease that has not changed.
 	Heartbeat string
+	// Waited is for how long the API server has answered meanwhile. It is zero if there is other proof.
+	Waited time.Duration
 }
 
-// StillValid reports whether fresh reads, with the pod's node as From, confirm the deletion.
-func (f PodFailover) StillValid(r Recheck) bool {
-	return r.Pool.FollowsPods() && !r.Pool.Spec.Paused && r.stillDead(f.Heartbeat, r.From == nil)
-}
+func (p *planner) failsOver(pool *Pool) bool { return p.active(pool) && !pool.Spec.Failover.Disabled }
 
-// failOver passes the addresses of dead holders to Ready waiting nodes, or has their pods replaced.
+// failOver passes the addresses of dead holders to Ready waiting nodes.
 func (p *planner) failOver() {
 	for _, pool := range p.Pools.All {
-		if pool.Spec.Failover == nil || !p.active(pool) {
+		if !p.failsOver(pool) {
 			continue
 		}
-		paused := p.mostHoldersDown(pool)
-		p.plan.Pools[pool.Name].FailoverPaused = paused
-		if pool.FollowsPods() {
-			p.following[pool].failOverPods(paused)
+		p.plan.Pools[pool.Name].FailoverPaused = p.mostHoldersDown(pool)
+		down := p.movable(pool, func(a *poolAddress) bool { return !a.holder.ready })
+		if len(down) == 0 || pool.FollowsPods() {
 			continue
 		}
 		slots, queue := maxConcurrent(pool)-p.movesUnderWay(pool), p.queue(pool)
-		for _, a := range p.movable(pool, func(n *node) bool { return !n.ready }) {
+		for _, a := range down {
 			if slots <= 0 || p.successor(a, queue) == nil {
 				continue
 			}
-			if witnesses, due := p.failoverDue(a, paused, queue); due {
-				if n := p.successor(a, witnesses); n != nil {
-					p.move(a, n, ReasonFailover)
-					slots--
-				}
+			if n := p.successor(a, p.witnesses(a, queue, true)); n != nil {
+				p.move(a, n, ReasonFailover)
+				slots--
 			}
 		}
 	}
@@ -59,73 +48,25 @@ func (p *planner) failOver() {
 
 func maxConcurrent(pool *Pool) int { return int(cmp.Or(pool.Spec.Failover.MaxConcurrent, 1)) }
 
-// failOverPods deletes the pods of dead nodes. Their addresses follow the successors.
-func (f *following) failOverPods(paused bool) {
-	if !f.workload.Listed {
-		return
+// pollInstance returns a recent description, or the zero value.
+func (p *planner) pollInstance(pool *Pool, at *v1alpha1.Placement) cloud.Instance {
+	// While most holders are down, that many calls could use up the rate limit.
+	since := p.Listing.At
+	if !p.mostHoldersDown(pool) {
+		since = p.Now.Add(-stoppedPoll)
+		p.due(p.Now.Add(stoppedPoll))
 	}
-	slots := maxConcurrent(f.pool)
-	var dead []*poolAddress
-	for _, a := range f.own {
-		if a.user == nil || metav1.GetControllerOfNoCopy(a.user) == nil {
-			continue
-		}
-		at, n := cmp.Or(a.status.Target, a.status.Former), f.byName[a.user.Spec.NodeName]
-		switch {
-		case NodeName(at) != a.user.Spec.NodeName || (n != nil && n.ready):
-		case a.holder != nil:
-			dead = append(dead, a)
-			if deleted := a.user.DeletionTimestamp; deleted != nil && !f.stalled(deleted.Add(-time.Duration(ptr.Deref(a.user.DeletionGracePeriodSeconds, 0))*time.Second)) {
-				slots--
-			}
-		case a.status.Target == nil && a.status.Reason == ReasonNodeGone && a.listed != nil && f.hasStopped(at):
-			// Kubernetes would delete the pod too, but only after a minute.
-			f.plan.PodFailovers[*a.pod] = PodFailover{Pool: f.pool.Name, Force: true}
-		}
+	if observed, ok := p.observation(p.InstanceOf(at), since); ok {
+		return observed.Instance
 	}
-	for _, a := range dead {
-		witnesses, due := f.failoverDue(a, paused, f.nodesOf[f.pool])
-		if !due || !slices.ContainsFunc(witnesses, func(n *node) bool { return n.ready }) {
-			continue
-		}
-		if a.heartbeat != "" && nodeutil.Ready(a.holder.Node) && a.user.CreationTimestamp.After(f.Heartbeats[a.holder.Name].Last.Add(renewPeriod)) {
-			// The scheduler still takes the node for Ready, and would put the next successor there too.
-			continue
-		}
-		force := f.hasStopped(a.status.Target)
-		if staying(a.user) {
-			if slots--; slots < 0 {
-				continue
-			}
-		} else if !force {
-			continue
-		}
-		f.plan.PodFailovers[*a.pod] = PodFailover{f.pool.Name, force, a.heartbeat}
-	}
-}
-
-func (p *planner) hasStopped(at *v1alpha1.Placement) bool {
-	p.due(p.Now.Add(stoppedPoll))
-	observed, ok := p.observation(p.InstanceOf(at), p.Now.Add(-stoppedPoll))
-	return ok && (observed.State == cloud.InstanceStopped || !observed.Exists())
+	return cloud.Instance{}
 }
 
 // mostHoldersDown suggests that the fault is between the nodes and the control
 // plane, and that the holders are serving their traffic.
 func (p *planner) mostHoldersDown(pool *Pool) bool {
-	holders, down := 0, 0
-	for _, a := range p.addresses {
-		if a.pool != pool {
-			continue
-		}
-		if n := p.nodeAt(a.status.Holder()); n != nil {
-			holders++
-			if !n.ready || p.overdue(n) {
-				down++
-			}
-		}
-	}
-	return down >= 2 && 2*down > holders
+	h := p.holdersOf[pool]
+	return h != nil && h.down >= 2 && 2*h.down > h.count
 }
 
 // movesUnderWay leaves out a move that has failed or stalled. That one keeps trying, and must not hold up the others.
@@ -149,30 +90,29 @@ func (p *planner) stalled(progress time.Time) bool {
 	return usual > 0 && p.due(progress.Add(time.Second+3*usual))
 }
 
-// failoverDue reports whether the holder has been dead for long enough, and returns those of the nodes that may take its place.
-func (p *planner) failoverDue(a *poolAddress, paused bool, nodes []*node) (witnesses []*node, due bool) {
-	failover := a.pool.Spec.Failover
-	if since, seen := p.NotReadySince[a.holder.Name]; seen && p.deadFor(a, since, failover.After.Duration, paused) {
-		return nodes, true
+// witnesses returns those of the nodes that may take the holder's place, and none until it counts as dead. It sets a.death.
+// If timed is false, a holder that is not Ready counts as dead only once its instance has stopped.
+func (p *planner) witnesses(a *poolAddress, nodes []*node, timed bool) []*node {
+	since, notReady := p.NotReadySince[a.holder.Name]
+	if after := a.pool.FailoverAfter(); notReady && timed && p.deadFor(a, since, after) {
+		a.death = Death{Waited: after}
+		return nodes
 	}
-	beat := p.Heartbeats[a.holder.Name]
-	if failover.HeartbeatTimeout == nil || !a.holder.silent || !p.deadFor(a, beat.Last, failover.HeartbeatTimeout.Duration, paused) {
-		return nil, false
+	stopped := p.pollInstance(a.pool, a.status.Target).Off()
+	if notReady && stopped {
+		return nodes
 	}
-	a.heartbeat = beat.Version
+	beat, timeout := p.Heartbeats[a.holder.Name], a.pool.heartbeatTimeout()
+	if timeout == 0 || !a.holder.silent || (!stopped && !p.deadFor(a, beat.Last, timeout)) {
+		return nil
+	}
+	a.death = Death{beat.Version, timeout}
 	// A node that has renewed twice in that time shows that the API server is not merely slow.
-	return slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return !p.Heartbeats[n.Name].BeforeLast.After(beat.Last) }), true
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return !p.Heartbeats[n.Name].BeforeLast.After(beat.Last) })
 }
 
-func (p *planner) deadFor(a *poolAddress, since time.Time, after time.Duration, paused bool) bool {
+// deadFor counts only the time in which the control plane was well. Nodes come back from a partition one by one, so the clock restarts when a pause ends.
+func (p *planner) deadFor(a *poolAddress, since time.Time, after time.Duration) bool {
 	// A record's times are cut to whole seconds.
-	if !p.due(latest(since, a.status.Since.Add(time.Second), p.LastOutage).Add(after)) {
-		return false
-	}
-	// Nodes come back from a partition one by one, so the clock restarts when a pause ends.
-	if !paused && p.due(p.FailoverPausedAt[a.pool.Name].Add(after)) {
-		return true
-	}
-	observed, ok := p.observation(a.holder.id, p.Listing.At)
-	return ok && (observed.State == cloud.InstanceStopped || observed.State == cloud.InstanceEnded)
+	return !p.mostHoldersDown(a.pool) && p.due(latest(since, a.status.Since.Add(time.Second), p.LastOutage, p.FailoverPausedAt[a.pool.Name]).Add(after))
 }

@@ -45,7 +45,7 @@ func (p *planner) followPods() {
 				if _, explained := p.plan.PodVerdicts[ref]; verdict.Cause != "" && (!explained || verdict.Cause != CauseNodeNotSelected) {
 					p.plan.PodVerdicts[ref] = verdict
 				}
-				if n := p.byName[pod.Spec.NodeName]; n != nil && n.waiting() && (verdict.Cause == CausePredecessor || verdict.Cause == CauseAddressBusy || verdict.Cause == CausePaused || verdict.Cause.Transient()) {
+				if n := p.byName[pod.Spec.NodeName]; n != nil && n.waiting() && (verdict.Cause == CausePredecessor || verdict.Cause == CauseAddressBusy || verdict.Cause == CausePaused || verdict.Cause == CauseHeld || verdict.Cause.Transient()) {
 					n.verdict = verdict
 				}
 				served[ref] = verdict.Cause.Transient()
@@ -67,11 +67,18 @@ func (f *following) bindInPlace(pod *corev1.Pod) {
 		return
 	}
 	claim := f.claimOf(pod)
-	// A pod that runs there already keeps a retiring address, as its node would.
-	usable := !a.claimed && (f.pool.Matches(a.listed) || pod.Status.Phase == corev1.PodRunning)
+	// A pod that runs there already keeps an address that is retiring or not approved, as its node would.
+	usable := !a.claimed && (pod.Status.Phase == corev1.PodRunning || (a.usableBy(f.pool) && (f.pool.approves(a.listed) || !f.hasApprovedFor(a.holder))))
 	if claim == a || (claim == nil && !Told(pod).IsValid() && usable) {
 		f.bind(a, pod)
 	}
+}
+
+// hasApprovedFor reports whether the node, which may be nil, could get an approved address that no pod has.
+func (f *following) hasApprovedFor(n *node) bool {
+	return n != nil && !f.pool.Spec.Paused && slices.Contains(n.pools, f.pool) && slices.ContainsFunc(f.own, func(a *poolAddress) bool {
+		return a.pod == nil && !a.claimed && a.usableBy(f.pool) && f.pool.approves(a.listed) && a.phase() != v1alpha1.PhaseForeign && f.suits(f.pool, a, n)
+	})
 }
 
 // serve orders what the pod needs next, and returns why it has no address yet. The cause is empty if it is to get none.
@@ -99,7 +106,7 @@ func (f *following) serve(pod *corev1.Pod) Verdict {
 	}
 
 	a, verdict := claim, Verdict{}
-	if a != nil && (a.listed == nil || a.pod != nil || !f.retiring(a)) {
+	if a != nil && (a.listed == nil || a.pod != nil || !f.goesWithHolder(a)) {
 		verdict = f.whyUnavailable(a, pod, n)
 	} else {
 		a, verdict = f.choose(n)
@@ -113,10 +120,14 @@ func (f *following) serve(pod *corev1.Pod) Verdict {
 		a.promised, f.inTheWay = true, append(f.inTheWay, here)
 		return attaching(a.ip)
 	}
+	reason := ReasonFollowsPod
+	if a.heirs != nil {
+		reason = ReasonFailover
+	}
 	// The binding is written only with an order.
 	f.bind(a, pod)
 	if a.status.Target != nil {
-		f.move(a, n, ReasonFollowsPod)
+		f.move(a, n, reason)
 	} else {
 		f.give(a, f.pool, n)
 	}
@@ -154,11 +165,11 @@ func (f *following) choose(n *node) (*poolAddress, Verdict) {
 	const idle, ending, free, stuck = 0, 1, 2, 3
 	rank := func(a *poolAddress) int {
 		switch {
-		case a.pod == nil && a.status.Target != nil:
+		case a.pod == nil && a.status.Target != nil, f.mayInherit(a, n):
 			return idle
 		case a.pod == nil:
 			return free
-		case a.holder != nil && a.holder.ready:
+		case a.holder != nil && a.holder.ready, a.heirs != nil:
 			return ending
 		default:
 			// A pod on a dead node may never end.
@@ -166,29 +177,35 @@ func (f *following) choose(n *node) (*poolAddress, Verdict) {
 		}
 	}
 	var candidates []*poolAddress
-	inFlux := false
+	inFlux, withheld := false, false
 	for _, a := range f.own {
 		switch {
-		case a.claimed || a.promised || !f.pool.Matches(a.listed) || !f.suits(f.pool, a, n):
-		case a.pod != nil && a.user != nil && staying(a.user):
+		case a.claimed || a.promised || !a.usableBy(f.pool) || !f.suits(f.pool, a, n):
+		case a.pod != nil && a.user != nil && staying(a.user) && a.heirs == nil:
 		case a.pod == nil && a.decided:
 			inFlux = true
+		case a.pod == nil && a.availableTo(f.pool) && f.mostlyHeld(f.pool):
+			withheld = true
 		case a.pod != nil || a.status.Target != nil || a.availableTo(f.pool):
 			candidates = append(candidates, a)
 		}
 	}
-	if len(candidates) == 0 && inFlux {
+	switch {
+	case len(candidates) > 0:
+	case inFlux:
 		return nil, undecided
-	}
-	if len(candidates) == 0 {
+	case withheld:
+		return nil, releaseHeld(f.pool)
+	default:
 		return nil, f.exhausted(n)
 	}
 	failed := f.Failures[n.id].ByAddress
 	a := slices.MinFunc(candidates, func(a, b *poolAddress) int {
-		// A StatefulSet that has shrunk may grow again.
-		return cmp.Or(cmp.Compare(failed[a.ip], failed[b.ip]), cmp.Compare(rank(a), rank(b)), trueFirst(a.claimant == nil, b.claimant == nil), f.pool.compare(a.listed, b.listed))
+		return cmp.Or(cmp.Compare(failed[a.ip], failed[b.ip]), trueFirst(f.pool.approves(a.listed), f.pool.approves(b.listed)), cmp.Compare(rank(a), rank(b)),
+			// A StatefulSet that has shrunk may grow again.
+			trueFirst(a.claimant == nil, b.claimant == nil), f.pool.compare(a.listed, b.listed))
 	})
-	if a.pod != nil {
+	if a.pod != nil && !f.mayInherit(a, n) {
 		a.promised = true
 		return nil, awaits(a)
 	}

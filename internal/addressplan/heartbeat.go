@@ -15,8 +15,8 @@ type Heartbeat struct {
 // heartbeatTimeout returns the shortest among the node's pools, or zero.
 func (n *node) heartbeatTimeout() (timeout time.Duration) {
 	for _, pool := range n.pools {
-		if f := pool.Spec.Failover; f != nil && f.HeartbeatTimeout != nil && (timeout == 0 || f.HeartbeatTimeout.Duration < timeout) {
-			timeout = f.HeartbeatTimeout.Duration
+		if own := pool.heartbeatTimeout(); own > 0 && (timeout == 0 || own < timeout) {
+			timeout = own
 		}
 	}
 	return timeout

@@ -13,13 +13,9 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-// heldGrace is how long a held address stays although a selected node waits. A change of labels
-// reaches the nodes one by one. It is 2 s, and one more because a condition's time is cut to whole seconds.
-const heldGrace = 3 * time.Second
-
 func (s *Status) hold(now time.Time) {
 	s.setCondition(v1alpha1.ConditionReleaseHeld, metav1.ConditionTrue, ReasonDeselected,
-		"the pool no longer selects the holder, which keeps the address for the pool's releaseHold", now)
+		"the pool no longer selects the holder, which keeps the address until the release is confirmed or the pool's releaseHold is over", now)
 }
 
 // heldSince returns nil unless the record says that its release is held.
@@ -41,11 +37,16 @@ func confirmsRelease(object metav1.Object) bool {
 func (p *planner) hold(a *poolAddress) bool {
 	at := a.status.Target
 	object := p.objectAt(at)
-	if a.pool.Spec.ReleaseHold == nil || object == nil || p.Instances[p.InstanceOf(at)].State == cloud.InstanceEnded {
+	if a.pool.releasesAtOnce() || object == nil || p.Instances[p.InstanceOf(at)].State == cloud.InstanceEnded {
 		return false
 	}
 	a.held = object
-	return !confirmsRelease(a.record) && !p.due(p.holdDeadline(a))
+	return a.pool.Spec.ReleaseHold == nil || a.confirmed() || !p.due(p.holdDeadline(a))
+}
+
+// confirmed reports whether someone has confirmed the release that is held. endHolds carries that out.
+func (a *poolAddress) confirmed() bool {
+	return a.held != nil && a.status.heldSince() != nil && confirmsRelease(a.record)
 }
 
 // A pool's confirmation is for the holds that are recorded by then. It is copied to their records and removed, and
@@ -61,6 +62,7 @@ func (a *poolAddress) lacksConfirmation() bool {
 	return a.recordsHold() && confirmsRelease(a.pool) && !confirmsRelease(a.record)
 }
 
+// holdDeadline is for a pool that has a releaseHold.
 func (p *planner) holdDeadline(a *poolAddress) time.Time {
 	since := p.Now.Truncate(time.Second)
 	if recorded := a.status.heldSince(); recorded != nil {
@@ -69,80 +71,66 @@ func (p *planner) holdDeadline(a *poolAddress) time.Time {
 	return since.Add(a.pool.Spec.ReleaseHold.Duration)
 }
 
-// passOnHeld ends the holds that stand in the way of a switch from one group of nodes to another.
-func (p *planner) passOnHeld() {
-	ripe := map[*Pool][]*poolAddress{}
-	for _, a := range p.addresses {
-		if since := a.status.heldSince(); a.held != nil && !a.decided && since != nil && p.active(a.pool) && p.due(since.Add(heldGrace)) {
-			ripe[a.pool] = append(ripe[a.pool], a)
-		}
-	}
+// endHolds carries out the releases that are confirmed. If Ready nodes wait, this is a switch
+// from one group of nodes to another, and the addresses pass to them one at a time.
+func (p *planner) endHolds() {
 	for _, pool := range p.Pools.All {
-		if len(ripe[pool]) == 0 || pool.FollowsPods() || p.movesUnderWay(pool) > 0 || (pool.HasPods() && p.handoverUnderWay(pool)) {
+		h := p.holdersOf[pool]
+		if h == nil || len(h.confirmed) == 0 || !p.active(pool) {
 			continue
 		}
-		queue := p.queue(pool)
-		for _, a := range ripe[pool] {
-			if !slices.Contains(a.matching, pool) {
+		queue, busy := p.queue(pool), p.movesUnderWay(pool) > 0 || (pool.HasPods() && p.handoverUnderWay(pool))
+		mayWait := slices.ContainsFunc(p.nodesOf[pool], func(n *node) bool { return !n.holds && n.verdict.Cause == CauseUndecided })
+		for _, a := range h.confirmed {
+			if a.decided {
 				continue
 			}
-			if n := p.successor(a, queue); n != nil {
-				p.move(a, n, ReasonHandover)
-				break
+			var n *node
+			passes := !pool.FollowsPods() && a.holder != nil && a.usableBy(pool)
+			if passes {
+				n = p.successor(a, queue)
 			}
-		}
-	}
-	for _, pool := range p.Pools.All {
-		for _, a := range ripe[pool] {
-			if n := p.nodeAt(a.status.Target); n != nil && !a.decided && a.pod == nil && !n.leaving && p.promiseOther(n, ripe) {
+			switch {
+			case n != nil && busy:
+				n.verdict = attaching(a.ip)
+			case n != nil:
+				p.move(a, n, ReasonHandover)
+				busy = n.verdict.Cause == CauseAttaching
+			case !passes || !mayWait:
 				p.release(a, ReasonDeselected)
 			}
 		}
 	}
 }
 
-// promiseOther reports whether a pool that now selects a held node has an address for it, and keeps that for the node.
-// Where two pools have swapped their nodes, that address is itself held. Such pairs change one at a time.
-func (p *planner) promiseOther(n *node, ripe map[*Pool][]*poolAddress) bool {
-	if observed, ok := p.observation(n.id, time.Time{}); !ok || observed.Unsupported != "" {
-		return false
-	}
-	for _, pool := range n.pools {
-		if !p.active(pool) || pool.FollowsPods() || len(p.queue(pool)) > 0 {
-			continue
-		}
-		for _, a := range p.addressesOf[pool] {
-			if !p.suits(pool, a, n) {
-				continue
-			}
-			if a.availableTo(pool) || (n.ready && !a.decided && slices.Contains(ripe[pool], a) && p.allAtRest()) {
-				a.promised = true
-				return true
-			}
-		}
-	}
-	return false
+// mostlyHeld suggests that the nodes which the pool selects now are the wrong ones.
+func (p *planner) mostlyHeld(pool *Pool) bool {
+	h := p.holdersOf[pool]
+	return h != nil && 2*h.held > h.count
 }
 
-func (p *planner) allAtRest() bool {
-	return !slices.ContainsFunc(p.addresses, func(a *poolAddress) bool { return a.status.Moving() && a.status.lastError() == "" }) &&
-		!slices.ContainsFunc(p.plan.Orders, func(o Order) bool { return o.From != nil || o.To != nil }) &&
-		!slices.ContainsFunc(p.selected, func(n *node) bool { return !n.holds && n.verdict.Cause.Transient() })
+func releaseHeld(pool *Pool) Verdict {
+	return Verdict{CauseHeld, "pool " + pool.Name + " no longer selects most of its holders, so it gives out no address until that is corrected or their release is confirmed"}
 }
 
 func (p *planner) reportHeld(pool *Pool, own []*poolAddress, r *Report) {
+	var held []*poolAddress
 	var names []string
-	var deadlines []time.Time
 	for _, a := range own {
 		if a.held != nil {
-			names, deadlines = append(names, a.held.Name), append(deadlines, p.holdDeadline(a))
+			held, names = append(held, a), append(names, a.held.Name)
 		}
 	}
 	_, annotated := pool.Annotations[v1alpha1.ConfirmReleaseAnnotation]
-	r.Held, r.Confirmed = len(names), annotated && !slices.ContainsFunc(own, (*poolAddress).lacksConfirmation) && p.listedFor(pool)
-	if r.Held > 0 {
-		r.heldMessage = fmt.Sprintf("the pool no longer selects %s, and the first address is released at %s; "+
-			"if that is a mistake, correct the nodeSelector or the labels, and if not: kubectl mooring release %s",
-			someOf("node", names), slices.MinFunc(deadlines, time.Time.Compare).UTC().Format(time.RFC3339), pool.Name)
+	r.Held, r.Confirmed = len(held), annotated && !slices.ContainsFunc(held, (*poolAddress).lacksConfirmation) && p.listedFor(pool)
+	if r.Held == 0 {
+		return
 	}
+	outcome := "no address is released until you confirm it"
+	if pool.Spec.ReleaseHold != nil {
+		first := slices.MinFunc(held, func(a, b *poolAddress) int { return p.holdDeadline(a).Compare(p.holdDeadline(b)) })
+		outcome = "the first address is released at " + p.holdDeadline(first).UTC().Format(time.RFC3339)
+	}
+	r.heldMessage = fmt.Sprintf("the pool no longer selects %s, and %s; if that is a mistake, correct the nodeSelector or the labels, and if not: kubectl mooring release %s",
+		someOf("node", names), outcome, pool.Name)
 }

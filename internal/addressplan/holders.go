@@ -5,8 +5,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 
+	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 )
@@ -42,6 +42,9 @@ func (p *planner) reviewHolder(a *poolAddress) {
 		}
 	}
 	wanted := n != nil && slices.Contains(n.pools, a.pool)
+	if wanted {
+		p.reviewDrain(a, n)
+	}
 
 	switch {
 	case a.pool.Detaches():
@@ -60,6 +63,45 @@ func (p *planner) reviewHolder(a *poolAddress) {
 		p.reviewLoss(a, wanted || a.held != nil)
 	case wanted:
 		p.reviewIdentity(a, n)
+	case a.held != nil:
+		p.reviewIdentity(a, p.holderOf(a))
+	}
+}
+
+// holderOf returns the node that the address is on, if that is selected or its release is held.
+func (p *planner) holderOf(a *poolAddress) *node {
+	at := a.status.Holder()
+	if n := p.nodeAt(at); n != nil || a.held == nil {
+		return n
+	}
+	return &node{Node: a.held, id: p.InstanceOf(at), ready: nodeutil.Ready(a.held), holds: true}
+}
+
+// holders sums up the nodes that one pool's addresses are on.
+type holders struct {
+	// down counts those that are not Ready, and held those whose release is held and not confirmed.
+	count, down, held int
+	confirmed         []*poolAddress
+}
+
+func (p *planner) countHolders() {
+	for _, a := range p.addresses {
+		n := p.holderOf(a)
+		if n == nil {
+			continue
+		}
+		if p.holdersOf[a.pool] == nil {
+			p.holdersOf[a.pool] = &holders{}
+		}
+		h := p.holdersOf[a.pool]
+		if h.count++; !n.ready || p.overdue(n) {
+			h.down++
+		}
+		if a.confirmed() {
+			h.confirmed = append(h.confirmed, a)
+		} else if a.held != nil {
+			h.held++
+		}
 	}
 }
 
@@ -67,7 +109,7 @@ func (p *planner) whyUnwanted(a *poolAddress) string {
 	switch {
 	case p.objectAt(a.status.Target) == nil:
 		return ReasonNodeGone
-	case a.held != nil && !confirmsRelease(a.record):
+	case a.held != nil:
 		return ReasonHoldExpired
 	default:
 		return ReasonDeselected
@@ -76,7 +118,7 @@ func (p *planner) whyUnwanted(a *poolAddress) string {
 
 // objectAt returns a placement's Node, selected or not, or nil if it is gone.
 func (p *planner) objectAt(at *v1alpha1.Placement) *corev1.Node {
-	if object := p.allNodes()[at.NodeName]; object != nil && object.Spec.ProviderID == at.ProviderID {
+	if object := p.allNodes()[at.NodeName]; isPlaced(object, at) {
 		return object
 	}
 	return nil
@@ -116,7 +158,7 @@ func (p *planner) reviewLoss(a *poolAddress, wanted bool) {
 // reviewUnlisted handles an address that listings lack. That says nothing about
 // its holder; but if it lasts and the instance lacks it too, someone has given it back to the cloud.
 func (p *planner) reviewUnlisted(a *poolAddress) {
-	retiring := meta.FindStatusCondition(a.status.Conditions, v1alpha1.ConditionRetiring)
+	retiring := a.status.retiring()
 	if retiring == nil || p.Listing.At.Sub(retiring.LastTransitionTime.Time) < p.SettleTime {
 		return
 	}
@@ -142,8 +184,14 @@ func (p *planner) reviewIdentity(a *poolAddress, n *node) {
 			to.HadPublicIP, to.NetworkTier = at.HadPublicIP, at.NetworkTier
 			p.order(a, Order{Verb: Adopt, To: to, Reason: ReasonAdopted})
 		}
+	case seen && observed.Exists() && observed.UID != at.InstanceID:
+		// The instance was made anew since the listing, and has come back without the address.
+		p.order(a, Order{Verb: WriteOff, From: at, Reason: ReasonNodeGone})
 	default:
 		a.holder = n
+	}
+	if seen && observed.PublicIP != a.ip {
+		p.listedSince(observed.At)
 	}
 }
 
@@ -184,7 +232,7 @@ func (p *planner) adoptOnto(a *poolAddress, n *node) {
 	switch {
 	case !ok:
 		a.decided, n.verdict = true, p.notDescribed(observed)
-	case observed.Exists() && observed.PublicIP == a.ip:
+	case observed.Exists() && observed.PublicIP == a.ip && n.mayOwn(observed.Instance):
 		a.pool = a.firstMatch(n.pools)
 		p.order(a, Order{Verb: Adopt, To: p.placement(n), Reason: ReasonAdopted})
 	}

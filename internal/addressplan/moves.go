@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
@@ -60,7 +58,7 @@ func (p *planner) refusal(a *poolAddress, n *node, replaced *poolAddress) string
 	switch {
 	case a.pool.Spec.Paused:
 		return "pool " + a.pool.Name + " is paused"
-	case !a.pool.Matches(a.listed):
+	case !a.usableBy(a.pool):
 		return "the address is retiring"
 	case a.status.Target == nil && a.status.Reason == ReasonReplacing:
 		return "the address is being replaced"
@@ -121,51 +119,13 @@ func (p *planner) successor(a *poolAddress, queue []*node) *node {
 }
 
 // movable returns the pool's addresses that are on their holders and could be given out again.
-func (p *planner) movable(pool *Pool, holder func(*node) bool) []*poolAddress {
+func (p *planner) movable(pool *Pool, due func(*poolAddress) bool) []*poolAddress {
 	var addresses []*poolAddress
 	for _, a := range p.addressesOf[pool] {
-		if a.pool == pool && a.holder != nil && !a.decided && holder(a.holder) {
+		if a.pool == pool && a.holder != nil && !a.decided && due(a) {
 			addresses = append(addresses, a)
 		}
 	}
 	slices.SortFunc(addresses, func(a, b *poolAddress) int { return pool.compare(a.listed, b.listed) })
 	return addresses
-}
-
-// handOver passes the addresses of leaving holders to Ready waiting nodes.
-func (p *planner) handOver() {
-	for _, pool := range p.Pools.All {
-		whenDrained := pool.Spec.Handover == v1alpha1.HandoverWhenDrained
-		if !p.active(pool) || (!whenDrained && pool.Spec.Handover != v1alpha1.HandoverWhenLeaving) {
-			continue
-		}
-		queue, waits := p.queue(pool), pool.HasPods() && p.handoverUnderWay(pool)
-		leaving := p.movable(pool, func(n *node) bool { return n.leaving && n.Annotations[nodeutil.CordonedBy] == "" })
-		if pool.HasPods() {
-			slices.SortStableFunc(leaving, func(a, b *poolAddress) int { return trueFirst(!a.serving, !b.serving) })
-		}
-		for _, a := range leaving {
-			if whenDrained {
-				p.plan.WatchPods = append(p.plan.WatchPods, a.holder.Name)
-				if !p.Drained[a.holder.Name] {
-					continue
-				}
-			}
-			if n := p.successor(a, queue); n != nil && !waits {
-				p.move(a, n, ReasonHandover)
-				waits = pool.HasPods()
-			}
-		}
-	}
-}
-
-// handoverPatience is how long a handover waits for the address of the last one to serve.
-const handoverPatience = 5 * time.Minute
-
-func (p *planner) handoverUnderWay(pool *Pool) bool {
-	return slices.ContainsFunc(p.plan.Orders, func(o Order) bool { return o.Pool == pool.Name && o.Reason == ReasonHandover }) ||
-		slices.ContainsFunc(p.addressesOf[pool], func(a *poolAddress) bool {
-			s := a.status
-			return s.Reason == ReasonHandover && s.Target != nil && (s.Moving() || !a.serving) && !p.due(s.Since.Add(handoverPatience))
-		})
 }

@@ -49,14 +49,14 @@ type Order struct {
 	Refusal string
 	// UnknownNode, if set, is the node that it was refused for, and that the cache lacks.
 	UnknownNode string
-	// Heartbeat, if set, is the version of the holder's Lease on whose age a failover rests.
-	Heartbeat string
+	// Death is what a failover rests on.
+	Death Death
 
-	listed                    *cloud.Address
-	pod                       *v1alpha1.PodReference
-	claimant                  *v1alpha1.Claimant
-	ptr                       string
-	retiring, held, confirmed bool
+	listed                   *cloud.Address
+	pod                      *v1alpha1.PodReference
+	claimant                 *v1alpha1.Claimant
+	ptr, retiring            string
+	held, confirmed, evicted bool
 	// lost is true if something other than Mooring has taken the address off its holder.
 	lost           bool
 	approval       metav1.ConditionStatus
@@ -127,16 +127,19 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 	} else if o.Verb == Answer || o.To != nil {
 		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionMoveRefused)
 	}
+	// A confirmation that was there before the hold is not for it.
+	newHold := o.held && status.heldSince() == nil
 	if o.held {
 		status.hold(now)
 	} else {
 		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionReleaseHeld)
 	}
+	status.setEvicted(o.evicted, now)
 	if o.confirmed {
 		metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.ConfirmReleaseAnnotation, "true")
 	}
 	// After the release is recorded, so that a crash in between does not lose the confirmation.
-	if !o.held && o.Verb != Release {
+	if (!o.held && o.Verb != Release) || newHold {
 		delete(record.Annotations, v1alpha1.ConfirmReleaseAnnotation)
 	}
 	if o.ptr != "" {
@@ -148,12 +151,7 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 
 func (o *Order) refresh(status *Status, now time.Time) {
 	status.setApproval(o.approval, now)
-	if o.retiring {
-		status.setCondition(v1alpha1.ConditionRetiring, metav1.ConditionTrue, "NotInPool",
-			"the address no longer matches its pool: it stays with any holder, and is not given out again", now)
-	} else {
-		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionRetiring)
-	}
+	status.setRetiring(o.retiring, now)
 	if o.listed == nil {
 		return
 	}

@@ -24,26 +24,31 @@ func Make(state *State) *Plan {
 	// before one is taken off a holder.
 	p.assessRisk()
 	p.reviewClaims()
+	p.findMismatches()
 	p.reviewHolders()
 	p.checkProviderIDs()
 	p.adopt()
+	p.countHolders()
 	p.checkNodes()
 	p.reviewService()
 	p.answerMoves()
 	p.finishReplacements()
+	p.endHolds()
+	p.failOverPods()
 	p.followPods()
 	p.assign()
-	p.passOnHeld()
 	p.handOver()
 	p.failOver()
 	p.explainWaiting()
 	p.refreshRecords()
+	p.findOffline()
 	p.reportPools()
 	p.reportService()
 	p.findUnfinished()
 	p.decideYield()
-	// After that, so that the leader does not stay for it.
+	// After that, so that the leader does not stay for them.
 	p.lookForPTRs()
+	p.lookForRoutes()
 	return p.plan
 }
 
@@ -58,6 +63,10 @@ type planner struct {
 	// nodesOf has each pool's part of selected, and addressesOf the addresses that it matches.
 	nodesOf     map[*Pool][]*node
 	addressesOf map[*Pool][]*poolAddress
+	// holdersOf has each pool's addresses that are on a node.
+	holdersOf map[*Pool]*holders
+	// offline has, by pool, the former holders that run pods and have no public IP.
+	offline map[*Pool][]string
 	// borderGroups has, once it is asked for, addresses that stand for all of a pool's network border groups.
 	borderGroups map[*Pool][]*poolAddress
 	// spares has, once it is asked for, what is left of each pool after this plan's orders.
@@ -91,10 +100,14 @@ type poolAddress struct {
 	matching []*Pool
 	// pool is nil if the record's pool is gone and no other matches.
 	pool *Pool
+	// mismatched is true if the pool goes on using the address although it does not match. See findMismatches.
+	mismatched bool
 	// holder is set if the address is on a node that may keep it.
 	holder *node
-	// held is set if the address is on a node that its pool no longer selects, during the pool's releaseHold.
+	// held is set if the address is on a node that its pool no longer selects, and its release is held.
 	held *corev1.Node
+	// evicted is true if a pod has been evicted from the holder since that began to leave.
+	evicted bool
 	// pod and claimant are what the record should have. user is that pod, if it is known, and claimed is true if the claim stands.
 	pod      *v1alpha1.PodReference
 	claimant *v1alpha1.Claimant
@@ -102,15 +115,19 @@ type poolAddress struct {
 	claimed  bool
 	// nodeReady is true if the address is on a Ready node, and serving if it also reaches the software there.
 	nodeReady, serving bool
-	// heartbeat is set if a failover rests on the age of that version of the holder's Lease.
-	heartbeat string
+	// death is what a failover of the address rests on.
+	death Death
+	// heirs are the nodes whose pods may take the address from its own, which is on a dead node.
+	heirs []*node
 	// promised is true if the address is free, but kept for a node that has to wait for it.
 	promised bool
 	// decided is true once this plan has ordered something, or must leave the address alone.
 	decided bool
+	// orderedTo is where this plan sends the address, or nil.
+	orderedTo *v1alpha1.Placement
 }
 
-// node is a selected Node.
+// node is a selected Node, or a holder whose release is held.
 type node struct {
 	*corev1.Node
 	pools          []*Pool
@@ -123,6 +140,8 @@ type node struct {
 	hasPod bool
 	// awaitsReplacement is true while a request to replace the node's address waits for its next step.
 	awaitsReplacement bool
+	// withheldBy, if set, is a pool that has a free address for the node, and gives out none for now.
+	withheldBy *Pool
 	// holds is true if the cloud has confirmed an address on the node.
 	holds bool
 	// verdict is set once it is known why the node gets no (further) address from this plan.
@@ -142,6 +161,8 @@ func newPlanner(state *State) *planner {
 		following:    map[*Pool]*following{},
 		nodesOf:      map[*Pool][]*node{},
 		addressesOf:  map[*Pool][]*poolAddress{},
+		holdersOf:    map[*Pool]*holders{},
+		offline:      map[*Pool][]string{},
 		borderGroups: map[*Pool][]*poolAddress{},
 		spares:       map[*Pool]spares{},
 		byName:       map[string]*node{},
@@ -311,13 +332,15 @@ func (p *planner) order(a *poolAddress, o Order) {
 	if o.Verb == Refresh {
 		o.ptr = p.newPTR(a)
 	}
-	o.pod, o.claimant, o.Heartbeat = a.pod, a.claimant, a.heartbeat
-	o.retiring, o.approval = p.retiring(a) && (o.Verb != WriteOff || a.listed != nil), a.approval()
+	o.pod, o.claimant, o.Death, o.evicted = a.pod, a.claimant, a.death, a.evicted
+	if o.approval = a.approval(); o.Verb != WriteOff || a.listed != nil {
+		o.retiring = p.whyRetiring(a)
+	}
 	o.held, o.confirmed = a.recordsHold() && o.Verb != WriteOff, a.lacksConfirmation()
 	if a.pool != nil {
 		o.poolGeneration = a.pool.Generation
 	}
-	a.decided = true
+	a.decided, a.orderedTo = true, o.To
 	p.plan.Orders = append(p.plan.Orders, o)
 	if n := p.nodeAt(o.To); n != nil && !n.holds {
 		n.verdict = attaching(a.ip)

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/cloud"
 )
 
 // strandedGrace is how long a pod outlives its node's address, which may be put back. It
@@ -27,10 +28,18 @@ type PodState struct {
 	Held, Told *v1alpha1.PublicAddress
 	// Undecided is true while the node may have an address that is yet to be adopted.
 	Undecided bool
+	// ListedOnNode is true if the cloud's listing has the pod's address on the node's instance.
+	ListedOnNode bool
+	// Instance is the node's, once a step has asked for it.
+	Instance *Observation
+	// Resync is how often the cloud is asked about an address that has no record to go by.
+	Resync time.Duration
 }
 
 // PodStep is what a pod needs next.
 type PodStep struct {
+	// Describe asks for PodState.Instance.
+	Describe bool
 	// Write is true if the pod needs Condition, which may be nil, and the annotation for Address, which may be none.
 	Write     bool
 	Condition *corev1.PodCondition
@@ -56,24 +65,52 @@ func (s PodState) Next() (step PodStep) {
 		return step
 	}
 
-	want := corev1.PodCondition{Type: v1alpha1.PodAddressCondition, Status: corev1.ConditionTrue, Reason: "OnNode", Message: step.Address.String(), LastTransitionTime: metav1.NewTime(s.Now)}
-	if s.Held == nil || IP(s.Held) != step.Address {
-		want.Status, want.Reason = corev1.ConditionFalse, "NotOnNode"
+	onNode := s.Held != nil && IP(s.Held) == step.Address
+	if !s.recordsKnow() {
+		switch step.RecheckAfter = s.Resync; {
+		case s.Undecided && (s.Told == nil || s.Told.Status.Phase == ""):
+			// The record is being rebuilt, as after a restore.
+			return PodStep{RecheckAfter: time.Second}
+		case s.ListedOnNode:
+			onNode = true
+		case s.Instance == nil && s.Node != nil:
+			return PodStep{Describe: true}
+		case s.Instance == nil || s.Instance.Err != nil || s.Instance.State == cloud.InstanceMissing:
+			return PodStep{RecheckAfter: s.Resync}
+		default:
+			onNode = s.Instance.PublicIP == step.Address
+		}
 	}
-	have := addressCondition(s.Pod)
-	if s.Held == nil && s.Undecided && (s.Told == nil || s.Told.Status.Phase == "") {
-		// The record is being rebuilt, as after a restore.
-		return PodStep{RecheckAfter: time.Second}
-	}
-	if have.Status != want.Status {
-		step.Condition = &want
-	}
-	if step.Write = step.Condition != nil || annotation != want.Message; step.Write || want.Status == corev1.ConditionTrue || !staying(s.Pod) {
+	step.Condition = gateChange(s.Pod, step.Address, onNode, s.Now)
+	if step.Write = step.Condition != nil || annotation != step.Address.String(); step.Write || onNode || !staying(s.Pod) {
 		return step
 	}
-	step.Stranded, step.RecheckAfter = s.stranded(step.Address, have.LastTransitionTime.Time)
+	step.Stranded, step.RecheckAfter = s.stranded(step.Address, addressCondition(s.Pod).LastTransitionTime.Time)
 	step.Delete = step.Stranded != "" && metav1.GetControllerOfNoCopy(s.Pod) != nil && !slices.ContainsFunc(s.Pools, func(p *Pool) bool { return p.Spec.Paused })
 	return step
+}
+
+// recordsKnow reports whether the records say if the pod's address is on its node. One that is missing or
+// Foreign does not: the node may still hold the address, and be in no pool because of a typo.
+func (s PodState) recordsKnow() bool {
+	return s.Held != nil || (s.Told != nil && StatusOf(s.Told).rulesOut(s.Pod.Spec.NodeName))
+}
+
+// rulesOut reports whether the record shows that its address is not on the node.
+func (s *Status) rulesOut(node string) bool {
+	return s.Phase != "" && s.Phase != v1alpha1.PhaseForeign && s.NodeName != node
+}
+
+// gateChange returns the condition that the pod should get, or nil if its own is right.
+func gateChange(pod *corev1.Pod, ip netip.Addr, onNode bool, now time.Time) *corev1.PodCondition {
+	want := &corev1.PodCondition{Type: v1alpha1.PodAddressCondition, Status: corev1.ConditionTrue, Reason: "OnNode", Message: ip.String(), LastTransitionTime: metav1.NewTime(now)}
+	if !onNode {
+		want.Status, want.Reason = corev1.ConditionFalse, "NotOnNode"
+	}
+	if addressCondition(pod).Status == want.Status {
+		return nil
+	}
+	return want
 }
 
 func (s PodState) poolOf(record *v1alpha1.PublicAddress) *Pool {

@@ -19,7 +19,7 @@ func (p *planner) podsUnavailable(pool *Pool) string {
 }
 
 func (p *planner) heartbeatsUnavailable(pool *Pool) string {
-	if failover := pool.Spec.Failover; p.HeartbeatErr == nil || failover == nil || failover.HeartbeatTimeout == nil {
+	if p.HeartbeatErr == nil || pool.heartbeatTimeout() == 0 {
 		return ""
 	}
 	return "heartbeatTimeout has no effect, because the nodes' Leases cannot be watched: " + p.HeartbeatErr.Error()
@@ -47,7 +47,7 @@ func (p *planner) withoutReadyPod(pool *Pool, own []*poolAddress) string {
 		if a.pod != nil && a.user != nil && !slices.Contains(workload.Pods, a.user) && staying(a.user) {
 			return fmt.Sprintf("pods.selector no longer matches pod %s, which keeps the address %s; a successor would get none", a.pod.Name, a.ip)
 		}
-		if due := a.pod != nil || a.claimed || (a.nodeReady && !pool.FollowsPods()); !due || a.serving || a.status.Moving() {
+		if due := a.pod != nil || a.claimed || (a.nodeReady && !pool.FollowsPods()); !due || a.serving || a.status.Moving() || p.lacksRoute(a) {
 			continue
 		}
 		since := a.status.Since.Time

@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"mooring.dev/mooring/internal/lenient"
 	"mooring.dev/mooring/internal/nodeutil"
@@ -99,7 +101,54 @@ func (p *Pool) Detaches() bool {
 
 // Keeps reports whether the node, which may be nil, is the one placed and is still selected.
 func (p *Pool) Keeps(node *corev1.Node, at *v1alpha1.Placement) bool {
-	return node != nil && node.Spec.ProviderID == at.ProviderID && p.Selects(node)
+	return isPlaced(node, at) && p.Selects(node)
+}
+
+// retains is Keeps, but also true for a node whose release the pool would hold.
+func (p *Pool) retains(node *corev1.Node, at *v1alpha1.Placement) bool {
+	return isPlaced(node, at) && (p.Selects(node) || (p.Live() && !p.releasesAtOnce()))
+}
+
+func isPlaced(node *corev1.Node, at *v1alpha1.Placement) bool {
+	return node != nil && node.Spec.ProviderID == at.ProviderID
+}
+
+func (p *Pool) releasesAtOnce() bool {
+	return p.Spec.ReleaseHold != nil && p.Spec.ReleaseHold.Duration == 0
+}
+
+// Handover returns the pool's policy. A pool that the API server has not stored yet may have none.
+func (p *Pool) Handover() v1alpha1.HandoverPolicy {
+	return cmp.Or(p.Spec.Handover, v1alpha1.HandoverWhenEvicted)
+}
+
+// defaultFailoverAfter is when Kubernetes evicts the pods of a node that is not Ready.
+const defaultFailoverAfter = 5 * time.Minute
+
+// FailoverAfter returns how long a holder whose instance still runs may be not Ready.
+func (p *Pool) FailoverAfter() time.Duration {
+	return ptr.Deref(p.Spec.Failover.After, metav1.Duration{Duration: defaultFailoverAfter}).Duration
+}
+
+// heartbeatTimeout returns zero unless the pool fails over by heartbeats.
+func (p *Pool) heartbeatTimeout() time.Duration {
+	if f := p.Spec.Failover; !f.Disabled && f.HeartbeatTimeout != nil {
+		return f.HeartbeatTimeout.Duration
+	}
+	return 0
+}
+
+// LeavesEvictionToKubernetes reports whether the pods of a node that is not Ready stay for as long as its instance runs.
+func (p *Pool) LeavesEvictionToKubernetes() bool {
+	return p.FollowsPods() && p.Spec.Failover.After == nil && p.Spec.Failover.HeartbeatTimeout == nil
+}
+
+// standbyNodes is 1 by default if a taint keeps pods off a node that has no address, since such a node harms nothing.
+func (p *Pool) standbyNodes() int {
+	if p.Spec.StandbyNodes == nil && p.Spec.Taints.UntilAssigned != "" {
+		return 1
+	}
+	return int(ptr.Deref(p.Spec.StandbyNodes, 0))
 }
 
 // TaintKeys are the keys in the pool's spec.

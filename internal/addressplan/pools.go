@@ -101,7 +101,7 @@ func (p *Pools) SameOrders(a, b *corev1.Node, leavingTaints []string) bool {
 			}
 		}
 	}
-	return a.Spec.ProviderID == b.Spec.ProviderID && nodeutil.Ready(a) == nodeutil.Ready(b) &&
+	return a.Spec.ProviderID == b.Spec.ProviderID && nodeutil.Readiness(a) == nodeutil.Readiness(b) &&
 		nodeutil.Leaving(a, leavingTaints) == nodeutil.Leaving(b, leavingTaints) && slices.Equal(pools, p.Selecting(b))
 }
 

@@ -35,18 +35,20 @@ func (o *Order) StillValid(r Recheck) bool {
 }
 
 func (o *Order) causeRemains(r Recheck) bool {
-	kept := r.Pool.Keeps(r.From, o.From)
+	kept, ended := r.Pool.Keeps(r.From, o.From), r.FromInstance != nil && !r.FromInstance.Exists()
 	switch o.Reason {
-	case ReasonNodeGone, ReasonDeselected, ReasonHoldExpired:
-		if o.Reason != ReasonNodeGone && r.Pool.Generation != o.poolGeneration {
-			// It may have gained a releaseHold.
-			return false
-		}
-		return !kept || (r.FromInstance != nil && !r.FromInstance.Exists())
+	case ReasonNodeGone:
+		return !isPlaced(r.From, o.From) || ended
+	case ReasonDeselected, ReasonHoldExpired:
+		// Its releaseHold may have changed.
+		return r.Pool.Generation == o.poolGeneration && (!kept || ended)
 	case ReasonHandover:
-		return !kept || nodeutil.Leaving(r.From, r.LeavingTaints)
+		if o.held {
+			return !kept
+		}
+		return !isPlaced(r.From, o.From) || (kept && nodeutil.Leaving(r.From, r.LeavingTaints))
 	case ReasonFailover:
-		return r.stillDead(o.Heartbeat, !kept)
+		return r.stillDead(o.Death, !isPlaced(r.From, o.From))
 	case ReasonFollowsPod, ReasonInTheWay:
 		return r.Pool.Generation == o.poolGeneration
 	default:
@@ -54,19 +56,19 @@ func (o *Order) causeRemains(r Recheck) bool {
 	}
 }
 
-// stillDead reports whether fresh reads confirm a failover, which rests on that version of the holder's Lease if one is given.
-func (r Recheck) stillDead(heartbeat string, gone bool) bool {
-	switch failover := r.Pool.Spec.Failover; {
-	case failover == nil:
+// stillDead reports whether fresh reads confirm a failover.
+func (r Recheck) stillDead(death Death, gone bool) bool {
+	switch {
+	case r.Pool.Spec.Failover.Disabled || r.Now.Sub(r.LastOutage) < death.Waited:
 		return false
-	case heartbeat != "":
-		return heartbeat == r.Heartbeat && failover.HeartbeatTimeout != nil && r.Now.Sub(r.LastOutage) >= failover.HeartbeatTimeout.Duration
+	case death.Heartbeat != "":
+		return death.Heartbeat == r.Heartbeat && r.Pool.heartbeatTimeout() > 0
 	default:
-		return (gone || !nodeutil.Ready(r.From)) && r.Now.Sub(r.LastOutage) >= failover.After.Duration
+		return gone || !nodeutil.Ready(r.From)
 	}
 }
 
 func (o *Order) targetIsUsable(r Recheck) bool {
-	return r.Pool.Keeps(r.To, o.To) && !r.Pool.shuns(r.To, r.LeavingTaints) &&
-		obstacle(r.ToInstance.Instance, r.Listing).Cause == "" && r.ToInstance.UID == o.To.InstanceID
+	return r.Pool.Keeps(r.To, o.To) && !r.Pool.shuns(r.To, r.LeavingTaints) && !nodeutil.Unreachable(r.To) &&
+		obstacle(r.ToInstance.Instance, r.Listing).Cause == "" && r.ToInstance.NoRoute == "" && r.ToInstance.UID == o.To.InstanceID
 }

@@ -107,6 +107,7 @@ func (s *Status) Attached(attachmentID string, now time.Time) {
 	s.NodeName, s.AttachmentID = s.Target.NodeName, attachmentID
 	if s.Reason != ReasonPutBack && s.Reason != ReasonCalledOff {
 		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionReleaseHeld)
+		s.setEvicted(false, now)
 	}
 	// An instance that has an address needs no ephemeral IP. It is owed one again when the address goes.
 	if i := s.owedTo(s.Target); i >= 0 {

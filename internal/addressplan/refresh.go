@@ -45,26 +45,12 @@ func (p *planner) obsolete(a *poolAddress) bool {
 	}
 }
 
-// historyGrace is how long a history outlasts a free address's place in the pool, which a typo or a bad listing may have cost it.
-const historyGrace = time.Hour
+// historyLasts is how long a history outlasts its address's place in the pool. A partner's complaint can take weeks to arrive.
+const historyLasts = 30 * 24 * time.Hour
 
 func (p *planner) keepsHistory(a *poolAddress) bool {
-	history, left := a.status.History, meta.FindStatusCondition(a.status.Conditions, v1alpha1.ConditionRetiring)
-	switch {
-	case len(history) == 0:
-		return false
-	case left == nil:
-		return true
-	case !left.LastTransitionTime.After(history[len(history)-1].Until.Time):
-		// An address that retires on a node goes with its holder.
-		return false
-	default:
-		return !p.due(left.LastTransitionTime.Add(historyGrace))
-	}
-}
-
-func (p *planner) retiring(a *poolAddress) bool {
-	return a.pool.Live() && p.listedFor(a.pool) && !a.pool.Matches(a.listed)
+	history, left := a.status.History, a.status.retiring()
+	return len(history) > 0 && (left == nil || !p.due(latest(left.LastTransitionTime.Time, history[len(history)-1].Until.Time).Add(historyLasts)))
 }
 
 // outdated reports whether Order.refresh would change the record. It avoids a
@@ -72,7 +58,7 @@ func (p *planner) retiring(a *poolAddress) bool {
 func (p *planner) outdated(a *poolAddress) bool {
 	if a.record == nil || a.record.UID == "" || a.record.Spec.Pool != a.pool.Name || p.newPTR(a) != "" ||
 		!ptr.Equal(a.pod, a.status.Pod) || !ptr.Equal(a.claimant, a.status.Claimant) ||
-		a.approval() != a.status.approval() || p.retiring(a) != meta.IsStatusConditionTrue(a.status.Conditions, v1alpha1.ConditionRetiring) ||
+		a.approval() != a.status.approval() || p.whyRetiring(a) != a.status.whyRetiring() || a.evicted != (a.status.evictedAt() != nil) ||
 		a.recordsHold() != (a.status.heldSince() != nil) || a.lacksConfirmation() || (a.held == nil && confirmsRelease(a.record)) {
 		return true
 	}

@@ -33,14 +33,14 @@ type Report struct {
 	Phases map[v1alpha1.AddressPhase]int
 	// Serving counts those that reach their software.
 	Serving int
-	// Waiting counts the selected nodes that lack an address and are not leaving.
-	Waiting        int
-	FailoverPaused bool
+	// Waiting counts the selected nodes that lack an address and are not leaving. Standby counts those of them that are meant to.
+	Waiting, Standby int
+	FailoverPaused   bool
 	// Ready is nil until the cloud has answered for this generation.
 	Ready *metav1.Condition
 	// Degraded has each thing that keeps the pool's addresses from serving, the worst first.
 	Degraded []Problem
-	// Held counts the addresses that are kept by the releaseHold.
+	// Held counts the addresses whose release is held.
 	Held int
 	// Confirmed is true if the pool's confirm-release annotation has been acted on, and can go.
 	Confirmed bool
@@ -71,7 +71,7 @@ func (p *planner) reportPools() {
 		if a.record != nil {
 			recorded.Insert(a.record.Spec.Pool)
 		}
-		if a.pool != nil && (a.status.Target != nil || !p.retiring(a)) {
+		if a.pool != nil && (a.status.Target != nil || !p.goesWithHolder(a)) {
 			p.plan.Pools[a.pool.Name].Phases[a.phase()]++
 		}
 	}
@@ -124,7 +124,10 @@ func (r *Report) count(n *node, refusal string, needsNone bool) {
 	if n.holds || n.leaving || needsNone {
 		return
 	}
-	r.Waiting++
+	if r.Waiting++; n.verdict.Cause == CauseStandby {
+		r.Standby++
+		return
+	}
 	if cause := n.verdict.Cause; !cause.Transient() && cause != CauseExhausted && len(r.details) < maxDetails {
 		r.details = append(r.details, v1alpha1.WaitingNode{NodeName: n.Name, Reason: string(cause), Message: n.verdict.Message})
 	}
@@ -252,6 +255,9 @@ var clusterSize = regexp.MustCompile(`of the cluster's \d+ nodes`)
 func (r *Report) waitingCondition() metav1.Condition {
 	if r.Waiting == 0 {
 		return metav1.Condition{Type: v1alpha1.ConditionNodesWaiting, Status: metav1.ConditionFalse, Reason: "NoneWaiting", Message: "no node waits for an address"}
+	}
+	if r.Waiting == r.Standby {
+		return metav1.Condition{Type: v1alpha1.ConditionNodesWaiting, Status: metav1.ConditionFalse, Reason: string(CauseStandby), Message: fmt.Sprintf("only standby nodes wait: %d", r.Standby)}
 	}
 	causes := slices.SortedFunc(maps.Keys(r.causes), func(a, b Cause) int {
 		return cmp.Or(trueFirst(!a.Transient(), !b.Transient()), cmp.Compare(r.causes[b].count, r.causes[a].count), cmp.Compare(a, b))

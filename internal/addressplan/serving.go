@@ -51,7 +51,7 @@ func (p *planner) reviewService() {
 	}
 	ready := map[use]bool{}
 	note := func(pod *corev1.Pod) bool {
-		serves := PodReady(pod) && addressCondition(pod).Status == corev1.ConditionTrue
+		serves := PodReady(pod) && HasItsAddress(pod)
 		if serves {
 			ready[use{Told(pod), pod.Spec.NodeName}] = true
 		}
@@ -72,7 +72,7 @@ func (p *planner) reviewService() {
 			continue
 		}
 		if a.nodeReady = p.isReady(a, at); a.nodeReady {
-			a.serving = !a.pool.HasPods() || ready[use{a.ip, at.NodeName}]
+			a.serving = !p.lacksRoute(a) && (!a.pool.HasPods() || ready[use{a.ip, at.NodeName}])
 		}
 	}
 	p.podWaits = podWaits
@@ -104,15 +104,15 @@ func (p *planner) reportService() {
 }
 
 func (p *planner) serviceState(a *poolAddress) ServiceState {
-	s, n := a.status, p.nodeAt(a.status.Target)
+	s, n, report := a.status, p.nodeAt(a.status.Target), p.plan.Pools[a.pool.Name]
 	switch {
 	case a.serving:
 		return Serving
-	case s.Loss() != nil && p.plan.Pools[a.pool.Name].Waiting > 0:
+	case p.lacksRoute(a) && !a.pool.FollowsPods(), s.Loss() != nil && report.Waiting > 0:
 		return Wanted
-	case s.Target == nil && (s.Reason == ReasonDeselected || s.Reason == ReasonReplaced || p.retiring(a)) && a.pod == nil && !a.claimed:
+	case s.Target == nil && (s.Reason == ReasonDeselected || s.Reason == ReasonReplaced || p.goesWithHolder(a)) && a.pod == nil && !a.claimed:
 		return GivenUp
-	case a.staged() && p.plan.Pools[a.pool.Name].Waiting == 0:
+	case a.staged() && report.Waiting == report.Standby:
 		return GivenUp
 	case a.pool.FollowsPods() && a.claimant != nil && !a.claimed:
 		return GivenUp
@@ -124,7 +124,7 @@ func (p *planner) serviceState(a *poolAddress) ServiceState {
 		if p.podWaits[a.pool.Name] {
 			return Wanted
 		}
-	case s.Target != nil && (n == nil || !n.leaving), s.Reason == ReasonLost, s.Reason == ReasonHoldExpired, p.plan.Pools[a.pool.Name].Waiting > 0:
+	case s.Target != nil && (n == nil || !n.leaving), s.Reason == ReasonLost, s.Reason == ReasonHoldExpired, report.Waiting > 0:
 		return Wanted
 	}
 	return Unused

@@ -76,8 +76,10 @@ type State struct {
 	HasStandby bool
 	// AskingSince is when NeedsStandby became true, if it is.
 	AskingSince time.Time
-	// Drained holds the leaving holders on which only DaemonSet and mirror pods remain.
-	Drained map[string]bool
+	// Drains has what is known of the pods on the nodes in Plan.WatchPods, once they are listed.
+	Drains map[string]Drain
+	// LeavingSince has the nodes that this leader has seen begin to leave.
+	LeavingSince map[string]time.Time
 	// Workloads has the pods of each pool that names some, and PodReads the answers about Plan.Strays.
 	Workloads map[string]Workload
 	PodReads  map[v1alpha1.PodReference]PodRead
@@ -178,7 +180,7 @@ type Plan struct {
 	ToDescribe []cloud.InstanceID
 	// Relist is true if a decision waits for a new listing.
 	Relist bool
-	// WatchPods names the nodes for which State.Drained matters.
+	// WatchPods names the nodes for which State.Drains matters.
 	WatchPods []string
 	// WatchLeases names those for which State.Heartbeats does.
 	WatchLeases []string
@@ -214,6 +216,11 @@ const (
 	CauseCloudError    Cause = "CloudError"
 	CauseAttaching     Cause = "Attaching"
 	CauseExhausted     Cause = "NoFreeAddress"
+	CauseStandby       Cause = "Standby"
+	CauseHeld          Cause = "ReleaseHeld"
+	CauseUnreachable   Cause = "NodeUnreachable"
+	CauseNoRoute       Cause = "NoInternetRoute"
+	CauseNotInCluster  Cause = "InstanceNotInCluster"
 	CausePaused        Cause = "PoolPaused"
 	CauseLeaving       Cause = "Leaving"
 	CauseNoProviderID  Cause = "NoProviderID"
@@ -231,7 +238,7 @@ const (
 
 // Decided reports whether it is settled that the node gets no address for now.
 func (c Cause) Decided() bool {
-	return c == CauseExhausted || c == CauseUnsupported || c == CauseOccupied
+	return c == CauseExhausted || c == CauseStandby || c == CauseUnsupported || c == CauseOccupied || c == CauseNoRoute || c == CauseNotInCluster
 }
 
 // Transient reports whether the cause passes by itself within moments.
@@ -245,7 +252,7 @@ func (c Cause) EventType() string {
 	case c.Transient(), c == CauseFailing, c == CauseNoPod:
 		// Each failed attachment has had an Event of its own.
 		return ""
-	case c == CauseLeaving, c == CausePaused, c == CausePredecessor:
+	case c == CauseLeaving, c == CausePaused, c == CausePredecessor, c == CauseStandby:
 		return corev1.EventTypeNormal
 	default:
 		return corev1.EventTypeWarning

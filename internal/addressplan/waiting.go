@@ -1,11 +1,13 @@
 package addressplan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/cloud"
 )
 
@@ -50,7 +52,7 @@ func (p *planner) checkNodes() {
 			twin = p.byInstance[n.id]
 		}
 		switch {
-		case n.leaving && slices.ContainsFunc(n.pools, func(pool *Pool) bool { return !p.listedFor(pool) }):
+		case (n.leaving || n.unreachable()) && slices.ContainsFunc(n.pools, func(pool *Pool) bool { return !p.listedFor(pool) }):
 			// It may have an address to adopt, and must not be tainted before that is known.
 			n.verdict = p.awaitListing()
 		case n.leaving:
@@ -74,7 +76,7 @@ func (p *planner) checkInstance(n *node) Verdict {
 	if !ok {
 		return p.notDescribed(observed)
 	}
-	if verdict := obstacle(observed.Instance, p.Listing); verdict.Cause != "" {
+	if verdict := cmp.Or(n.stranger(observed.Instance), obstacle(observed.Instance, p.Listing), noRoute(observed.Instance)); verdict.Cause != "" {
 		// A new instance is described again soon, and one with a lasting obstacle once each resync.
 		if p.due(observed.At.Add(min(max(observed.At.Sub(observed.First)/2, time.Second), p.Resync))) {
 			p.observation(n.id, p.Now)
@@ -86,6 +88,8 @@ func (p *planner) checkInstance(n *node) Verdict {
 		return verdict
 	}
 	switch failures := p.Failures[n.id]; {
+	case n.unreachable():
+		return Verdict{CauseUnreachable, "Kubernetes has stopped hearing from the node, so it gets no address"}
 	case failures.Count > 0 && !p.due(failures.retryAt()):
 		return Verdict{CauseFailing, failures.Message}
 	case failures.Bounces >= maxBounces && !p.due(failures.LastBounce.Add(maxBackoff)):
@@ -94,6 +98,21 @@ func (p *planner) checkInstance(n *node) Verdict {
 	default:
 		return Verdict{}
 	}
+}
+
+func (n *node) unreachable() bool { return n.silent || nodeutil.Unreachable(n.Node) }
+
+// mayOwn is false for an instance that shows no sign of being the node's. A kubelet chooses its provider ID, but not its Node's name.
+func (n *node) mayOwn(instance cloud.Instance) bool {
+	name, _, _ := strings.Cut(n.Name, ".")
+	return !instance.Untagged || name == instance.Hostname || name == string(instance.ID)
+}
+
+func (n *node) stranger(instance cloud.Instance) Verdict {
+	if !instance.Exists() || n.mayOwn(instance) {
+		return Verdict{}
+	}
+	return Verdict{CauseNotInCluster, fmt.Sprintf("its provider ID names instance %s, which has neither the node's name nor a cluster's tag", instance.ID)}
 }
 
 // obstacle says why the instance must not be given an address. The cause is empty if it may be.
@@ -129,17 +148,40 @@ func (p *planner) awaitListing() Verdict {
 
 // explainWaiting publishes the verdicts. A node that has none yet found no address.
 func (p *planner) explainWaiting() {
+	room := p.roomForStandbys()
 	for _, n := range p.selected {
 		if n.holds {
 			continue
 		}
 		if n.needsNone() {
 			n.verdict = Verdict{CauseNoPod, "its pool gives addresses only to nodes where one of its pods needs one"}
+		} else if n.waiting() && n.withheldBy != nil {
+			n.verdict = releaseHeld(n.withheldBy)
 		} else if n.waiting() {
 			n.verdict = p.exhausted(n)
 		}
+		if i := slices.IndexFunc(n.pools, func(pool *Pool) bool { return room[pool] > 0 }); i >= 0 && n.verdict.Cause == CauseExhausted && !n.hasPod {
+			room[n.pools[i]]--
+			n.verdict = Verdict{CauseStandby, "it stands by to take over from a holder; " + n.verdict.Message}
+		}
 		p.plan.Verdicts[n.Name] = n.verdict
 	}
+}
+
+// roomForStandbys returns how many nodes of each pool may wait without that being a fault. None may while an address is lost.
+func (p *planner) roomForStandbys() map[*Pool]int {
+	room := map[*Pool]int{}
+	for pool := range p.holdersOf {
+		if pool.Live() && !pool.FollowsPods() {
+			room[pool] = pool.standbyNodes()
+		}
+	}
+	for _, a := range p.addresses {
+		if len(room) > 0 && (p.isStillLost(a) || (a.status.Loss() != nil && !p.retiring(a)) || (a.listed == nil && a.status.Target != nil)) {
+			delete(room, a.pool)
+		}
+	}
+	return room
 }
 
 func (n *node) needsNone() bool {

@@ -59,6 +59,9 @@ func Told(pod *corev1.Pod) netip.Addr {
 	return ip
 }
 
+// HasItsAddress reports whether the leader last found the pod's address on its node.
+func HasItsAddress(pod *corev1.Pod) bool { return addressCondition(pod).Status == corev1.ConditionTrue }
+
 // PodReady reports whether the pod is Ready, and has not ended.
 func PodReady(pod *corev1.Pod) bool {
 	return podCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue && !Ended(pod)

@@ -25,10 +25,19 @@ var DefaultLeavingTaints = []string{
 const CordonedBy = "mooring.dev/cordoned-by"
 
 // Ready reports whether the node's Ready condition is true.
-func Ready(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+func Ready(node *corev1.Node) bool { return Readiness(node) == corev1.ConditionTrue }
+
+// Unreachable reports whether Kubernetes has stopped hearing from the node. One that is still booting says itself that it is not Ready.
+func Unreachable(node *corev1.Node) bool { return Readiness(node) == corev1.ConditionUnknown }
+
+// Readiness returns the status of the node's Ready condition, or "" if it has none.
+func Readiness(node *corev1.Node) corev1.ConditionStatus {
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			return c.Status
+		}
+	}
+	return ""
 }
 
 // Leaving reports whether the node is cordoned, terminating, or has one of the taint keys.
@@ -44,8 +53,12 @@ func Shows(node *corev1.Node, ip netip.Addr) bool {
 
 // HoldsUpDrain is false for DaemonSet, mirror and ended pods. It is true for a terminating one, which may be finishing its calls.
 func HoldsUpDrain(pod *corev1.Pod) bool {
+	return !Pinned(pod) && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+}
+
+// Pinned is true for DaemonSet and mirror pods, whose successors can only come back to the same node.
+func Pinned(pod *corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	owner := metav1.GetControllerOfNoCopy(pod)
-	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	return !mirror && !ended && (owner == nil || owner.Kind != "DaemonSet")
+	return mirror || (owner != nil && owner.Kind == "DaemonSet")
 }

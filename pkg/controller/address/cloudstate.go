@@ -112,9 +112,9 @@ func (s *cloudState) describeSoon(ids []cloud.InstanceID) {
 	}
 }
 
-// describeAgain does nothing for an instance that no plan has asked for yet.
-func (s *cloudState) describeAgain(id cloud.InstanceID) {
-	if s.instances.outdate(id) {
+// describeAgain does nothing for an instance that no plan has asked for yet, unless it is a holder's.
+func (s *cloudState) describeAgain(id cloud.InstanceID, holder bool) {
+	if s.instances.outdate(id, holder) {
 		s.describeJob.Now()
 	}
 }

@@ -79,7 +79,7 @@ type addressController struct {
 	nodes      *kube.Nodes
 	poolCache  *kube.Cache[*v1alpha1.AddressPool]
 	pools      atomic.Pointer[addressplan.Pools]
-	drains     drains
+	drains     *drains
 	workloads  *workloads
 	heartbeats *heartbeats
 
@@ -114,7 +114,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 
 	c.records = newRecords(env.Mooring.MooringV1alpha1().PublicAddresses(), env.PublicAddresses(), c.recordChanged, c.planner.runForStatus)
 	c.cloud = newCloudState(config.Cloud, c.settings, c.pools.Load, c.planner)
-	c.drains = newDrains(env.Kube.CoreV1(), c.planner.Now)
+	c.drains = newDrains(env.Kube.CoreV1(), c.planner.runSoon)
 	c.workloads = newWorkloads(env.Kube, c.podChanged, c.planner.runSoon)
 	c.heartbeats = newHeartbeats(env.Kube.CoordinationV1(), c.planner.runSoon)
 	return c
@@ -157,7 +157,8 @@ func (c *addressController) nodeChanged(before, after *corev1.Node) {
 	node := kube.Latest(before, after)
 	c.nodeQueue.Add(node.Name)
 	c.queuePodsOn(node.Name)
-	if before != nil && after != nil && c.pools.Load().SameOrders(before, after, c.LeavingTaints) {
+	lostIP := before != nil && after != nil && nodeutil.Shows(before, labelledAddress(before)) && !nodeutil.Shows(after, labelledAddress(before))
+	if before != nil && after != nil && !lostIP && c.pools.Load().SameOrders(before, after, c.LeavingTaints) {
 		c.planner.runForStatus()
 		return
 	}
@@ -166,11 +167,22 @@ func (c *addressController) nodeChanged(before, after *corev1.Node) {
 	case err != nil:
 	case after == nil:
 		c.cloud.discard(id)
-	case before == nil || nodeutil.Ready(before) != nodeutil.Ready(after):
-		c.cloud.describeAgain(id)
+	case before == nil:
+		c.cloud.describeAgain(id, false)
+	case lostIP || nodeutil.Readiness(before) != nodeutil.Readiness(after):
+		c.cloud.describeAgain(id, labelledAddress(after).IsValid())
 	}
 	c.history.noteReadiness(node.Name, after != nil && !nodeutil.Ready(after))
+	if leaving := after != nil && nodeutil.Leaving(after, c.LeavingTaints); !leaving || (before != nil && !nodeutil.Leaving(before, c.LeavingTaints)) {
+		c.history.noteLeaving(node.Name, leaving)
+	}
 	c.planner.runSoon()
+}
+
+// labelledAddress is only a hint, since a kubelet can write the label.
+func labelledAddress(node *corev1.Node) netip.Addr {
+	ip, _ := netip.ParseAddr(node.Labels[v1alpha1.AddressLabel])
+	return ip
 }
 
 // recordChanged runs for this process's own writes at once, and for every change that the watch delivers.

@@ -2,38 +2,67 @@ package address
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/internal/nodeutil"
 )
 
-// drains watches the pods of single nodes, for as long as a handover waits for
+// drains watches the pods of single nodes, for as long as a plan asks about
 // them, so that no installation caches all pods.
-type drains struct{ watches *kube.Watches[*corev1.Pod] }
+type drains struct {
+	watches *kube.Watches[*corev1.Pod]
 
-func newDrains(client corev1client.PodsGetter, changed func()) drains {
-	return drains{kube.NewWatches(kube.PodSource(client), &corev1.Pod{}, trimPod, func(_, _ *corev1.Pod) { changed() }, changed)}
+	mu sync.Mutex
+	// lastEviction outlasts the pods that were evicted.
+	lastEviction map[string]time.Time
 }
 
-func (d drains) watch(ctx context.Context, nodes []string) {
+func newDrains(client corev1client.PodsGetter, changed func()) *drains {
+	d := &drains{lastEviction: map[string]time.Time{}}
+	d.watches = kube.NewWatches(kube.PodSource(client), &corev1.Pod{}, trimPod, func(before, after *corev1.Pod) {
+		d.note(kube.Latest(before, after))
+		changed()
+	}, changed)
+	return d
+}
+
+func (d *drains) note(pod *corev1.Pod) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if at := addressplan.EvictedAt(pod); at.After(d.lastEviction[pod.Spec.NodeName]) {
+		d.lastEviction[pod.Spec.NodeName] = at
+	}
+}
+
+func (d *drains) watch(ctx context.Context, nodes []string) {
 	selections := sets.New[kube.Selection]()
 	for _, name := range nodes {
 		selections.Insert(kube.PodsOn(name))
 	}
 	d.watches.Keep(ctx, selections)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	maps.DeleteFunc(d.lastEviction, func(name string, _ time.Time) bool { return !selections.Has(kube.PodsOn(name)) })
 }
 
-// drained returns those of the nodes on which only DaemonSet and mirror pods still run.
-func (d drains) drained(nodes []string) map[string]bool {
-	drained := map[string]bool{}
+// of leaves out the nodes whose pods are not listed yet.
+func (d *drains) of(nodes []string) map[string]addressplan.Drain {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	drains := map[string]addressplan.Drain{}
 	for _, name := range nodes {
-		pods := d.watches.Get(kube.PodsOn(name))
-		drained[name] = pods != nil && pods.Synced() && !slices.ContainsFunc(pods.List(), nodeutil.HoldsUpDrain)
+		if pods := d.watches.Get(kube.PodsOn(name)); pods != nil && pods.Synced() {
+			drains[name] = addressplan.Drain{Finished: !slices.ContainsFunc(pods.List(), nodeutil.HoldsUpDrain), LastEviction: d.lastEviction[name]}
+		}
 	}
-	return drained
+	return drains
 }

@@ -14,9 +14,9 @@ import (
 
 // nodeHistory owns what this leader has seen happen to nodes. None of it is stored, so a new leader starts afresh.
 type nodeHistory struct {
-	mu                          sync.Mutex
-	notReadySince, waitingSince map[string]time.Time
-	failures                    map[cloud.InstanceID]addressplan.Failures
+	mu                                        sync.Mutex
+	notReadySince, leavingSince, waitingSince map[string]time.Time
+	failures                                  map[cloud.InstanceID]addressplan.Failures
 	// refusals are by node, and attachments by pool. lastWorked is the last outcome in any pool.
 	refusals    map[string]string
 	attachments map[string]addressplan.Outcomes
@@ -26,8 +26,8 @@ type nodeHistory struct {
 
 func newNodeHistory() *nodeHistory {
 	return &nodeHistory{
-		notReadySince: map[string]time.Time{}, waitingSince: map[string]time.Time{}, failures: map[cloud.InstanceID]addressplan.Failures{},
-		refusals: map[string]string{}, attachments: map[string]addressplan.Outcomes{},
+		notReadySince: map[string]time.Time{}, leavingSince: map[string]time.Time{}, waitingSince: map[string]time.Time{},
+		failures: map[cloud.InstanceID]addressplan.Failures{}, refusals: map[string]string{}, attachments: map[string]addressplan.Outcomes{},
 	}
 }
 
@@ -35,7 +35,7 @@ func newNodeHistory() *nodeHistory {
 func (h *nodeHistory) fillIn(state *addressplan.State) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	state.NotReadySince, state.Failures = maps.Clone(h.notReadySince), maps.Clone(h.failures)
+	state.NotReadySince, state.LeavingSince, state.Failures = maps.Clone(h.notReadySince), maps.Clone(h.leavingSince), maps.Clone(h.failures)
 	state.Refusals, state.Attachments = maps.Clone(h.refusals), maps.Clone(h.attachments)
 }
 
@@ -86,6 +86,15 @@ func (h *nodeHistory) noteReadiness(name string, notReady bool) {
 		delete(h.notReadySince, name)
 	} else if _, known := h.notReadySince[name]; !known {
 		h.notReadySince[name] = time.Now()
+	}
+}
+
+// noteLeaving takes a node that has just begun to leave, or one that is not leaving.
+func (h *nodeHistory) noteLeaving(name string, leaving bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if delete(h.leavingSince, name); leaving {
+		h.leavingSince[name] = time.Now()
 	}
 }
 

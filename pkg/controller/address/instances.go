@@ -127,16 +127,17 @@ func (in *instances) discard(id cloud.InstanceID) {
 	in.changedAt[id] = time.Now()
 }
 
-// outdate has the next batch include an instance that is known, and reports whether it is.
-func (in *instances) outdate(id cloud.InstanceID) bool {
+// outdate has the next batch include an instance that is known, or any if always is set. It reports whether it does.
+func (in *instances) outdate(id cloud.InstanceID, always bool) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	_, seen := in.observed[id]
 	_, changed := in.changedAt[id]
-	if seen || changed {
-		in.outdated.Insert(id)
+	if !seen && !changed && !always {
+		return false
 	}
-	return seen || changed
+	in.outdated.Insert(id)
+	return true
 }
 
 func (in *instances) want(ids []cloud.InstanceID) {

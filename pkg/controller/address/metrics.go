@@ -19,7 +19,7 @@ var (
 	}, []string{"pool", "phase"})
 	waitingNodes = metrics.NewGaugeVec(&metrics.GaugeOpts{
 		Name: "mooring_waiting_nodes",
-		Help: "Selected nodes that lack an address and are not leaving, by pool.",
+		Help: "Selected nodes that lack an address, and are neither leaving nor standby nodes, by pool.",
 	}, []string{"pool"})
 	servingAddresses = metrics.NewGaugeVec(&metrics.GaugeOpts{
 		Name: "mooring_serving_addresses",
@@ -35,7 +35,7 @@ var (
 	}, []string{"pool", "reason"})
 	heldAddresses = metrics.NewGaugeVec(&metrics.GaugeOpts{
 		Name: "mooring_held_addresses",
-		Help: "Addresses that stay on deselected nodes during a releaseHold, by pool.",
+		Help: "Addresses that stay on deselected nodes because their release is held, by pool.",
 	}, []string{"pool"})
 	degraded = metrics.NewGaugeVec(&metrics.GaugeOpts{
 		Name: "mooring_pool_degraded",
@@ -75,7 +75,7 @@ func reportMetrics(previous, plan *addressplan.Plan, dark map[string]time.Durati
 		}
 	}
 	for pool, report := range plan.Pools {
-		waitingNodes.WithLabelValues(pool).Set(float64(report.Waiting))
+		waitingNodes.WithLabelValues(pool).Set(float64(report.Waiting - report.Standby))
 		servingAddresses.WithLabelValues(pool).Set(float64(report.Serving))
 		darkSeconds.WithLabelValues(pool).Add(dark[pool].Seconds())
 		heldAddresses.WithLabelValues(pool).Set(float64(report.Held))

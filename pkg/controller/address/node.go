@@ -2,9 +2,12 @@ package address
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/internal/kube"
@@ -23,6 +26,14 @@ func (c *addressController) syncNode(ctx context.Context, name string) error {
 		Held: addressplan.HeldBy(node, c.records.about(name)), Record: c.records.get, PublicDNSName: c.Cloud.PublicDNSName,
 	}
 	desired := state.Desired()
+	// Before the label changes, since only the old label shows that this is still to be done.
+	if state.ChangesGates(desired) && !c.DryRun {
+		if err := c.syncGates(ctx, state); kube.Rejected(err) {
+			c.Events.Eventf(node, corev1.EventTypeWarning, "GateNotUpdated", "A pod's readiness gate cannot follow the node's address: %v", err)
+		} else if err != nil {
+			return err
+		}
+	}
 	err := kube.IgnoreNotFound(c.nodes.Patch(ctx, node, desired))
 	if kube.Rejected(err) && c.history.noteRefusal(name, err.Error()) {
 		c.Events.Eventf(node, corev1.EventTypeWarning, addressplan.NodePatchRefused, "The node's labels and taints cannot follow its address: %v", err)
@@ -43,4 +54,19 @@ func (c *addressController) syncNode(ctx context.Context, name string) error {
 		c.Events.Eventf(node, corev1.EventTypeWarning, "TagNotCopied", "The tags %q of address %s have values that a label cannot hold", tags, state.Held.Name)
 	}
 	return nil
+}
+
+// syncGates keeps the gates of the node's pods that are no longer among a pool's pods. syncPod keeps the others'.
+func (c *addressController) syncGates(ctx context.Context, state addressplan.NodeState) error {
+	pods, err := c.Kube.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: kube.PodsOn(state.Node.Name).Fields, ResourceVersion: "0"})
+	if err != nil {
+		return fmt.Errorf("listing the pods of node %s: %w", state.Node.Name, err)
+	}
+	for _, pod := range pods.Items {
+		watched, _ := c.workloads.get(addressplan.ReferenceTo(&pod), state.Pools)
+		if step := state.Gate(&pod); step.Write && watched == nil {
+			err = errors.Join(err, kube.IgnoreNotFound(c.tell(ctx, &pod, nil, step)))
+		}
+	}
+	return err
 }

@@ -84,7 +84,7 @@ func (c *addressController) recheck(ctx context.Context, order *addressplan.Orde
 		}
 		r.Listing = c.cloud.listed(r.ToInstance.PublicIP)
 	}
-	if order.Heartbeat != "" {
+	if order.Death.Heartbeat != "" {
 		if r.Heartbeat, err = c.heartbeats.read(ctx, order.From.NodeName); err != nil {
 			return false, err
 		}

@@ -63,7 +63,7 @@ func (c *addressController) state(ctx context.Context, previous *addressplan.Pla
 		PeerNode:         c.Term.YieldedFrom(),
 		HasStandby:       c.Term.HasStandby(),
 		AskingSince:      c.planner.askingSince,
-		Drained:          c.drains.drained(previous.WatchPods),
+		Drains:           c.drains.of(previous.WatchPods),
 		LastOutage:       c.LastOutage(),
 		FailoverPausedAt: c.planner.failoverPausedAt,
 	}

@@ -52,12 +52,7 @@ func (c *addressController) takePodStep(ctx context.Context, pod *corev1.Pod, po
 			return err
 		}
 	}
-	state := addressplan.PodState{Now: time.Now(), Pod: pod, Pools: pools, Node: c.nodes.Get(pod.Spec.NodeName), Told: c.records.get(addressplan.Told(pod))}
-	if state.Node != nil {
-		state.Held = addressplan.HeldBy(state.Node, c.records.about(state.Node.Name))
-	}
-	state.Undecided = c.plan.Load().Undecided(pod.Spec.NodeName)
-	switch step := state.Next(); {
+	switch step := c.nextPodStep(ctx, pod, pools); {
 	case step.Write:
 		return c.tell(ctx, pod, pools, step)
 	case step.Delete:
@@ -68,6 +63,27 @@ func (c *addressController) takePodStep(ctx context.Context, pod *corev1.Pod, po
 		c.podQueue.AddAfter(ref, step.RecheckAfter)
 	}
 	return nil
+}
+
+func (c *addressController) nextPodStep(ctx context.Context, pod *corev1.Pod, pools []*addressplan.Pool) addressplan.PodStep {
+	told := addressplan.Told(pod)
+	state := addressplan.PodState{
+		Now: time.Now(), Resync: c.ResyncPeriod, Pod: pod, Pools: pools, Node: c.nodes.Get(pod.Spec.NodeName),
+		Told: c.records.get(told), Undecided: c.plan.Load().Undecided(pod.Spec.NodeName),
+	}
+	if state.Node == nil {
+		return state.Next()
+	}
+	id, err := c.Cloud.ParseProviderID(state.Node.Spec.ProviderID)
+	state.Held = addressplan.HeldBy(state.Node, c.records.about(state.Node.Name))
+	state.ListedOnNode = err == nil && c.cloud.listed(told).Addresses[told].Binding.Instance == id
+	if step := state.Next(); !step.Describe {
+		return step
+	}
+	if state.Instance = (&addressplan.Observation{Err: err}); err == nil {
+		state.Instance = new(c.cloud.describe(ctx, id, c.settings.Traits.Timing.MaxInstanceAge))
+	}
+	return state.Next()
 }
 
 // tell writes the condition and the annotation together. The status subresource takes
@@ -113,7 +129,7 @@ func (c *addressController) failOverPod(ctx context.Context, pod *corev1.Pod, fa
 		return false, err
 	}
 	r := addressplan.Recheck{Settings: c.settings, Live: *live}
-	if failover.Heartbeat != "" {
+	if failover.Death.Heartbeat != "" {
 		if r.Heartbeat, err = c.heartbeats.read(ctx, pod.Spec.NodeName); err != nil {
 			return false, err
 		}

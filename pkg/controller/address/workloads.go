@@ -66,7 +66,7 @@ func trimPod(pod *corev1.Pod) {
 		}
 	}
 	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodReady || c.Type == v1alpha1.PodAddressCondition {
+		if c.Type == corev1.PodReady || c.Type == corev1.DisruptionTarget || c.Type == v1alpha1.PodAddressCondition {
 			trimmed.Status.Conditions = append(trimmed.Status.Conditions, c)
 		}
 	}

@@ -53,6 +53,7 @@ func (s Setup) required(controller string) (rules []Rule) {
 	case "address":
 		return []Rule{
 			rule("", "nodes", "get list watch patch"),
+			rule("", "pods", "list watch"),
 			rule("", "addresspools.mooring.dev", "get list watch create update patch"),
 			rule("", "publicaddresses.mooring.dev", "get list watch create update delete"),
 			rule("", "addresspools/status.mooring.dev", "update"),
