@@ -7,9 +7,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/api/meta"
 
 	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -96,12 +96,13 @@ func (s *snapshot) allowlist(poolArgs []string) (*allowlist, error) {
 		mayUse := func(pool *addressplan.Pool) bool {
 			return pool.Name == record.Spec.Pool || pool.Matches(&cloud.Address{IP: addressplan.IP(record), Tags: status.Tags})
 		}
-		onNode, retiring := status.Target != nil || status.Moving(), meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionRetiring)
+		onNode, retiring := status.Target != nil || status.Moving(), !addressplan.RetiringSince(record).IsZero()
 		a := allowedAddress{record.Name, record.Spec.Pool, "Spare", status.Tags}
 		if !slices.ContainsFunc(pools, mayUse) || status.Phase == v1alpha1.PhaseForeign {
 			continue
 		}
-		if retiring {
+		// The record of an address that has left stays for a month, and by then it was no typo.
+		if retiring && (onNode || time.Since(addressplan.RetiringSince(record)) < time.Hour) && !addressplan.GivenBack(record) {
 			l.doubts = append(l.doubts, fmt.Sprintf("%s no longer matches pool %s; if its addressSelector is mistyped, the list is short", a.Address, a.Pool))
 		}
 		switch {

@@ -141,9 +141,6 @@ func (p *plugin) checkPools(ctx context.Context, i *installation, d *diagnosis) 
 	for _, pool := range pools.Items {
 		message, fix := diagnosePool(&pool)
 		d.add("Pool "+pool.Name, message, fix)
-		if pool.Spec.ReleaseHold == nil {
-			d.Findings[len(d.Findings)-1].Recommendation = "set releaseHold, such as 24h, so that a typo in a selector or a label detaches nothing"
-		}
 		if err := p.checkPods(ctx, i, d, addressplan.CompilePool(&pool, nil)); err != nil {
 			return err
 		}
@@ -170,7 +167,7 @@ func (p *plugin) checkWarnings(ctx context.Context, i *installation, d *diagnosi
 func diagnosePool(pool *v1alpha1.AddressPool) (message, fix string) {
 	status := pool.Status
 	ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
-	waiting := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionNodesWaiting)
+	waiting := trueCondition(pool, v1alpha1.ConditionNodesWaiting)
 	reserved := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReserved)
 	paused, degraded, held := trueCondition(pool, v1alpha1.ConditionFailoverPaused), trueCondition(pool, v1alpha1.ConditionDegraded), trueCondition(pool, v1alpha1.ConditionReleaseHeld)
 	switch {
@@ -186,7 +183,7 @@ func diagnosePool(pool *v1alpha1.AddressPool) (message, fix string) {
 		return reserved.Message, "raise the quota, grant the reserve policy in deploy/iam, or correct the pool's reserve"
 	case paused != nil:
 		return paused.Message, "find out why the holders are not Ready; kubectl mooring move shifts an address by hand"
-	case status.WaitingNodes > 0 && waiting != nil && !addressplan.Cause(waiting.Reason).Transient():
+	case waiting != nil && !addressplan.Cause(waiting.Reason).Transient():
 		return waiting.Message, cmp.Or(poolFixes[waiting.Reason], "kubectl mooring status lists the nodes, and kubectl mooring why NODE says what to do")
 	default:
 		return fmt.Sprintf("%d of %d addresses are assigned, and %d serving", status.Assigned, status.Total, status.Serving), ""
@@ -196,17 +193,20 @@ func diagnosePool(pool *v1alpha1.AddressPool) (message, fix string) {
 var poolFixes = map[string]string{
 	"CloudError":    "give the ServiceAccount's cloud identity the policy in deploy/iam, and check --cloud and --region",
 	"NoAddresses":   "reserve addresses that the addressSelector matches, in Mooring's region, or have the reserve controller do it; tags are matched literally",
-	"NoFreeAddress": "reserve or approve more addresses for the pool, or select fewer nodes",
+	"NoFreeAddress": "reserve or approve more addresses for the pool, or select fewer nodes; if they are spares for a failover, raise the pool's standbyNodes",
 	"CannotRecord":  "grant the RBAC for address, or find the admission rule that refuses PublicAddresses",
 	"InvalidSpec":   "correct the field that the message names",
 
 	addressplan.NodeCutOff:            "grant the permission that the error names, or replace the instance if the fault is its own; Mooring keeps trying",
 	addressplan.AddressesMissing:      "check which account or project Mooring's credentials are for, and --region",
+	addressplan.AddressesUnmatched:    "correct the addressSelector or the tags; if they are to be retired, add their successors to the pool first",
+	addressplan.NoInternetRoute:       "use nodes in a subnet that has a route to an internet gateway, and is excluded from any VPC Block Public Access",
+	addressplan.NoPublicIP:            "drain those nodes, or give each an address",
 	addressplan.AddressLost:           "find out who did it, in the cloud's audit log, and detach the address from its new user; if it was meant, this clears after 15 minutes, once the node has an address",
 	addressplan.MoveStuck:             "fix what the cloud's error names; Mooring keeps trying",
 	addressplan.MassRelease:           "if it was meant, nothing: this clears after 15 minutes, once the pool selects some node or those nodes are gone",
 	addressplan.PodsUnavailable:       "add the pods' namespace to the chart's podNamespaces, or fix what the message names",
-	addressplan.HolderNotReady:        "repair or replace the node, and see that the pool has failover and a spare node",
+	addressplan.HolderNotReady:        "repair or replace the node, and see that the pool has a spare node, and that its failover is not disabled",
 	addressplan.PodNotServed:          "kubectl mooring why pod/NAME says what to do",
 	addressplan.NoReadyPod:            "check pods.namespace and pods.selector, and then the pods themselves; kubectl mooring status lists them",
 	addressplan.HeartbeatsUnavailable: "set the chart's nodeLeases to true",

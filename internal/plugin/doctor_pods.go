@@ -20,7 +20,7 @@ import (
 
 // checkPods checks the permissions that a pool's pods and heartbeats need, and that the workload suits the binding.
 func (p *plugin) checkPods(ctx context.Context, i *installation, d *diagnosis, pool *addressplan.Pool) error {
-	if f := pool.Spec.Failover; f != nil && f.HeartbeatTimeout != nil {
+	if f := pool.Spec.Failover; !f.Disabled && f.HeartbeatTimeout != nil {
 		if err := p.checkRoles(ctx, i, d, "the heartbeats of pool "+pool.Name, "rbac-heartbeats.yaml", ""); err != nil {
 			return err
 		}

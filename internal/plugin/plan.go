@@ -7,10 +7,11 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/api/meta"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/cli-runtime/pkg/resource"
 
 	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
@@ -93,7 +94,16 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: %s.", pool.Name, ready.Message))
 		}
 		if held := last.Pools[pool.Name].Held; held > 0 {
-			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: %d holders would not be selected, and would lose their addresses after the releaseHold of %s.", pool.Name, held, pool.Spec.ReleaseHold.Duration))
+			outcome := "keep their addresses until you confirm the release"
+			if hold := pool.Spec.ReleaseHold; hold != nil {
+				outcome = fmt.Sprint("lose their addresses after the releaseHold of ", hold.Duration)
+			}
+			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: %d holders would not be selected, and would %s.", pool.Name, held, outcome))
+		}
+		for _, problem := range last.Pools[pool.Name].Degraded {
+			if problem.Reason == addressplan.AddressesUnmatched || problem.Reason == addressplan.NoInternetRoute {
+				r.Notes = append(r.Notes, fmt.Sprintf("Pool %s would be degraded: %s.", pool.Name, problem.Message))
+			}
 		}
 		if key := pool.Spec.Taints.UntilAssigned; key != "" && last.Pools[pool.Name].Waiting > 0 {
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: its waiting nodes would have the taint %s.", pool.Name, key))
@@ -104,7 +114,9 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 		if pool.HasPods() {
 			r.Notes = append(r.Notes, podNotes(pool, state, last)...)
 		}
-		if pool.Spec.Failover != nil || pool.Spec.Handover == v1alpha1.HandoverWhenDrained {
+		if slices.ContainsFunc(state.Nodes, func(n *corev1.Node) bool {
+			return n.Labels[v1alpha1.PoolLabel] == pool.Name && (!nodeutil.Ready(n) || nodeutil.Leaving(n, state.LeavingTaints))
+		}) {
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: moves that wait for a timer or a drain are not shown.", pool.Name))
 		}
 	}
@@ -114,8 +126,8 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 			r.Notes = append(r.Notes, fmt.Sprintf("%s would be staged: it is not approved, so it is not given out.", ip))
 		case addressplan.Unapproved(record) && record.Status.NodeName != "":
 			r.Notes = append(r.Notes, fmt.Sprintf("%s would not be approved: it stays with node %s, and leaves the pool's DNS name while an approved address is serving.", ip, record.Status.NodeName))
-		case meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionRetiring) && record.Status.NodeName != "":
-			r.Notes = append(r.Notes, fmt.Sprintf("%s would be retiring: it stays with node %s, and is not given out again.", ip, record.Status.NodeName))
+		case !addressplan.RetiringSince(record).IsZero() && record.Status.NodeName != "":
+			r.Notes = append(r.Notes, fmt.Sprintf("%s would be retiring: it no longer matches its pool, and stays with node %s.", ip, record.Status.NodeName))
 		}
 	}
 }

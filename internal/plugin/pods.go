@@ -106,6 +106,8 @@ func (s *snapshot) podRow(pod *corev1.Pod, pool string, plan *addressplan.Plan) 
 	switch {
 	case row.Node == "":
 		row.Reason, row.Message = "NotScheduled", "it is on no node yet"
+	case told.IsValid() && held == nil && addressplan.HasItsAddress(pod):
+		row.Reason, row.Message = string(addressplan.CauseNodeNotSelected), "its node still has the address, but no pool looks after that"
 	case told.IsValid() && (held == nil || held.Name != row.Address):
 		row.Reason, row.Message = "Stranded", "its node does not hold the address that it was told"
 	case told.IsValid() && addressplan.PodReady(pod):
@@ -127,7 +129,7 @@ var podAdvice = map[string]string{
 	"Stranded":     "Mooring deletes it within seconds, unless its pool is paused or no controller owns it; then delete it yourself.",
 	"NotReady":     "see kubectl describe pod.",
 
-	string(addressplan.CauseNodeNotSelected): "give the workload a nodeSelector that keeps it on the pool's nodes.",
+	string(addressplan.CauseNodeNotSelected): "check the pool's nodeSelector, and give the workload one that keeps it on the pool's nodes.",
 	string(addressplan.CauseNodeTaken):       "add anti-affinity or a host port, and delete this pod.",
 	string(addressplan.CauseExhausted):       "reserve another address that the pool selects, or run fewer pods.",
 }
@@ -198,7 +200,7 @@ func podNotes(pool *addressplan.Pool, state *addressplan.State, last *addresspla
 		told := addressplan.Told(pod)
 		if verdict, waits := last.PodVerdicts[addressplan.ReferenceTo(pod)]; waits {
 			notes = append(notes, fmt.Sprintf("Pod %s would wait: %s.", pod.Name, verdict.Message))
-		} else if record := state.Records[told]; record != nil && record.Status.NodeName != pod.Spec.NodeName && !pool.Spec.Paused && !addressplan.Ended(pod) {
+		} else if record := state.Records[told]; record != nil && record.Status.Phase != v1alpha1.PhaseForeign && record.Status.NodeName != pod.Spec.NodeName && !pool.Spec.Paused && !addressplan.Ended(pod) {
 			notes = append(notes, fmt.Sprintf("Pod %s would be stranded without %s, and deleted if a controller owns it.", pod.Name, told))
 		}
 	}

@@ -45,7 +45,7 @@ func (p *plugin) releaseCommand() *cobra.Command {
 	var timeout time.Duration
 	r := &releaseResult{Released: []releaseRow{}}
 	command := &cobra.Command{
-		Use: "release POOL [NODE...]", Short: "End a releaseHold, and detach the held addresses from all or the named nodes",
+		Use: "release POOL [NODE...]", Short: "Confirm a held release: take the addresses off all or the named nodes, and pass them to any nodes that wait",
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			if len(args) == 0 {
 				return fmt.Errorf("usage: %s", command.UseLine())

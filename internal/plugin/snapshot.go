@@ -144,7 +144,7 @@ func (s *snapshot) state() *addressplan.State {
 	for _, node := range s.nodes {
 		instance := cloud.Instance{ID: cloud.InstanceID(node.Spec.ProviderID), State: cloud.InstanceRunning, Interface: node.Spec.ProviderID}
 		switch reported[node.Name].Cause {
-		case addressplan.CauseUnsupported, addressplan.CauseNotRunning, addressplan.CauseOccupied:
+		case addressplan.CauseUnsupported, addressplan.CauseNotRunning, addressplan.CauseOccupied, addressplan.CauseNoRoute, addressplan.CauseNotInCluster:
 			instance.State = cloud.InstanceStopped
 		default:
 		}
@@ -153,7 +153,9 @@ func (s *snapshot) state() *addressplan.State {
 	for _, record := range s.records {
 		ip := addressplan.IP(record)
 		state.Records[ip] = record
-		state.Listing.Addresses[ip] = cloud.Address{IP: ip, Tags: record.Status.Tags, Binding: s.place(record, state.Instances)}
+		if !addressplan.GivenBack(record) {
+			state.Listing.Addresses[ip] = cloud.Address{IP: ip, Tags: record.Status.Tags, Binding: s.place(record, state.Instances)}
+		}
 	}
 	return state
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
@@ -46,7 +47,7 @@ func (u *uninstallation) describe(p printer) {
 func (p *plugin) uninstallCommand() *cobra.Command {
 	u := &uninstallation{Cleared: []string{}}
 	command := &cobra.Command{Use: "uninstall", Short: "Clear the finalizers and taints of a Mooring that is stopped", Args: arguments(0)}
-	command.Flags().BoolVar(&u.DryRun, "dry-run", false, "Show what would be cleared")
+	command.Flags().BoolVar(&u.DryRun, "dry-run", false, "Check that Mooring has no work left, and show what would be cleared")
 	name := deploymentFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx := command.Context()
@@ -93,7 +94,8 @@ func (p *plugin) uninstall(ctx context.Context, u *uninstallation) error {
 		return err
 	}
 	requests, err := p.mooring.AtlassianV1().CycleNodeRequests("").List(ctx, metav1.ListOptions{})
-	if err = kube.IgnoreNotFound(err); err != nil {
+	// The CRD comes only with the controllers that use it.
+	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
 	if err := unfinishedWork(s, requests.Items); err != nil {
@@ -127,9 +129,18 @@ func unfinishedWork(s *snapshot, requests []atlassianv1.CycleNodeRequest) error 
 		}
 	}
 	for _, record := range s.records {
-		if addressplan.StatusOf(record).Moving() {
-			return fmt.Errorf("address %s is %s: run Mooring until it is at rest, or see to it in the cloud and delete the PublicAddress", record.Name, record.Status.Phase)
+		var what string
+		switch status := addressplan.StatusOf(record); {
+		case status.Moving():
+			what = "is " + string(status.Phase)
+		case len(status.OwedEphemeral) > 0:
+			what = "has left node " + status.OwedEphemeral[0].NodeName + ", which is still owed a public IP"
+		case status.Reason == addressplan.ReasonReplacing:
+			what = "is being replaced"
+		default:
+			continue
 		}
+		return fmt.Errorf("address %s %s: run Mooring until it is at rest, or see to it in the cloud and delete the PublicAddress", record.Name, what)
 	}
 	return nil
 }

@@ -27,7 +27,9 @@ type warning struct {
 func (p *plugin) warnings(ctx context.Context, s *snapshot, namespace string) (found []warning) {
 	pools, recorded := addressplan.CompilePools(s.pools, s.leavingTaints), sets.New[v1alpha1.IPv4]()
 	for _, record := range s.records {
-		recorded.Insert(record.Spec.Address)
+		if record.Status.Target != nil || addressplan.RetiringSince(record).IsZero() {
+			recorded.Insert(record.Spec.Address)
+		}
 	}
 	problems, dnsRuns, err := p.unpublishedHostnames(ctx, namespace)
 	for _, pool := range pools.All {

@@ -55,6 +55,10 @@ var advice = map[addressplan.Cause]string{
 	addressplan.CauseCloudError:    "fix the cloud access that the error names; Mooring keeps trying.",
 	addressplan.CauseFailing:       "fix what the cloud's error names; Mooring tries again within five minutes.",
 	addressplan.CauseExhausted:     "reserve another address that the pool selects, remove a holder, or take one's address: kubectl mooring move IP NODE",
+	addressplan.CauseHeld:          "correct the pool's nodeSelector or the labels; or if this is a switch to other nodes: kubectl mooring release POOL",
+	addressplan.CauseUnreachable:   "repair or replace the node.",
+	addressplan.CauseNoRoute:       poolFixes[addressplan.NoInternetRoute] + ".",
+	addressplan.CauseNotInCluster:  "check the Node's provider ID. If it is right, give the instance the tag kubernetes.io/cluster/NAME on AWS, or the label k8s-io-cluster-name on GCP.",
 	addressplan.CausePaused:        "set the pool's spec.paused to false.",
 	addressplan.CauseLeaving:       "if the node is to stay, uncordon it.",
 	addressplan.CauseNoProviderID:  "check that the cloud controller manager runs, and has initialised the node.",
@@ -66,6 +70,13 @@ var advice = map[addressplan.Cause]string{
 	addressplan.CauseSwapsStopped:  "fix what the cloud's error names, which is usually a missing permission; Mooring then goes on by itself.",
 	addressplan.CauseBouncing:      "select the pool's nodes by labels that do not depend on their addresses.",
 	addressplan.CauseSharedMachine: "delete whichever of the two Nodes is stale.",
+}
+
+var handovers = map[v1alpha1.HandoverPolicy]string{
+	v1alpha1.HandoverWhenEvicted: "to a Ready waiting node once a pod there has been evicted, and only DaemonSet pods are left",
+	v1alpha1.HandoverWhenDrained: "to a Ready waiting node once only DaemonSet pods are left",
+	v1alpha1.HandoverWhenLeaving: "as soon as a Ready node waits",
+	v1alpha1.HandoverWhenGone:    "once the node is gone",
 }
 
 func (p *plugin) whyCommand() *cobra.Command {
@@ -115,7 +126,7 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 		addressplan.ReasonAssigned:   "it was free when the node needed one",
 		addressplan.ReasonAdopted:    "it was on the instance already",
 		addressplan.ReasonPutBack:    "it was the node's, and was put back",
-		addressplan.ReasonHandover:   "a leaving node handed it over",
+		addressplan.ReasonHandover:   "its last holder handed it over",
 		addressplan.ReasonFailover:   "its last holder was not Ready",
 		addressplan.ReasonFollowsPod: "it followed a pod here",
 		addressplan.ReasonMoved:      "someone asked for it to be moved here",
@@ -135,18 +146,23 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 	case pool != nil && pool.Err != nil:
 		e.say(fmt.Sprintf("The pool is invalid, so it changes nothing: %v.", pool.Err))
 	case !pool.Selects(node):
-		e.say("The pool no longer selects the node, so the address goes unless the pool is paused.")
+		e.say("The pool no longer selects the node, and Mooring has not acted on that yet.")
+	case !nodeutil.Ready(node) && pool.Spec.Failover.Disabled:
+		e.say("The node is not Ready. It keeps the address, because the pool's failover is disabled.")
+		if record.Status.Pod == nil {
+			e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"
+		}
+	case !nodeutil.Ready(node) && record.Status.Pod != nil:
+		e.say("The node is not Ready. The address goes to the pod's successor once the instance has stopped or, for a Deployment, once the pod is evicted.")
 	case pool.FollowsPods() && record.Status.Pod == nil:
 		e.say("It is idle, and stays until a pod needs it or the node.")
 	case pool.FollowsPods():
 		e.say("It stays until that pod has ended.")
-	case nodeutil.Leaving(node, s.leavingTaints):
-		e.say(fmt.Sprintf("The node is leaving, and the pool's handover is %s.", pool.Spec.Handover))
-	case !nodeutil.Ready(node) && pool.Spec.Failover == nil:
-		e.say("The node is not Ready. It keeps the address, because the pool has no failover.")
-		e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"
 	case !nodeutil.Ready(node):
-		e.say(fmt.Sprintf("The node is not Ready. After %s its address moves to a Ready waiting node.", pool.Spec.Failover.After.Duration))
+		e.say(fmt.Sprintf("The node is not Ready. Its address moves to a Ready waiting node once the instance has stopped, or after %s.", pool.FailoverAfter()))
+		e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"
+	case nodeutil.Leaving(node, s.leavingTaints):
+		e.say(fmt.Sprintf("The node is leaving. The pool's handover is %s, so its address moves %s.", pool.Handover(), handovers[pool.Handover()]))
 	case !nodeutil.Shows(node, addressplan.IP(record)) && pool.Spec.NodeStatus == v1alpha1.NodeStatusWait && !pool.HasPods():
 		e.say("The Node's status does not show the address yet, which can take five minutes. The pool's taints stay until it does, for ten at most.")
 		e.Advice = "wait, or set the pool's nodeStatus to Update."
