@@ -51,7 +51,8 @@ func TestHandover(t *testing.T) {
 		{"at once", leaving, "move 1 old>new Handover"},
 		{"a free address comes first", func(w *world) { leaving(w); w.address(2) }, "attach 2 >new Assigned"},
 		{"not to a node that has just failed", func(w *world) { leaving(w); w.Failures["new"] = Failures{Count: 1, Last: w.Now.Add(-time.Minute)} }, ""},
-		{"not a retiring address", func(w *world) { leaving(w); delete(w.Listing.Addresses[ip(1)].Tags, "pool") }, ""},
+		{"not a retiring address", func(w *world) { leaving(w); w.holder("other", 2); delete(w.Listing.Addresses[ip(1)].Tags, "pool") }, ""},
+		{"unless most have stopped matching", func(w *world) { leaving(w); delete(w.Listing.Addresses[ip(1)].Tags, "pool") }, "move 1 old>new Handover"},
 		{"not off the leader's node", func(w *world) { leaving(w); w.LeaderNode = "old" }, ""},
 		{"not before the drain", func(w *world) { leaving(w); w.spec().Handover = v1alpha1.HandoverWhenDrained }, ""},
 	})
@@ -59,7 +60,7 @@ func TestHandover(t *testing.T) {
 
 func TestFailover(t *testing.T) {
 	down := func(w *world, since time.Duration, holders, failed int) {
-		w.spec().Failover = &v1alpha1.Failover{After: metav1.Duration{Duration: time.Minute}}
+		w.spec().Failover = v1alpha1.Failover{After: &metav1.Duration{Duration: time.Minute}}
 		for i := range holders {
 			if node := w.holder(string(rune('a'+i)), i+1); i < failed {
 				w.down(node, since)
@@ -70,6 +71,13 @@ func TestFailover(t *testing.T) {
 	}
 	runCases(t, []planCase{
 		{"due", func(w *world) { down(w, time.Minute, 1, 1) }, "move 1 a>spare Failover"},
+		{"disabled", func(w *world) { down(w, time.Hour, 1, 1); w.spec().Failover.Disabled = true }, ""},
+		{"by default after five minutes", func(w *world) { down(w, 5*time.Minute, 1, 1); w.spec().Failover.After = nil }, "move 1 a>spare Failover"},
+		{"by default no earlier", func(w *world) { down(w, 299*time.Second, 1, 1); w.spec().Failover.After = nil }, ""},
+		{"not for an instance that is missing from an answer", func(w *world) {
+			down(w, time.Second, 1, 1)
+			w.instance("a", func(s *Observation) { s.Instance = cloud.Instance{State: cloud.InstanceMissing} })
+		}, ""},
 		{"not yet", func(w *world) { down(w, 59*time.Second, 1, 1) }, ""},
 		{"one at a time, and half is not most", func(w *world) { down(w, time.Hour, 4, 2) }, "move 1 a>spare Failover"},
 		{"not during another move", func(w *world) {

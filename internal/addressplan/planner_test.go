@@ -46,6 +46,23 @@ func TestAssignment(t *testing.T) {
 			w.node("z")
 			w.node("a")
 		}, "attach 9 >z Assigned; attach 10 >a Assigned; attach 100 >booting Assigned"},
+		{"one in each zone, and then the oldest", func(w *world) {
+			w.holder("a1", 1).Labels[corev1.LabelTopologyZone] = "a"
+			for i, name := range []string{"a2", "b1", "b2", "c1", "c2"} {
+				w.node(name).Labels[corev1.LabelTopologyZone] = name[:1]
+				w.address(2 + min(i, 2))
+			}
+		}, "attach 2 >b1 Assigned; attach 3 >c1 Assigned; attach 4 >a2 Assigned"},
+		{"an unreachable node gets none", func(w *world) { w.address(1); w.node("a").Status.Conditions[0].Status = corev1.ConditionUnknown }, ""},
+		{"an instance without a cluster's tag needs the node's name", func(w *world) {
+			for i, name := range []string{"stranger", "ip-1.internal", "i-1.internal"} {
+				w.address(i + 1)
+				w.node(name)
+			}
+			w.instance("stranger", func(o *Observation) { o.Untagged, o.ID = true, "i-0" })
+			w.instance("ip-1.internal", func(o *Observation) { o.Untagged, o.Hostname = true, "ip-1" })
+			w.instance("i-1.internal", func(o *Observation) { o.Untagged, o.ID = true, "i-1" })
+		}, "attach 1 >ip-1.internal Assigned; attach 2 >i-1.internal Assigned"},
 		{"a leaving node gets none", func(w *world) { w.address(1); w.node("a").Spec.Unschedulable = true }, ""},
 		{"an instance that has not been described gets none yet", func(w *world) { w.address(1); w.node("a"); clear(w.Instances) }, ""},
 		{"a changed pool waits for a listing", func(w *world) { w.address(1); w.node("a"); w.specs[0].Generation++ }, ""},
@@ -77,6 +94,11 @@ func TestHolders(t *testing.T) {
 		{"gone", func(w *world) { w.holder("a", 1); w.Nodes = nil }, "release 1 a> NodeGone"},
 		{"deselected", func(w *world) {
 			w.holder("a", 1)
+			w.spec().NodeSelector.MatchLabels = map[string]v1alpha1.LabelValue{"x": "y"}
+		}, ""},
+		{"deselected, with a releaseHold of 0s", func(w *world) {
+			w.holder("a", 1)
+			w.spec().ReleaseHold = &metav1.Duration{}
 			w.spec().NodeSelector.MatchLabels = map[string]v1alpha1.LabelValue{"x": "y"}
 		}, "release 1 a> Deselected"},
 		{"an invalid selector releases nothing", func(w *world) {
@@ -120,7 +142,8 @@ func TestRandomWorldsSettle(t *testing.T) {
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		w := newWorld()
-		w.spec().Handover, w.spec().Failover = v1alpha1.HandoverWhenLeaving, &v1alpha1.Failover{After: metav1.Duration{Duration: time.Second}}
+		w.spec().Handover, w.spec().Failover = v1alpha1.HandoverWhenLeaving, v1alpha1.Failover{After: &metav1.Duration{Duration: time.Second}}
+		w.spec().ReleaseHold = []*metav1.Duration{nil, {}}[seed%2]
 		w.pool("other").Spec.Priority = int32(random.IntN(3) - 1)
 		w.specs[1].Spec.NodeSelector.MatchLabels = map[string]v1alpha1.LabelValue{"other": "yes"}
 		for step := range 30 {

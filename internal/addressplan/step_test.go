@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
@@ -132,7 +133,7 @@ func (s *script) moving() {
 func (s *script) releasing() {
 	s.holder("a", 1)
 	s.record().Status.Target.HadPublicIP = true
-	s.spec().NodeSelector.MatchLabels = map[string]v1alpha1.LabelValue{"x": "y"}
+	s.spec().NodeSelector.MatchLabels, s.spec().ReleaseHold = map[string]v1alpha1.LabelValue{"x": "y"}, &metav1.Duration{}
 	s.order()
 }
 

@@ -56,7 +56,10 @@ func (c *Cluster) NewNode(spec NodeSpec, instance simulator.Instance) *corev1.No
 		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule})
 	}
 	node.Status.Capacity = corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110"), corev1.ResourceCPU: resource.MustParse("4"), corev1.ResourceMemory: resource.MustParse("16Gi")}
-	setReady(node, !spec.NotReady)
+	if setReady(node, true); spec.NotReady {
+		// A kubelet that is booting says so itself.
+		node.Status.Conditions[0].Status = corev1.ConditionFalse
+	}
 	node.Status.Addresses = addressesOf(node, instance)
 	return node
 }

@@ -24,6 +24,8 @@ const (
 	PodNamespace = "voice"
 	StartTime    = 2 * time.Second
 	StopTime     = 5 * time.Second
+	// EvictionTime is for how long they tolerate a node that is not Ready.
+	EvictionTime = 5 * time.Minute
 )
 
 // Pods returns the spec.pods that selects the workload.
@@ -31,7 +33,7 @@ func Pods(binding v1alpha1.PodBinding) *v1alpha1.PoolPods {
 	return &v1alpha1.PoolPods{Namespace: PodNamespace, Binding: binding, Selector: v1alpha1.PodSelector{MatchLabels: map[string]v1alpha1.LabelValue{"app": "sip"}}}
 }
 
-// Workload stands in for a StatefulSet or a ReplicaSet "sip" and its controller, the scheduler, the kubelets and the collector of orphaned pods.
+// Workload stands in for a StatefulSet or a ReplicaSet "sip" and its controller, the scheduler, the kubelets, the taint manager and the collector of orphaned pods.
 // Its pods wait for their address before they start, have the readiness gate, and take one node each among those with role=sip.
 type Workload struct {
 	cluster  *Cluster
@@ -43,11 +45,13 @@ type Workload struct {
 	serial int
 	// since has when each pod's containers began to start, and orphaned when its Node was first missed.
 	since, orphaned map[types.UID]time.Time
+	// notReady has when each pod's node was first seen not Ready.
+	notReady map[types.UID]time.Time
 }
 
 // RunWorkload runs one until the test ends. kind is StatefulSet or ReplicaSet.
 func (c *Cluster) RunWorkload(kind string, replicas int32) *Workload {
-	w := &Workload{cluster: c, kind: kind, since: map[types.UID]time.Time{}, orphaned: map[types.UID]time.Time{}}
+	w := &Workload{cluster: c, kind: kind, since: map[types.UID]time.Time{}, orphaned: map[types.UID]time.Time{}, notReady: map[types.UID]time.Time{}}
 	if kind == "StatefulSet" {
 		_, err := c.Kube.AppsV1().StatefulSets(PodNamespace).Create(c.T.Context(), &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: "sip"}}, metav1.CreateOptions{})
 		c.Must(err)
@@ -158,6 +162,14 @@ func (w *Workload) run(ctx context.Context, pod *corev1.Pod) {
 	}
 	if (node == nil && time.Since(w.orphaned[pod.UID]) > 40*time.Second) || (alive && pod.DeletionTimestamp != nil && time.Now().After(pod.DeletionTimestamp.Time)) {
 		w.delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))
+		return
+	}
+	if node == nil || nodeutil.Ready(node) {
+		delete(w.notReady, pod.UID)
+	} else if w.notReady[pod.UID].IsZero() {
+		w.notReady[pod.UID] = time.Now()
+	} else if time.Since(w.notReady[pod.UID]) >= EvictionTime && pod.DeletionTimestamp == nil {
+		_ = w.cluster.evict(ctx, PodNamespace, pod.Name)
 		return
 	}
 	if alive && w.since[pod.UID].IsZero() && pod.Annotations[v1alpha1.PodAddressAnnotation] != "" {

@@ -72,7 +72,7 @@ func TestAddressesStayInTheirBorderGroup(t *testing.T) {
 	virtual.Run(t, simulator.AWS, func(t *testing.T, c *cluster) {
 		regional := c.Reserve(6)
 		local := c.Cloud.Reserve(simulator.Address{Tags: sipTag, BorderGroup: localGroup}).IP
-		c.CreatePool(v1alpha1.AddressPoolSpec{Handover: v1alpha1.HandoverWhenLeaving, Failover: &v1alpha1.Failover{After: metav1.Duration{Duration: time.Second}}})
+		c.CreatePool(v1alpha1.AddressPoolSpec{Handover: v1alpha1.HandoverWhenLeaving, Failover: v1alpha1.Failover{After: &metav1.Duration{Duration: time.Second}}})
 		c.Join("local", sipRole, simulator.Instance{Zone: localZone})
 		c.JoinPool("regional")
 		c.Start()

@@ -23,7 +23,7 @@ func TestFailoversGoSideBySideUpToTheLimit(t *testing.T) {
 	for limit, rounds := range map[int32]int{0: 4, 2: 2, 4: 1} {
 		virtual.Run(t, simulator.GCP, func(t *testing.T, c *cluster) {
 			c.Reserve(9)
-			c.CreatePool(v1alpha1.AddressPoolSpec{Failover: &v1alpha1.Failover{After: metav1.Duration{Duration: time.Second}, MaxConcurrent: limit}})
+			c.CreatePool(v1alpha1.AddressPoolSpec{Failover: v1alpha1.Failover{After: &metav1.Duration{Duration: time.Second}, MaxConcurrent: limit}})
 			c.JoinPool("a", "b", "c", "d", "e", "f", "g", "h", "i", "w", "x", "y", "z")
 			c.Start()
 			time.Sleep(20 * time.Minute)
@@ -42,7 +42,7 @@ func TestFailoversGoSideBySideUpToTheLimit(t *testing.T) {
 func TestAStalledFailoverHoldsUpNoOther(t *testing.T) {
 	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
 		c.Reserve(5)
-		c.CreatePool(v1alpha1.AddressPoolSpec{Failover: &v1alpha1.Failover{After: metav1.Duration{Duration: time.Second}}})
+		c.CreatePool(v1alpha1.AddressPoolSpec{Failover: v1alpha1.Failover{After: &metav1.Duration{Duration: time.Second}}})
 		c.JoinPool("a", "b", "c", "d", "e", "y", "z")
 		c.Start()
 		time.Sleep(time.Minute)
@@ -91,8 +91,8 @@ func TestHeartbeatTimeout(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			virtual.Run(t, simulator.AWS, func(t *testing.T, c *cluster) {
 				ips, k := c.Reserve(3), &kubelets{}
-				c.CreatePool(v1alpha1.AddressPoolSpec{Failover: &v1alpha1.Failover{
-					After: metav1.Duration{Duration: time.Hour}, HeartbeatTimeout: &metav1.Duration{Duration: 25 * time.Second},
+				c.CreatePool(v1alpha1.AddressPoolSpec{Failover: v1alpha1.Failover{
+					After: &metav1.Duration{Duration: time.Hour}, HeartbeatTimeout: &metav1.Duration{Duration: 25 * time.Second},
 				}})
 				c.JoinPool("a", "b", "c", "z")
 				k.run(c, "a", "b", "c", "z")
@@ -125,7 +125,7 @@ func TestHeartbeatTimeout(t *testing.T) {
 func TestASuccessorOnTheSilentNodeWaitsUntilThatIsNotReady(t *testing.T) {
 	virtual.Run(t, simulator.AWS, func(t *testing.T, c *cluster) {
 		spec, k := addressesFollow(), &kubelets{}
-		spec.Failover = &v1alpha1.Failover{After: metav1.Duration{Duration: time.Hour}, HeartbeatTimeout: &metav1.Duration{Duration: 25 * time.Second}}
+		spec.Failover = v1alpha1.Failover{After: &metav1.Duration{Duration: time.Hour}, HeartbeatTimeout: &metav1.Duration{Duration: 25 * time.Second}}
 		f := newFleet(c, spec, statefulSet, 2)
 		f.JoinPool("c")
 		k.run(c, "a", "b", "c")

@@ -17,28 +17,53 @@ var changeInstances = []string{
 
 func TestStaticAddressOfAnotherProjectStays(t *testing.T) {
 	for reason, granted := range map[string][]string{"HasOtherStaticAddress": append(changeInstances, "compute.addresses.list"), "UnsupportedNode": changeInstances} {
-		t.Run(reason, func(t *testing.T) {
-			virtual.Run(t, simulator.GCP, func(t *testing.T, c *cluster) {
-				c.Cloud.Behave(func(b *simulator.Behaviour) { b.OtherProjects = map[string][]string{"other": granted} })
-				c.Reserve(1)
-				c.CreatePool(v1alpha1.AddressPoolSpec{})
-				own := c.Cloud.Reserve(simulator.Address{Project: "other"}).IP
-				c.Cloud.Bind(own, c.Join("a", sipRole, simulator.Instance{Project: "other"}).ID, 0)
-				c.Start()
-				if time.Sleep(2 * time.Minute); c.InstanceOf("a").PublicIP != own {
-					t.Fatalf("the node's own address was pushed off: %+v", c.Cloud.History())
-				}
-				c.AwaitCondition(time.Second, v1alpha1.ConditionNodesWaiting, reason, own.String())
+		for whose, projects := range map[string]struct{ node, host string }{"the node's": {node: "other"}, "a Shared VPC's host": {host: "other"}} {
+			t.Run(whose+"/"+reason, func(t *testing.T) {
+				virtual.Run(t, simulator.GCP, func(t *testing.T, c *cluster) {
+					c.Cloud.Behave(func(b *simulator.Behaviour) {
+						b.HostProject, b.OtherProjects = projects.host, map[string][]string{"other": granted}
+					})
+					c.Reserve(1)
+					c.CreatePool(v1alpha1.AddressPoolSpec{})
+					own := c.Cloud.Reserve(simulator.Address{Project: "other"}).IP
+					c.Cloud.Bind(own, c.Join("a", sipRole, simulator.Instance{Project: projects.node}).ID, 0)
+					c.Start()
+					if time.Sleep(2 * time.Minute); c.InstanceOf("a").PublicIP != own {
+						t.Fatalf("the node's own address was pushed off: %+v", c.Cloud.History())
+					}
+					c.AwaitCondition(time.Second, v1alpha1.ConditionNodesWaiting, reason, own.String())
+				})
 			})
-		})
+		}
 	}
+}
+
+func TestNoSwapDropsWhatBelongsToAnAccessConfig(t *testing.T) {
+	virtual.Run(t, simulator.GCP, func(t *testing.T, c *cluster) {
+		holders, _ := adopted(c, 1, smallest)
+		c.Cloud.SetSecurityPolicy("n0", "regions/europe-west1/securityPolicies/partners-only")
+		c.JoinPool("plain")
+		c.Must(c.AskMove(holders["n0"], "plain"))
+		c.AwaitEvent("plain", "security policy partners-only")
+		c.DeleteNode("plain")
+
+		c.Reserve(1)
+		c.Join("guarded", sipRole, simulator.Instance{SecurityPolicy: "regions/europe-west1/securityPolicies/edge"})
+		c.Join("byoip", sipRole, simulator.Instance{IPCollection: "regions/europe-west1/publicDelegatedPrefixes/own"})
+		c.AwaitEvent("guarded", "security policy edge")
+		c.AwaitEvent("byoip", "ipCollection own")
+		if time.Sleep(10 * time.Minute); changes(c) > 0 {
+			t.Errorf("%d changes were tried", changes(c))
+		}
+		c.AwaitHolders(0, holders)
+	})
 }
 
 func TestSharedVPCWithoutItsGrantCutsOffOneNodeAtMost(t *testing.T) {
 	for deletionNeedsIt, cutOff := range map[bool]int{false: 1, true: 0} {
 		virtual.Run(t, simulator.GCP, func(t *testing.T, c *cluster) {
 			c.Cloud.Behave(func(b *simulator.Behaviour) {
-				b.HostProject, b.OtherProjects, b.DeletionUsesSubnetwork = "host", map[string][]string{"host": nil}, deletionNeedsIt
+				b.HostProject, b.OtherProjects, b.DeletionUsesSubnetwork = "host", map[string][]string{"host": {"compute.addresses.list"}}, deletionNeedsIt
 			})
 			c.Reserve(3)
 			c.CreatePool(v1alpha1.AddressPoolSpec{})
@@ -48,7 +73,9 @@ func TestSharedVPCWithoutItsGrantCutsOffOneNodeAtMost(t *testing.T) {
 			if time.Sleep(5 * time.Minute); len(offline(c)) != cutOff {
 				t.Errorf("%v are cut off", offline(c))
 			}
-			c.Cloud.Behave(func(b *simulator.Behaviour) { b.OtherProjects["host"] = changeInstances })
+			c.Cloud.Behave(func(b *simulator.Behaviour) {
+				b.OtherProjects["host"] = append(b.OtherProjects["host"], changeInstances...)
+			})
 			awaitHolderCount(c, 6*time.Minute, 3)
 		})
 	}

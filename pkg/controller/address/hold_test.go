@@ -2,6 +2,7 @@ package address_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -14,7 +15,11 @@ import (
 	"mooring.dev/mooring/pkg/simulator"
 )
 
-var holdAnHour = v1alpha1.AddressPoolSpec{ReleaseHold: &metav1.Duration{Duration: time.Hour}}
+var (
+	smallest   = v1alpha1.AddressPoolSpec{}
+	noHold     = v1alpha1.AddressPoolSpec{ReleaseHold: &metav1.Duration{}}
+	holdAnHour = v1alpha1.AddressPoolSpec{ReleaseHold: &metav1.Duration{Duration: time.Hour}}
+)
 
 // adopted starts Mooring on nodes n0, n1 and so on that have their addresses already.
 func adopted(c *cluster, count int, spec v1alpha1.AddressPoolSpec) (holding, *virtual.Replica) {
@@ -49,13 +54,13 @@ func changes(c *cluster) (count int) {
 	return count
 }
 
-func TestTypoUnderAHoldDetachesNothing(t *testing.T) {
+func TestTypoDetachesNothing(t *testing.T) {
 	eachCloud(t, func(t *testing.T, c *cluster) {
-		holders, _ := adopted(c, 40, holdAnHour)
+		holders, _ := adopted(c, 40, smallest)
 		selectRole(c, "ture")
 		c.AwaitCondition(time.Minute, v1alpha1.ConditionReleaseHeld, "HoldersDeselected", "and 30 more")
 		c.AwaitEvent("sip", "Warning ReleaseHeld")
-		time.Sleep(2 * time.Minute)
+		time.Sleep(20 * time.Minute)
 		c.AwaitHolders(0, holders)
 
 		selectRole(c, "sip")
@@ -70,7 +75,7 @@ func TestTypoUnderAHoldDetachesNothing(t *testing.T) {
 
 func TestTypoWithoutAHoldIsAWarning(t *testing.T) {
 	eachCloud(t, func(_ *testing.T, c *cluster) {
-		adopted(c, 40, v1alpha1.AddressPoolSpec{})
+		adopted(c, 40, noHold)
 		selectRole(c, "ture")
 		c.AwaitHolders(2*time.Minute, holding{})
 		c.AwaitCondition(time.Minute, v1alpha1.ConditionDegraded, "MassRelease", "40 of 40 holders")
@@ -123,46 +128,80 @@ func TestHeldAddressIsPutBackButNotKeptForANodeThatIsGone(t *testing.T) {
 	})
 }
 
-func TestSwitchToAnotherNodeGroupNeedsNoConfirmation(t *testing.T) {
-	eachCloud(t, func(t *testing.T, c *cluster) {
-		holders, _ := adopted(c, 3, holdAnHour)
-		for _, name := range []string{"x", "y", "z"} {
-			c.Join(name, map[string]string{"role": "next"}, simulator.Instance{})
-		}
-		start, before := time.Now(), len(c.Cloud.History())
-		selectRole(c, "next")
-		c.AwaitHolders(5*time.Minute, holding{"x": holders["n0"], "y": holders["n1"], "z": holders["n2"]})
-		for i, transfer := range c.Cloud.History()[before:] {
-			if transfer.At.Sub(start) < 2*time.Second || (transfer.From != "") != (i%2 == 0) {
-				t.Errorf("want one move at a time, after 2 s; got %+v", c.Cloud.History()[before:])
-			}
-		}
+func confirmRelease(c *cluster) {
+	c.EditPool(func(p *v1alpha1.AddressPool) {
+		metav1.SetMetaDataAnnotation(&p.ObjectMeta, v1alpha1.ConfirmReleaseAnnotation, "true")
 	})
 }
 
-func TestHeldNodeTakesAnotherPoolsAddress(t *testing.T) {
-	for name, swapped := range map[string]bool{"that is free": false, "that is held too": true} {
-		t.Run(name, func(t *testing.T) {
+func TestSwitchToOtherNodesWaitsForItsConfirmation(t *testing.T) {
+	for _, spec := range []v1alpha1.AddressPoolSpec{smallest, holdAnHour} {
+		t.Run(fmt.Sprint(spec.ReleaseHold), func(t *testing.T) {
 			eachCloud(t, func(t *testing.T, c *cluster) {
-				holders, _ := adopted(c, 1, holdAnHour)
-				other := &v1alpha1.AddressPool{ObjectMeta: metav1.ObjectMeta{Name: "voice"}, Spec: holdAnHour}
-				other.Spec.NodeSelector.MatchLabels = map[string]v1alpha1.LabelValue{"role": "voice"}
-				other.Spec.AddressSelector.MatchTags = map[string]v1alpha1.TagValue{"pool": "voice"}
-				ip := c.Cloud.Reserve(simulator.Address{Tags: map[string]string{"pool": "voice"}}).IP
-				_, err := c.Mooring.MooringV1alpha1().AddressPools().Create(t.Context(), other, metav1.CreateOptions{})
-				c.Must(err)
-				want := holding{"n0": ip}
-				if swapped {
-					c.Join("v", map[string]string{"role": "voice"}, simulator.Instance{})
-					c.AwaitHolders(time.Minute, holding{"n0": holders["n0"], "v": ip})
-					setRole(c, "v", "sip")
-					want["v"] = holders["n0"]
+				holders, _ := adopted(c, 4, spec)
+				c.Reserve(1)
+				for _, name := range []string{"x", "y", "z"} {
+					c.Join(name, map[string]string{"role": "next"}, simulator.Instance{})
 				}
-				setRole(c, "n0", "voice")
-				c.AwaitHolders(5*time.Minute, want)
+				before := len(c.Cloud.History())
+				selectRole(c, "next")
+				time.Sleep(30 * time.Minute)
+				c.AwaitHolders(0, holders)
+				c.AwaitCondition(0, v1alpha1.ConditionNodesWaiting, "ReleaseHeld", "3 ReleaseHeld")
+
+				confirmRelease(c)
+				c.AwaitHolders(5*time.Minute, holding{"x": holders["n0"], "y": holders["n1"], "z": holders["n2"]})
+				moves := slices.DeleteFunc(c.Cloud.History()[before:], func(t simulator.Transfer) bool { return t.IP == holders["n3"] })
+				for i, transfer := range moves {
+					if (transfer.From != "") != (i%2 == 0) {
+						t.Errorf("want one move at a time; got %+v", moves)
+					}
+				}
 			})
 		})
 	}
+}
+
+func TestTypoInOneLabelMovesNothing(t *testing.T) {
+	eachCloud(t, func(t *testing.T, c *cluster) {
+		holders, _ := adopted(c, 3, smallest)
+		other := &v1alpha1.AddressPool{ObjectMeta: metav1.ObjectMeta{Name: "voice"}}
+		other.Spec.NodeSelector.MatchLabels = map[string]v1alpha1.LabelValue{"role": "voice"}
+		other.Spec.AddressSelector.MatchTags = map[string]v1alpha1.TagValue{"pool": "voice"}
+		ip := c.Cloud.Reserve(simulator.Address{Tags: map[string]string{"pool": "voice"}}).IP
+		_, err := c.Mooring.MooringV1alpha1().AddressPools().Create(t.Context(), other, metav1.CreateOptions{})
+		c.Must(err)
+		c.JoinPool("waiting")
+		setRole(c, "n0", "voice")
+		time.Sleep(20 * time.Minute)
+		c.AwaitHolders(0, holders)
+
+		confirmRelease(c)
+		holders["waiting"], holders["n0"] = holders["n0"], ip
+		c.AwaitHolders(5*time.Minute, holders)
+	})
+}
+
+func TestTypoInTheMiddleOfAMoveLosesNoAddress(t *testing.T) {
+	eachCloud(t, func(_ *testing.T, c *cluster) {
+		holders, _ := adopted(c, 1, smallest)
+		c.JoinPool("b")
+		c.Cloud.Inject(simulator.Fault{Action: detachAction(c), Instance: c.InstanceOf("n0").ID, Times: 1, After: func() { selectRole(c, "spi"); time.Sleep(time.Second) }})
+		c.Must(c.AskMove(holders["n0"], "b"))
+		time.Sleep(5 * time.Minute)
+		c.AwaitHolders(0, holders)
+	})
+}
+
+func TestHeldAddressFailsOver(t *testing.T) {
+	eachCloud(t, func(_ *testing.T, c *cluster) {
+		holders, _ := adopted(c, 1, smallest)
+		c.JoinPool("b")
+		setRole(c, "n0", "spi")
+		time.Sleep(time.Minute)
+		stop(c, "n0")
+		c.AwaitHolders(time.Minute, holding{"b": holders["n0"]})
+	})
 }
 
 func TestAConfirmationIsNotForLaterHolds(t *testing.T) {
@@ -189,7 +228,7 @@ func TestASelectorLoopEndsUnderAHoldToo(t *testing.T) {
 	virtual.Run(t, simulator.AWS, func(t *testing.T, c *cluster) {
 		ip := v1alpha1.LabelValue(c.Reserve(1)[0].String())
 		loop := v1alpha1.LabelRequirement{Key: v1alpha1.AddressLabel, Operator: metav1.LabelSelectorOpNotIn, Values: []v1alpha1.LabelValue{ip}}
-		c.CreatePool(v1alpha1.AddressPoolSpec{ReleaseHold: &metav1.Duration{Duration: time.Hour}, NodeSelector: v1alpha1.NodeSelector{MatchExpressions: []v1alpha1.LabelRequirement{loop}}})
+		c.CreatePool(v1alpha1.AddressPoolSpec{ReleaseHold: &metav1.Duration{Duration: time.Second}, NodeSelector: v1alpha1.NodeSelector{MatchExpressions: []v1alpha1.LabelRequirement{loop}}})
 		c.JoinPool("a", "b")
 		c.Start()
 		c.AwaitCondition(time.Minute, v1alpha1.ConditionNodesWaiting, "SelectorLoop", "")

@@ -21,6 +21,13 @@ func attachAction(c *cluster) string {
 	return map[simulator.Kind]string{simulator.AWS: "ec2:AssociateAddress", simulator.GCP: "compute.instances.addAccessConfig"}[c.Cloud.Kind()]
 }
 
+func detachAction(c *cluster) string {
+	if c.Cloud.Kind() == simulator.AWS {
+		return disassociate
+	}
+	return "compute.instances.deleteAccessConfig"
+}
+
 func TestCIDRsJoinAddresses(t *testing.T) {
 	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
 		ips := c.Reserve(5)
@@ -34,7 +41,7 @@ func TestCIDRsJoinAddresses(t *testing.T) {
 
 func TestStagedAddressWaitsAndUnapprovedOneServesOn(t *testing.T) {
 	eachCloud(t, func(t *testing.T, c *cluster) {
-		holders, _ := adopted(c, 1, v1alpha1.AddressPoolSpec{Failover: &v1alpha1.Failover{After: metav1.Duration{Duration: 10 * time.Second}}})
+		holders, _ := adopted(c, 1, v1alpha1.AddressPoolSpec{Failover: v1alpha1.Failover{After: &metav1.Duration{Duration: 10 * time.Second}}})
 		c.Approve(netip.MustParseAddr("192.0.2.1"))
 		staged := c.Reserve(1)[0]
 		c.JoinPool("b")
@@ -47,6 +54,7 @@ func TestStagedAddressWaitsAndUnapprovedOneServesOn(t *testing.T) {
 
 		c.SetReady("n0", false)
 		c.AwaitHolders(2*time.Minute, holding{"b": holders["n0"]})
+		c.SetReady("n0", true)
 		c.Approve(staged)
 		c.AwaitHolders(time.Minute, holding{"b": holders["n0"], "n0": staged})
 	})
@@ -188,24 +196,5 @@ func TestAnAddressThatIsGivenBackDegradesThePool(t *testing.T) {
 		c.Cloud.Release(holders["n0"])
 		time.Sleep(3 * time.Minute)
 		c.AwaitCondition(0, v1alpha1.ConditionDegraded, "AddressLost", "is not in the cloud's listing")
-	})
-}
-
-func TestAHistoryOutlastsATypoButNotForGood(t *testing.T) {
-	virtual.Run(t, simulator.AWS, func(t *testing.T, c *cluster) {
-		adopted(c, 1, v1alpha1.AddressPoolSpec{})
-		c.DeleteNode("n0")
-		time.Sleep(time.Minute)
-		selectTag := func(value v1alpha1.TagValue) {
-			c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.AddressSelector.MatchTags["pool"] = value })
-			time.Sleep(time.Minute)
-		}
-		selectTag("spi")
-		selectTag("sip")
-		if history := c.Records()[0].Status.History; len(history) != 1 {
-			t.Errorf("got %+v", history)
-		}
-		selectTag("spi")
-		c.Until(time.Hour, "the record is deleted", func() bool { return len(c.Records()) == 0 })
 	})
 }

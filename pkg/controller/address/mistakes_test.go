@@ -85,7 +85,7 @@ func TestAnAdditionFromBeforeTheDenialLiftsNoLimit(t *testing.T) {
 
 func TestDeniedAdditionStopsReleases(t *testing.T) {
 	virtual.Run(t, simulator.GCP, func(t *testing.T, c *cluster) {
-		adopted(c, 6, v1alpha1.AddressPoolSpec{})
+		adopted(c, 6, noHold)
 		grant := c.Cloud.Inject(simulator.Fault{Action: addAccessConfig, Effect: simulator.Deny})
 		selectRole(c, "ture")
 		time.Sleep(5 * time.Minute)
@@ -136,7 +136,7 @@ func TestOneInstanceThatAlwaysFailsHoldsUpNoOther(t *testing.T) {
 
 func TestOneFailingDetachmentHoldsUpNoOtherFailover(t *testing.T) {
 	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
-		holders, _ := adopted(c, 20, v1alpha1.AddressPoolSpec{Failover: &v1alpha1.Failover{After: metav1.Duration{Duration: 10 * time.Second}}})
+		holders, _ := adopted(c, 20, v1alpha1.AddressPoolSpec{Failover: v1alpha1.Failover{After: &metav1.Duration{Duration: 10 * time.Second}}})
 		c.Cloud.Inject(simulator.Fault{Action: "ec2:DisassociateAddress", Instance: c.InstanceOf("n0").ID, Effect: simulator.Break})
 		for name := range holders {
 			c.JoinPool("spare-" + name)
@@ -196,7 +196,7 @@ func TestLoopThroughADerivedLabelIsSlowedDown(t *testing.T) {
 	virtual.Run(t, simulator.AWS, func(t *testing.T, c *cluster) {
 		c.Reserve(1)
 		c.JoinPool("a")
-		c.CreatePool(v1alpha1.AddressPoolSpec{NodeSelector: v1alpha1.NodeSelector{
+		c.CreatePool(v1alpha1.AddressPoolSpec{ReleaseHold: noHold.ReleaseHold, NodeSelector: v1alpha1.NodeSelector{
 			MatchExpressions: []v1alpha1.LabelRequirement{{Key: "has-ip", Operator: metav1.LabelSelectorOpDoesNotExist}},
 		}})
 		c.Start()

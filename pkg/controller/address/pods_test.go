@@ -63,10 +63,6 @@ func (f *fleet) awaitServing(limit time.Duration, want serving) {
 	})
 }
 
-func (f *fleet) cordon(name string) {
-	f.EditNode(name, func(n *corev1.Node) { n.Spec.Unschedulable = true })
-}
-
 // undisturbed fails the test if a pod is deleted, or an address moves, within five minutes of the change.
 func (f *fleet) undisturbed(change func()) {
 	f.T.Helper()
@@ -162,8 +158,8 @@ func TestHandoversWaitForTheLastAddressToServe(t *testing.T) {
 		f := newFleet(c, spec, deployment, 2)
 		f.Fit(func(_, _ string) bool { return false })
 		f.JoinPool("c", "d")
-		f.cordon("a")
-		f.cordon("b")
+		setCordoned(c, "a", true)
+		setCordoned(c, "b", true)
 		time.Sleep(290 * time.Second)
 		f.awaitServing(time.Second, serving{"b": "sip-01"})
 		f.AwaitHolders(20*time.Second, holding{"c": f.ips[0], "d": f.ips[1]})
@@ -381,24 +377,6 @@ func TestPodLandsOnAnotherOrdinalsAddress(t *testing.T) {
 		f.JoinPool("c")
 		f.Fit(func(_, _ string) bool { return true })
 		f.AwaitHolders(time.Minute, holding{"b": f.ips[0], "c": f.ips[1]})
-	})
-}
-
-func TestADeadNodesPodIsForcedOnlyOnceItsInstanceHasStopped(t *testing.T) {
-	eachCloud(t, func(t *testing.T, c *cluster) {
-		spec := addressesFollow()
-		spec.Failover = &v1alpha1.Failover{After: metav1.Duration{Duration: 30 * time.Second}}
-		f := newFleet(c, spec, statefulSet, 3)
-		f.JoinPool("c")
-		f.SetReady("a", false)
-		time.Sleep(5 * time.Minute)
-		if pod := f.Pods()[0]; pod.DeletionTimestamp == nil || f.InstanceOf("a").PublicIP != f.ips[0] {
-			t.Fatalf("the pod is %+v, on %+v", pod, f.InstanceOf("a"))
-		}
-		f.AwaitCondition(time.Second, v1alpha1.ConditionDegraded, "HolderNotReady", "stop its instance")
-		f.Cloud.SetState(f.InstanceOf("a").ID, simulator.Stopped)
-		f.awaitServing(time.Minute, serving{"c": "sip-0", "b": "sip-1"})
-		f.AwaitHolders(time.Minute, holding{"c": f.ips[0], "b": f.ips[1]})
 	})
 }
 
