@@ -76,8 +76,8 @@ func (s *storm) agreement(c *cluster) error {
 	}
 	free := slices.ContainsFunc(s.cloud.Addresses(), func(a simulator.Address) bool { return a.Instance+a.Service == "" })
 	for _, name := range c.nodes {
-		taints := c.Node(name).Spec.Taints
-		if holds := holders[name].IsValid(); !c.follows && ((!holds && free) || holds != (len(taints) == 0)) {
+		holds, taints := holders[name].IsValid(), c.Node(name).Spec.Taints
+		if due := !holds && c.Pools()[0].Spec.Taints.UntilAssigned != ""; !c.follows && ((!holds && free) || due != (len(taints) > 0)) {
 			return fmt.Errorf("node %s holds %s and has the taints %v; an address is free: %t", name, holders[name], taints, free)
 		}
 	}

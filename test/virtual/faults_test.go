@@ -28,6 +28,9 @@ func (s *storm) faults() []fault {
 	if s.clusters[0].workload != nil {
 		faults = append(faults, fault{40, s.disturbPods})
 	}
+	if s.defaults {
+		faults = append(faults, fault{5, s.stop}, fault{2, s.hang}, fault{3, s.confirmRelease}, fault{3, s.mistypeTags})
+	}
 	if s.wanted > 0 {
 		faults = append(faults, fault{25, s.raiseCount})
 	}

@@ -80,6 +80,16 @@ func (l *ledger) excuseCluster(actor, what string) (end func()) {
 	return func() { c.until = time.Now() }
 }
 
+// hadFailed reports whether the node had been due for a failover by then.
+func (l *ledger) hadFailed(node string, at time.Time) bool {
+	for _, entry := range l.instances {
+		if entry.node == node && slices.ContainsFunc(entry.causes, func(c *cause) bool { return c.what == hasFailed && c.covers(c.from) && !at.Before(c.from) }) {
+			return true
+		}
+	}
+	return false
+}
+
 // decisionTime is how long after a cause has ended the decision may still be written. Mooring reads the
 // Node again before it decides, but then describes the target, and a paused leader's write can land late.
 const decisionTime = 15 * time.Second

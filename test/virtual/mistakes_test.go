@@ -15,7 +15,7 @@ import (
 
 // These are an operator's mistakes. What each may cost is in its comment.
 
-// mistypeSelector costs no node under a releaseHold. Without one, it costs them all.
+// mistypeSelector costs no node, even if it selects another. With a releaseHold of 0s, it costs them all.
 func (s *storm) mistypeSelector(c *cluster) {
 	if c.busy["the selector"] {
 		return
@@ -26,14 +26,36 @@ func (s *storm) mistypeSelector(c *cluster) {
 		c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.NodeSelector.MatchLabels["role"] = role })
 	}
 	end := func() {}
-	if c.Pools()[0].Spec.ReleaseHold == nil {
+	if c.releasesAtOnce() {
 		end = s.ledger.excuseCluster(c.Actor, "the selector is mistyped")
+	}
+	if s.defaults {
+		name := s.joinAs(c, "spi")
+		end = func() {
+			s.note("the Node %s is deleted", name)
+			s.remove(c, name, "its Node is gone")
+			c.DeleteNode(name)
+		}
 	}
 	set("spi")
 	s.lasting(time.Minute, func() {
 		set("sip")
 		end()
 	})
+}
+
+// mistypeTags costs no node. The tags cannot change while a pool reserves addresses.
+func (s *storm) mistypeTags(c *cluster) {
+	if c.busy["the tags"] || c.Pools()[0].Spec.Reserve != nil {
+		return
+	}
+	set := func(tag v1alpha1.TagValue) {
+		s.note("%s's pool selects the addresses pool=%s", c.Actor, tag)
+		c.busy["the tags"] = tag != "sip"
+		c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.AddressSelector.MatchTags["pool"] = tag })
+	}
+	set("spi")
+	s.lasting(time.Minute, func() { set("sip") })
 }
 
 // revokePermission denies one action for a while. Once an addition has been denied, each cluster

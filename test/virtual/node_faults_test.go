@@ -6,28 +6,26 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"mooring.dev/mooring/internal/test/virtual"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/simulator"
 )
 
-func (s *storm) join(c *cluster) {
+func (s *storm) join(c *cluster) { c.nodes = append(c.nodes, s.joinAs(c, "sip")) }
+
+func (s *storm) joinAs(c *cluster, role string) string {
 	s.serial++
 	name := fmt.Sprint("node-", s.serial)
-	instance := c.Join(name, map[string]string{"role": "sip", "size": fmt.Sprint(s.serial % 3)}, simulator.Instance{Interfaces: 1 + s.random.IntN(2), Private: s.oneIn(5)})
+	instance := c.Join(name, map[string]string{"role": role, "size": fmt.Sprint(s.serial % 3)}, simulator.Instance{Interfaces: 1 + s.random.IntN(2), Private: s.oneIn(5)})
 	s.note("%s joins %s as %s, with the IP %s", name, c.Actor, instance.ID, instance.PublicIP)
 	s.ledger.instances[instance.ID] = &instanceEntry{actor: c.Actor, node: name}
-	c.nodes = append(c.nodes, name)
-	if c.handover == v1alpha1.HandoverWhenDrained {
-		s.startPod(c, name)
+	if c.handover == v1alpha1.HandoverWhenDrained || c.handover == v1alpha1.HandoverWhenEvicted {
+		c.StartPod(name, name, "Job")
 	}
-}
-
-func (s *storm) startPod(c *cluster, node string) {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: node}, Spec: corev1.PodSpec{NodeName: node}}
-	_, err := c.Kube.CoreV1().Pods(metav1.NamespaceDefault).Create(s.t.Context(), pod, metav1.CreateOptions{})
-	c.Must(err)
+	return name
 }
 
 // victim picks a node that no fault is editing. The oldest is spared, so that each run has a holder which must come through untouched.
@@ -105,30 +103,66 @@ func (s *storm) deselect(c *cluster) {
 			s.note("%s has the role %s", name, role)
 			c.EditNode(name, func(node *corev1.Node) { node.Labels["role"] = role })
 		}
-		end := s.ledger.excuse(c.InstanceOf(name).ID, "it is deselected")
+		end := func() {}
+		if c.releasesAtOnce() {
+			end = s.ledger.excuse(c.InstanceOf(name).ID, "it is deselected")
+		}
 		setRole("web")
 		return func() { setRole("sip"); end() }
 	})
 }
 
-// cordon also drains the node in some runs, where the pool waits for that.
+// confirmRelease deselects a node, and confirms its release if that is held by then.
+func (s *storm) confirmRelease(c *cluster) {
+	s.editNode(c, time.Minute, func(name string) func() {
+		s.note("%s is deselected", name)
+		c.EditNode(name, func(node *corev1.Node) { node.Labels["role"] = "web" })
+		time.Sleep(s.upTo(5 * time.Second))
+		end := func() {}
+		for _, record := range c.Records() {
+			if record.Status.NodeName == name && meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionReleaseHeld) {
+				s.note("the release of %s is confirmed", record.Name)
+				end = s.ledger.excuse(c.InstanceOf(name).ID, "its release is confirmed")
+				c.Must(virtual.Edit(s.t.Context(), c.Mooring.MooringV1alpha1().PublicAddresses(), record.Name, func(record *v1alpha1.PublicAddress) {
+					metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.ConfirmReleaseAnnotation, "true")
+				}))
+			}
+		}
+		return func() {
+			s.note("%s is selected again", name)
+			c.EditNode(name, func(node *corev1.Node) { node.Labels["role"] = "sip" })
+			// While the selector is mistyped too, the confirmation stands.
+			if !c.busy["the selector"] {
+				end()
+			}
+		}
+	})
+}
+
+// cordon also empties the node in some runs, where the pool waits for that. Its pod is evicted, or ends by itself.
 func (s *storm) cordon(c *cluster) {
 	s.editNode(c, time.Minute, func(name string) func() {
 		set := func(cordoned bool) {
 			s.note("%s is cordoned: %t", name, cordoned)
 			c.EditNode(name, func(node *corev1.Node) { node.Spec.Unschedulable = cordoned })
 		}
-		drained, end := c.handover == v1alpha1.HandoverWhenDrained && !s.oneIn(3), func() {}
-		if drained || c.handover == v1alpha1.HandoverWhenLeaving {
+		emptied := (c.handover == v1alpha1.HandoverWhenDrained || c.handover == v1alpha1.HandoverWhenEvicted) && !s.oneIn(3)
+		evicted, end := emptied && c.handover == v1alpha1.HandoverWhenEvicted && !s.oneIn(3), func() {}
+		if set(true); evicted {
+			s.note("the pod on %s is evicted", name)
+			c.EvictPod(name)
+			time.Sleep(s.upTo(3 * time.Second))
+		}
+		if evicted || (emptied && c.handover == v1alpha1.HandoverWhenDrained) || c.handover == v1alpha1.HandoverWhenLeaving {
 			end = s.ledger.excuse(c.InstanceOf(name).ID, "it is leaving")
 		}
-		if set(true); drained {
-			s.note("%s is drained", name)
-			c.Must(c.Kube.CoreV1().Pods(metav1.NamespaceDefault).Delete(s.t.Context(), name, metav1.DeleteOptions{}))
+		if emptied {
+			s.note("the pod on %s ends", name)
+			c.EndPod(name)
 		}
 		return func() {
-			if set(false); drained {
-				s.startPod(c, name)
+			if set(false); emptied {
+				c.StartPod(name, name, "Job")
 			}
 			end()
 		}
@@ -136,14 +170,46 @@ func (s *storm) cordon(c *cluster) {
 }
 
 func (s *storm) fail(c *cluster) {
-	s.editNode(c, 3*failoverAfter, func(name string) func() {
-		s.note("%s is not Ready", name)
-		c.SetReady(name, false)
-		end := s.ledger.excuseFrom(time.Now().Add(failoverAfter), c.InstanceOf(name).ID, "it has failed")
-		return func() {
-			s.note("%s is Ready", name)
-			c.SetReady(name, true)
-			end()
-		}
+	s.editNode(c, 3*failoverAfter, func(name string) func() { return s.makeNotReady(c, name) })
+}
+
+// hang has a node stay not Ready for about as long as the default failover waits.
+func (s *storm) hang(c *cluster) {
+	name := s.victim(c)
+	undo := s.makeNotReady(c, name)
+	for range 8 + s.random.IntN(5) {
+		s.passTime(30 * time.Second)
+	}
+	undo()
+}
+
+const hasFailed = "it has failed"
+
+func (s *storm) makeNotReady(c *cluster, name string) (undo func()) {
+	s.note("%s is not Ready", name)
+	c.SetReady(name, false)
+	end := s.ledger.excuseFrom(time.Now().Add(c.failoverAfter), c.InstanceOf(name).ID, hasFailed)
+	return func() {
+		s.note("%s is Ready", name)
+		c.SetReady(name, true)
+		end()
+	}
+}
+
+// stop costs a node its address only once its instance has finished stopping. Someone terminates it later.
+func (s *storm) stop(c *cluster) {
+	name := s.victim(c)
+	id := c.InstanceOf(name).ID
+	s.note("the instance of %s is stopping", name)
+	s.cloud.SetState(id, simulator.Stopping)
+	c.SetReady(name, false)
+	time.Sleep(s.upTo(15 * time.Second))
+	s.note("the instance of %s has stopped", name)
+	s.remove(c, name, hasFailed)
+	s.cloud.SetState(id, simulator.Stopped)
+	s.lasting(time.Minute, func() {
+		s.note("the instance of %s is terminated, and its Node deleted", name)
+		s.cloud.SetState(id, simulator.Terminated)
+		c.DeleteNode(name)
 	})
 }

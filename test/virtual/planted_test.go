@@ -18,7 +18,7 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 	for name, bug := range map[string]struct{ file, sound, planted, finding string }{
 		"reassociation is allowed": {"pkg/cloud/aws/addresses.go", "AllowReassociation: new(false)", "AllowReassociation: new(true)", "the instance is not its own"},
 		"failover does not wait": {
-			"internal/addressplan/failover.go", "since, failover.After.Duration, paused", "since, 0, paused", "the holder had given no cause",
+			"internal/addressplan/failover.go", "p.deadFor(a, since, after)", "p.deadFor(a, since, 0)", "the holder had given no cause",
 		},
 		"no ephemeral IP is owed": {"internal/addressplan/record.go", "if at.HadPublicIP && ", "if false && ", "is left without a public IP"},
 	} {

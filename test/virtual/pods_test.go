@@ -24,14 +24,15 @@ func (s *storm) addPods(c *cluster, binding v1alpha1.PodBinding) {
 		c.handover = v1alpha1.HandoverWhenGone
 	}
 	c.EditPool(func(pool *v1alpha1.AddressPool) {
-		if pool.Spec.Pods, pool.Spec.Handover = virtual.Pods(binding), c.handover; c.follows {
+		pool.Spec.Pods, pool.Spec.Handover, pool.Spec.Taints = virtual.Pods(binding), c.handover, v1alpha1.Taints{UntilAssigned: noAddress}
+		if c.follows {
 			pool.Spec.Taints = v1alpha1.Taints{}
 		}
 	})
 	c.workload = c.RunWorkload(kind, 0)
 	c.workload.Fit(func(_, node string) bool { return node != "occupied" })
 	c.workload.Scale(2)
-	s.ledger.idle = c.idleAt
+	s.ledger.idle = func(ip netip.Addr, at time.Time) bool { return c.follows && len(s.toldPods(c, at)[ip]) == 0 }
 }
 
 // disturbPods evicts a pod, scales the workload or mistypes its selector.
@@ -61,7 +62,8 @@ func (s *storm) disturbPods(c *cluster) {
 }
 
 // toldPods returns the pods that existed at that time, by the address that they had been told.
-func (c *cluster) toldPods(at time.Time) map[netip.Addr][]*corev1.Pod {
+// It leaves out a Deployment's pod that is terminating on a node that has failed, since that one may lose its address.
+func (s *storm) toldPods(c *cluster, at time.Time) map[netip.Addr][]*corev1.Pod {
 	pods := map[types.UID]*corev1.Pod{}
 	for _, change := range c.API.Changes("pods") {
 		if pod, _ := change.Object.(*corev1.Pod); !change.At.After(at) {
@@ -72,16 +74,12 @@ func (c *cluster) toldPods(at time.Time) map[netip.Addr][]*corev1.Pod {
 	}
 	told := map[netip.Addr][]*corev1.Pod{}
 	for _, pod := range pods {
-		if ip := addressplan.Told(pod); ip.IsValid() {
+		yields := pod.DeletionTimestamp != nil && pod.OwnerReferences[0].Kind == "ReplicaSet" && s.ledger.hadFailed(pod.Spec.NodeName, at)
+		if ip := addressplan.Told(pod); ip.IsValid() && !yields {
 			told[ip] = append(told[ip], pod)
 		}
 	}
 	return told
-}
-
-// idleAt reports whether an address that follows pods had none at that time.
-func (c *cluster) idleAt(ip netip.Addr, at time.Time) bool {
-	return c.follows && len(c.toldPods(at)[ip]) == 0
 }
 
 // podViolations checks that no running pod's address is given to another pod, or to another pod's node.
@@ -92,7 +90,7 @@ func (s *storm) podViolations(c *cluster) (found []string) {
 	for _, change := range c.API.Changes("pods") {
 		pod, _ := change.Object.(*corev1.Pod)
 		before, _ := change.Before.(*corev1.Pod)
-		if ip := addressplan.Told(pod); before != nil && ip != addressplan.Told(before) && (addressplan.Told(before).IsValid() || len(c.toldPods(change.At)[ip]) > 1) {
+		if ip := addressplan.Told(pod); before != nil && ip != addressplan.Told(before) && (addressplan.Told(before).IsValid() || len(s.toldPods(c, change.At)[ip]) > 1) {
 			found = append(found, fmt.Sprintf("%s: pod %s is told %s, which is not its own", change.At.Format(clock), pod.Name, ip))
 		}
 	}
@@ -100,7 +98,7 @@ func (s *storm) podViolations(c *cluster) (found []string) {
 		if t.Actor != c.Actor || t.To == "" {
 			continue
 		}
-		for _, pod := range c.toldPods(t.At)[t.IP] {
+		for _, pod := range s.toldPods(c, t.At)[t.IP] {
 			if pod.Spec.NodeName != s.ledger.instances[t.To].node {
 				found = append(found, fmt.Sprintf("%s %s, while pod %s has it", t.At.Format(clock), describeTransfer(t), pod.Name))
 			}

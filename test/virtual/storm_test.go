@@ -37,6 +37,8 @@ type storm struct {
 	pool     []netip.Addr
 	ledger   *ledger
 	serial   int
+	// defaults is true if the pools have only their selectors, and what their pods need.
+	defaults bool
 	// stormed is how many of the clusters get faults. A restored one comes after them.
 	stormed int
 	// wanted is the first pool's reserve.count, if it has one.
@@ -56,8 +58,9 @@ type ending struct {
 
 type cluster struct {
 	*virtual.Cluster
-	handover  v1alpha1.HandoverPolicy
-	hasRanges bool
+	handover      v1alpha1.HandoverPolicy
+	failoverAfter time.Duration
+	hasRanges     bool
 	// workload may be nil. follows is true if the addresses follow its pods.
 	workload *virtual.Workload
 	follows  bool
@@ -76,6 +79,8 @@ type cluster struct {
 
 func newStorm(t *testing.T, seed uint64) *storm {
 	s := &storm{t: t, random: rand.New(rand.NewPCG(seed, 1)), start: time.Now(), ledger: newLedger()}
+	// The kept seeds have found their faults with options set.
+	s.defaults = seed/2%3 != 0 && !slices.Contains(keptSeeds, seed)
 	kind := simulator.Kind(providers.Names()[seed%uint64(len(providers.All))])
 	behaviour := simulator.Behaviour{
 		Latency: 10*time.Millisecond + s.upTo(300*time.Millisecond), OperationTime: time.Second + s.upTo(10*time.Second), PageSize: 4 + s.random.IntN(10),
@@ -114,19 +119,33 @@ func newStorm(t *testing.T, seed uint64) *storm {
 
 func (s *storm) addCluster(actor string, nodes int) *cluster {
 	c := &cluster{Cluster: virtual.NewCluster(s.t, s.cloud, actor), busy: map[string]bool{}, api: newAPIFaults(s.random.Uint64())}
-	c.handover = []v1alpha1.HandoverPolicy{v1alpha1.HandoverWhenLeaving, v1alpha1.HandoverWhenDrained, v1alpha1.HandoverWhenGone}[s.random.IntN(3)]
-	hold := []*metav1.Duration{nil, {Duration: 24 * time.Hour}}[s.random.IntN(2)]
-	s.note("%s has handover %s and releaseHold %v", actor, c.handover, hold)
-	c.CreatePool(v1alpha1.AddressPoolSpec{
-		ReleaseHold: hold,
-		Handover:    c.handover, Failover: &v1alpha1.Failover{MaxConcurrent: s.random.Int32N(3), After: metav1.Duration{Duration: failoverAfter}},
-		Taints: v1alpha1.Taints{UntilAssigned: noAddress}, NodeStatus: []v1alpha1.NodeStatusPolicy{v1alpha1.NodeStatusUpdate, v1alpha1.NodeStatusIgnore}[s.random.IntN(2)],
-	})
+	spec := v1alpha1.AddressPoolSpec{}
+	if c.handover, c.failoverAfter = v1alpha1.HandoverWhenEvicted, 5*time.Minute; !s.defaults {
+		spec = s.options()
+		c.handover, c.failoverAfter = spec.Handover, failoverAfter
+	}
+	s.note("%s has handover %s, failover after %s and releaseHold %v", actor, c.handover, c.failoverAfter, spec.ReleaseHold)
+	c.CreatePool(spec)
 	for range nodes {
 		s.join(c)
 	}
 	s.clusters = append(s.clusters, c)
 	return c
+}
+
+func (s *storm) options() v1alpha1.AddressPoolSpec {
+	return v1alpha1.AddressPoolSpec{
+		Handover:    []v1alpha1.HandoverPolicy{v1alpha1.HandoverWhenLeaving, v1alpha1.HandoverWhenDrained, v1alpha1.HandoverWhenGone}[s.random.IntN(3)],
+		ReleaseHold: &metav1.Duration{Duration: []time.Duration{0, 24 * time.Hour}[s.random.IntN(2)]},
+		Failover:    v1alpha1.Failover{MaxConcurrent: s.random.Int32N(3), After: &metav1.Duration{Duration: failoverAfter}},
+		Taints:      v1alpha1.Taints{UntilAssigned: noAddress},
+		NodeStatus:  []v1alpha1.NodeStatusPolicy{v1alpha1.NodeStatusUpdate, v1alpha1.NodeStatusIgnore}[s.random.IntN(2)],
+	}
+}
+
+func (c *cluster) releasesAtOnce() bool {
+	hold := c.Pools()[0].Spec.ReleaseHold
+	return hold != nil && hold.Duration == 0
 }
 
 // addBystanders adds what must never be touched: pool addresses on a NAT gateway
