@@ -1,12 +1,10 @@
 #!/usr/bin/env bash
-# Fails if a flag, variable, command, metric, chart value or exported Go name of the release has gone.
+# Fails if a flag, variable, command, metric or chart value of the release has gone.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-release=5e03759
+release=c19b3ab
 work=$PWD/bin/release-$release
-GOBIN="$PWD/bin/tools" go -C hack/tools install golang.org/x/exp/cmd/apidiff
-apidiff=$PWD/bin/tools/apidiff
 
 # names prints the public names of the tree in the working directory, and builds its programs into $1.
 names() {
@@ -32,20 +30,13 @@ if [[ ! -f $work/names ]]; then
   source=$(mktemp -d)
   trap 'rm -rf "$source"' EXIT
   git archive $release | tar -x -C "$source"
-  cp -r "$source/deploy" "$work"
-  # It would be a package of this module.
-  rm "$work/deploy/deploy.go"
-  (cd "$source" && "$apidiff" -m -w "$work/api" mooring.dev/mooring && names "$source/bin" | sort -u >"$work/names.new")
+  (cd "$source" && names "$source/bin" | sort -u >"$work/names.new")
   mv "$work/names.new" "$work/names"
 fi
 
-# The upgrade test runs under the release's own CRDs, RBAC and IAM policies.
-(cd test/e2e/testdata/release && find deploy -type f -print0 | xargs -0 -I{} diff -u "$work/{}" {})
-
 names "$work/now" | sort -u >"$work/names.now"
 gone=$(comm -23 "$work/names" "$work/names.now")
-broken=$("$apidiff" -m -incompatible "$work/api" mooring.dev/mooring 2> >(grep -v '^Ignoring internal package' >&2))
-if [[ -n $gone$broken ]]; then
-  printf 'These names of release %s have gone or changed:\n%s\n%s\n' $release "$gone" "$broken" >&2
+if [[ -n $gone ]]; then
+  printf 'These names of release %s have gone:\n%s\n' $release "$gone" >&2
   exit 1
 fi

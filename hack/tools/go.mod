@@ -3,7 +3,6 @@ module mooring.dev/mooring/hack/tools
 go 1.26.0
 
 tool (
-	golang.org/x/exp/cmd/apidiff
 	k8s.io/code-generator/cmd/client-gen
 	k8s.io/code-generator/cmd/informer-gen
 	k8s.io/code-generator/cmd/lister-gen

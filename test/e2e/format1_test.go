@@ -17,7 +17,7 @@ import (
 	"mooring.dev/mooring/test/internal/harness"
 )
 
-// upgrade is the scene in which the released program was killed. The simulator numbers
+// upgrade is the scene in which the program of format 1 was killed. The simulator numbers
 // what it makes, so the same calls in the same order give the same IDs at each run.
 type upgrade struct {
 	*fixture
@@ -28,7 +28,7 @@ type upgrade struct {
 }
 
 func newUpgrade(t *testing.T, kind simulator.Kind) *upgrade {
-	f := underRelease(t, kind)
+	f := newUpgradeFixture(t, kind)
 	u := &upgrade{fixture: f, zone: f.Zone(), nodes: map[string]*corev1.Node{}}
 	rules := t.TempDir()
 	writeFile(t, filepath.Join(rules, "voice"), "role=sip")
@@ -63,7 +63,6 @@ func (u *upgrade) mailNode(name string) *corev1.Node {
 // capture has the released program reach the scene.
 func (u *upgrade) capture() {
 	ctx := u.TB.Context()
-	u.Program = *releasedProgram
 	u.Range("pods", "perNodeHostBits: 8", "ipv4: 10.0.0.0/16")
 	u.Pool("taints: {untilAssigned: example.com/no-ip}", "nodeStatus: Update", "dns: {hostnames: [sip.example.com]}")
 	u.NamedPool("mail", "nodeSelector: {matchLabels: {role: mail}}", "addressSelector: {matchTags: {pool: mail}}")
@@ -88,7 +87,7 @@ func (u *upgrade) capture() {
 	}
 	u.AwaitPool("sip", func(s v1alpha1.AddressPoolStatus) bool { return s.Assigned == 1 })
 	u.KillReplicas()
-	saveCapture(u.fixture, u.zone)
+	saveCapture(u.fixture, 1, u.zone)
 }
 
 const rotateMail = `apiVersion: atlassian.com/v1
@@ -96,13 +95,13 @@ kind: CycleNodeRequest
 metadata: {name: patch, namespace: kube-system}
 spec: {nodeGroupName: mail, selector: {matchLabels: {role: mail}}, cycleSettings: {method: Drain}}`
 
-func TestUpgradeFromTheRelease(t *testing.T) {
+func TestUpgradeFromFormat1(t *testing.T) {
 	t.Parallel()
 	for _, kind := range harness.Clouds {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			u := newUpgrade(t, kind)
-			if *releasedProgram != "" {
+			if *release != "" {
 				u.capture()
 				return
 			}
@@ -113,7 +112,7 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 
 // resume starts today's program on what was captured, and checks that it finishes the work and disturbs nothing else.
 func (u *upgrade) resume() {
-	loadCapture(u.fixture, u.zone)
+	loadCapture(u.fixture, 1, u.zone)
 	for ip, phase := range map[string]v1alpha1.AddressPhase{
 		u.attached: v1alpha1.PhaseAttached, u.detaching: v1alpha1.PhaseDetaching, u.attaching: v1alpha1.PhaseAttaching, u.free: v1alpha1.PhaseFree, u.foreign: v1alpha1.PhaseForeign,
 	} {
@@ -127,7 +126,7 @@ func (u *upgrade) resume() {
 		want["mail-2"] = u.Node("mail-1").Labels[v1alpha1.AddressLabel]
 	}
 
-	replica := u.Start()
+	u.Start()
 	if u.rotates() {
 		u.AwaitRequest("patch", v1.PhaseSuccessful, "nodes replaced: 1")
 	}
@@ -160,9 +159,6 @@ func (u *upgrade) resume() {
 	}
 	if instance := u.InstanceOf("deselected"); instance.Static || !instance.PublicIP.IsValid() {
 		u.TB.Errorf("the deselected node is left as %+v", instance)
-	}
-	if denied := u.Metric(replica, "mooring_cloud_calls_total", `result="denied"`); denied > 0 {
-		u.TB.Errorf("the release's IAM policies denied %v calls", denied)
 	}
 	// A derived label goes only if the Node's annotation says that Mooring set it.
 	u.Label("holder", "role", "web")

@@ -18,15 +18,14 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"mooring.dev/mooring/deploy"
 	"mooring.dev/mooring/internal/shipped"
 	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
 )
 
-const releaseDir = "testdata/release"
-
-var releasedProgram = flag.String("capture-from", "", "path of the released mooring, from which to capture "+releaseDir+" anew")
+var release = flag.String("capture-from", "", "a checkout of a release, after make build, from which to capture the objects of its format anew")
 
 // capture is what the released program had stored when it was killed.
 type capture struct {
@@ -39,6 +38,8 @@ type capture struct {
 // stored are the resources that are captured, by their prefixes in etcd.
 var stored = map[string]schema.GroupVersionResource{
 	"minions":                          {Version: "v1", Resource: "nodes"},
+	"pods":                             {Version: "v1", Resource: "pods"},
+	"statefulsets":                     {Group: "apps", Version: "v1", Resource: "statefulsets"},
 	"leases":                           {Group: "coordination.k8s.io", Version: "v1", Resource: "leases"},
 	"mooring.dev/addresspools":         {Group: "mooring.dev", Version: "v1alpha1", Resource: "addresspools"},
 	"mooring.dev/publicaddresses":      {Group: "mooring.dev", Version: "v1alpha1", Resource: "publicaddresses"},
@@ -46,10 +47,13 @@ var stored = map[string]schema.GroupVersionResource{
 	"atlassian.com/cyclenoderequests":  {Group: "atlassian.com", Version: "v1", Resource: "cyclenoderequests"},
 }
 
-// underRelease returns an empty cluster with the release's CRDs, RBAC and IAM policies.
-func underRelease(t *testing.T, kind simulator.Kind) *fixture {
-	deployed, plane := os.DirFS(releaseDir+"/deploy"), harness.NewPlane(t)
-	for _, pattern := range []string{"manifests/namespace.yaml", "crds/*.yaml", "crds/*/*.yaml", "manifests/rbac*.yaml", "manifests/*/*.yaml"} {
+// newUpgradeFixture returns an empty cluster with today's CRDs, RBAC and IAM policies. For a capture, those and the program are the release's.
+func newUpgradeFixture(t *testing.T, kind simulator.Kind) *fixture {
+	deployed, plane := fs.FS(deploy.Files), harness.NewPlane(t)
+	if *release != "" {
+		deployed = os.DirFS(*release + "/deploy")
+	}
+	for _, pattern := range []string{"manifests/namespace.yaml", "crds/*_*.yaml", "crds/*/*_*.yaml", "manifests/rbac*.yaml", "manifests/*/rbac*.yaml"} {
 		files, err := fs.Glob(deployed, pattern)
 		harness.Must(t, err)
 		for _, file := range files {
@@ -64,12 +68,18 @@ func underRelease(t *testing.T, kind simulator.Kind) *fixture {
 	harness.Must(t, err)
 	cloud := harness.NewCloud(t, kind, simulator.Behaviour{OperationTime: 30 * time.Millisecond}, 1)
 	cloud.Behave(func(b *simulator.Behaviour) { b.Allowed, b.Policy = actions, policy })
-	return harness.On(t, plane, cloud, "mooring")
+	f := harness.On(t, plane, cloud, "mooring")
+	if *release != "" {
+		f.Program = *release + "/bin/mooring"
+	}
+	return f
 }
 
-func captureFile(f *fixture) string { return fmt.Sprintf("%s/%s.json", releaseDir, f.Cloud.Kind()) }
+func captureFile(f *fixture, format int) string {
+	return fmt.Sprintf("testdata/format%d/%s.json", format, f.Cloud.Kind())
+}
 
-func saveCapture(f *fixture, zone string) {
+func saveCapture(f *fixture, format int, zone string) {
 	c := capture{At: time.Now().UTC(), Objects: map[string]*unstructured.Unstructured{}}
 	c.Records = slices.DeleteFunc(f.Cloud.Records(zone), func(r simulator.Record) bool { return r.Type == "SOA" || r.Type == "NS" })
 	for prefix, resource := range stored {
@@ -86,15 +96,15 @@ func saveCapture(f *fixture, zone string) {
 	text, err := json.MarshalIndent(c, "", " ")
 	f.Must(err)
 	// The Lease's holder begins with the name of the machine.
-	f.Must(os.WriteFile(captureFile(f), regexp.MustCompile(`("holderIdentity": ")[^_]*`).ReplaceAll(text, []byte("${1}released")), 0o600))
+	f.Must(os.WriteFile(captureFile(f, format), regexp.MustCompile(`("holderIdentity": ")[^_]*`).ReplaceAll(text, []byte("${1}released")), 0o600))
 }
 
 var timestamp = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d`)
 
 // loadCapture writes the objects straight into etcd, so that they keep their UIDs. Their
 // times move forward, as if the released program had just been killed.
-func loadCapture(f *fixture, zone string) {
-	text, err := os.ReadFile(captureFile(f))
+func loadCapture(f *fixture, format int, zone string) {
+	text, err := os.ReadFile(captureFile(f, format))
 	f.Must(err)
 	var c capture
 	f.Must(json.Unmarshal(text, &c))
