@@ -126,7 +126,7 @@ func TestPriorityDecidesNewAssignmentsOnly(t *testing.T) {
 		f.Start()
 		f.AwaitHolders(holding{"a": low[0]})
 		high := f.ReserveAs(simulator.Address{Tags: map[string]string{"pool": "vip"}})
-		f.NamedPool("vip", "priority: 1", "nodeSelector: {}", "addressSelector: {matchTags: {pool: vip}}")
+		f.NamedPool("vip", "priority: 1", "nodeSelector: {all: true}", "addressSelector: {matchTags: {pool: vip}}")
 		f.AwaitPhase(high, v1alpha1.PhaseFree)
 		f.Join("b", "c")
 		f.AwaitHolders(holding{"a": low[0], "b": high, "c": low[1]})
@@ -179,7 +179,9 @@ func TestAsIPAssign(t *testing.T) {
 					t.Errorf("node %s has %v and %v", name, node.Annotations, node.Labels)
 				}
 			}
-			f.Label("old", "voice", "")
+			f.Unchanged(func() { f.Label("old", "voice", "") })
+			f.AwaitCondition("ipassign", v1alpha1.ConditionReleaseHeld, "HoldersDeselected", "node old")
+			plugin(f, true, "release", "ipassign")
 			f.Until("the annotation goes", func() bool { return len(f.Node("old").Annotations) == 0 })
 		})
 	}

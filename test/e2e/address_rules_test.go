@@ -91,7 +91,7 @@ func TestRule2EightNodesAtOnceGetOneAddressEach(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
 		f.Reserve(10)
 		f.Pool()
-		f.NamedPool("overlapping", "nodeSelector: {}", "addressSelector: {matchTags: {pool: sip}}")
+		f.NamedPool("overlapping", "nodeSelector: {all: true}", "addressSelector: {matchTags: {pool: sip}}")
 		f.Start()
 		f.Start()
 		f.Join(strings.Split("abcdefgh", "")...)

@@ -65,7 +65,7 @@ func TestOnlySelectedAddressesAreUsed(t *testing.T) {
 		}
 		untagged, _, _, listed := f.ReserveAs(simulator.Address{Tags: map[string]string{}}), tagged("sip"), tagged("s*"), tagged("s*")
 		// The star is text, and both parts of the selector must hold.
-		f.NamedPool("sip", "nodeSelector: {}", fmt.Sprintf(`addressSelector: {matchTags: {pool: "s*"}, addresses: [%s, %s, 192.0.2.9]}`, untagged, listed))
+		f.NamedPool("sip", "nodeSelector: {all: true}", fmt.Sprintf(`addressSelector: {matchTags: {pool: "s*"}, addresses: [%s, %s, 192.0.2.9]}`, untagged, listed))
 		f.JoinAs(sandbox.NodeSpec{Name: "a", Labels: map[string]string{}, Instance: simulator.Instance{Interfaces: 2}})
 		f.Join("b")
 		f.Start()
@@ -78,7 +78,7 @@ func TestSelectorThatMatchesNothingSaysWhich(t *testing.T) {
 	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
 		f.Reserve(2)
 		f.Join("a")
-		f.NamedPool("no-addresses", "nodeSelector: {}", "addressSelector: {matchTags: {pool: SIP}}")
+		f.NamedPool("no-addresses", "nodeSelector: {all: true}", "addressSelector: {matchTags: {pool: SIP}}")
 		f.NamedPool("no-nodes", "nodeSelector: {matchLabels: {role: mail}}", "addressSelector: {matchTags: {pool: sip}}")
 		f.Start()
 		f.AwaitCondition("no-addresses", v1alpha1.ConditionReady, "NoAddresses", "0 of the region's 2 addresses, 1 of the cluster's 1 nodes")
@@ -176,7 +176,7 @@ func TestDeniedActionIsNamed(t *testing.T) {
 func TestBadPoolsAreRefusedByName(t *testing.T) {
 	t.Parallel()
 	f := harness.New(t, simulator.AWS)
-	const nodes, tags = "nodeSelector: {}", "addressSelector: {matchTags: {a: b}}"
+	const nodes, tags = "nodeSelector: {all: true}", "addressSelector: {matchTags: {a: b}}"
 	for want, spec := range map[string][]string{
 		"address selector must not be empty":        {nodes, "addressSelector: {}"},
 		"give matchTags, addresses or cidrs":        {nodes, "addressSelector: {matchTags: {}, addresses: []}"},
@@ -195,6 +195,9 @@ func TestBadPoolsAreRefusedByName(t *testing.T) {
 		"IPv6 is not supported":                     {nodes, "addressSelector: {addresses: [203.0.113.7, '2001:db8::1']}"},
 		"each key must be a label key":              {tags, "nodeSelector: {matchLabels: {'a b': c}}"},
 		"a blank value dropped its key":             {tags, "nodeSelector: {matchLabels: {}}"},
+		"the selector is empty":                     {tags, "nodeSelector: {all: false, matchExpressions: []}"},
+		"all: true takes no matchLabels":            {tags, "nodeSelector: {all: true, matchLabels: {a: b}}"},
+		"must be 0s, or":                            {nodes, tags, "releaseHold: 5ms"},
 		"matchLabels.a":                             {tags, "nodeSelector: {matchLabels: {a: 'b c'}}"},
 		"Unsupported value: \"Equals\"":             {tags, "nodeSelector: {matchExpressions: [{key: a, operator: Equals}]}"},
 		"In and NotIn need values":                  {tags, "nodeSelector: {matchExpressions: [{key: a, operator: In}]}"},

@@ -61,7 +61,7 @@ func TestHelmUpgradeFromTheReleaseAndThenWithTheUsualValues(t *testing.T) {
 	t.Parallel()
 	plane, dir := harness.NewPlane(t), t.TempDir()
 	values := writeFile(t, filepath.Join(dir, "values.yaml"), "controllers: [address, label]\npodLabels: {a: b}\n"+sipPoolValues)
-	shell(t, plane, "git archive 5e03759 deploy/chart | tar -x -C "+dir)
+	shell(t, plane, "git archive c19b3ab deploy/chart | tar -x -C "+dir)
 	_, err := helm(t, plane, "install", "mooring", filepath.Join(dir, "deploy/chart"), "--create-namespace", "--values", values)
 	harness.Must(t, err)
 	f := harness.On(t, plane, harness.NewCloud(t, simulator.AWS, simulator.Behaviour{}, 1), "mooring")

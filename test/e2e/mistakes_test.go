@@ -54,12 +54,17 @@ func TestReleaseHoldAndItsCommand(t *testing.T) {
 
 func TestUnreadableObjectSpoilsOnlyItself(t *testing.T) {
 	t.Parallel()
-	// The release's CRDs let them in.
-	f := underRelease(t, simulator.AWS)
+	// CRDs without upper bounds let them in, as those of format 1 did, and those of cyclops do.
+	plane := harness.NewPlane(t)
+	harness.Must(t, plane.Install(t.Context()))
+	shell(t, plane, "sed '/ maximum: /d' ../../deploy/crds/*_*.yaml ../../deploy/crds/atlassian/*_*.yaml | kubectl replace -f -")
+	f := harness.On(t, plane, harness.NewCloud(t, simulator.AWS, simulator.Behaviour{}, 1), "mooring")
+	f.Until("the CRD takes it", func() bool {
+		return f.Apply(t.Context(), harness.PoolYAML("bad", "priority: 9999999999", "nodeSelector: {all: true}", "addressSelector: {matchTags: {pool: sip}}")) == nil
+	})
 	f.Env = append(f.Env, "MOORING_CONTROLLERS=address,drift,cycle", "MOORING_DRIFT_CHECK_INTERVAL=300ms")
 	ip := f.Reserve(1)[0]
 	f.Pool()
-	f.NamedPool("bad", "priority: 9999999999", "nodeSelector: {}", "addressSelector: {matchTags: {pool: sip}}")
 	f.NodeGroup("bad", "priority: 9999999999")
 	f.Request("bad", "sip", "healthChecks: [{endpoint: 'http://{{ .NodeIP }}', validStatusCodes: [9999999999]}]")
 	f.Join("a")
@@ -77,7 +82,7 @@ func TestUnreadableObjectSpoilsOnlyItself(t *testing.T) {
 
 	f.Must(f.Install(t.Context()))
 	f.Until("today's CRD refuses it", func() bool {
-		return apierrors.IsInvalid(f.Apply(t.Context(), harness.PoolYAML("worse", "priority: 9999999999", "nodeSelector: {}", "addressSelector: {matchTags: {pool: x}}")))
+		return apierrors.IsInvalid(f.Apply(t.Context(), harness.PoolYAML("worse", "priority: 9999999999", "nodeSelector: {all: true}", "addressSelector: {matchTags: {pool: x}}")))
 	})
 	kubectl(f, "delete", "addresspool", "bad", "worse", "--ignore-not-found", "--timeout=30s")
 }

@@ -89,7 +89,7 @@ func TestPluginPlanForetellsWhatTheControllerDoes(t *testing.T) {
 		mustContain(t, plugin(f, true, "plan", "-f", first),
 			"adopt "+ips[2]+" sip - b", "attach "+ips[0]+" sip - a", "attach "+ips[1]+" sip - c", "d NoFreeAddress")
 		mustContain(t, plugin(f, true, "plan", "-f", first, "--offline"), "The cloud was not read")
-		mustContain(t, plugin(f, false, "plan", "-f", file("nodeSelector: {}", "handOver: WhenLeaving")), "handOver")
+		mustContain(t, plugin(f, false, "plan", "-f", file("nodeSelector: {all: true}", "handOver: WhenLeaving")), "handOver")
 		if len(f.Records()) != 0 || len(f.Cloud.History()) != 1 {
 			t.Fatal("planning changed something")
 		}
@@ -100,11 +100,12 @@ func TestPluginPlanForetellsWhatTheControllerDoes(t *testing.T) {
 
 		f.Cordon("c")
 		mustContain(t, plugin(f, true, "plan", "-f", file("nodeSelector: {matchLabels: {role: sip}}", "handover: WhenLeaving")), "move "+ips[1]+" sip c d Handover")
-		mustContain(t, plugin(f, true, "plan", "-f", file("nodeSelector: {matchLabels: {role: mail}}")),
+		mustContain(t, plugin(f, true, "plan", "-f", file("nodeSelector: {matchLabels: {role: mail}}")), "No address would be", "3 holders would not be selected, and would keep")
+		mustContain(t, plugin(f, true, "plan", "-f", file("nodeSelector: {matchLabels: {role: mail}}", "releaseHold: 0s")),
 			"release "+ips[0]+" sip a - Deselected", "attach "+ips[0]+" sip - e")
 		// An apply keeps what the file never had.
 		f.Pool("paused: true")
-		mustContain(t, plugin(f, true, "plan", "-f", file("nodeSelector: {matchLabels: {role: mail}}")), "No address would be")
+		mustContain(t, plugin(f, true, "plan", "-f", file("nodeSelector: {matchLabels: {role: mail}}", "releaseHold: 0s")), "No address would be")
 	})
 }
 

@@ -109,7 +109,7 @@ func TestPodPermissionsAreGrantedOnlyWhereNeeded(t *testing.T) {
 	t.Parallel()
 	plane := harness.NewPlane(t)
 	harness.Must(t, plane.Apply(t.Context(), []byte(`{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "mail"}}`)))
-	installChart(t, plane, "pools: {a: {nodeSelector: {}, addressSelector: {matchTags: {pool: a}}, pods: {namespace: mail, selector: {}, binding: AddressFollowsPod}}}")
+	installChart(t, plane, "pools: {a: {nodeSelector: {all: true}, addressSelector: {matchTags: {pool: a}}, pods: {namespace: mail, selector: {all: true}, binding: AddressFollowsPod}}}")
 	f := harness.On(t, plane, harness.NewCloud(t, simulator.AWS, simulator.Behaviour{}, 1), "mooring")
 	roles, err := f.Kube.RbacV1().Roles("").List(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=mooring-pods"})
 	if f.Must(err); len(roles.Items) != 1 || roles.Items[0].Namespace != "mail" {
@@ -119,19 +119,19 @@ func TestPodPermissionsAreGrantedOnlyWhereNeeded(t *testing.T) {
 	f.ExpectDenials = true
 	f.Reserve(1)
 	f.Join("a")
-	f.Pool("pods: {namespace: default, selector: {}, binding: AddressFollowsPod}", "failover: {after: 1m, heartbeatTimeout: 25s}")
+	f.Pool("pods: {namespace: default, selector: {all: true}, binding: AddressFollowsPod}", "failover: {after: 1m, heartbeatTimeout: 25s}")
 	startAsDeployed(t, f)
 	f.AwaitCondition("sip", v1alpha1.ConditionDegraded, "PodsUnavailable", "HeartbeatsUnavailable")
 	mustContain(t, plugin(f, false, "doctor"), "ok RBAC for the pods of pool a", "patch pods/status in default", "set podNamespaces", "set nodeLeases")
 
 	for spec, want := range map[string]string{
-		"pods: {namespace: a, selector: {}}": "needs taints.untilAssigned",
-		"pods: {namespace: a, selector: {}, binding: AddressFollowsPod}\n  taints: {untilDecided: a}": "takes no taints",
-		"pods: {namespace: a, selector: {}, binding: AddressFollowsPod}\n  handover: WhenDrained":     "takes no handover",
-		"pods: {namespace: a, selector: {matchLabels: {}}, binding: AddressFollowsPod}":               "matchLabels is empty",
-		"failover: {after: 1m, heartbeatTimeout: 24s}":                                                "at least 25s",
+		"pods: {namespace: a, selector: {all: true}}":                                                          "needs taints.untilAssigned",
+		"pods: {namespace: a, selector: {all: true}, binding: AddressFollowsPod}\n  taints: {untilDecided: a}": "takes no taints",
+		"pods: {namespace: a, selector: {all: true}, binding: AddressFollowsPod}\n  handover: WhenDrained":     "takes no handover",
+		"pods: {namespace: a, selector: {matchLabels: {}}, binding: AddressFollowsPod}":                        "matchLabels is empty",
+		"failover: {after: 1m, heartbeatTimeout: 24s}":                                                         "at least 25s",
 	} {
-		if err := f.Apply(t.Context(), harness.PoolYAML("bad", spec, "nodeSelector: {}", "addressSelector: {matchTags: {a: b}}")); err == nil || !strings.Contains(err.Error(), want) {
+		if err := f.Apply(t.Context(), harness.PoolYAML("bad", spec, "nodeSelector: {all: true}", "addressSelector: {matchTags: {a: b}}")); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", spec, err)
 		}
 	}

@@ -45,7 +45,7 @@ func (f *Fixture) GroupAs(group simulator.Group) {
 // NodeGroup applies a NodeGroup for the group of the same name, with further lines of spec.
 func (f *Fixture) NodeGroup(name string, spec ...string) {
 	f.TB.Helper()
-	f.applyRotation("NodeGroup", "{name: "+name+"}", append(spec, "nodeGroupName: "+name, "nodeSelector: {}"))
+	f.applyRotation("NodeGroup", "{name: "+name+"}", append(spec, "nodeGroupName: "+name, "nodeSelector: {all: true}"))
 }
 
 // Request applies a request for a group's nodes, with further lines of spec.
