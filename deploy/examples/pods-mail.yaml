@@ -7,8 +7,6 @@ spec:
     matchLabels: {role: senders}
   addressSelector:
     matchTags: {pool: senders}
-  releaseHold: 24h
-  failover: {after: 60s}
   pods:
     namespace: mail
     selector:

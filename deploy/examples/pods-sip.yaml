@@ -7,11 +7,10 @@ spec:
     matchLabels: {role: sip}
   addressSelector:
     matchTags: {pool: sip}
-  releaseHold: 24h
   # Have the nodes register with this taint.
   taints: {untilAssigned: example.com/no-ip}
+  # A drain evicts no DaemonSet's pod, so the default would wait until the node is gone.
   handover: WhenDrained
-  failover: {after: 60s}
   pods:
     namespace: voice
     selector:

@@ -9,4 +9,3 @@ spec:
       - {key: role, operator: In, values: [payments, payouts]}
   addressSelector:
     addresses: [203.0.113.7, 203.0.113.8]
-  releaseHold: 24h

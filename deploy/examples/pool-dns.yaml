@@ -11,4 +11,3 @@ spec:
   dns:
     hostnames: [sip.example.com]
     ttlSeconds: 60
-  releaseHold: 24h

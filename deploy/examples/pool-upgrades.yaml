@@ -1,5 +1,4 @@
-# Keeps pods off a node until it has its address, passes addresses on during an
-# upgrade, and takes them off dead nodes.
+# Keeps pods off a node until it has its address. One more node may stand by, to take over in an upgrade or a failure.
 apiVersion: mooring.dev/v1alpha1
 kind: AddressPool
 metadata:
@@ -12,6 +11,3 @@ spec:
   taints:
     untilAssigned: example.com/no-ip
   nodeStatus: Update
-  handover: WhenDrained
-  failover: {after: 60s}
-  releaseHold: 24h

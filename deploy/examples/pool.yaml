@@ -8,4 +8,3 @@ spec:
     matchLabels: {role: sip}
   addressSelector:
     matchTags: {pool: sip}
-  releaseHold: 24h

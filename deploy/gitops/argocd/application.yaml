@@ -17,7 +17,6 @@ spec:
           sip:
             nodeSelector: {matchLabels: {role: sip}}
             addressSelector: {matchTags: {pool: sip}}
-            releaseHold: 24h
   syncPolicy:
     automated: {prune: true}
     syncOptions: [CreateNamespace=true, ServerSideApply=true]
