@@ -58,9 +58,9 @@ type Order struct {
 	ptr, retiring            string
 	held, confirmed, evicted bool
 	// lost is true if something other than Mooring has taken the address off its holder.
-	lost           bool
-	approval       metav1.ConditionStatus
-	poolGeneration int64
+	lost              bool
+	approval, serving metav1.ConditionStatus
+	poolGeneration    int64
 }
 
 // Urgent reports whether the order goes ahead of new assignments and bookkeeping.
@@ -152,6 +152,7 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 func (o *Order) refresh(status *Status, now time.Time) {
 	status.setApproval(o.approval, now)
 	status.setRetiring(o.retiring, now)
+	status.setServing(o.serving, now)
 	if o.listed == nil {
 		return
 	}

@@ -333,6 +333,7 @@ func (p *planner) order(a *poolAddress, o Order) {
 		o.ptr = p.newPTR(a)
 	}
 	o.pod, o.claimant, o.Death, o.evicted = a.pod, a.claimant, a.death, a.evicted
+	o.serving = p.servingStatus(a, o.Verb == Refresh || o.Verb == Adopt || o.Verb == Answer)
 	if o.approval = a.approval(); o.Verb != WriteOff || a.listed != nil {
 		o.retiring = p.whyRetiring(a)
 	}

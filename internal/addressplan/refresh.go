@@ -58,6 +58,7 @@ func (p *planner) keepsHistory(a *poolAddress) bool {
 func (p *planner) outdated(a *poolAddress) bool {
 	if a.record == nil || a.record.UID == "" || a.record.Spec.Pool != a.pool.Name || p.newPTR(a) != "" ||
 		!ptr.Equal(a.pod, a.status.Pod) || !ptr.Equal(a.claimant, a.status.Claimant) ||
+		p.servingStatus(a, true) != a.status.serving() ||
 		a.approval() != a.status.approval() || p.whyRetiring(a) != a.status.whyRetiring() || a.evicted != (a.status.evictedAt() != nil) ||
 		a.recordsHold() != (a.status.heldSince() != nil) || a.lacksConfirmation() || (a.held == nil && confirmsRelease(a.record)) {
 		return true

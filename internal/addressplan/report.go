@@ -148,6 +148,9 @@ func (r *Report) Total() (total int) {
 	return total
 }
 
+// ReasonNoAddresses is why a pool whose addressSelector matches nothing is not Ready.
+const ReasonNoAddresses = "NoAddresses"
+
 func (p *planner) readiness(pool *Pool, r *Report) *metav1.Condition {
 	c := &metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse}
 	counts := fmt.Sprintf("%d of the region's %d addresses, %d of the cluster's %d nodes", r.Total(), len(p.Listing.Addresses), r.selected, len(p.Nodes))
@@ -163,7 +166,7 @@ func (p *planner) readiness(pool *Pool, r *Report) *metav1.Condition {
 	case !p.listedFor(pool), pool.HasPods() && !p.Workloads[pool.Name].Listed && p.Workloads[pool.Name].Err == nil:
 		return nil
 	case r.Total() == 0:
-		c.Reason, c.Message = "NoAddresses", "addressSelector matches nothing: at the last count, the pool had "+counts
+		c.Reason, c.Message = ReasonNoAddresses, "addressSelector matches nothing: at the last count, the pool had "+counts
 	case r.selected == 0:
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "NoNodes", "nodeSelector matches nothing: at the last count, the pool had "+counts
 	case pool.HasPods() && p.Workloads[pool.Name].Listed && len(p.Workloads[pool.Name].Pods) == 0 && !pool.Spec.Paused:

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -76,6 +78,38 @@ func (p *planner) reviewService() {
 		}
 	}
 	p.podWaits = podWaits
+}
+
+// servingStatus returns what the record's Serving condition should be, or "" for none. stays is false if the address is about to change nodes.
+func (p *planner) servingStatus(a *poolAddress, stays bool) metav1.ConditionStatus {
+	switch {
+	case !a.pool.Live() || !a.pool.HasPods():
+		return ""
+	case stays && !p.Workloads[a.pool.Name].Listed:
+		return a.status.serving()
+	case stays && a.serving:
+		return metav1.ConditionTrue
+	default:
+		return metav1.ConditionFalse
+	}
+}
+
+func (s *Status) serving() metav1.ConditionStatus {
+	if c := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionServing); c != nil {
+		return c.Status
+	}
+	return ""
+}
+
+func (s *Status) setServing(status metav1.ConditionStatus, now time.Time) {
+	switch status {
+	case metav1.ConditionTrue:
+		s.setCondition(v1alpha1.ConditionServing, status, "PodReady", "a Ready pod uses the address", now)
+	case metav1.ConditionFalse:
+		s.setCondition(v1alpha1.ConditionServing, status, "NotServing", "no packet to the address reaches a Ready pod", now)
+	default:
+		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionServing)
+	}
 }
 
 func (p *planner) isReady(a *poolAddress, at *v1alpha1.Placement) bool {

@@ -2,6 +2,7 @@ package leaderelection
 
 import (
 	"context"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
@@ -29,4 +30,15 @@ func (e *Elector) Report(ctx context.Context, annotation, text string) error {
 		_, err = e.leases.Update(ctx, lease, metav1.UpdateOptions{})
 		return err
 	})
+}
+
+// Reported returns the text that this or an earlier leader has put on the Lease. e may be nil.
+func (e *Elector) Reported(annotation string) (text string) {
+	if e == nil {
+		return ""
+	}
+	if lease := e.lease(); lease != nil {
+		_, text, _ = strings.Cut(lease.Annotations[annotation], "\n")
+	}
+	return text
 }

@@ -65,6 +65,8 @@ type dnsController struct {
 
 	// fallbackName is the cluster's name under estafette's own RBAC, which does not allow reading kube-system.
 	fallbackName string
+	// incarnation tells a rebuilt cluster from the earlier one of the same --cluster-name.
+	incarnation string
 	// zoneList and zones do not change once the workers run.
 	zoneList []cloud.Zone
 	zones    map[string]*zone
@@ -74,9 +76,10 @@ type dnsController struct {
 	warned warnings
 
 	reportJob *controller.Job
-	// problems are by zone.
-	problemsMu sync.Mutex
-	problems   map[string][]plan.Problem
+	// problems and titles are by zone.
+	reportMu sync.Mutex
+	problems map[string][]plan.Problem
+	titles   map[string][]storedTitle
 }
 
 // desiredState has the desired records, and the objects that asked for them.
@@ -101,7 +104,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 	if config.Estafette {
 		registerEstafetteMetric()
 	}
-	c := &dnsController{Env: env, Config: config, zones: map[string]*zone{}, services: shareServices(env)}
+	c := &dnsController{Env: env, Config: config, zones: map[string]*zone{}, titles: map[string][]storedTitle{}, services: shareServices(env)}
 	shareOthers := func() {
 		c.nodes, c.ingresses = env.Nodes(), shareIngresses(env)
 		env.Caches.IfServed(func() { c.pools, c.addresses = env.AddressPools(), env.PublicAddresses() })
@@ -129,16 +132,22 @@ func (c *dnsController) Run(ctx context.Context) {
 	if !controller.Prepare(ctx, c.findClusterName) || !controller.Prepare(ctx, c.findZones) {
 		return
 	}
+	c.loadTitles(ctx)
 	c.watchSources()
 	c.sourceJob.Now()
 	controller.Run(ctx, c.sourceJob, c.zoneQueue, c.stateQueue, c.reportJob)
 }
 
 func (c *dnsController) findClusterName(ctx context.Context) error {
-	if service := c.services.Get(metav1.NamespaceDefault + "/kubernetes"); service != nil && c.Estafette {
-		c.fallbackName = string(service.UID)
+	var uid string
+	if service := c.services.Get(metav1.NamespaceDefault + "/kubernetes"); service != nil {
+		uid = string(service.UID)
+	}
+	if c.Estafette {
+		c.fallbackName = uid
 	}
 	if c.ClusterName != "" {
+		c.incarnation = uid
 		return nil
 	}
 	namespace, err := c.Kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
@@ -196,7 +205,8 @@ func (c *dnsController) syncSources(context.Context) error {
 
 	last := c.desired.Swap(next)
 	for id, z := range c.zones {
-		if last == nil || !slices.Equal(last.knownKinds, next.knownKinds) || !reflect.DeepEqual(last.Frozen, next.Frozen) || !reflect.DeepEqual(last.Claims[id], next.Claims[id]) || c.Estafette {
+		if last == nil || !slices.Equal(last.knownKinds, next.knownKinds) || !reflect.DeepEqual(last.Frozen, next.Frozen) ||
+			!reflect.DeepEqual(last.Targets, next.Targets) || !reflect.DeepEqual(last.Claims[id], next.Claims[id]) || c.Estafette {
 			z.enqueue()
 		}
 	}

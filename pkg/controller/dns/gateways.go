@@ -40,7 +40,7 @@ func shareGateways(env *controller.Env) *kube.Cache[*unstructured.Unstructured] 
 // gatewaySource skips the addresses of other types, which only the Gateway's own controller understands.
 func gatewaySource(object *unstructured.Unstructured) (*metav1.ObjectMeta, plan.Source) {
 	var g gateway
-	// The metadata comes first and always fits. A status that does not leaves no address, so the records stay.
+	// The metadata comes first and always fits. A status that does not leaves no address.
 	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &g)
 	source := sourceFromAnnotations(kindGateway, &g.Metadata)
 	for _, address := range g.Status.Addresses {

@@ -8,9 +8,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/controller/dns/internal/plan"
 )
@@ -27,13 +32,15 @@ func (c *dnsController) readPools(desired *desiredState) (sources []plan.Source,
 		}
 		source := sourceFromAnnotations(kindPool, &pool.ObjectMeta)
 		source.Hostnames, source.TTL, source.IPs = strings.Join(pool.Spec.DNS.Hostnames, ","), strconv.Itoa(int(pool.Spec.DNS.TTLSeconds)), live[pool.Name]
+		own, complete := c.addressesOf(pool, records[pool.Name])
+		if source.OwnTargets = nil; complete {
+			source.OwnTargets = ipsOf(own)
+		}
 		sources, desired.objects[source.Owner] = append(sources, source), object{reference: referenceTo(kindPool, &pool.ObjectMeta)}
 		if pool.Spec.DNS.PerAddress == nil {
 			continue
 		}
-		own := records[pool.Name]
-		// Records are missing while they are rebuilt, as after a restore. Their names must not go meanwhile.
-		desired.named[source.Owner] = pool.Status.ObservedGeneration > 0 && len(own) >= int(pool.Status.Total) && !slices.ContainsFunc(own, isRebuilt)
+		desired.named[source.Owner], source.OwnTargets = complete, nil
 		names, complaints := addressNames(pool.Spec.DNS.PerAddress, own)
 		for _, name := range slices.Sorted(maps.Keys(names)) {
 			source.Hostnames, source.IPs = name, names[name]
@@ -46,16 +53,48 @@ func (c *dnsController) readPools(desired *desiredState) (sources []plan.Source,
 	return sources, problems
 }
 
-func isRebuilt(record *v1alpha1.PublicAddress) bool {
-	return record.Status.Phase == "" || addressplan.Restored(record)
+// nameOutlasts is how long an address that no longer matches its pool keeps its name, while the cloud lists it. The tag may be mistyped.
+const nameOutlasts = time.Hour
+
+// addressesOf returns the records whose IPs the pool's names may point to. complete is false while records are missing, as after a restore.
+func (c *dnsController) addressesOf(pool *v1alpha1.AddressPool, records []*v1alpha1.PublicAddress) (own []*v1alpha1.PublicAddress, complete bool) {
+	present, rebuilding := 0, false
+	for _, record := range records {
+		left := addressplan.RetiringSince(record)
+		departed := !left.IsZero() && record.Status.Target == nil
+		if !departed {
+			present++
+		}
+		switch {
+		case record.Status.Phase == "" || addressplan.Restored(record):
+			rebuilding = true
+		case record.Status.Phase == v1alpha1.PhaseForeign || addressplan.GivenBack(record):
+		case !departed:
+			own = append(own, record)
+		case time.Since(left) < nameOutlasts:
+			own = append(own, record)
+			c.sourceJob.After(nameOutlasts - time.Since(left))
+		}
+	}
+	// A pool that has not been listed has counted nothing.
+	ready := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionReady)
+	counted := ready != nil && (ready.Status == metav1.ConditionTrue || ready.Reason == addressplan.ReasonNoAddresses || len(records) > 0)
+	return own, counted && !rebuilding && present >= int(pool.Status.Total)
 }
 
-// addressNames returns the addresses by their own names, and why any has none. Something else uses a foreign address, so that gets no name.
+func ipsOf(records []*v1alpha1.PublicAddress) []string {
+	ips := make([]string, len(records))
+	for i, record := range records {
+		ips[i] = record.Name
+	}
+	return ips
+}
+
+// addressNames returns the addresses by their own names, and why any has none.
 func addressNames(naming *v1alpha1.PerAddressName, records []*v1alpha1.PublicAddress) (names map[string][]netip.Addr, complaints []string) {
 	names = map[string][]netip.Addr{}
 	for _, record := range records {
 		switch tag := strings.TrimSpace(record.Status.Tags[naming.Tag]); {
-		case isRebuilt(record) || record.Status.Phase == v1alpha1.PhaseForeign:
 		case naming.Tag != "" && tag == "":
 			complaints = append(complaints, fmt.Sprintf("address %s has no tag %q to take its name from", record.Name, naming.Tag))
 		case strings.ContainsFunc(tag, func(r rune) bool { return r == ',' || r == '*' || unicode.IsSpace(r) }):
@@ -71,20 +110,37 @@ func addressNames(naming *v1alpha1.PerAddressName, records []*v1alpha1.PublicAdd
 	return names, complaints
 }
 
-// liveAddresses returns each pool's addresses that are attached to a node that can serve. One that is not approved counts only if no other does.
+// liveAddresses returns the addresses that each pool's hostnames list: those that serve. One that is not approved
+// counts only if no other does, and one on a leaving node only after that.
 // It reads the PublicAddresses and not the Nodes' labels, because a kubelet can write those.
 func (c *dnsController) liveAddresses() map[string][]netip.Addr {
-	approved, all := map[string][]netip.Addr{}, map[string][]netip.Addr{}
+	live, bestRank := map[string][]netip.Addr{}, map[string]int{}
 	for _, record := range c.addresses.List() {
-		if target := record.Status.Target; record.Status.Phase == v1alpha1.PhaseAttached && target != nil {
-			if node := c.nodes.Get(target.NodeName); c.canServe(node) && node.Spec.ProviderID == target.ProviderID {
-				pool, ip := record.Spec.Pool, addressplan.IP(record)
-				if all[pool] = append(all[pool], ip); !addressplan.Unapproved(record) {
-					approved[pool] = append(approved[pool], ip)
-				}
-			}
+		pool, target := c.pools.Get(record.Spec.Pool), record.Status.Target
+		if pool == nil || target == nil || record.Status.Phase != v1alpha1.PhaseAttached {
+			continue
+		}
+		node := c.nodes.Get(target.NodeName)
+		if node == nil || node.Spec.ProviderID != target.ProviderID || !nodeutil.Ready(node) ||
+			(pool.Spec.Pods != nil && !meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionServing)) {
+			continue
+		}
+		rank := 1
+		if !addressplan.Unapproved(record) {
+			rank++
+		}
+		if !nodeutil.Leaving(node, c.LeavingTaints) {
+			rank += 2
+		}
+		if rank > bestRank[pool.Name] {
+			live[pool.Name], bestRank[pool.Name] = nil, rank
+		}
+		if rank == bestRank[pool.Name] {
+			live[pool.Name] = append(live[pool.Name], addressplan.IP(record))
 		}
 	}
-	maps.Copy(all, approved)
-	return all
+	for _, ips := range live {
+		slices.SortFunc(ips, netip.Addr.Compare)
+	}
+	return live
 }

@@ -28,6 +28,9 @@ const (
 
 var apiVersions = map[string]string{kindService: "v1", kindIngress: "networking.k8s.io/v1", kindGateway: gatewayResource.GroupVersion().String(), kindPool: "mooring.dev/v1alpha1"}
 
+// ipAddressTypeAnnotations are how the AWS Load Balancer Controller is asked for IPv6. A load balancer's hostname does not show it.
+var ipAddressTypeAnnotations = []string{"alb.ingress.kubernetes.io/ip-address-type", "service.beta.kubernetes.io/aws-load-balancer-ip-address-type"}
+
 // object is what the controller keeps of a source, for reporting on it.
 type object struct {
 	reference *corev1.ObjectReference
@@ -55,7 +58,7 @@ func trimMeta(full *metav1.ObjectMeta) metav1.ObjectMeta {
 	trimmed := kube.Identity(full)
 	trimmed.Annotations = maps.Clone(full.Annotations)
 	maps.DeleteFunc(trimmed.Annotations, func(key, _ string) bool {
-		return !strings.HasPrefix(key, "mooring.dev/") && !strings.HasPrefix(key, estafetteEnabled)
+		return !strings.HasPrefix(key, "mooring.dev/") && !strings.HasPrefix(key, estafetteEnabled) && !slices.Contains(ipAddressTypeAnnotations, key)
 	})
 	return trimmed
 }
@@ -68,7 +71,7 @@ func (c *dnsController) watchSources() {
 	onRelevantChange(c.pools, hasDNS, resync)
 	onRelevantChange(c.addresses, func(record *v1alpha1.PublicAddress) bool { return hasDNS(c.pools.Get(record.Spec.Pool)) }, resync)
 	c.nodes.OnChange(func(before, after *corev1.Node) {
-		if c.canServe(before) != c.canServe(after) {
+		if before == nil || after == nil || nodeutil.Ready(before) != nodeutil.Ready(after) || nodeutil.Leaving(before, c.LeavingTaints) != nodeutil.Leaving(after, c.LeavingTaints) {
 			resync()
 		}
 	})
@@ -84,14 +87,10 @@ func onRelevantChange[T kube.Object](objects *kube.Cache[T], relevant func(T) bo
 	})
 }
 
-// hasAnnotations relies on trimMeta, which keeps only Mooring's and estafette's annotations.
+// hasAnnotations relies on trimMeta, which keeps only the annotations that the controller reads.
 func hasAnnotations[T kube.Object](object T) bool { return len(object.GetAnnotations()) > 0 }
 
 func hasDNS(pool *v1alpha1.AddressPool) bool { return pool != nil && pool.Spec.DNS != nil }
-
-func (c *dnsController) canServe(node *corev1.Node) bool {
-	return node != nil && nodeutil.Ready(node) && !nodeutil.Leaving(node, c.LeavingTaints)
-}
 
 // readSources returns what each Service, Ingress, Gateway and pool asks for. It also fills in desired.objects.
 func (c *dnsController) readSources(desired *desiredState) (sources []plan.Source, problems []plan.Problem) {
@@ -104,15 +103,14 @@ func (c *dnsController) readSources(desired *desiredState) (sources []plan.Sourc
 	}
 	for _, service := range c.services.List() {
 		source := sourceFromAnnotations(kindService, &service.ObjectMeta)
-		for _, ingress := range service.Status.LoadBalancer.Ingress {
-			addTarget(&source, ingress.IP, ingress.Hostname)
-		}
 		if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
-			add(&service.ObjectMeta, source)
+			for _, ingress := range service.Status.LoadBalancer.Ingress {
+				addTarget(&source, ingress.IP, ingress.Hostname)
+			}
 		} else if source.Hostnames != "" {
-			desired.objects[source.Owner] = object{reference: referenceTo(kindService, &service.ObjectMeta)}
 			problems = append(problems, plan.Problem{Owner: source.Owner, Reason: plan.ReasonBadSetting, Message: "Only a Service of type LoadBalancer gets records"})
 		}
+		add(&service.ObjectMeta, source)
 	}
 	for _, ingress := range c.ingresses.List() {
 		source := sourceFromAnnotations(kindIngress, &ingress.ObjectMeta)
@@ -139,13 +137,18 @@ func sourceFromAnnotations(kind string, meta *metav1.ObjectMeta) plan.Source {
 	return plan.Source{
 		Owner: plan.Owner{Kind: kind, Namespace: meta.Namespace, Name: meta.Name}, Created: meta.CreationTimestamp.Time,
 		Hostnames: meta.Annotations[v1alpha1.HostnamesAnnotation], TTL: meta.Annotations[v1alpha1.TTLAnnotation], Zones: meta.Annotations[v1alpha1.DNSZoneAnnotation],
+		Share: meta.Annotations[v1alpha1.DNSShareAnnotation], OwnTargets: []string{},
+		DualStack: slices.ContainsFunc(ipAddressTypeAnnotations, func(key string) bool { return strings.HasPrefix(meta.Annotations[key], "dualstack") }),
 	}
 }
 
 // addTarget adds a load balancer's IP or hostname. Of several hostnames it keeps the first in sort order, because a CNAME has one target.
 func addTarget(source *plan.Source, ip, hostname string) {
 	if parsed, err := netip.ParseAddr(ip); err == nil {
-		source.IPs = append(source.IPs, parsed.Unmap())
+		source.IPs, source.OwnTargets = append(source.IPs, parsed.Unmap()), append(source.OwnTargets, parsed.Unmap().String())
+	}
+	if hostname != "" {
+		source.OwnTargets = append(source.OwnTargets, hostname)
 	}
 	if hostname != "" && (source.Target == "" || hostname < source.Target) {
 		source.Target = hostname

@@ -29,10 +29,13 @@ type zone struct {
 	rechecked sets.Set[plan.Decision]
 	refusals  plan.Refusals
 	warned    warnings
+	// titles and requeueAt are those of the last plan.
+	titles    map[string]*plan.Title
+	requeueAt time.Time
 }
 
 func newZone(c *dnsController, z cloud.Zone) *zone {
-	return &zone{dnsController: c, recordCache: recordCache{provider: c.Provider, zone: z, stale: sets.New[string]()}, refusals: plan.Refusals{}}
+	return &zone{dnsController: c, recordCache: recordCache{provider: c.Provider, zone: z, stale: sets.New[string]()}, refusals: plan.Refusals{}, titles: map[string]*plan.Title{}}
 }
 
 func (z *zone) enqueue() {
@@ -54,7 +57,7 @@ func (z *zone) sync(ctx context.Context) (err error) {
 			lastListing.WithLabelValues(z.zone.ID).SetToCurrentTime()
 		}
 	}
-	if retry := z.refusals.NextRetry(); z.records != nil && (z.needsPlan.Swap(false) || z.justListed || (!retry.IsZero() && time.Now().After(retry))) {
+	if next := z.nextPlan(); z.records != nil && (z.needsPlan.Swap(false) || z.justListed || (!next.IsZero() && !next.After(time.Now()))) {
 		if err = z.reconcile(ctx); err != nil {
 			z.needsPlan.Store(true)
 		}
@@ -66,10 +69,18 @@ func (z *zone) sync(ctx context.Context) (err error) {
 		z.zoneQueue.Add(z.zone.ID)
 	}
 	z.zoneQueue.AddAfter(z.zone.ID, time.Until(z.nextListing))
-	if retry := z.refusals.NextRetry(); !retry.IsZero() {
-		z.zoneQueue.AddAfter(z.zone.ID, max(time.Until(retry), batchDelay))
+	if next := z.nextPlan(); !next.IsZero() {
+		z.zoneQueue.AddAfter(z.zone.ID, max(time.Until(next), batchDelay))
 	}
 	return nil
+}
+
+// nextPlan returns when a plan is due although nothing has changed, or the zero time.
+func (z *zone) nextPlan() time.Time {
+	if retry := z.refusals.NextRetry(); !retry.IsZero() && (z.requeueAt.IsZero() || retry.Before(z.requeueAt)) {
+		return retry
+	}
+	return z.requeueAt
 }
 
 func (z *zone) reconcile(ctx context.Context) error {
@@ -77,7 +88,12 @@ func (z *zone) reconcile(ctx context.Context) error {
 		return err
 	}
 	desired, justListed := z.desired.Load(), z.justListed
-	p := plan.Make(plan.State{Zone: z.zone, Records: z.records, Claims: desired.Claims[z.zone.ID], Cluster: z.ClusterName, FormerCluster: z.fallbackName, Adopt: z.Adopt, Frozen: desired.frozen})
+	p := plan.Make(plan.State{
+		Zone: z.zone, Records: z.records, Cluster: z.ClusterName, FormerCluster: z.fallbackName, Incarnation: z.incarnation, Adopt: z.Adopt,
+		Claims: desired.Claims[z.zone.ID], Frozen: desired.frozen, Targets: desired.Targets, LastTitles: z.titles, Now: time.Now(),
+	})
+	z.titles, z.requeueAt = p.Titles, p.RequeueAt
+	z.noteTitles(z.zone.ID, p.Titles)
 	for _, decision := range p.NeedFreshRead {
 		if !justListed && !z.rechecked.Has(decision) {
 			z.stale.Insert(decision.Hostname)

@@ -39,6 +39,8 @@ const (
 	TTLAnnotation = "mooring.dev/ttl"
 	// DNSZoneAnnotation chooses among the zones, also on an AddressPool: a comma list of IDs, "public" or "private".
 	DNSZoneAnnotation = "mooring.dev/dns-zone"
+	// DNSShareAnnotation is a comma list of the other namespaces that may have the object's names, and those under its wildcards.
+	DNSShareAnnotation = "mooring.dev/dns-share"
 )
 
 // Condition types.
@@ -59,6 +61,8 @@ const (
 
 	// ConditionApproved says whether an address matches its pool's approved, if the pool has that.
 	ConditionApproved = "Approved"
+	// ConditionServing says whether an address is on a Ready node, with a Ready pod of its pool there. Only the addresses of a pool with pods have it.
+	ConditionServing = "Serving"
 	// ConditionLost says that something other than Mooring, or a move that failed for good, took the address off its holder, and that no node has had it since.
 	ConditionLost = "Lost"
 	// ConditionCutOff says that a node could not be given back its ephemeral IP, or this address.

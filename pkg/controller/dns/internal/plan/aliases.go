@@ -34,3 +34,13 @@ func keepAliases(claim Claim, existing []cloud.RecordSet) []cloud.RecordSet {
 	}
 	return sets
 }
+
+// withIPv6Alias returns the claim's sets, with an AAAA alias beside a lone A alias if the load balancer has both families.
+func withIPv6Alias(claim Claim) []cloud.RecordSet {
+	if !claim.DualStack || len(claim.Sets) != 1 || claim.Sets[0].Type != "A" || claim.Sets[0].Alias.Hostname == "" {
+		return claim.Sets
+	}
+	ipv6 := claim.Sets[0]
+	ipv6.Type = "AAAA"
+	return []cloud.RecordSet{claim.Sets[0], ipv6}
+}

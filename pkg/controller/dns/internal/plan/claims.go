@@ -9,6 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 )
 
@@ -30,25 +34,46 @@ const (
 type Source struct {
 	Owner
 	Created time.Time
-	// Hostnames and Zones are comma lists. TTL and Zones may be empty.
-	Hostnames, TTL, Zones string
+	// Hostnames, Zones and Share are comma lists. All but Hostnames may be empty.
+	Hostnames, TTL, Zones, Share string
 	// AnyTTL accepts the TTL that a record has, unless TTL is set.
 	AnyTTL bool
 	// KeepOnly keeps the object's existing records, creates none, and reports no problems.
 	KeepOnly bool
 
-	// IPs are used if there are any, and otherwise the hostname in Target. With neither, the existing records stay.
+	// IPs are used if there are any, and otherwise the hostname in Target.
 	IPs    []netip.Addr
 	Target string
+	// DualStack is true if Target has IPv6 addresses too.
+	DualStack bool
+	// OwnTargets are all the IPs and hostnames that the object's records may point to. It is nil if they are not known.
+	OwnTargets []string
 }
+
+// Want is what a claim asks for.
+type Want int
+
+// The kinds of claim. Each asks for the title to its name.
+const (
+	// Publish asks for the claim's Sets.
+	Publish Want = iota
+	// Reserve is from an object that has no address. Its records stay until they are stale.
+	Reserve
+	// Keep is like Reserve, for a name that bad input may have meant.
+	Keep
+	// Elsewhere asks for no records, since the name is published in another zone. Others could otherwise shadow it from this one.
+	Elsewhere
+)
 
 // Claim is one object's request for one name in one zone.
 type Claim struct {
 	Owner
 	Hostname string
+	Want     Want
+	Share    []string
 	// Sets are empty if the name is only to be kept as it is.
-	Sets   []cloud.RecordSet
-	AnyTTL bool
+	Sets              []cloud.RecordSet
+	AnyTTL, DualStack bool
 	// Target is set if Sets point to a hostname. It has no ZoneID if the provider knows no alias for that.
 	Target cloud.Alias
 }
@@ -63,22 +88,28 @@ type Problem struct {
 
 // Desired is what all sources ask for.
 type Desired struct {
-	// Claims are by zone ID, the oldest object's first.
+	// Claims are by zone ID: the pools' first, and then the oldest object's.
 	Claims map[string][]Claim
 	// Frozen objects keep all their records, because Mooring cannot tell what they ask for.
-	Frozen   map[Owner]bool
+	Frozen map[Owner]bool
+	// Targets has each object's OwnTargets, if they are known.
+	Targets  map[Owner]sets.Set[string]
 	Problems []Problem
 }
 
 // BuildDesired validates each source's hostnames, and assigns them to zones.
 func BuildDesired(sources []Source, zones []cloud.Zone, traits cloud.DNSTraits) *Desired {
-	desired := &Desired{Claims: map[string][]Claim{}, Frozen: map[Owner]bool{}}
+	desired := &Desired{Claims: map[string][]Claim{}, Frozen: map[Owner]bool{}, Targets: map[Owner]sets.Set[string]{}}
 	sources = slices.Clone(sources)
 	slices.SortStableFunc(sources, func(a, b Source) int {
-		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(min(len(a.Namespace), 1), min(len(b.Namespace), 1)), a.Created.Compare(b.Created), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
+	asked := map[Owner]sets.Set[string]{}
 	for _, source := range sources {
-		b := claimBuilder{Desired: desired, Source: source, zones: zones, traits: traits}
+		if asked[source.Owner] == nil {
+			asked[source.Owner] = sets.New[string]()
+		}
+		b := claimBuilder{Desired: desired, Source: source, zones: zones, traits: traits, asked: asked[source.Owner]}
 		b.build()
 	}
 	return desired
@@ -90,6 +121,9 @@ type claimBuilder struct {
 	Source
 	zones  []cloud.Zone
 	traits cloud.DNSTraits
+	// asked has the names of the object's earlier sources. A pool is one source for its hostnames, and one for each address.
+	asked sets.Set[string]
+	share []string
 }
 
 func (b *claimBuilder) problem(reason, message string) {
@@ -97,6 +131,12 @@ func (b *claimBuilder) problem(reason, message string) {
 }
 
 func (b *claimBuilder) build() {
+	if b.OwnTargets != nil {
+		b.Targets[b.Owner] = sets.New[string]()
+		for _, target := range b.OwnTargets {
+			b.Targets[b.Owner].Insert(targetKey(target))
+		}
+	}
 	if b.KeepOnly {
 		b.Frozen[b.Owner] = true
 		return
@@ -111,15 +151,37 @@ func (b *claimBuilder) build() {
 		b.problem(ReasonBadSetting, "No record is changed: "+err.Error())
 		return
 	}
+	b.readShare()
+	placed := sets.New[string]()
 	for _, entry := range entries {
-		name, err := normalise(entry)
-		if err == nil {
+		switch name, err := normalise(entry); {
+		case err != nil:
+			b.problem(ReasonInvalid, fmt.Sprintf("%.260q is not a hostname: %v", entry, err))
+			for _, name := range namesWithin(entry) {
+				b.claimEverywhere(name, Keep, nil)
+			}
+		case placed.Has(name):
+		case b.asked.Has(name):
+			b.problem(ReasonTaken, name+" is asked for twice, for different addresses; the second is left out")
+		default:
+			placed.Insert(name)
+			b.asked.Insert(name)
 			b.place(name, ttl, chosen)
-			continue
 		}
-		b.problem(ReasonInvalid, fmt.Sprintf("%.260q is not a hostname: %v", entry, err))
-		for _, name := range namesWithin(entry) {
-			b.keep(name)
+	}
+}
+
+func (b *claimBuilder) readShare() {
+	entries := splitList(strings.ToLower(b.Share))
+	if len(entries) > maxShared {
+		b.problem(ReasonBadSetting, fmt.Sprintf("%s is ignored: it may list %d namespaces, and has %d", v1alpha1.DNSShareAnnotation, maxShared, len(entries)))
+		return
+	}
+	for _, entry := range entries {
+		if len(content.IsDNS1123Label(entry)) > 0 {
+			b.problem(ReasonBadSetting, fmt.Sprintf("%s lists namespaces with commas between them, and %.80q is none", v1alpha1.DNSShareAnnotation, entry))
+		} else {
+			b.share = append(b.share, entry)
 		}
 	}
 }
@@ -145,36 +207,46 @@ func (b *claimBuilder) settings() (ttl int64, chosen []cloud.Zone, err error) {
 }
 
 func (b *claimBuilder) place(name string, ttl int64, chosen []cloud.Zone) {
-	candidates := chosen
-	if chosen == nil {
-		candidates = b.zones
+	candidates, best := b.zones, longestSuffix(name, b.zones)
+	if chosen != nil {
+		// A private zone answers for other clients than a public one, so neither stands in for the other.
+		candidates, best = chosen, nil
+		for _, private := range []bool{false, true} {
+			best = append(best, longestSuffix(name, slices.DeleteFunc(slices.Clone(chosen), func(z cloud.Zone) bool { return z.Private != private }))...)
+		}
 	}
-	best := longestSuffix(name, candidates)
 	switch {
 	case len(best) == 0:
 		b.problem(ReasonNoZone, fmt.Sprintf("%s is outside the zones %s", name, describe(candidates)))
-		b.keep(name)
+		b.claimEverywhere(name, Keep, nil)
 	case len(best) > 1 && chosen == nil:
 		b.problem(ReasonNoZone, fmt.Sprintf("%s fits %s: choose with the annotation mooring.dev/dns-zone", name, describe(best)))
-		b.keep(name)
-	case len(b.IPs) == 0 && b.Target == "":
-		b.keep(name)
+		b.claimEverywhere(name, Keep, nil)
 	default:
 		for _, zone := range best {
-			claim := Claim{Owner: b.Owner, Hostname: name, Sets: b.sets(name, ttl, zone), AnyTTL: b.AnyTTL && strings.TrimSpace(b.TTL) == ""}
-			if target, err := normalise(b.Target); err == nil && len(b.IPs) == 0 {
-				claim.Target = cmp.Or(b.traits.Alias(target), cloud.Alias{Hostname: target})
-			}
-			b.Claims[zone.ID] = append(b.Claims[zone.ID], claim)
+			b.Claims[zone.ID] = append(b.Claims[zone.ID], b.claim(name, ttl, zone))
 		}
+		b.claimEverywhere(name, Elsewhere, best)
 	}
 }
 
-// keep leaves the source's records of that name as they are, in whichever zone.
-func (b *claimBuilder) keep(name string) {
+func (b *claimBuilder) claim(name string, ttl int64, zone cloud.Zone) Claim {
+	claim := Claim{Owner: b.Owner, Hostname: name, Want: Reserve, Share: b.share}
+	if len(b.IPs) == 0 && b.Target == "" {
+		return claim
+	}
+	claim.Want, claim.Sets, claim.AnyTTL, claim.DualStack = Publish, b.sets(name, ttl, zone), b.AnyTTL && strings.TrimSpace(b.TTL) == "", b.DualStack
+	if target, err := normalise(b.Target); err == nil && len(b.IPs) == 0 {
+		claim.Target = cmp.Or(b.traits.Alias(target), cloud.Alias{Hostname: target})
+	}
+	return claim
+}
+
+// claimEverywhere adds a claim without records in each zone that the name fits, but for some.
+func (b *claimBuilder) claimEverywhere(name string, want Want, except []cloud.Zone) {
 	for _, zone := range b.zones {
-		if within(name, zone.Name) {
-			b.Claims[zone.ID] = append(b.Claims[zone.ID], Claim{Owner: b.Owner, Hostname: name})
+		if within(name, zone.Name) && !slices.Contains(except, zone) {
+			b.Claims[zone.ID] = append(b.Claims[zone.ID], Claim{Owner: b.Owner, Hostname: name, Want: want, Share: b.share})
 		}
 	}
 }
@@ -213,7 +285,7 @@ func (b *claimBuilder) cnameOrAlias(name string, ttl int64, zone cloud.Zone) []c
 	case alias.Hostname != "":
 		return []cloud.RecordSet{{Name: name, Type: "A", Alias: alias}}
 	default:
-		b.problem(ReasonRefused, fmt.Sprintf("%s is a zone's apex, which cannot be a CNAME, and the provider has no alias for %s", name, target))
+		b.problem(ReasonRefused, fmt.Sprintf("%s is a zone's apex, which cannot be a CNAME, and Mooring knows no alias for %s: that takes Route 53, and an Elastic Load Balancer in a region that this release knows", name, target))
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 const (
 	maxNameLength = 253 - len(OwnerPrefix)
 	maxHostnames  = 1000
+	maxShared     = 100
 )
 
 // Hyphens are checked after the conversion, because names such as "db--1" are in use.

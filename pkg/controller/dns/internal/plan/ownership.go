@@ -19,7 +19,12 @@ const (
 )
 
 // Owner is the object that wants a name.
-type Owner struct{ Kind, Namespace, Name string }
+type Owner struct {
+	Kind string `json:"kind"`
+	// Namespace is empty for a pool.
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
 
 func (o Owner) String() string {
 	if o.Namespace == "" {
@@ -31,14 +36,19 @@ func (o Owner) String() string {
 // ownership is what a TXT record says. docs/dns.md has the format, which is stored and must stay readable.
 type ownership struct {
 	cluster string
-	owner   Owner
-	types   []string
+	// incarnation tells clusters of the same name apart. It may be empty.
+	incarnation string
+	owner       Owner
+	types       []string
 	// serial goes up with each change, so that the provider refuses an older change that arrives late.
 	serial int
 }
 
 func (o ownership) record(name string) cloud.RecordSet {
 	text := formatV1 + " cluster=" + url.QueryEscape(o.cluster) + " object=" + o.owner.String() + " types=" + strings.Join(o.types, ",") + " serial=" + strconv.Itoa(o.serial)
+	if o.incarnation != "" {
+		text += " uid=" + o.incarnation
+	}
 	var quoted []string
 	for part := range slices.Chunk([]byte(text), maxTXTString) {
 		quoted = append(quoted, `"`+string(part)+`"`)
@@ -65,7 +75,7 @@ func parseOwnership(set cloud.RecordSet) (o ownership, ok bool) {
 	}
 	o.cluster, _ = url.QueryUnescape(fields["cluster"])
 	o.serial, _ = strconv.Atoi(fields["serial"])
-	o.types = strings.Split(fields["types"], ",")
+	o.types, o.incarnation = splitList(fields["types"]), fields["uid"]
 	return o, words[0] == formatV1 && o.cluster != "" && o.owner.Name != ""
 }
 
@@ -74,7 +84,7 @@ func parseOwnership(set cloud.RecordSet) (o ownership, ok bool) {
 // A CNAME cannot share its name, so a set that conflicts with the owner's types must have replaced them, and is covered.
 // A set of the other address family may have been there first, and is not.
 func (o ownership) covers(set cloud.RecordSet) bool {
-	return isAddress(set) && (slices.Contains(o.types, set.Type) || set.Type == "CNAME" || slices.Contains(o.types, "CNAME"))
+	return isAddress(set) && len(o.types) > 0 && (slices.Contains(o.types, set.Type) || set.Type == "CNAME" || slices.Contains(o.types, "CNAME"))
 }
 
 func isAddress(set cloud.RecordSet) bool {

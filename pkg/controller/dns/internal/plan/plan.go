@@ -7,6 +7,9 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/pkg/cloud"
 )
@@ -39,10 +42,17 @@ type State struct {
 	Cluster string
 	// FormerCluster, if set, is another name under which this cluster may own records.
 	FormerCluster string
+	// Incarnation, if set, tells this cluster from earlier ones of the same name.
+	Incarnation string
 	// Adopt takes a name that has no owner and already has the wanted values.
 	Adopt bool
 	// Frozen reports whether an object's records must stay although it claims nothing.
 	Frozen func(Owner) bool
+	// Targets are those of Desired.
+	Targets map[Owner]sets.Set[string]
+	// LastTitles are those of the last plan.
+	LastTitles map[string]*Title
+	Now        time.Time
 }
 
 // Change has all changes to one name. It always removes or adds the ownership
@@ -65,6 +75,10 @@ type Plan struct {
 	NeedFreshRead []Decision
 	// Owned counts the names that are this cluster's.
 	Owned int
+	// Titles are by name.
+	Titles map[string]*Title
+	// RequeueAt, unless zero, is when time alone changes the plan.
+	RequeueAt time.Time
 }
 
 // Make plans one zone. Its output is sorted by name.
@@ -78,9 +92,11 @@ func Make(state State) Plan {
 	for _, claim := range state.Claims {
 		claims[claim.Hostname] = append(claims[claim.Hostname], claim)
 	}
-	p := planner{State: state}
+	p := planner{State: state, Plan: Plan{Titles: map[string]*Title{}}}
+	p.reviewTitles(claims)
+	entitled := p.entitle()
 	for _, name := range slices.Sorted(maps.Keys(claims)) {
-		p.decide(name, claims[name])
+		p.decide(name, slices.DeleteFunc(entitled[name], func(c Claim) bool { return c.Want == Elsewhere }))
 	}
 	return p.Plan
 }
@@ -88,6 +104,14 @@ func Make(state State) Plan {
 type planner struct {
 	State
 	Plan
+}
+
+// due reports whether the time has come, and has the plan made again when it does.
+func (p *planner) due(at time.Time) bool {
+	if at.After(p.Now) && (p.RequeueAt.IsZero() || at.Before(p.RequeueAt)) {
+		p.RequeueAt = at
+	}
+	return !at.After(p.Now)
 }
 
 func (p *planner) decide(name string, claims []Claim) {
@@ -128,16 +152,26 @@ func (p *planner) decide(name string, claims []Claim) {
 			owner, taken, published = claim.Owner, true, true
 		}
 	}
-	if len(ownerRecords) > 0 && !taken {
+	switch title := p.Titles[name]; {
+	case published && title != nil:
+		title.staleSince = time.Time{}
+	case published || len(ownerRecords) == 0:
+	case ownerKeeps:
+		p.prune(name, current, ours)
+	case title == nil || !title.Unseen:
 		p.Changes = append(p.Changes, Change{Owner: current.owner, Hostname: name, Remove: slices.Concat(ownerRecords, ours)})
 	}
+}
+
+func (p *planner) nextOwnership(current ownership, owner Owner) ownership {
+	return ownership{cluster: p.Cluster, incarnation: p.Incarnation, owner: owner, serial: current.serial + 1}
 }
 
 // publish plans the changes for a claim. It returns false, and adds a problem, if the claim cannot have the name.
 func (p *planner) publish(claim Claim, current ownership, ours, others []cloud.RecordSet) bool {
 	ownerRecords := p.Records[OwnerPrefix+claim.Hostname]
 	theirs := slices.DeleteFunc(slices.Clone(others), func(set cloud.RecordSet) bool { return !isAddress(set) })
-	if len(theirs) == 0 && len(others) > 0 && p.Adopt && claim.Target.ZoneID != "" {
+	if len(theirs) == 0 && len(others) > 0 && (p.Adopt || len(ownerRecords) > 0) && claim.Target.ZoneID != "" {
 		// A CNAME could not stand beside them. external-dns leaves a TXT record at the names that it has had.
 		claim.Sets = []cloud.RecordSet{{Name: claim.Hostname, Type: "A", Alias: claim.Target}}
 	}
@@ -145,6 +179,9 @@ func (p *planner) publish(claim Claim, current ownership, ours, others []cloud.R
 		claim.Sets = keepAliases(claim, theirs)
 	} else if !slices.Contains(current.types, "CNAME") {
 		claim.Sets = keepAliases(claim, ours)
+	}
+	if len(theirs) == 0 {
+		claim.Sets = withIPv6Alias(claim)
 	}
 	switch matches := slices.EqualFunc(byType(theirs), byType(claim.Sets), sameValues); {
 	case matches && p.Adopt:
@@ -164,7 +201,7 @@ func (p *planner) publish(claim Claim, current ownership, ours, others []cloud.R
 		return false
 	}
 
-	change, next := Change{Owner: claim.Owner, Hostname: claim.Hostname}, ownership{cluster: p.Cluster, owner: claim.Owner, serial: current.serial + 1}
+	change, next := Change{Owner: claim.Owner, Hostname: claim.Hostname}, p.nextOwnership(current, claim.Owner)
 	for _, want := range claim.Sets {
 		next.types = append(next.types, want.Type)
 		i := slices.IndexFunc(ours, func(set cloud.RecordSet) bool { return set.Type == want.Type })
@@ -177,7 +214,8 @@ func (p *planner) publish(claim Claim, current ownership, ours, others []cloud.R
 			change.Add = append(change.Add, want)
 		}
 	}
-	if len(ours)+len(change.Add) > 0 || current.owner != next.owner || current.cluster != next.cluster || !slices.Equal(current.types, next.types) {
+	inherited := current.incarnation != "" && current.incarnation != next.incarnation
+	if len(ours)+len(change.Add) > 0 || inherited || current.owner != next.owner || current.cluster != next.cluster || !slices.Equal(current.types, next.types) {
 		change.Remove, change.Add = slices.Concat(ownerRecords, ours), append(change.Add, next.record(claim.Hostname))
 		p.Changes = append(p.Changes, change)
 	}
