@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	coordinationv1 "k8s.io/api/coordination/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
@@ -95,7 +94,7 @@ func (p *plugin) uninstall(ctx context.Context, u *uninstallation) error {
 	}
 	requests, err := p.mooring.AtlassianV1().CycleNodeRequests("").List(ctx, metav1.ListOptions{})
 	// The CRD comes only with the controllers that use it.
-	if err != nil && !apierrors.IsNotFound(err) {
+	if err = kube.IgnoreNotFound(err); err != nil {
 		return err
 	}
 	if err := unfinishedWork(s, requests.Items); err != nil {
