@@ -21,10 +21,8 @@ for template in rbac.yaml service.yaml; do
 done
 render deployment.yaml . --show-only templates/poddisruptionbudget.yaml
 render quota.yaml . --set cloud=gcp
-for controller in address podcidr label; do
-  render rbac-$controller.yaml . --set "controllers={$controller}"
-done
-for controller in dns drift cycle; do
+render rbac-address.yaml .
+for controller in podcidr label dns drift cycle; do
   render rbac-$controller.yaml $controller --set "controllers={$controller},dns.zones={any}"
 done
 render rbac-reserve.yaml reserve --set "controllers={address,reserve}"

@@ -5,8 +5,6 @@ resources:
   - namespace.yaml
   - rbac.yaml
   - rbac-address.yaml
-  - rbac-podcidr.yaml
-  - rbac-label.yaml
   - quota.yaml
   - deployment.yaml
   - service.yaml

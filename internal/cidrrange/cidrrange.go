@@ -158,6 +158,35 @@ func Candidates(ranges []*Range, node *corev1.Node) []*Range {
 	return found
 }
 
+const uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
+
+// cloudLabels are those that the cloud controller manager sets as it initializes a node.
+var cloudLabels = []string{
+	corev1.LabelTopologyZone, corev1.LabelTopologyRegion, corev1.LabelInstanceTypeStable,
+	corev1.LabelFailureDomainBetaZone, corev1.LabelFailureDomainBetaRegion, corev1.LabelInstanceType, "topology.k8s.aws/zone-id",
+}
+
+// AwaitedLabel returns why the node's range cannot be chosen yet, or "". A block from the wrong one would be for good.
+// Other nodes do not wait, since the cloud controller manager may itself need a pod network.
+func AwaitedLabel(ranges []*Range, node *corev1.Node) string {
+	if !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == uninitializedTaint }) {
+		return ""
+	}
+	for _, r := range ranges {
+		if r.Spec.NodeSelector == nil || r.Err != nil || r.DeletionTimestamp != nil {
+			continue
+		}
+		for _, t := range r.Spec.NodeSelector.NodeSelectorTerms {
+			for _, requirement := range t.MatchExpressions {
+				if _, has := node.Labels[requirement.Key]; !has && slices.Contains(cloudLabels, requirement.Key) {
+					return fmt.Sprintf("ClusterCIDR %s selects by %s, which the cloud controller manager has yet to set", r.Name, requirement.Key)
+				}
+			}
+		}
+	}
+	return ""
+}
+
 // Contains reports whether the block lies within the range.
 func (r *Range) Contains(block netip.Prefix) bool {
 	return slices.ContainsFunc(r.Prefixes, func(p netip.Prefix) bool { return p.Bits() <= block.Bits() && p.Contains(block.Addr()) })

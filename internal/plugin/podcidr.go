@@ -124,8 +124,14 @@ func (s *snapshot) whyNoPodCIDR(node *corev1.Node) (reason, message string) {
 	if node.DeletionTimestamp != nil {
 		return "Terminating", "the Node is being deleted"
 	}
+	if why := cidrrange.AwaitedLabel(s.ranges, node); why != "" {
+		return "Uninitialized", why
+	}
 	candidates := cidrrange.Candidates(s.ranges, node)
 	if i := slices.IndexFunc(candidates, func(r *cidrrange.Range) bool { return r.Status.Total == 0 || r.Status.Used < r.Status.Total }); i >= 0 {
+		if ready := meta.FindStatusCondition(candidates[i].Status.Conditions, networkingv1.ConditionReady); ready != nil && ready.Status == metav1.ConditionFalse {
+			return ready.Reason, ready.Message
+		}
 		return "Pending", "ClusterCIDR " + candidates[i].Name + " selects it and is not known to be full, but it has not been served"
 	}
 	return cidrrange.WhyUnserved(candidates)

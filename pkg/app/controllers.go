@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -84,7 +86,9 @@ func buildNotify(_ context.Context, m *manager) (controller.Interface, error) {
 }
 
 func buildPodCIDR(_ context.Context, m *manager) (controller.Interface, error) {
-	return podcidr.New(m.env, podcidr.Config{ServiceRanges: m.options.PodCIDR.ServiceRanges, ServiceCIDRsOptional: m.options.Takeover.Tool != ""}), nil
+	// The kubelet gives each pod this variable, which needs no permission.
+	serviceIP, _ := netip.ParseAddr(os.Getenv("KUBERNETES_SERVICE_HOST"))
+	return podcidr.New(m.env, podcidr.Config{ServiceIP: serviceIP, ServiceRanges: m.options.PodCIDR.ServiceRanges, ServiceCIDRsOptional: m.options.Takeover.Tool != ""}), nil
 }
 
 func buildLabel(_ context.Context, m *manager) (controller.Interface, error) {

@@ -42,3 +42,8 @@ func (e *Elector) Reported(annotation string) (text string) {
 	}
 	return text
 }
+
+// Is reports whether the Lease is the one that this replica competes for. e may be nil.
+func (e *Elector) Is(lease metav1.Object) bool {
+	return e != nil && lease.GetNamespace() == e.config.Namespace && lease.GetName() == e.config.Name
+}

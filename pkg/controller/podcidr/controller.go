@@ -12,13 +12,13 @@ import (
 	"sync"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	corenetworkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/flowcontrol"
-	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/internal/cidrrange"
 	"mooring.dev/mooring/internal/kube"
@@ -37,8 +37,8 @@ type Config struct {
 	ServiceRanges []netip.Prefix
 	// ServiceCIDRsOptional has the controller allocate even if RBAC keeps it from reading ServiceCIDR objects.
 	ServiceCIDRsOptional bool
-	// Deprecated: QPS is not needed, and is ignored.
-	QPS float32
+	// ServiceIP is the API server's, if the pod's environment has it.
+	ServiceIP netip.Addr
 }
 
 // nodeKey includes the UID, so that a new Node with the same name starts with no state.
@@ -56,6 +56,7 @@ type podCIDRController struct {
 	nodes        *kube.Nodes
 	clusterCIDRs *kube.Cache[*networkingv1.ClusterCIDR]
 	serviceCIDRs *kube.Cache[*corenetworkingv1.ServiceCIDR]
+	rivalLeases  *kube.Cache[*coordinationv1.Lease]
 	nodeQueue    *controller.Queue[nodeKey]
 	rangeJob     *controller.Job
 	blocks       allocator.Allocator[types.UID]
@@ -68,6 +69,7 @@ type podCIDRController struct {
 	// could come from a deleted range that syncRanges has just found to be unused.
 	mu     sync.Mutex
 	ranges []*cidrrange.Range
+	rival  rival
 	// waiting has the cause for each node that no range can serve.
 	waiting map[nodeKey]string
 	// unconfirmed has the nodes whose last patch may or may not have been applied, with the resourceVersion that it was made for.
@@ -103,21 +105,19 @@ func New(env *controller.Env, config Config) controller.Interface {
 			})
 		})
 	})
+	env.Caches.IfPermitted(func() { c.rivalLeases = shareRivalLeases(env) })
 	c.nodeQueue = controller.NewQueue("podcidr_nodes", c.nodes.Workers(env.Workers), c.syncNode)
 	c.rangeJob = controller.NewJob("podcidr_ranges", c.syncRanges)
 	return c
 }
 
 func (c *podCIDRController) Synced() bool {
-	return c.nodes.Synced() && c.clusterCIDRs.Synced() && c.serviceCIDRs.Settled()
+	return c.nodes.Synced() && c.clusterCIDRs.Synced() && c.serviceCIDRs.Settled() && c.rivalLeases.Settled()
 }
 
 func (c *podCIDRController) Run(ctx context.Context) {
-	if !controller.Prepare(ctx, c.takeOver) {
+	if !controller.Prepare(ctx, c.findServiceIP) || !controller.Prepare(ctx, c.takeOver) {
 		return
-	}
-	if c.ServiceCIDRsOptional && !c.serviceCIDRs.Synced() {
-		klog.FromContext(ctx).Info("Warning: ServiceCIDR objects cannot be read, so Mooring knows Service ranges only from --service-cluster-ip-range", "ranges", c.ServiceRanges)
 	}
 	c.rangesChanged()
 	c.clusterCIDRs.OnChange(func(before, after *networkingv1.ClusterCIDR) {
@@ -129,7 +129,8 @@ func (c *podCIDRController) Run(ctx context.Context) {
 	c.serviceCIDRs.OnChange(func(_, _ *corenetworkingv1.ServiceCIDR) { c.rangesChanged() })
 
 	// No worker starts before every existing block is marked. If ctx ends first, Run only shuts the queues down.
-	cache.WaitFor(ctx, "", c.nodes.OnChange(c.nodeChanged))
+	cache.WaitFor(ctx, "", c.nodes.OnChange(c.nodeChanged),
+		c.rivalLeases.OnChange(func(before, after *coordinationv1.Lease) { c.rivalChanged(ctx, before, after) }))
 	controller.Run(ctx, c.nodeQueue, c.rangeJob)
 	c.mu.Lock()
 	defer c.mu.Unlock()

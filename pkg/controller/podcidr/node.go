@@ -84,8 +84,23 @@ func (c *podCIDRController) reserve(node *corev1.Node) []netip.Prefix {
 		return nil
 	}
 
+	if left := time.Until(c.rival.until); left > 0 {
+		c.nodeQueue.AddAfter(key, left)
+		c.wait(node, reasonOtherAllocator, c.rival.String())
+		return nil
+	}
+	if why := cidrrange.AwaitedLabel(c.ranges, node); why != "" {
+		// That takes seconds on each new node, so it is no Warning.
+		c.waiting[key] = why
+		c.rangeJob.After(reportDelay)
+		return nil
+	}
 	candidates := cidrrange.Candidates(c.ranges, node)
 	for _, r := range candidates {
+		if why := c.unknownServiceRange(r); why != "" {
+			c.wait(node, reasonServiceRangeUnknown, why)
+			return nil
+		}
 		if !slices.Contains(r.Finalizers, networkingv1.Finalizer) && !c.DryRun {
 			// Without the finalizer, the range could be deleted while in use. Adding it enqueues this node again.
 			c.waiting[key] = ""
@@ -100,12 +115,17 @@ func (c *podCIDRController) reserve(node *corev1.Node) []netip.Prefix {
 	if len(c.ranges) == 0 {
 		message = ""
 	}
-	if message != "" && message != c.waiting[key] {
+	c.wait(node, reason, message)
+	return nil
+}
+
+// wait records that the node gets no block for now. The caller holds c.mu.
+func (c *podCIDRController) wait(node *corev1.Node, reason, message string) {
+	if message != "" && message != c.waiting[keyOf(node)] {
 		c.Events.Event(node, corev1.EventTypeWarning, reason, "No pod CIDR: "+message)
 	}
-	c.waiting[key] = message
+	c.waiting[keyOf(node)] = message
 	c.rangeJob.After(reportDelay)
-	return nil
 }
 
 // recordPatchResult frees the node's reservation if no patch can have been applied, and keeps it otherwise.

@@ -104,7 +104,7 @@ func (c *podCIDRController) syncRange(ctx context.Context, r *cidrrange.Range, u
 	}
 
 	next := object.DeepCopy()
-	setStatus(&next.Status, r, usage, dependants)
+	c.setStatus(&next.Status, r, usage, dependants)
 	if equality.Semantic.DeepEqual(object.Status, next.Status) || c.noStatus.Has(r.UID) {
 		return nil
 	}
@@ -114,19 +114,27 @@ func (c *podCIDRController) syncRange(ctx context.Context, r *cidrrange.Range, u
 	return c.noStatus.Excuse(ctx, object, err)
 }
 
-func setStatus(status *networkingv1.ClusterCIDRStatus, r *cidrrange.Range, usage []allocator.Usage, dependants int) {
+func (c *podCIDRController) setStatus(status *networkingv1.ClusterCIDRStatus, r *cidrrange.Range, usage []allocator.Usage, dependants int) {
 	var fullest allocator.Usage
 	if len(usage) > 0 {
 		fullest = slices.MinFunc(usage, func(a, b allocator.Usage) int { return cmp.Compare(a.Total-a.Used, b.Total-b.Used) })
 	}
 	status.Used, status.Total = int64(min(fullest.Used, maxCount)), int64(min(fullest.Total, maxCount))
 
+	c.mu.Lock()
+	rival := c.rival
+	c.mu.Unlock()
 	ready := metav1.Condition{Type: networkingv1.ConditionReady, Status: metav1.ConditionFalse}
 	switch {
 	case r.DeletionTimestamp != nil:
 		ready.Reason, ready.Message = "Deleting", fmt.Sprintf("it gives out no more blocks, and is removed once no node uses it; nodes left: %d", dependants)
 	case r.Err != nil || r.SelectorErr != nil:
 		ready.Reason, ready.Message = "InvalidSpec", errors.Join(r.Err, r.SelectorErr).Error()
+	case rival.until.After(time.Now()):
+		ready.Reason, ready.Message = reasonOtherAllocator, rival.String()
+		c.rangeJob.After(time.Until(rival.until))
+	case c.unknownServiceRange(r) != "":
+		ready.Reason, ready.Message = reasonServiceRangeUnknown, c.unknownServiceRange(r)
 	case fullest.Full:
 		ready.Reason, ready.Message = "Full", "no block is free in "+fullest.Prefix.String()
 	default:
