@@ -24,9 +24,20 @@ type Outcome struct {
 	Clashes []string
 }
 
-// Owned returns the keys of the labels that Mooring set. A label whose value someone has changed no longer counts.
-func Owned(node *corev1.Node) []string {
-	return slices.DeleteFunc(strings.Split(node.Annotations[OwnedAnnotation], ","), func(key string) bool { return node.Labels[key] != value })
+// Owned returns the keys of the labels that Mooring set, sorted. A label whose value someone has changed no longer counts.
+func Owned(node *corev1.Node) (keys []string) {
+	listed := listedOn(node)
+	for key, has := range node.Labels {
+		if has == value && ((isProtected(key) && node.Labels[marker(key)] != "") || (!isProtected(key) && slices.Contains(listed, key))) {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+func listedOn(node *corev1.Node) []string {
+	return strings.Split(node.Annotations[OwnedAnnotation], ",")
 }
 
 // Removed returns the keys of Mooring's labels that before has and after lacks.
@@ -54,13 +65,20 @@ func (r *Rules) Derive(node *corev1.Node, adopt bool, keep ...string) Outcome {
 			continue
 		}
 		switch theirs, set := next.Labels[rule.key]; {
-		case !set, adopt && theirs == value:
+		// Format 1 and 2 have no markers, so a listed label gets one if its rule matches.
+		case !set, theirs == value && (adopt || slices.Contains(listedOn(node), rule.key)):
 			next.Labels[rule.key], owned = value, append(owned, rule.key)
 		case theirs != value:
 			clashes = append(clashes, rule.key)
 		}
 	}
 
+	maps.DeleteFunc(next.Labels, func(key, _ string) bool { return strings.HasPrefix(key, markerPrefix) })
+	for _, key := range owned {
+		if isProtected(key) {
+			next.Labels[marker(key)] = "derived"
+		}
+	}
 	slices.Sort(owned)
 	slices.Sort(clashes)
 	if delete(next.Annotations, OwnedAnnotation); len(owned) > 0 {

@@ -96,7 +96,7 @@ func (r *Rules) order(parsed map[string]*rule) {
 }
 
 func isAddressLabel(key string) bool {
-	return strings.HasPrefix(key, "mooring.dev/") || strings.HasPrefix(key, "tag.mooring.dev/")
+	return strings.HasPrefix(key, "mooring.dev/") || strings.HasPrefix(key, "tag.mooring.dev/") || strings.HasPrefix(key, markerPrefix)
 }
 
 func (r *Rules) isBroken(key string) bool {

@@ -79,6 +79,21 @@ func TestDerive(t *testing.T) {
 	}
 }
 
+func TestAKubeletCannotHaveAProtectedLabelRemoved(t *testing.T) {
+	const admins, derived = "node-restriction.kubernetes.io/pci", "node-role.kubernetes.io/sip"
+	rules := load(t, write(t, files{derived: "a"}))
+	node := rules.Derive(nodeWith(t, "a=1,"+admins+"=true,"+derived+"=true", admins+","+derived), false).Node
+	if owned := Owned(node); node.Labels[admins] != value || len(owned) != 1 || owned[0] != derived {
+		t.Errorf("Mooring owns %v of %v", owned, node.Labels)
+	}
+	// Nor can it keep one by taking it off the list.
+	node.Annotations[OwnedAnnotation] = admins
+	delete(node.Labels, "a")
+	if got := describe(rules.Derive(node, false)); got != admins+"=true |  | " {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const clean = "vendor.example/usb-1a6e_089a.present\nkind in (a,b)\n"
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
