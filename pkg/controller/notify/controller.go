@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -28,7 +29,9 @@ const (
 	// mergeWindow is how long a notice waits for others. Slack allows one message a second.
 	mergeWindow = 5 * time.Second
 	maxPause    = 5 * time.Minute
-	postTimeout = 10 * time.Second
+	// maxRetryAfter bounds what a receiver can ask for.
+	maxRetryAfter = time.Hour
+	postTimeout   = 10 * time.Second
 )
 
 var (
@@ -107,7 +110,7 @@ func (c *notifyController) deliver(ctx context.Context) error {
 	if b.Cluster = c.ClusterName; len(b.Notices) == 0 || c.dryRun {
 		return nil
 	}
-	switch status, err := c.post(ctx, b); {
+	switch status, retryAfter, err := c.post(ctx, b); {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case status/100 == 2:
@@ -117,9 +120,10 @@ func (c *notifyController) deliver(ctx context.Context) error {
 		posts.WithLabelValues("failed").Inc()
 		c.backlog.putBack(b)
 		c.pause = min(max(2*c.pause, mergeWindow), maxPause)
-		c.resumeAt = time.Now().Add(c.pause)
-		c.job.After(c.pause)
-		klog.FromContext(ctx).Error(err, "Could not post to --notify-url, and will try again", "status", status, "after", c.pause)
+		wait := max(c.pause, min(retryAfter, maxRetryAfter))
+		c.resumeAt = time.Now().Add(wait)
+		c.job.After(wait)
+		klog.FromContext(ctx).Error(err, "Could not post to --notify-url, and will try again", "status", status, "after", wait)
 	default:
 		posts.WithLabelValues("refused").Inc()
 		klog.FromContext(ctx).Error(nil, "The receiver at --notify-url refused or redirected a post, so its notices are dropped", "status", status, "notices", len(b.Notices))
@@ -128,25 +132,34 @@ func (c *notifyController) deliver(ctx context.Context) error {
 }
 
 // post reads no body: it could be endless, or repeat the URL.
-func (c *notifyController) post(ctx context.Context, b batch) (status int, err error) {
+func (c *notifyController) post(ctx context.Context, b batch) (status int, retryAfter time.Duration, err error) {
 	body, err := json.Marshal(b)
 	if c.Format == "slack" {
 		body, err = json.Marshal(slackMessageOf(b))
 	}
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL, bytes.NewReader(body))
 	if err != nil {
-		return 0, errors.New("it is not a URL")
+		return 0, 0, errors.New("it is not a URL")
 	}
 	request.Header.Set("Content-Type", "application/json")
 	response, err := c.client.Do(request)
 	if err != nil {
-		return 0, withoutURL(err, request.URL)
+		return 0, 0, withoutURL(err, request.URL)
 	}
 	_ = response.Body.Close()
-	return response.StatusCode, nil
+	return response.StatusCode, parseRetryAfter(response.Header.Get("Retry-After")), nil
+}
+
+// parseRetryAfter reads seconds or a date. Anything else is no wait.
+func parseRetryAfter(header string) time.Duration {
+	if date, err := http.ParseTime(header); err == nil {
+		return time.Until(date)
+	}
+	seconds, _ := strconv.ParseInt(header, 10, 32)
+	return time.Duration(seconds) * time.Second
 }
 
 // withoutURL keeps the cause of an error. That may name the host, or quote a reply that repeats the request.

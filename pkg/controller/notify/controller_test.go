@@ -119,3 +119,28 @@ func TestABadReceiverDelaysNoAddress(t *testing.T) {
 		})
 	}
 }
+
+func TestRetryAfterIsRespected(t *testing.T) {
+	for _, header := range []func() string{
+		func() string { return "120" },
+		func() string { return time.Now().Add(2 * time.Minute).UTC().Format(http.TimeFormat) },
+	} {
+		virtual.Run(t, simulator.AWS, func(t *testing.T, c *virtual.Cluster) {
+			r := &receiver{}
+			r.fault.Store(new(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Retry-After", header())
+				w.WriteHeader(http.StatusTooManyRequests)
+			})))
+			c.Reserve(1)
+			c.CreatePool(v1alpha1.AddressPoolSpec{})
+			c.JoinPool("a")
+			start(c, r)
+			c.Until(time.Minute, "a post is tried", func() bool { return r.tries.Load() == 1 })
+			r.fault.Store(nil)
+			if time.Sleep(115 * time.Second); r.tries.Load() != 1 {
+				t.Errorf("%d posts were tried within two minutes", r.tries.Load())
+			}
+			r.await(c, "is on node a")
+		})
+	}
+}
