@@ -10,7 +10,7 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-// Limited is an annotation on a request that has had a concurrency above 0. It is not in the status, where older CRDs would drop it.
+// Limited is an annotation on a request that has had a concurrency above 0.
 const Limited = "mooring.dev/limited"
 
 // OutsideGroup is an annotation on a Node whose instance its group did not take back. It has the group's name.
@@ -41,6 +41,9 @@ func CheckPool(node *corev1.Node, pool func(name string) *v1alpha1.AddressPool) 
 
 // CheckGroup fails if the group would not replace an instance that leaves it.
 func CheckGroup(group cloud.Group) error {
+	if group.Operator != "" {
+		return fmt.Errorf("group %s is managed by %s, which alone may change it", group.Name, group.Operator)
+	}
 	if group.LaunchSuspended {
 		return fmt.Errorf("the Launch process of group %s is suspended, so it would launch no replacement", group.Name)
 	}

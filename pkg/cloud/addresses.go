@@ -123,8 +123,12 @@ type Instance struct {
 	Hostname string
 	// Untagged is true if no tag or label says that it is a node of a Kubernetes cluster.
 	Untagged bool
+	// Group is its scaling group, on clouds that have Groups.
+	Group string
 	// Interface is the primary network interface.
 	Interface string
+	// PrivateIP and IPv6 are its own addresses, if it has them. Unlike those in a Node, no kubelet can choose them.
+	PrivateIP, IPv6 netip.Addr
 	// PublicIP is the address on that interface, if there is one.
 	PublicIP netip.Addr
 	// Static is true if PublicIP is known to be reserved. GCP says so only through List.

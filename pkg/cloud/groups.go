@@ -1,6 +1,9 @@
 package cloud
 
-import "context"
+import (
+	"context"
+	"strings"
+)
 
 // Groups are the scaling groups of one region. Reads may lag behind changes, and no change has a token against repeats.
 type Groups interface {
@@ -8,10 +11,18 @@ type Groups interface {
 	ParseProviderID(providerID string) (InstanceID, error)
 	// Describe leaves out a group that does not exist.
 	Describe(ctx context.Context, names []string) (map[string]Group, error)
-	// Versions says which versions of a launch's template $Latest and $Default stand for.
-	Versions(ctx context.Context, launch Launch) (TemplateVersions, error)
-	// State says where an instance is in its life, in a group or not.
-	State(ctx context.Context, id InstanceID) (InstanceState, error)
+	// Template describes the version of its template that a launch names, which may be $Latest or $Default.
+	Template(ctx context.Context, launch Launch) (TemplateVersion, error)
+	// Instances has an entry for each ID, in a group or not.
+	Instances(ctx context.Context, ids []InstanceID) (map[InstanceID]Instance, error)
+	// Rollout describes the cloud's own replacement of the group's instances, or returns "" if none is running.
+	Rollout(ctx context.Context, group Group) (string, error)
+	// TerminationHooks names the hooks that run when the group itself terminates an instance, but for one that only drains its node.
+	TerminationHooks(ctx context.Context, group Group) ([]string, error)
+	// Protected reports whether the cloud refuses to Terminate the instance.
+	Protected(ctx context.Context, id InstanceID) (bool, error)
+	// MissingImages returns, for each instance whose image can no longer be launched, that image.
+	MissingImages(ctx context.Context, ids []InstanceID) (map[InstanceID]string, error)
 
 	// Detach takes an instance out of its group, which then launches another.
 	Detach(ctx context.Context, group string, id InstanceID) error
@@ -27,16 +38,6 @@ type Groups interface {
 	SetMax(ctx context.Context, group string, size int32) error
 }
 
-// GroupInspector is a Groups that can tell more. Each method needs a permission that an installation may lack.
-type GroupInspector interface {
-	// Rollout describes the cloud's own replacement of the group's instances, or returns "" if none is running.
-	Rollout(ctx context.Context, group Group) (string, error)
-	// TerminationHooks names the hooks that run when the group itself terminates an instance.
-	TerminationHooks(ctx context.Context, group string) ([]string, error)
-	// MissingImages returns, for each instance whose image can no longer be launched, that image.
-	MissingImages(ctx context.Context, ids []InstanceID) (map[InstanceID]string, error)
-}
-
 // Group is a scaling group.
 type Group struct {
 	Name         string
@@ -45,6 +46,8 @@ type Group struct {
 	Weighted bool
 	// LaunchSuspended is true if the group launches no instance, and lets none be attached.
 	LaunchSuspended bool
+	// Operator, if set, is the only service that may change the group.
+	Operator string
 	// Zones are those whose instances can be attached.
 	Zones []string
 	Tags  map[string]string
@@ -71,9 +74,12 @@ type Launch struct {
 	Version string
 	// InstanceType is empty for an override that picks types by their attributes.
 	InstanceType string
-	// Image is set for an override that has its own, and for a member where the cloud says.
+	// Image is set for an override that has its own, and for a member where the cloud says. It may name a parameter.
 	Image string
 }
 
-// TemplateVersions are numbers.
-type TemplateVersions struct{ Latest, Default string }
+// ImageIsParameter reports whether the image is looked up at each launch, and so changes with no new version.
+func (l Launch) ImageIsParameter() bool { return strings.HasPrefix(l.Image, "resolve:ssm:") }
+
+// TemplateVersion is one version of a launch template.
+type TemplateVersion struct{ Number, Image string }

@@ -171,10 +171,13 @@ type groupDescription struct {
 	Instances                         []groupInstance    `xml:"Instances>member"`
 	Zones                             []string           `xml:"AvailabilityZones>member"`
 	Suspended                         []suspendedProcess `xml:"SuspendedProcesses>member"`
-	Tags                              []groupTag         `xml:"Tags>member"`
+	Operator                          *groupOperator
+	Tags                              []groupTag `xml:"Tags>member"`
 }
 
 type suspendedProcess struct{ ProcessName string }
+
+type groupOperator struct{ Principal string }
 
 type groupTag struct{ Key, Value string }
 
@@ -207,6 +210,9 @@ func (c *Cloud) describeGroup(g Group) groupDescription {
 		AutoScalingGroupName: g.Name, MinSize: g.Min, DesiredCapacity: g.Desired, MaxSize: g.Max,
 		LaunchConfigurationName: g.Launch.Configuration, LaunchTemplate: g.Launch.reference(), Zones: c.zonesOf(g),
 	}
+	if g.Operator != "" {
+		out.Operator = &groupOperator{g.Operator}
+	}
 	if g.LaunchSuspended {
 		out.Suspended = []suspendedProcess{{"Launch"}}
 	}
@@ -226,31 +232,32 @@ func (c *Cloud) describeGroup(g Group) groupDescription {
 }
 
 func (c *Cloud) describeTemplates(form url.Values) reply {
-	type item struct {
-		ID      string `xml:"launchTemplateId"`
-		Name    string `xml:"launchTemplateName"`
-		Latest  int    `xml:"latestVersionNumber"`
-		Default int    `xml:"defaultVersionNumber"`
-	}
 	var out struct {
-		XMLName xml.Name `xml:"DescribeLaunchTemplatesResponse"`
-		Items   []item   `xml:"launchTemplates>item"`
+		XMLName xml.Name `xml:"DescribeLaunchTemplateVersionsResponse"`
+		Number  int      `xml:"launchTemplateVersionSet>item>versionNumber"`
+		Image   string   `xml:"launchTemplateVersionSet>item>launchTemplateData>imageId"`
 	}
-	ids, names := members(form, "LaunchTemplateId"), members(form, "LaunchTemplateName")
 	for name, template := range c.templates {
-		if slices.Contains(ids, templateID(name)) || slices.Contains(names, name) {
-			out.Items = append(out.Items, item{templateID(name), name, template.Latest, template.Default})
+		if form.Get("LaunchTemplateId") != templateID(name) && form.Get("LaunchTemplateName") != name {
+			continue
 		}
+		version := form.Get("LaunchTemplateVersion.1")
+		number, _ := strconv.Atoi(version)
+		out.Number, out.Image = cmp.Or(map[string]int{"$Latest": template.Latest, "$Default": template.Default}[version], number), cmp.Or(template.Image, DefaultImage)
+		if out.Number < 1 || out.Number > template.Latest {
+			return ec2Refusal("InvalidLaunchTemplateId.VersionNotFound", "Could not find launch template version %s", version)
+		}
+		return xmlReply(http.StatusOK, out)
 	}
-	if len(out.Items) < len(ids)+len(names) {
-		return ec2Refusal("InvalidLaunchTemplateId.NotFound", "At least one of the launch templates specified in the request does not exist.")
-	}
-	return xmlReply(http.StatusOK, out)
+	return ec2Refusal("InvalidLaunchTemplateId.NotFound", "The specified launch template does not exist.")
 }
 
 func (c *Cloud) terminateInstance(id string) reply {
 	if c.instances[id] == nil {
 		return ec2Refusal("InvalidInstanceID.NotFound", "The instance ID '%s' does not exist", id)
+	}
+	if c.instances[id].now().Protected {
+		return ec2Refusal("OperationNotPermitted", "The instance '%s' may not be terminated. Modify its 'disableApiTermination' instance attribute and try again.", id)
 	}
 	c.setState(id, Terminated)
 	return reply{http.StatusOK, "text/xml", []byte("<TerminateInstancesResponse/>")}

@@ -21,18 +21,19 @@ func awsActor(r *http.Request) string {
 }
 
 var ec2Parameters = map[string]string{
-	"DescribeAddresses":       "Filter.N.Name Filter.N.Value.N PublicIp.N AllocationId.N",
-	"DescribeInstances":       "Filter.N.Name Filter.N.Value.N InstanceId.N MaxResults NextToken IncludeManagedResources",
-	"AssociateAddress":        "AllocationId InstanceId NetworkInterfaceId AllowReassociation",
-	"DisassociateAddress":     "AssociationId",
-	"AllocateAddress":         "Domain PublicIpv4Pool IpamPoolId NetworkBorderGroup TagSpecification.1.ResourceType TagSpecification.N.Tag.N.Key TagSpecification.N.Tag.N.Value",
-	"CreateTags":              "ResourceId.N Tag.N.Key Tag.N.Value",
-	"DescribeLaunchTemplates": "LaunchTemplateId.N LaunchTemplateName.N",
-	"DescribeImages":          "Filter.N.Name Filter.N.Value.N IncludeDeprecated",
-	"TerminateInstances":      "InstanceId.1",
-	"DescribeRouteTables":     "Filter.N.Name Filter.N.Value.N NextToken",
-	"DescribeSubnets":         "Filter.N.Name Filter.N.Value.N NextToken",
+	"DescribeAddresses":   "Filter.N.Name Filter.N.Value.N PublicIp.N AllocationId.N",
+	"DescribeInstances":   "Filter.N.Name Filter.N.Value.N InstanceId.N MaxResults NextToken IncludeManagedResources",
+	"AssociateAddress":    "AllocationId InstanceId NetworkInterfaceId AllowReassociation",
+	"DisassociateAddress": "AssociationId",
+	"AllocateAddress":     "Domain PublicIpv4Pool IpamPoolId NetworkBorderGroup TagSpecification.1.ResourceType TagSpecification.N.Tag.N.Key TagSpecification.N.Tag.N.Value",
+	"CreateTags":          "ResourceId.N Tag.N.Key Tag.N.Value",
+	"DescribeImages":      "Filter.N.Name Filter.N.Value.N IncludeDeprecated",
+	"TerminateInstances":  "InstanceId.1",
+	"DescribeRouteTables": "Filter.N.Name Filter.N.Value.N NextToken",
+	"DescribeSubnets":     "Filter.N.Name Filter.N.Value.N NextToken",
 
+	"DescribeInstanceAttribute":              "InstanceId Attribute",
+	"DescribeLaunchTemplateVersions":         "LaunchTemplateId LaunchTemplateName LaunchTemplateVersion.1",
 	"DescribeVpcBlockPublicAccessExclusions": "MaxResults NextToken",
 }
 
@@ -88,7 +89,9 @@ func (c *Cloud) serveEC2(w http.ResponseWriter, r *http.Request) {
 	case "CreateTags":
 		call.Mutates, call.limit = true, limit{action, 100, 10}
 		call.apply = func(Effect) reply { return c.createTags(form) }
-	case "DescribeLaunchTemplates":
+	case "DescribeInstanceAttribute":
+		call.apply = func(Effect) reply { return c.describeAttribute(form) }
+	case "DescribeLaunchTemplateVersions":
 		call.apply = func(Effect) reply { return c.describeTemplates(form) }
 	case "DescribeImages":
 		call.apply = func(Effect) reply { return c.describeImages(form) }

@@ -33,6 +33,7 @@ type ec2Instance struct {
 	State      State          `xml:"instanceState>name"`
 	Zone       string         `xml:"placement>availabilityZone"`
 	PublicIP   string         `xml:"ipAddress,omitempty"`
+	PrivateIP  string         `xml:"privateIpAddress,omitempty"`
 	Hostname   string         `xml:"privateDnsName"`
 	Subnet     string         `xml:"subnetId,omitempty"`
 	VPC        string         `xml:"vpcId,omitempty"`
@@ -69,6 +70,12 @@ func (c *Cloud) describeInstances(form url.Values, effect Effect) reply {
 		Reservations []ec2Reservation `xml:"reservationSet>item"`
 		NextToken    string           `xml:"nextToken,omitempty"`
 	}
+	groupOf := map[string]string{}
+	for _, group := range c.groupsAt(moment) {
+		for _, member := range group.Members {
+			groupOf[member.ID] = group.Name
+		}
+	}
 	asked, _ := strconv.Atoi(form.Get("MaxResults"))
 	for _, id := range ids {
 		instance, existed := c.instances[id].at(moment)
@@ -81,7 +88,11 @@ func (c *Cloud) describeInstances(form url.Values, effect Effect) reply {
 			out.NextToken = id
 			break
 		}
-		out.Reservations = append(out.Reservations, ec2Reservation{[]ec2Instance{ec2InstanceOf(instance)}})
+		described := ec2InstanceOf(instance)
+		if group := groupOf[id]; group != "" {
+			described.Tags = append(described.Tags, ec2Tag{"aws:autoscaling:groupName", group})
+		}
+		out.Reservations = append(out.Reservations, ec2Reservation{[]ec2Instance{described}})
 	}
 	return xmlReply(http.StatusOK, out)
 }
@@ -99,6 +110,7 @@ func ec2InstanceOf(instance Instance) ec2Instance {
 	if instance.State == Terminated {
 		return out
 	}
+	out.PrivateIP = instance.PrivateIP.String()
 	out.Hostname, out.Subnet, out.VPC = instance.Hostname()+".compute.internal", instance.subnet(), vpcID
 	// EC2 promises no order, so the primary interface comes last.
 	for index := instance.Interfaces - 1; index >= 0; index-- {

@@ -35,6 +35,8 @@ type Group struct {
 	LaunchFails bool
 	// LaunchSuspended keeps it from launching too, and has it refuse to attach an instance.
 	LaunchSuspended bool
+	// Operator is the service that manages it, if one does.
+	Operator string
 	// Zones are where it launches, and where an instance must be to be attached; the cloud's first zone if empty.
 	Zones []string
 	// Image is the AMI of new instances.
@@ -52,7 +54,11 @@ type Group struct {
 }
 
 // Template is a launch template's versions.
-type Template struct{ Latest, Default int }
+type Template struct {
+	Latest, Default int
+	// Image is that of every version; DefaultImage if empty.
+	Image string
+}
 
 // SetTemplate makes or changes a launch template.
 func (c *Cloud) SetTemplate(name string, template Template) {

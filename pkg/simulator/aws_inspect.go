@@ -27,6 +27,29 @@ func (c *Cloud) DeregisterImage(image string) {
 	c.deregistered[image] = true
 }
 
+// Protect turns an instance's termination protection on or off.
+func (c *Cloud) Protect(id string, on bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	instance := c.instances[id].now()
+	instance.Protected = on
+	c.instances[id].set(instance)
+}
+
+func (c *Cloud) describeAttribute(form url.Values) reply {
+	instance, exists := c.instances[form.Get("InstanceId")].at(c.readMoment())
+	switch {
+	case !exists:
+		return ec2Refusal("InvalidInstanceID.NotFound", "The instance ID '%s' does not exist", form.Get("InstanceId"))
+	case form.Get("Attribute") != "disableApiTermination":
+		return ec2Refusal("InvalidParameterValue", "%s", notSimulated(form.Get("Attribute")))
+	}
+	return xmlReply(http.StatusOK, struct {
+		XMLName xml.Name `xml:"DescribeInstanceAttributeResponse"`
+		Value   bool     `xml:"disableApiTermination>value"`
+	}{Value: instance.Protected})
+}
+
 // describeImages knows the images that instances were launched from.
 func (c *Cloud) describeImages(form url.Values) reply {
 	filters, refusal := parseFilters(form, func(name string) bool { return name == "image-id" })

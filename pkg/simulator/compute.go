@@ -47,6 +47,10 @@ type Instance struct {
 	ManagedBy string
 	// Image is the AMI; DefaultImage if empty.
 	Image string
+	// Protected is EC2's termination protection.
+	Protected bool
+	// PrivateIP is on loopback unless it is set, so that what Mooring sends there reaches no other machine.
+	PrivateIP netip.Addr
 	// Untagged is true for an instance that lacks the cluster's tag or label.
 	Untagged bool
 
@@ -100,7 +104,7 @@ func (c *Cloud) launch(instance Instance) Instance {
 	if instance.ID = c.dialect.instanceID(instance.ID, serial); c.instances[instance.ID] != nil {
 		c.setState(instance.ID, Terminated)
 	}
-	instance.Number = 1<<62 + serial
+	instance.Number, instance.PrivateIP = 1<<62+serial, cmp.Or(instance.PrivateIP, netip.AddrFrom4([4]byte{127, 0, 0, 1}))
 	instance.Zone = cmp.Or(instance.Zone, c.dialect.zone)
 	instance.State = cmp.Or(instance.State, Running)
 	instance.Interfaces = max(instance.Interfaces, 1)

@@ -35,8 +35,8 @@ func groupsContract(t *testing.T, provider cloud.Groups) {
 	}
 	state := func(id cloud.InstanceID, want cloud.InstanceState) {
 		t.Helper()
-		if got, err := provider.State(ctx, id); got != want {
-			t.Errorf("%s is %s, not %s: %v", id, got, want, err)
+		if got, err := provider.Instances(ctx, []cloud.InstanceID{id}); got[id].State != want {
+			t.Errorf("%s is %s, not %s: %v", id, got[id].State, want, err)
 		}
 	}
 	if none, err := provider.Describe(ctx, nil); len(none) > 0 || err != nil {
@@ -48,10 +48,10 @@ func groupsContract(t *testing.T, provider cloud.Groups) {
 	}
 	group := look(2, 2)
 	old := slices.Min(slices.Collect(maps.Keys(group.Members)))
-	versions, err := provider.Versions(ctx, group.Launch)
-	if member := group.Members[old]; versions != (cloud.TemplateVersions{Latest: "2", Default: "1"}) || group.Launch.Version != "$Latest" ||
+	version, err := provider.Template(ctx, group.Launch)
+	if member := group.Members[old]; version.Number != "2" || group.Launch.Version != "$Latest" ||
 		!member.InService || member.Zone == "" || member.Launch.TemplateID != group.Launch.TemplateID {
-		t.Errorf("got %+v in %+v: %v", versions, group, err)
+		t.Errorf("got %+v in %+v: %v", version, group, err)
 	}
 
 	must(t, provider.Detach(ctx, "sip", old))

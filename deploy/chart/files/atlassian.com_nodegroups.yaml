@@ -67,9 +67,9 @@ spec:
                 properties:
                   concurrency:
                     description: Concurrency is how many nodes are replaced at once.
-                      With 0 or none, a new request takes all its nodes at once, and
-                      a NodeGroup makes no request. Changing it to 0 in a running
-                      request begins no further node.
+                      With 0 or none, a new request takes one at a time, and a NodeGroup
+                      makes no request. Changing it to 0 in a running request begins
+                      no further node.
                     format: int64
                     maximum: 9007199254740992
                     minimum: 0
@@ -121,6 +121,11 @@ spec:
                     - BeforeDrain
                     - AfterDrain
                     type: string
+                  skipLifecycleHooks:
+                    description: SkipLifecycleHooks replaces nodes although their
+                      group has termination lifecycle hooks. Those do not run, because
+                      an instance leaves its group first.
+                    type: boolean
                 required:
                 - method
                 type: object
@@ -132,7 +137,7 @@ spec:
                   properties:
                     endpoint:
                       description: Endpoint is a URL, in which {{ .NodeIP }} stands
-                        for the node's internal IP.
+                        for the private IP that EC2 reports for the node.
                       maxLength: 2048
                       type: string
                     regexMatch:
@@ -251,7 +256,7 @@ spec:
                       properties:
                         endpoint:
                           description: Endpoint is a URL, in which {{ .NodeIP }} stands
-                            for the node's internal IP.
+                            for the private IP that EC2 reports for the node.
                           maxLength: 2048
                           type: string
                         regexMatch:

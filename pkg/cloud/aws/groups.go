@@ -29,7 +29,7 @@ var (
 	terminateInGroup   = cloud.Action{Name: "autoscaling:TerminateInstanceInAutoScalingGroup", Limit: groupChange, Mutates: true}
 	setDesiredCapacity = cloud.Action{Name: "autoscaling:SetDesiredCapacity", Limit: groupChange, Mutates: true}
 	updateGroup        = cloud.Action{Name: "autoscaling:UpdateAutoScalingGroup", Limit: groupChange, Mutates: true}
-	describeTemplates  = cloud.Action{Name: "ec2:DescribeLaunchTemplates", Limit: readLimit}
+	describeTemplates  = cloud.Action{Name: "ec2:DescribeLaunchTemplateVersions", Limit: readLimit}
 	terminateInstances = cloud.Action{Name: "ec2:TerminateInstances", Limit: changeLimit, Mutates: true}
 )
 
@@ -44,7 +44,7 @@ type scalingGroups struct {
 	shrink     groupOperation[autoscaling.TerminateInstanceInAutoScalingGroupInput, autoscaling.TerminateInstanceInAutoScalingGroupOutput]
 	setDesired groupOperation[autoscaling.SetDesiredCapacityInput, autoscaling.SetDesiredCapacityOutput]
 	update     groupOperation[autoscaling.UpdateAutoScalingGroupInput, autoscaling.UpdateAutoScalingGroupOutput]
-	templates  operation[ec2.DescribeLaunchTemplatesInput, ec2.DescribeLaunchTemplatesOutput]
+	templates  operation[ec2.DescribeLaunchTemplateVersionsInput, ec2.DescribeLaunchTemplateVersionsOutput]
 	terminate  operation[ec2.TerminateInstancesInput, ec2.TerminateInstancesOutput]
 }
 
@@ -57,10 +57,10 @@ func NewGroups(ctx context.Context, region string, caller *cloud.Caller) (cloud.
 	groups, instances := autoscaling.NewFromConfig(s.config), ec2.NewFromConfig(s.config)
 	return &scalingGroups{
 		instanceReader: instanceReader{s, instances.DescribeInstances},
-		inspections:    inspections{groups.DescribeInstanceRefreshes, groups.DescribeLifecycleHooks, instances.DescribeImages, eks.NewFromConfig(s.config).DescribeNodegroup},
+		inspections:    inspections{groups.DescribeInstanceRefreshes, groups.DescribeLifecycleHooks, instances.DescribeImages, instances.DescribeInstanceAttribute, eks.NewFromConfig(s.config).DescribeNodegroup},
 		describe:       groups.DescribeAutoScalingGroups, detach: groups.DetachInstances, attach: groups.AttachInstances,
 		shrink: groups.TerminateInstanceInAutoScalingGroup, setDesired: groups.SetDesiredCapacity, update: groups.UpdateAutoScalingGroup,
-		templates: instances.DescribeLaunchTemplates, terminate: instances.TerminateInstances,
+		templates: instances.DescribeLaunchTemplateVersions, terminate: instances.TerminateInstances,
 	}, nil
 }
 
@@ -90,6 +90,9 @@ func groupOf(in types.AutoScalingGroup) cloud.Group {
 		Launch:   launchOf(in.LaunchConfigurationName, in.LaunchTemplate), Members: map[cloud.InstanceID]cloud.Member{},
 		Zones: in.AvailabilityZones, Tags: map[string]string{},
 		LaunchSuspended: slices.ContainsFunc(in.SuspendedProcesses, func(p types.SuspendedProcess) bool { return aws.ToString(p.ProcessName) == "Launch" }),
+	}
+	if in.Operator != nil {
+		group.Operator = aws.ToString(in.Operator.Principal)
 	}
 	for _, tag := range in.Tags {
 		group.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
@@ -128,28 +131,24 @@ func launchOf(configuration *string, template *types.LaunchTemplateSpecification
 	}
 }
 
-// Versions asks for one template at a time, because an unknown one fails the whole call.
-func (g *scalingGroups) Versions(ctx context.Context, launch cloud.Launch) (cloud.TemplateVersions, error) {
-	in := &ec2.DescribeLaunchTemplatesInput{LaunchTemplateIds: []string{launch.TemplateID}}
+func (g *scalingGroups) Template(ctx context.Context, launch cloud.Launch) (cloud.TemplateVersion, error) {
+	in := &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateId: &launch.TemplateID, Versions: []string{launch.Version}}
 	if launch.TemplateID == "" {
-		in = &ec2.DescribeLaunchTemplatesInput{LaunchTemplateNames: []string{launch.TemplateName}}
+		in.LaunchTemplateId, in.LaunchTemplateName = nil, &launch.TemplateName
 	}
 	out, err := call(ctx, g.session, describeTemplates, nil, g.templates, in)
 	if err != nil {
-		return cloud.TemplateVersions{}, err
+		return cloud.TemplateVersion{}, err
 	}
-	if len(out.LaunchTemplates) != 1 {
-		return cloud.TemplateVersions{}, fmt.Errorf("launch template %s is not listed", cmp.Or(launch.TemplateName, launch.TemplateID))
+	if len(out.LaunchTemplateVersions) != 1 {
+		return cloud.TemplateVersion{}, fmt.Errorf("version %s of launch template %s is not listed", launch.Version, cmp.Or(launch.TemplateName, launch.TemplateID))
 	}
-	template := out.LaunchTemplates[0]
-	return cloud.TemplateVersions{
-		Latest: strconv.FormatInt(aws.ToInt64(template.LatestVersionNumber), 10), Default: strconv.FormatInt(aws.ToInt64(template.DefaultVersionNumber), 10),
-	}, nil
-}
-
-func (g *scalingGroups) State(ctx context.Context, id cloud.InstanceID) (cloud.InstanceState, error) {
-	found, err := g.Instances(ctx, []cloud.InstanceID{id})
-	return found[id].State, err
+	found := out.LaunchTemplateVersions[0]
+	version := cloud.TemplateVersion{Number: strconv.FormatInt(aws.ToInt64(found.VersionNumber), 10)}
+	if found.LaunchTemplateData != nil {
+		version.Image = aws.ToString(found.LaunchTemplateData.ImageId)
+	}
+	return version, nil
 }
 
 func (g *scalingGroups) Detach(ctx context.Context, group string, id cloud.InstanceID) error {

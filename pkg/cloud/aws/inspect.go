@@ -21,6 +21,7 @@ var (
 	describeRefreshes = cloud.Action{Name: "autoscaling:DescribeInstanceRefreshes", Limit: groupRead}
 	describeHooks     = cloud.Action{Name: "autoscaling:DescribeLifecycleHooks", Limit: groupRead}
 	describeImages    = cloud.Action{Name: "ec2:DescribeImages", Limit: readLimit}
+	describeAttribute = cloud.Action{Name: "ec2:DescribeInstanceAttribute", Limit: readLimit}
 	describeNodegroup = cloud.Action{Name: "eks:DescribeNodegroup", Limit: groupChange}
 )
 
@@ -29,15 +30,18 @@ var runningRefresh = []types.InstanceRefreshStatus{
 	types.InstanceRefreshStatusCancelling, types.InstanceRefreshStatusRollbackInProgress,
 }
 
-// inspections are the calls behind cloud.GroupInspector.
+// managedDrainHook is the termination hook with which EKS drains the nodes of a managed node group.
+const managedDrainHook = "Terminate-LC-Hook"
+
+// inspections are the calls that find what stands in the way of a replacement.
 type inspections struct {
 	refreshes groupOperation[autoscaling.DescribeInstanceRefreshesInput, autoscaling.DescribeInstanceRefreshesOutput]
 	hooks     groupOperation[autoscaling.DescribeLifecycleHooksInput, autoscaling.DescribeLifecycleHooksOutput]
 	images    operation[ec2.DescribeImagesInput, ec2.DescribeImagesOutput]
+	attribute operation[ec2.DescribeInstanceAttributeInput, ec2.DescribeInstanceAttributeOutput]
 	nodegroup func(context.Context, *eks.DescribeNodegroupInput, ...func(*eks.Options)) (*eks.DescribeNodegroupOutput, error)
 }
 
-// Rollout does not call EKS under a policy that denies the first call. Such an installation may have no route to EKS's API.
 func (g *scalingGroups) Rollout(ctx context.Context, group cloud.Group) (string, error) {
 	if refresh, err := g.instanceRefresh(ctx, group); refresh != "" || err != nil {
 		return refresh, err
@@ -72,17 +76,24 @@ func (g *scalingGroups) nodegroupUpdate(ctx context.Context, group cloud.Group) 
 	return "EKS is updating the managed node group " + name, nil
 }
 
-func (g *scalingGroups) TerminationHooks(ctx context.Context, group string) (names []string, err error) {
-	out, err := call(ctx, g.session, describeHooks, nil, g.hooks, &autoscaling.DescribeLifecycleHooksInput{AutoScalingGroupName: &group})
+func (g *scalingGroups) TerminationHooks(ctx context.Context, group cloud.Group) (names []string, err error) {
+	out, err := call(ctx, g.session, describeHooks, nil, g.hooks, &autoscaling.DescribeLifecycleHooksInput{AutoScalingGroupName: &group.Name})
 	if err != nil {
 		return nil, err
 	}
 	for _, hook := range out.LifecycleHooks {
-		if aws.ToString(hook.LifecycleTransition) == "autoscaling:EC2_INSTANCE_TERMINATING" {
-			names = append(names, aws.ToString(hook.LifecycleHookName))
+		name := aws.ToString(hook.LifecycleHookName)
+		if aws.ToString(hook.LifecycleTransition) == "autoscaling:EC2_INSTANCE_TERMINATING" && (name != managedDrainHook || group.Tags["eks:nodegroup-name"] == "") {
+			names = append(names, name)
 		}
 	}
 	return names, nil
+}
+
+func (g *scalingGroups) Protected(ctx context.Context, id cloud.InstanceID) (bool, error) {
+	out, err := call(ctx, g.session, describeAttribute, nil, g.attribute,
+		&ec2.DescribeInstanceAttributeInput{InstanceId: new(string(id)), Attribute: ec2types.InstanceAttributeNameDisableApiTermination})
+	return err == nil && out.DisableApiTermination != nil && aws.ToBool(out.DisableApiTermination.Value), err
 }
 
 func (g *scalingGroups) MissingImages(ctx context.Context, ids []cloud.InstanceID) (map[cloud.InstanceID]string, error) {

@@ -95,6 +95,12 @@ func instanceOf(in *types.Instance) cloud.Instance {
 		Untagged:    !slices.ContainsFunc(in.Tags, isClusterTag),
 	}
 	out.ShuttingDown = in.State != nil && (in.State.Name == types.InstanceStateNameStopping || in.State.Name == types.InstanceStateNameShuttingDown)
+	out.PrivateIP, _ = netip.ParseAddr(aws.ToString(in.PrivateIpAddress))
+	out.IPv6, _ = netip.ParseAddr(aws.ToString(in.Ipv6Address))
+	// Auto Scaling removes this tag from an instance that it detaches.
+	if i := slices.IndexFunc(in.Tags, func(tag types.Tag) bool { return aws.ToString(tag.Key) == "aws:autoscaling:groupName" }); i >= 0 {
+		out.Group = aws.ToString(in.Tags[i].Value)
+	}
 	out.Hostname, _, _ = strings.Cut(aws.ToString(in.PrivateDnsName), ".")
 	if in.Placement != nil {
 		// A group has the name of its zones without their last letter: us-west-2 for us-west-2a, and us-west-2-lax-1 for us-west-2-lax-1a.

@@ -11,7 +11,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -58,8 +57,8 @@ type cycleController struct {
 	// blockedSince maps each blocker to when it was first seen. It is only in memory, so a new leader starts counting again.
 	blockedSince *utilcache.Expiring
 
-	// denied has the optional calls whose missing permission has been reported.
-	denied sync.Map
+	// instances has the description of each instance that a check was sent to. Its own IPs do not change.
+	instances *utilcache.Expiring
 
 	// admission is held from checking that no other request is ahead until this one is saved as started.
 	// It is not a mutex because it is held across an API call, which would stop the clock in testing/synctest.
@@ -70,7 +69,7 @@ type cycleController struct {
 func New(env *controller.Env, config Config) controller.Interface {
 	registerMetrics()
 	c := &cycleController{Env: env, Config: config, nodes: env.Nodes(), requests: env.CycleNodeRequests(config.Namespaces), blockedSince: utilcache.NewExpiring()}
-	c.admission = semaphore.NewWeighted(1)
+	c.admission, c.instances = semaphore.NewWeighted(1), utilcache.NewExpiring()
 	env.Caches.IfServed(func() { c.nodeGroups, c.addresses = env.NodeGroups(), env.PublicAddresses() })
 	env.Caches.IfPermitted(func() { c.pools = env.AddressPools() })
 	c.drains = newDrains(env.Kube.CoreV1(), c.enqueueUnfinished)

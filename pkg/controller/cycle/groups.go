@@ -39,3 +39,8 @@ func (s *requestSync) group(name string) (cloud.Group, error) {
 	}
 	return group, err
 }
+
+func (c *cycleController) instance(ctx context.Context, id cloud.InstanceID) (cloud.Instance, error) {
+	found, err := c.Cloud.Instances(ctx, []cloud.InstanceID{id})
+	return found[id], err
+}

@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/internal/nodeutil"
+	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/controller/cycle/internal/checks"
 )
 
 // checkHealth checks that a node is Ready, and runs each of the request's health checks once.
@@ -17,11 +21,33 @@ func (s *requestSync) checkHealth(ctx context.Context, node *corev1.Node) result
 		return notYet(fmt.Sprintf("node %s is not Ready", node.Name))
 	}
 	for _, check := range s.checks.Health {
-		if err := check.Run(ctx, node); err != nil {
+		if err := s.runCheck(ctx, check, node); err != nil {
 			return notYet(fmt.Sprintf("node %s fails its health check %v", node.Name, err))
 		}
 	}
 	return done()
+}
+
+// runCheck takes the node's IP from the cloud. A kubelet could otherwise have Mooring post to any machine.
+func (s *requestSync) runCheck(ctx context.Context, check checks.Check, node *corev1.Node) error {
+	if !check.NeedsIP() {
+		return check.Run(ctx, netip.Addr{})
+	}
+	id, _ := s.Cloud.ParseProviderID(node.Spec.ProviderID)
+	cached, _ := s.instances.Get(id)
+	instance, known := cached.(cloud.Instance)
+	if !known {
+		var err error
+		if instance, err = s.instance(ctx, id); err != nil {
+			return err
+		}
+	}
+	ip := checks.NodeIP(node, instance)
+	if !ip.IsValid() {
+		return fmt.Errorf("the cloud reports no IP of node %s", node.Name)
+	}
+	s.instances.Set(id, instance, time.Hour)
+	return check.Run(ctx, ip)
 }
 
 // checkInService checks that the group has the replacement in service.

@@ -101,7 +101,7 @@ func (n *nodeSync) awaitHealthChecks(ctx context.Context) result {
 		return r.withTimeout(n.BootTimeout, n.Since.Time)
 	}
 	for _, check := range n.checks.Health {
-		if err := check.Run(ctx, node); err != nil {
+		if err := n.runCheck(ctx, check, node); err != nil {
 			return notYet(fmt.Sprintf("its replacement %s fails the health check %v", node.Name, err)).withTimeout(check.WaitPeriod, n.Since.Time)
 		}
 	}
@@ -149,7 +149,7 @@ func (n *nodeSync) runPreTerminationCheck(ctx context.Context, node *corev1.Node
 		return goTo(plan.Waiting)
 	}
 	check := n.checks.PreTermination[n.ChecksPassed]
-	if err := check.Run(ctx, node); err != nil {
+	if err := n.runCheck(ctx, check, node); err != nil {
 		return notYet("the pre-termination check "+err.Error()).withTimeout(check.WaitPeriod, n.Since.Time)
 	}
 	n.ChecksPassed++
@@ -159,11 +159,11 @@ func (n *nodeSync) runPreTerminationCheck(ctx context.Context, node *corev1.Node
 
 func (n *nodeSync) terminate(ctx context.Context) (result, error) {
 	// An earlier call may have terminated the instance although its reply was lost.
-	state, err := n.Cloud.State(ctx, n.oldInstance)
+	instance, err := n.instance(ctx, n.oldInstance)
 	if err != nil {
 		return result{}, err
 	}
-	if state == cloud.InstanceEnded {
+	if instance.State == cloud.InstanceEnded {
 		return goTo(plan.Terminated), nil
 	}
 	if r, err := n.verifyReplacement(ctx); err != nil || !r.isDone() {

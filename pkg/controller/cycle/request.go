@@ -98,7 +98,7 @@ func (s *requestSync) advance(ctx context.Context) error {
 	if failure != "" {
 		return s.startRollback(ctx, failure)
 	}
-	started, retryAfter := s.startReplacements()
+	started, retryAfter := s.startReplacements(ctx)
 	if started.isFailed() {
 		return s.startRollback(ctx, started.reason)
 	} else if !started.isDone() {
@@ -106,7 +106,11 @@ func (s *requestSync) advance(ctx context.Context) error {
 		reasons = slices.Insert(reasons, 0, started.reason)
 	}
 	if len(status.Replacements)+len(status.NodesAvailable) == 0 {
-		return s.finish(ctx, v1.PhaseSuccessful, fmt.Sprintf("nodes replaced: %d", status.NumNodesCycled))
+		message, err := s.successMessage(ctx)
+		if err == nil {
+			return s.finish(ctx, v1.PhaseSuccessful, message)
+		}
+		reasons, retryAfter = []string{err.Error()}, maxPoll
 	}
 	status.Phase, status.Message = plan.Phase(status.Replacements), s.progressMessage(reasons)
 	s.requeue(retryAfter)

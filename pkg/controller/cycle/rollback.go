@@ -129,17 +129,17 @@ func (n *nodeSync) reattach(ctx context.Context, group cloud.Group) (r result, e
 	if _, member := group.Members[n.oldInstance]; member {
 		return goTo(plan.Emptying), nil
 	}
-	state, err := n.Cloud.State(ctx, n.oldInstance)
+	instance, err := n.instance(ctx, n.oldInstance)
 	switch {
 	case err != nil:
 		return result{}, err
-	case state == cloud.InstanceEnded, n.stepBlockedTooLong(state == cloud.InstanceMissing):
+	case instance.State == cloud.InstanceEnded, n.stepBlockedTooLong(instance.State == cloud.InstanceMissing):
 		return n.skipTo(plan.Restoring, fmt.Sprintf("the instance of node %s has ended, so its replacement stays", n.Name)), nil
 	case group.Desired >= group.Max && n.MaxSize == nil:
 		// Save the original maximum now, and raise it in the next sync.
 		n.MaxSize = &group.Max
 		return done(), nil
-	case state == cloud.InstanceStopped:
+	case instance.State == cloud.InstanceStopped:
 		return n.awaitRejoin(ctx, fmt.Sprintf("instance %s is stopped, and cannot rejoin its group: start or terminate it", n.oldInstance))
 	case group.Desired >= group.Max:
 		r, err = done(), n.Cloud.SetMax(ctx, group.Name, group.Desired+1)
@@ -274,9 +274,9 @@ func (n *nodeSync) deleteNewNode(ctx context.Context) (result, error) {
 	if node == nil {
 		return goTo(plan.Restoring), nil
 	}
-	state, err := n.Cloud.State(ctx, n.newInstance())
+	instance, err := n.instance(ctx, n.newInstance())
 	switch {
-	case state == cloud.InstanceEnded:
+	case instance.State == cloud.InstanceEnded:
 		return goTo(plan.Restoring), n.deleteNode(ctx, node)
 	case !n.cloudCaughtUp():
 		return notYet("waiting for its replacement to end"), err

@@ -56,13 +56,20 @@ func (s *requestSync) initialise(ctx context.Context) error {
 		return errors.Join(err, s.saveStatus(ctx))
 	}
 	members, err := plan.Select(s.request.Spec, s.fleet(), groups, s.pools.Get)
-	if err == nil && !s.request.Spec.SkipInitialHealthChecks {
-		err = s.checkInitialHealth(ctx, members)
-	}
 	if err != nil {
 		return s.reject(ctx, err)
 	}
-	s.warn(ctx, members, groups)
+	if r, err := s.preflight(ctx, members, groups); err != nil {
+		status.Message = err.Error()
+		return errors.Join(err, s.saveStatus(ctx))
+	} else if r.isFailed() {
+		return s.reject(ctx, errors.New(r.reason))
+	}
+	if !s.request.Spec.SkipInitialHealthChecks {
+		if err := s.checkInitialHealth(ctx, members); err != nil {
+			return s.reject(ctx, err)
+		}
+	}
 
 	if err := s.admission.Acquire(ctx, 1); err != nil {
 		return err
@@ -128,7 +135,7 @@ func (s *requestSync) dryRun(ctx context.Context) error {
 
 // startReplacements adds nodes to status.replacements, as far as the concurrency and the maintenance windows allow.
 // If it has to wait, retryAfter says when to try again.
-func (s *requestSync) startReplacements() (r result, retryAfter time.Duration) {
+func (s *requestSync) startReplacements(ctx context.Context) (r result, retryAfter time.Duration) {
 	status := &s.request.Status
 	if why := rotation.WhyStopped(s.request); why != "" && len(status.NodesAvailable) > 0 {
 		// An edit of the request brings the next sync.
@@ -141,6 +148,7 @@ func (s *requestSync) startReplacements() (r result, retryAfter time.Duration) {
 		// Two requests can both have started after a late write by a former leader, or an edit of their groups.
 		return notYet(fmt.Sprintf("waiting for request %s, which works on the same group", klog.KObj(other))), maxPoll
 	}
+	noRollout := sets.New[string]()
 	for plan.Room(s.request) > 0 {
 		next := status.NodesAvailable[0]
 		if r, retryAfter := s.checkWindows(next.NodeGroupName); !r.isDone() {
@@ -166,6 +174,12 @@ func (s *requestSync) startReplacements() (r result, retryAfter time.Duration) {
 		// Someone has done this since the request started, and may undo it.
 		if err := cmp.Or(rotation.CheckGroup(group), rotation.CheckPool(node, s.pools.Get)); err != nil {
 			return notYet("waiting: " + err.Error()), obstaclePoll
+		}
+		if !noRollout.Has(group.Name) {
+			if r := s.checkRollout(ctx, group); !r.isDone() {
+				return r, obstaclePoll
+			}
+			noRollout.Insert(group.Name)
 		}
 		status.NodesAvailable = status.NodesAvailable[1:]
 		// Record the current members as known, unless a node is still waiting for its replacement: that may be among them.

@@ -131,27 +131,6 @@ func TestHealingEndsIfTheGroupRefusesTheOldInstance(t *testing.T) {
 	}
 }
 
-func TestTerminationHooksGetAWarning(t *testing.T) {
-	run(t, 1, nil, func(t *testing.T, f fixture) {
-		f.Cloud.EditGroup("sip", func(g *simulator.Group) {
-			g.Hooks = map[string]string{"save-logs": "autoscaling:EC2_INSTANCE_TERMINATING", "warm-up": "autoscaling:EC2_INSTANCE_LAUNCHING"}
-		})
-		f.CreateRequest("r", "sip")
-		f.AwaitEvent("r", "Warning LifecycleHooksSkipped: The termination hooks of group sip (save-logs) will not run")
-		f.awaitRequest("r", v1.PhaseSuccessful, "")
-
-		// As under an older IAM policy.
-		f.Cloud.Inject(simulator.Fault{Action: "autoscaling:DescribeLifecycleHooks", Effect: simulator.Deny})
-		for _, name := range []string{"second", "third"} {
-			f.CreateRequest(name, "sip")
-			f.awaitRequest(name, v1.PhaseSuccessful, "")
-		}
-		if said := slices.DeleteFunc(f.Leader().Log(), func(l virtual.LogLine) bool { return !strings.Contains(l.Text, "is skipped") }); len(said) != 1 {
-			t.Errorf("the log has %v", said)
-		}
-	})
-}
-
 // withPods runs a test in which a workload's pods serve on both of the group's nodes.
 func withPods(t *testing.T, kind string, binding v1alpha1.PodBinding, test func(*testing.T, fixture, *virtual.Workload)) {
 	virtual.Run(t, simulator.AWS, func(t *testing.T, c *virtual.Cluster) {

@@ -74,8 +74,6 @@ type driftController struct {
 	// Only the job uses these.
 	outdatedSince map[types.UID]time.Time
 	noStatus      kube.Statusless
-	// blindToRollouts is true once the missing permission for that has been reported.
-	blindToRollouts bool
 }
 
 // New returns the drift controller.
@@ -126,13 +124,13 @@ func (c *driftController) sync(ctx context.Context) error {
 	var recheck time.Duration
 	state.Autoscaler, recheck = c.autoscaler.reasonToWait(ctx)
 	state.Now = time.Now()
-	syncErr = errors.Join(syncErr, c.readRollouts(ctx, &state))
+	syncErr = errors.Join(syncErr, c.readOutsiders(ctx, &state), c.readRollouts(ctx, &state))
 
 	next, confirming := state.Now.Add(c.CheckInterval), false
 	c.outdatedSince = map[types.UID]time.Time{}
 	outdatedNodes.Reset()
 	for _, f := range plan.Make(state) {
-		if len(f.Outdated) > 0 && f.Reason != plan.InProgress && f.Reason != plan.OtherRollout {
+		if len(f.Outdated) > 0 && f.Reason != plan.InProgress && f.Reason != plan.OtherRollout && f.Reason != plan.OutsideGroup {
 			c.outdatedSince[f.UID] = cmp.Or(state.OutdatedSince[f.UID], state.Now)
 		}
 		if f.Reason == plan.ScalingUp {

@@ -58,6 +58,7 @@ func TestNoRequestWhileSomethingIsInTheWay(t *testing.T) {
 			g.NodegroupStatus = map[bool]string{true: "UPDATING", false: "ACTIVE"}[on]
 		})},
 		{"LaunchSuspended", "suspended", group(func(g *simulator.Group, on bool) { g.LaunchSuspended = on })},
+		{"GroupManaged", "managed by", group(func(g *simulator.Group, on bool) { g.Operator = map[bool]string{true: "eks.amazonaws.com"}[on] })},
 		{"PoolPaused", "pool sip", func(c *virtual.Cluster, on bool) {
 			c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.Paused = on })
 		}},
@@ -77,24 +78,37 @@ func TestNoRequestWhileSomethingIsInTheWay(t *testing.T) {
 	}
 }
 
-func TestAMissingPermissionIsReportedOnce(t *testing.T) {
-	withOutdatedNode(t, func(t *testing.T, c *virtual.Cluster) {
-		c.Cloud.Inject(simulator.Fault{Action: "autoscaling:DescribeInstanceRefreshes", Effect: simulator.Deny})
-		// Nor may it have a route to EKS.
-		c.Cloud.EditGroup("sip", func(g *simulator.Group) { g.NodegroupStatus = "ACTIVE" })
-		c.Cloud.Inject(simulator.Fault{Action: "eks:DescribeNodegroup", Effect: simulator.LoseRequest})
-		replica := c.Start("--controllers=drift")
-		awaitReason(c, "RequestInProgress", "")
-		if said := strings.Count(fmt.Sprint(replica.Log()), "RolloutsNotChecked"); said != 1 {
-			t.Errorf("it was said %d times", said)
-		}
-	})
+func TestNoRequestWhileTheCloudCannotTell(t *testing.T) {
+	for _, effect := range []simulator.Effect{simulator.Break, simulator.Deny} {
+		withOutdatedNode(t, func(t *testing.T, c *virtual.Cluster) {
+			c.Cloud.Inject(simulator.Fault{Action: "autoscaling:DescribeInstanceRefreshes", Effect: effect})
+			c.Start("--controllers=drift")
+			time.Sleep(12 * time.Minute)
+			if awaitReason(c, "CloudError", "DescribeInstanceRefreshes"); len(c.API.Changes("cyclenoderequests")) > 0 {
+				t.Error("a request was made")
+			}
+		})
+	}
 }
 
-func TestNoRequestWhileTheCloudCannotTell(t *testing.T) {
-	withOutdatedNode(t, func(_ *testing.T, c *virtual.Cluster) {
-		c.Cloud.Inject(simulator.Fault{Action: "autoscaling:DescribeInstanceRefreshes", Effect: simulator.Break})
+func TestUpToDateIsNotSaidUnlessItIsKnown(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(t *testing.T, c *virtual.Cluster) {
+		c.Cloud.SetTemplate("sip", simulator.Template{Latest: 1, Default: 1, Image: "resolve:ssm:/images/sip"})
+		c.Cloud.AddGroup(simulator.Group{Name: "sip", Launch: simulator.Launch{Template: "sip", Version: "1"}})
+		group := &v1.NodeGroup{ObjectMeta: metav1.ObjectMeta{Name: "sip"}}
+		group.Spec.NodeGroupName, group.Spec.NodeSelector.MatchLabels = "sip", map[string]string{"role": "sip"}
+		_, err := c.Mooring.AtlassianV1().NodeGroups().Create(t.Context(), group, metav1.CreateOptions{})
+		c.Must(err)
 		c.Start("--controllers=drift")
-		awaitReason(c, "CloudError", "DescribeInstanceRefreshes")
+		wantStatus := func(want metav1.ConditionStatus) {
+			if got := memapi.Objects[*v1.NodeGroup](c.API, "nodegroups")[0].Status.Conditions[0]; got.Status != want {
+				t.Errorf("got %+v", got)
+			}
+		}
+		awaitReason(c, "ImageUnknown", "resolve:ssm:/images/sip")
+		wantStatus(metav1.ConditionUnknown)
+		c.JoinPool("leftover")
+		awaitReason(c, "NodeOutsideGroup", "leftover")
+		wantStatus(metav1.ConditionFalse)
 	})
 }

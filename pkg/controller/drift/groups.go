@@ -1,6 +1,7 @@
 package drift
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,9 +9,10 @@ import (
 	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/controller/drift/internal/plan"
 )
 
-// readGroups describes the groups, and resolves $Latest and $Default to version numbers.
+// readGroups describes the groups, and fills in the version number and the image of each launch template.
 // byGroup has the error for each group that could not be read. retryable is one of them that a quick retry may fix.
 func (c *driftController) readGroups(ctx context.Context, nodeGroups []*v1.NodeGroup) (groups map[string]cloud.Group, byGroup map[string]error, retryable error) {
 	var names []string
@@ -19,11 +21,7 @@ func (c *driftController) readGroups(ctx context.Context, nodeGroups []*v1.NodeG
 	}
 	slices.Sort(names)
 	names, byGroup = slices.Compact(names), map[string]error{}
-	fail := func(name string, err error) {
-		if byGroup[name] = err; !errors.Is(err, cloud.ErrRefused) && !errors.Is(err, cloud.ErrDenied) {
-			retryable = err
-		}
-	}
+	fail := func(name string, err error) { byGroup[name], retryable = err, cmp.Or(ifRetryable(err), retryable) }
 	groups, err := c.Cloud.Describe(ctx, names)
 	if err != nil {
 		for _, name := range names {
@@ -33,28 +31,25 @@ func (c *driftController) readGroups(ctx context.Context, nodeGroups []*v1.NodeG
 	}
 
 	type lookup struct {
-		cloud.TemplateVersions
+		cloud.TemplateVersion
 		err error
 	}
-	templates := map[[2]string]lookup{}
+	templates := map[[3]string]lookup{}
 	resolve := func(name string, launch *cloud.Launch) {
-		if launch.Version != "$Latest" && launch.Version != "$Default" {
+		if launch.Version == "" {
 			return
 		}
-		key := [2]string{launch.TemplateID, launch.TemplateName}
+		key := [3]string{launch.TemplateID, launch.TemplateName, launch.Version}
 		template, asked := templates[key]
 		if !asked {
-			template.TemplateVersions, template.err = c.Cloud.Versions(ctx, *launch)
+			template.TemplateVersion, template.err = c.Cloud.Template(ctx, *launch)
 			templates[key] = template
 		}
-		switch {
-		case template.err != nil:
+		if template.err != nil {
 			fail(name, template.err)
-		case launch.Version == "$Latest":
-			launch.Version = template.Latest
-		default:
-			launch.Version = template.Default
+			return
 		}
+		launch.Version, launch.Image = template.Number, cmp.Or(launch.Image, template.Image)
 	}
 	for name, group := range groups {
 		resolve(name, &group.Launch)
@@ -64,4 +59,28 @@ func (c *driftController) readGroups(ctx context.Context, nodeGroups []*v1.NodeG
 		groups[name] = group
 	}
 	return groups, byGroup, retryable
+}
+
+// readOutsiders fills in state.Outsiders.
+func (c *driftController) readOutsiders(ctx context.Context, state *plan.State) (retryable error) {
+	state.Outsiders = map[string][]string{}
+	for _, nodeGroup := range state.NodeGroups {
+		names := rotation.GroupNames(nodeGroup.Spec.Groups)
+		if len(names) == 0 || state.Errors[names[0]] != nil {
+			continue
+		}
+		var err error
+		if state.Outsiders[nodeGroup.Name], err = state.Fleet.Outsiders(ctx, c.Cloud, &nodeGroup.Spec.NodeSelector, names, state.Groups); err != nil {
+			state.Errors[names[0]], retryable = err, cmp.Or(ifRetryable(err), retryable)
+		}
+	}
+	return retryable
+}
+
+// ifRetryable returns nil for an error that a quick retry cannot fix.
+func ifRetryable(err error) error {
+	if errors.Is(err, cloud.ErrRefused) || errors.Is(err, cloud.ErrDenied) {
+		return nil
+	}
+	return err
 }

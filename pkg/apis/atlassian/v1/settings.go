@@ -64,7 +64,7 @@ type Duration string
 type CycleSettings struct {
 	// Method Drain evicts the pods. Wait first waits for those annotated cyclops.atlassian.com/do-not-disrupt.
 	Method Method `json:"method"`
-	// Concurrency is how many nodes are replaced at once. With 0 or none, a new request takes all its nodes at once, and a NodeGroup makes no request. Changing it to 0 in a running request begins no further node.
+	// Concurrency is how many nodes are replaced at once. With 0 or none, a new request takes one at a time, and a NodeGroup makes no request. Changing it to 0 in a running request begins no further node.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=9007199254740992
 	Concurrency int64 `json:"concurrency,omitempty"`
@@ -79,13 +79,15 @@ type CycleSettings struct {
 	CyclingTimeout Duration `json:"cyclingTimeout,omitempty"`
 	// MoveAddress is BeforeDrain, the default, or AfterDrain, which lets the pods finish their calls on the address.
 	MoveAddress MoveAddress `json:"moveAddress,omitempty"`
+	// SkipLifecycleHooks replaces nodes although their group has termination lifecycle hooks. Those do not run, because an instance leaves its group first.
+	SkipLifecycleHooks bool `json:"skipLifecycleHooks,omitempty"`
 	// DeleteUnhealthyPodsAfter deletes a pod that has been unready for this long, if its eviction is refused.
 	DeleteUnhealthyPodsAfter Duration `json:"deleteUnhealthyPodsAfter,omitempty"`
 }
 
 // HealthCheck is an HTTP GET that must pass.
 type HealthCheck struct {
-	// Endpoint is a URL, in which {{ .NodeIP }} stands for the node's internal IP.
+	// Endpoint is a URL, in which {{ .NodeIP }} stands for the private IP that EC2 reports for the node.
 	// +kubebuilder:validation:MaxLength=2048
 	Endpoint string `json:"endpoint"`
 	// WaitPeriod is how long it may take to pass; 5m if absent.

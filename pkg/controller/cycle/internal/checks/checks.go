@@ -25,6 +25,7 @@ import (
 
 	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/pkg/cloud"
 )
 
 const (
@@ -115,13 +116,16 @@ func loadTLS(names v1.TLSConfig) (*tls.Config, error) {
 	return config, nil
 }
 
+// NeedsIP reports whether the endpoint has the placeholder.
+func (c Check) NeedsIP() bool { return nodeIP.MatchString(c.endpoint) }
+
 // Run makes the request once.
-func (c Check) Run(ctx context.Context, node *corev1.Node) error {
+func (c Check) Run(ctx context.Context, ip netip.Addr) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	host := internalIP(node)
-	if host == "" && nodeIP.MatchString(c.endpoint) {
-		return fmt.Errorf("node %s has no usable InternalIP", node.Name)
+	host := ip.String()
+	if ip.Is6() {
+		host = "[" + host + "]"
 	}
 	request, err := http.NewRequestWithContext(ctx, c.method, nodeIP.ReplaceAllLiteralString(c.endpoint, host), nil)
 	if err != nil {
@@ -178,20 +182,11 @@ func classify(err error) string {
 	}
 }
 
-// internalIP returns the node's InternalIP for use in a URL, or "". The kubelet reports that value,
-// so anything that is not an IP, or that could reach a metadata service, is skipped.
-func internalIP(node *corev1.Node) string {
-	for _, address := range node.Status.Addresses {
-		ip, err := netip.ParseAddr(address.Address)
-		if ip = ip.Unmap(); err != nil || address.Type != corev1.NodeInternalIP || ip.Zone() != "" || ip.IsLinkLocalUnicast() || metadataV6.Contains(ip) {
-			continue
-		}
-		if ip.Is6() {
-			return "[" + ip.String() + "]"
-		}
-		return ip.String()
+// NodeIP returns one of the instance's own IPs. The Node only chooses the family, by its first InternalIP.
+func NodeIP(node *corev1.Node, instance cloud.Instance) netip.Addr {
+	i := slices.IndexFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP })
+	if i >= 0 && strings.Contains(node.Status.Addresses[i].Address, ":") {
+		return cmp.Or(instance.IPv6, instance.PrivateIP)
 	}
-	return ""
+	return cmp.Or(instance.PrivateIP, instance.IPv6)
 }
-
-var metadataV6 = netip.MustParsePrefix("fd00:ec2::/32")

@@ -8,6 +8,7 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -15,6 +16,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/pkg/cloud"
 )
 
 func TestChecks(t *testing.T) {
@@ -48,22 +50,21 @@ func TestChecks(t *testing.T) {
 
 	full, base := v1.TLSConfig{RootCA: "CA", Certificate: "CRT", Key: "KEY"}, strings.Replace(server.URL, "127.0.0.1", "{{ .NodeIP }}", 1)
 	for _, c := range []struct {
-		path, ip string
-		tls      v1.TLSConfig
-		want     string
+		path string
+		tls  v1.TLSConfig
+		want string
 	}{
-		{"/ready", "127.0.0.1", full, "<nil>"},
-		{"/moved?token=secret", "127.0.0.1", full, "status 302"},
-		{"/endless", "127.0.0.1", full, "does not match"},
-		{"/garbage", "127.0.0.1", full, "the reply failed"},
-		{"/ready", "127.0.0.1", v1.TLSConfig{RootCA: "CA"}, "TLS handshake"},
-		{"/ready", "127.0.0.1", v1.TLSConfig{RootCA: "CRT"}, "not trusted"},
-		{"/ready", "127.0.0.1", v1.TLSConfig{Certificate: "CRT", Key: "PASSWORD"}, "tls.crt and tls.key"},
-		{"/ready", "127.0.0.1/other#", full, "no usable InternalIP"},
+		{"/ready", full, "<nil>"},
+		{"/moved?token=secret", full, "status 302"},
+		{"/endless", full, "does not match"},
+		{"/garbage", full, "the reply failed"},
+		{"/ready", v1.TLSConfig{RootCA: "CA"}, "TLS handshake"},
+		{"/ready", v1.TLSConfig{RootCA: "CRT"}, "not trusted"},
+		{"/ready", v1.TLSConfig{Certificate: "CRT", Key: "PASSWORD"}, "tls.crt and tls.key"},
 	} {
 		set, err := Compile(v1.Settings{HealthChecks: []v1.HealthCheck{{Endpoint: base + c.path, RegexMatch: "Ready", TLS: c.tls}}})
 		if err == nil {
-			err = set.Health[0].Run(t.Context(), nodeAt(c.ip))
+			err = set.Health[0].Run(t.Context(), netip.MustParseAddr("127.0.0.1"))
 		}
 		if got := fmt.Sprint(err); !strings.Contains(got, c.want) || strings.Contains(got, "secret") {
 			t.Errorf("%+v: got %s", c, got)
@@ -71,14 +72,12 @@ func TestChecks(t *testing.T) {
 	}
 }
 
-func nodeAt(ip string) *corev1.Node {
-	return &corev1.Node{Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: ip}}}}
-}
-
-func TestInternalIP(t *testing.T) {
-	for ip, want := range map[string]string{"10.0.0.1": "10.0.0.1", "2001:db8::1": "[2001:db8::1]", "169.254.0.9": "", "::ffff:169.254.0.9": "", "fd00:ec2::9": "", "example.com": ""} {
-		if got := internalIP(nodeAt(ip)); got != want {
-			t.Errorf("%s gives %q", ip, got)
+func TestChecksGoToTheIPThatTheCloudReports(t *testing.T) {
+	instance := cloud.Instance{PrivateIP: netip.MustParseAddr("10.0.0.1"), IPv6: netip.MustParseAddr("2001:db8::1")}
+	for claimed, want := range map[string]netip.Addr{"10.0.0.1": instance.PrivateIP, "10.9.9.9": instance.PrivateIP, "example.com": instance.PrivateIP, "2001:db8::9": instance.IPv6} {
+		node := &corev1.Node{Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: claimed}}}}
+		if got := NodeIP(node, instance); got != want {
+			t.Errorf("%s gives %s", claimed, got)
 		}
 	}
 }

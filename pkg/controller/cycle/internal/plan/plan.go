@@ -134,7 +134,7 @@ func named(members []rotation.Member, spec v1.CycleNodeRequestSpec) ([]rotation.
 
 // Room returns how many more replacements may start now.
 func Room(request *v1.CycleNodeRequest) int {
-	limit := int(min(cmp.Or(request.Spec.CycleSettings.Concurrency, maxAtOnce), maxAtOnce))
+	limit := int(min(cmp.Or(request.Spec.CycleSettings.Concurrency, 1), maxAtOnce))
 	return max(0, min(limit-len(request.Status.Replacements), len(request.Status.NodesAvailable)))
 }
 

@@ -34,6 +34,9 @@ const (
 	ScalingUp       = "AutoscalerScalingUp"
 	OtherRollout    = "OtherRolloutRunning"
 	LaunchSuspended = "LaunchSuspended"
+	GroupManaged    = "GroupManaged"
+	OutsideGroup    = "NodeOutsideGroup"
+	ImageUnknown    = "ImageUnknown"
 	PoolPaused      = "PoolPaused"
 	Confirming      = "Confirming"
 	// Due is not reported as a condition. It tells the controller to create a request.
@@ -51,6 +54,8 @@ type State struct {
 	Errors map[string]error
 	// Rollouts describes, by group, a replacement of its instances that the cloud itself is making.
 	Rollouts map[string]string
+	// Outsiders has, by NodeGroup, the selected nodes that are in no Auto Scaling group.
+	Outsiders map[string][]string
 	// Pool returns the AddressPool of a name, or nil.
 	Pool func(name string) *v1alpha1.AddressPool
 	// DaemonDrift is by node.
@@ -119,7 +124,7 @@ func (s State) evaluate(f *Finding, earlier []Finding) (reason, message string) 
 	case len(unfinished) > 0:
 		return InProgress, "request " + unfinished[0]
 	case len(f.Outdated) == 0:
-		return UpToDate, "no node is outdated"
+		return s.evaluateRest(f, names)
 	case f.Spec.CycleSettings.Concurrency <= 0:
 		return ConcurrencyZero, "cycleSettings.concurrency is 0, so no request is made"
 	case int64(len(failed)) > f.Spec.MaxFailedCycleNodeRequests:
@@ -132,6 +137,26 @@ func (s State) evaluate(f *Finding, earlier []Finding) (reason, message string) 
 		return reason, message
 	}
 	return s.evaluateOrder(f, earlier)
+}
+
+// evaluateRest is for a NodeGroup with nothing to request. It may still not be up to date.
+func (s State) evaluateRest(f *Finding, names []string) (reason, message string) {
+	for _, node := range s.Outsiders[f.Name] {
+		f.Nodes, f.Outdated = f.Nodes+1, append(f.Outdated, v1.OutdatedNode{Name: node, Reason: "it is in no Auto Scaling group"})
+	}
+	if len(f.Outdated) > 0 {
+		return OutsideGroup, fmt.Sprintf("node %s is in no Auto Scaling group, so no request can replace it; %s", f.Outdated[0].Name, rotation.OutsideGroupAdvice)
+	}
+	for _, name := range names {
+		launches := s.Groups[name].Overrides
+		if len(launches) == 0 {
+			launches = []cloud.Launch{s.Groups[name].Launch}
+		}
+		if i := slices.IndexFunc(launches, cloud.Launch.ImageIsParameter); i >= 0 {
+			return ImageUnknown, fmt.Sprintf("group %s launches %s, which can change with no new template version; nothing else is outdated", name, launches[i].Image)
+		}
+	}
+	return UpToDate, "no node is outdated"
 }
 
 // obstacle returns why a request would be refused, or would get in the way of another rollout.
@@ -149,7 +174,9 @@ func (s State) obstacle(f *Finding, names []string, members []rotation.Member) (
 		if !outdated.Has(member.Node.Name) {
 			continue
 		}
-		if err := rotation.CheckGroup(s.Groups[member.Group]); err != nil {
+		if err := rotation.CheckGroup(s.Groups[member.Group]); err != nil && s.Groups[member.Group].Operator != "" {
+			return GroupManaged, err.Error()
+		} else if err != nil {
 			return LaunchSuspended, err.Error()
 		}
 		if err := rotation.CheckPool(member.Node, s.Pool); err != nil {
@@ -174,8 +201,8 @@ func (s State) addDetached(f *Finding, names []string, members []rotation.Member
 // or waits for another group, the autoscaler or a confirmation.
 func (s State) evaluateOrder(f *Finding, earlier []Finding) (reason, message string) {
 	for _, other := range earlier {
-		// A group that is up to date, misconfigured or has a concurrency of 0 does not block the others.
-		if other.Spec.Priority < f.Spec.Priority && !slices.Contains([]string{UpToDate, InvalidSpec, ConcurrencyZero}, other.Reason) {
+		// A group that will never get a request as it is does not block the others.
+		if other.Spec.Priority < f.Spec.Priority && !slices.Contains([]string{UpToDate, ImageUnknown, OutsideGroup, GroupManaged, InvalidSpec, ConcurrencyZero}, other.Reason) {
 			return LowerPriority, "NodeGroup " + other.Name + " goes first"
 		}
 		if other.Reason == Due && rotation.Overlap(rotation.GroupNames(other.Spec.Groups), rotation.GroupNames(f.Spec.Groups)) {
@@ -233,7 +260,7 @@ func (f Finding) NewStatus(now time.Time) v1.NodeGroupStatus {
 	switch f.Reason {
 	case UpToDate:
 		c.Status = metav1.ConditionTrue
-	case CloudError, InvalidSpec:
+	case CloudError, InvalidSpec, ImageUnknown:
 		c.Status = metav1.ConditionUnknown
 	}
 	if f.Reason != CloudError {
