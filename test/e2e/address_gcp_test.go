@@ -77,7 +77,7 @@ func TestGCPLeaderYieldsBeforeChangingItsOwnNode(t *testing.T) {
 	t.Parallel()
 	f := harness.New(t, simulator.GCP)
 	ips := f.Reserve(2)
-	f.Pool()
+	f.Pool("releaseHold: 0s")
 	f.Join("a", "b")
 	leader := f.AwaitReady(f.Spawn(nil, "NODE_NAME=a"))
 	f.AwaitHolders(holding{"b": ips[0]})

@@ -19,7 +19,7 @@ import (
 func TestRule5HolderKeepsItsAddress(t *testing.T) {
 	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
 		ip := f.Reserve(1)[0]
-		f.Pool()
+		f.Pool("failover: {disabled: true}")
 		f.Join("a")
 		replica := f.Start()
 		f.AwaitHolders(holding{"a": ip})
@@ -115,17 +115,21 @@ func TestRule6RetiringAddressStaysAndIsNotGivenOutAgain(t *testing.T) {
 		f.Join("a", "b")
 		f.Start()
 		f.AwaitHolders(holding{"a": ip})
+		// If it were the only one, that would look like a typo.
+		other := f.Reserve(1)[0]
+		f.AwaitHolders(holding{"a": ip, "b": other})
+		f.Join("c")
 		f.Unchanged(func() {
 			f.Cloud.Retag(harness.IP(ip), map[string]string{"pool": "retired"})
 			f.AwaitRecord(ip, func(r *v1alpha1.PublicAddress) bool {
 				return meta.IsStatusConditionTrue(r.Status.Conditions, v1alpha1.ConditionRetiring)
 			})
 		})
-		f.AwaitHolders(holding{"a": ip})
+		f.AwaitHolders(holding{"a": ip, "b": other})
 		f.DeleteNode("a")
-		f.Until("the record goes", func() bool { return len(f.Records()) == 0 })
+		f.AwaitPhase(ip, v1alpha1.PhaseFree)
 		f.Unchanged(func() {})
-		if f.InstanceOf("a").Static || f.InstanceOf("b").Static {
+		if f.InstanceOf("a").Static || f.InstanceOf("c").Static {
 			t.Error("the retired address is attached")
 		}
 	})
@@ -134,7 +138,7 @@ func TestRule6RetiringAddressStaysAndIsNotGivenOutAgain(t *testing.T) {
 func TestRule7ReleasedNodeGetsAnEphemeralIP(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
 		f.Reserve(3)
-		f.Pool()
+		f.Pool("releaseHold: 0s")
 		f.Join("public")
 		f.JoinAs(sandbox.NodeSpec{Name: "private", Instance: simulator.Instance{Private: true}})
 		f.JoinAs(sandbox.NodeSpec{Name: "cni", Instance: simulator.Instance{Interfaces: 2}})

@@ -94,7 +94,7 @@ func TestPausedPoolAdoptsAndChangesNothing(t *testing.T) {
 			f.AwaitEvent(ips[1], "Warning", "MoveRefused", "paused")
 			f.Label("holder", "role", "")
 		})
-		f.Pool()
+		f.Pool("releaseHold: 0s")
 		f.AwaitHolders(holding{"running": ips[0]})
 	})
 }
@@ -106,7 +106,7 @@ func TestRankAffinityAndTagsAsLabels(t *testing.T) {
 		}
 		here := f.Cloud.Kind().Zone()
 		_, best, _ := reserve("10", here, "second"), reserve("9", here, "acme"), reserve("1", "elsewhere", "far")
-		f.Pool("orderByTag: rank", "tagAffinity: {zone: topology.kubernetes.io/zone}", "tagsAsLabels: [customer, absent]")
+		f.Pool("releaseHold: 0s", "orderByTag: rank", "tagAffinity: {zone: topology.kubernetes.io/zone}", "tagsAsLabels: [customer, absent]")
 		f.Join("a")
 		f.Start()
 		f.AwaitHolders(holding{"a": best})

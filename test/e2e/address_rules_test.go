@@ -50,7 +50,7 @@ func TestRule1LostReplyKeepsTheTarget(t *testing.T) {
 			t.Parallel()
 			f := harness.New(t, simulator.AWS)
 			ip := f.Reserve(1)[0]
-			f.Pool()
+			f.Pool("releaseHold: 0s")
 			f.Join("a", "b")
 			f.Cloud.Behave(behave)
 			// Reads show the attachment only after the call has been repeated.

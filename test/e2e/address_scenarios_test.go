@@ -90,7 +90,7 @@ func TestOtherPeoplesLabelsAndTaintsSurvive(t *testing.T) {
 	t.Parallel()
 	f := harness.New(t, simulator.AWS)
 	ip := f.Reserve(1)[0]
-	f.Pool("taints: {untilAssigned: example.com/no-ip}", "nodeStatus: Ignore")
+	f.Pool("releaseHold: 0s", "taints: {untilAssigned: example.com/no-ip}", "nodeStatus: Ignore")
 	f.Start()
 	f.Join("a")
 	var keys []string
@@ -149,7 +149,7 @@ func TestNodesThatCannotBeServedSayWhyAndHoldUpNothing(t *testing.T) {
 func TestDeniedActionIsNamed(t *testing.T) {
 	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
 		ip := f.Reserve(1)[0]
-		f.Pool()
+		f.Pool("releaseHold: 0s")
 		f.Join("a")
 		actions := f.Actions()
 		deny := func(action string) func() {

@@ -88,7 +88,8 @@ var stories = []struct {
 }{
 	{"address", harness.Clouds, sipPoolValues, func(f *fixture, _ string) {
 		ip := f.Reserve(1)[0]
-		f.Join("a")
+		f.Cloud.SetSubnet("subnet-excluded", simulator.Subnet{BlockMode: "block-bidirectional", ExclusionMode: "allow-bidirectional"})
+		f.JoinAs(sandbox.NodeSpec{Name: "a", Instance: simulator.Instance{Subnet: "subnet-excluded"}})
 		f.AwaitHolders(holding{"a": ip})
 		f.DeleteNode("a")
 		f.AwaitHolders(holding{})
@@ -112,6 +113,8 @@ var stories = []struct {
 		f.Group("sip", 1)
 		f.Cloud.SetTemplate("sip", simulator.Template{Latest: 2})
 		f.Cloud.EditGroup("sip", func(g *simulator.Group) { g.NodegroupStatus = "ACTIVE" })
+		f.Join("leftover")
+		f.Edit("leftover", func(node *corev1.Node) { node.Annotations = map[string]string{"mooring.dev/outside-group": "sip"} })
 		f.NodeGroup("sip")
 		f.AwaitNodeGroup("sip", "RequestInProgress")
 	}},
@@ -119,6 +122,7 @@ var stories = []struct {
 		f.Fleet(sandbox.Fleet{Boot: neverReady})
 		f.Group("sip", 1)
 		f.Pod("call", "sip-1")
+		f.Cloud.EditGroup("sip", func(g *simulator.Group) { g.NodegroupStatus = "ACTIVE" })
 		f.Request("good", "sip", "cycleSettings: {method: Drain, labelsToRemove: [app]}")
 		f.AwaitRequest("good", v1.PhaseSuccessful, "")
 		f.Request("unready", "sip")
@@ -201,6 +205,7 @@ func TestTheChartFromInstallToUninstall(t *testing.T) {
 		[]byte(`[{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/dns"}]`), metav1.PatchOptions{FieldManager: "helm"})
 	f.Must(err)
 	f.Must(f.Kube.RbacV1().RoleBindings("kube-system").Delete(ctx, "mooring-drift-create", metav1.DeleteOptions{}))
+	f.Join("more-than-a-standby")
 	f.AwaitCondition("sip", "NodesWaiting", "NoFreeAddress", "")
 	mustContain(t, plugin(f, false, "doctor"), "lacks spec.dns To fix it: upgrade the chart", "may not create cyclenoderequests in kube-system",
 		"ok CRD nodegroups.atlassian.com: it is another tool's", "ok CRD clustercidrs.networking.x-k8s.io: it is another tool's", "ok Leader", "reserve or approve more addresses")
@@ -241,7 +246,7 @@ func TestTheChartNamesBadValues(t *testing.T) {
 		"controllers={notify}": "notify.secret", "controllers={reserve}": "needs address", "notify.secret=https://example.com/x": "notify",
 		"cloud=gcp,hostNetwork=true,gcp.serviceAccount=a@example.com": "bypasses Workload Identity",
 		pool + "releaseHoldd=1h": `pools.sip has no field "releaseHoldd"`, pool + "failover.afterr=1m": `pools.sip.failover has no field "afterr"`,
-		pool + "nodeSelector.matchExpressions[0].value=a": `matchExpressions[0] has no field "value"`, pool + "handover=whenGone": "must be one of: WhenGone",
+		pool + "nodeSelector.matchExpressions[0].value=a": `matchExpressions[0] has no field "value"`, pool + "handover=whenGone": "must be one of: WhenEvicted, WhenGone",
 		pool + "nodeSelector.matchExpressions=null": "matchExpressions is blank",
 		pool + "dns.hostnames={a.example.com}":      "needs dns among the controllers", "image.pullPolicy=always": "pullPolicy",
 		"serviceAccount.create=false,aws.roleARN=arn:aws:iam::1:role/a": "annotate your own ServiceAccount", "podDisruptionBudget.minAvailable=1,podDisruptionBudget.maxUnavailable=1": "not both",

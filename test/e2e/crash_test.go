@@ -88,7 +88,7 @@ func TestCrashAfterEachStepOfAttach(t *testing.T) {
 func TestCrashAfterEachStepOfRelease(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
 		ip := f.Reserve(1)[0]
-		f.Pool()
+		f.Pool("releaseHold: 0s")
 		crashAfterEachStep(t, f, 4, func(round int) (func(), func() error) {
 			name := fmt.Sprint("n", round)
 			f.Join(name)

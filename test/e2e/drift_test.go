@@ -82,7 +82,7 @@ func TestDriftNamesTheFieldAndBothValues(t *testing.T) {
 	}
 	f.AwaitNodeGroup("pinned", "UpToDate")
 	mustContain(t, plugin(f, true, "status"), "mixed 2 1 ConcurrencyZero", "mixed-2 it has launch template arm version 7")
-	f.Cloud.Inject(simulator.Fault{Action: "ec2:DescribeLaunchTemplates", Effect: simulator.Deny})
+	f.Cloud.Inject(simulator.Fault{Action: "ec2:DescribeLaunchTemplateVersions", Effect: simulator.Deny})
 	if status := f.AwaitNodeGroup("latest", "CloudError"); status.Outdated != 2 || len(f.Requests()) > 0 {
 		t.Errorf("status %+v; requests %v", status, f.Requests())
 	}

@@ -178,7 +178,7 @@ func TestRefusedNodePatchIsReported(t *testing.T) {
 	f.AwaitEvent("a", "Warning", "NodePatchRefused", "nodes are frozen")
 	mustContain(t, plugin(f, true, "why", "a"), "nodes are frozen", "What to do: exempt")
 	mustContain(t, plugin(f, false, "status"), "Degraded NodePatchRefused")
-	mustContain(t, plugin(f, false, "doctor"), "FAIL Pool sip: NodePatchRefused", "Recommended: set releaseHold")
+	mustContain(t, plugin(f, false, "doctor"), "FAIL Pool sip: NodePatchRefused")
 
 	kubectl(f, "delete", "validatingadmissionpolicybinding", "nodes")
 	f.AwaitTaints("a")

@@ -77,7 +77,7 @@ func TestEveryAlertAndPanelFindsItsSeries(t *testing.T) {
 	f.NodeGroup("sip", reportOnly)
 	f.Request("r", "absent")
 	kubectl(f, "annotate", "node", "sip-1", "mooring.dev/outside-group=sip")
-	f.Cloud.Inject(simulator.Fault{Action: "ec2:DescribeLaunchTemplates", Effect: simulator.Deny})
+	f.Cloud.Inject(simulator.Fault{Action: "ec2:DescribeLaunchTemplateVersions", Effect: simulator.Deny})
 	f.Cloud.Inject(simulator.Fault{Action: f.Actions().Attach, Effect: simulator.Throttle, Skip: 1})
 	replica := f.Start("--controllers=*", "--label-dir="+t.TempDir(), "--drift-check-interval=300ms")
 	f.NamedPool("empty", "nodeSelector: {matchLabels: {role: none}}", "addressSelector: {matchTags: {pool: none}}")

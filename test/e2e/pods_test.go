@@ -30,7 +30,7 @@ func TestTheSIPExample(t *testing.T) {
 	w := runExample(t, simulator.GCP, harness.SIP)
 	w.AddAddresses(2)
 	w.AddNodes("node", 3)
-	w.Deploy(w.Manifests("failover: {after: 60s}", "failover: {after: 60s, maxConcurrent: 2, heartbeatTimeout: 1m}"))
+	w.Deploy(w.Manifests("  pods:\n", "  failover: {maxConcurrent: 2, heartbeatTimeout: 1m}\n  pods:\n"))
 	replica := w.Start()
 	before := w.AwaitServing(2)
 	w.AwaitPool("sip", func(s v1alpha1.AddressPoolStatus) bool { return s.Serving == 2 })
@@ -76,7 +76,7 @@ func TestADeploymentRollsWithAndWithoutASpareAddress(t *testing.T) {
 	w.AddNodes("node", 3)
 	deploy := func(version string, more ...string) {
 		w.Deploy(w.Manifests(append(append(harness.AsDeployment(2), "sip-proxy:v1", "sip-proxy:"+version, "PodFollowsAddress", "AddressFollowsPod",
-			"  taints: {untilAssigned: example.com/no-ip}\n  handover: WhenDrained\n", ""), more...)...))
+			"  taints: {untilAssigned: example.com/no-ip}\n", "", "  handover: WhenDrained\n", ""), more...)...))
 	}
 	awaitVersion := func(version string) {
 		w.Until("both pods are of "+version, func() bool {

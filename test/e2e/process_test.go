@@ -196,7 +196,7 @@ func TestShippedFilesApply(t *testing.T) {
 	t.Parallel()
 	f := harness.New(t, simulator.AWS)
 	kubectl(f, "apply", "--dry-run=server", "--validate=strict", "-k", "../../deploy/manifests")
-	for _, folder := range []string{"manifests/dns", "manifests/drift", "manifests/cycle", "crds/atlassian"} {
+	for _, folder := range []string{"manifests/podcidr", "manifests/label", "manifests/dns", "manifests/drift", "manifests/cycle", "crds/atlassian"} {
 		kubectl(f, "apply", "--dry-run=server", "--validate=strict", "-k", "../../deploy/"+folder)
 	}
 	kubectl(f, "kustomize", "../../deploy/monitoring")

@@ -14,12 +14,12 @@ import (
 	"mooring.dev/mooring/pkg/simulator"
 )
 
-// Fleet runs the kubelets of the groups' instances, which are labelled role=sip and have loopback as their internal IP.
+// Fleet runs the kubelets of the groups' instances, which are labelled role=sip and claim an internal IP that is not their instance's.
 func (f *Fixture) Fleet(fleet sandbox.Fleet) {
 	boot := fleet.Boot
 	fleet.Labels = map[string]string{"role": "sip"}
 	fleet.Boot = func(node *corev1.Node, number int) {
-		node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: "127.0.0.1"})
+		node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: "127.0.0.99"})
 		if boot != nil {
 			boot(node, number)
 		}
@@ -45,7 +45,7 @@ func (f *Fixture) GroupAs(group simulator.Group) {
 // NodeGroup applies a NodeGroup for the group of the same name, with further lines of spec.
 func (f *Fixture) NodeGroup(name string, spec ...string) {
 	f.TB.Helper()
-	f.applyRotation("NodeGroup", "{name: "+name+"}", append(spec, "nodeGroupName: "+name, "nodeSelector: {all: true}"))
+	f.applyRotation("NodeGroup", "{name: "+name+"}", append(spec, "nodeGroupName: "+name, "nodeSelector: {}"))
 }
 
 // Request applies a request for a group's nodes, with further lines of spec.
