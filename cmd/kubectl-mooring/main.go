@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"mooring.dev/mooring/internal/plugin"
+	"mooring.dev/mooring/pkg/plugin"
 )
 
 func main() {

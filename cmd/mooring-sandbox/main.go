@@ -13,7 +13,7 @@ import (
 
 	"github.com/jessevdk/go-flags"
 
-	"mooring.dev/mooring/internal/providers"
+	"mooring.dev/mooring/pkg/cloud/providers"
 )
 
 type options struct {

@@ -18,8 +18,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"mooring.dev/mooring/internal/providers"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/cloud/providers"
 	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
 )

@@ -14,7 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/pkg/app"
-	"mooring.dev/mooring/pkg/compat"
+	"mooring.dev/mooring/pkg/app/compat"
 )
 
 const gcPercent = 50

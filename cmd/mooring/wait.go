@@ -9,7 +9,7 @@ import (
 
 	"github.com/jessevdk/go-flags"
 
-	"mooring.dev/mooring/internal/podaddress"
+	"mooring.dev/mooring/pkg/app/podaddress"
 )
 
 // waitForAddress is the command for an init container. It returns the exit code.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/jessevdk/go-flags"
 
-	"mooring.dev/mooring/internal/shipped"
+	"mooring.dev/mooring/deploy"
 	"mooring.dev/mooring/pkg/app"
 )
 
@@ -55,7 +55,7 @@ func flagsPage() string {
 }
 
 func apiPage() (string, error) {
-	crds, err := shipped.CRDs()
+	crds, err := deploy.CRDs()
 	page := notice + "# API\n\nA field in bold is required where its parent is given.\n"
 	for _, crd := range crds {
 		version := crd.Spec.Versions[0]
@@ -68,7 +68,7 @@ func apiPage() (string, error) {
 }
 
 // rows leaves out the insides of Kubernetes's own types.
-func rows(path string, parent shipped.Schema) (text string) {
+func rows(path string, parent deploy.Schema) (text string) {
 	for _, name := range slices.Sorted(maps.Keys(parent.Properties)) {
 		field, child := parent.Properties[name], path+"."+name
 		label, kind, inner := code(child), field.Type, field

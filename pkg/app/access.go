@@ -9,10 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
-	"mooring.dev/mooring/internal/access"
-	"mooring.dev/mooring/internal/addressplan"
-	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // maxSamples keeps a check of access within its time, and its answer small.
@@ -22,7 +21,7 @@ const maxSamples = 20
 type accessCheck func(context.Context) []cloud.AccessCheck
 
 func (m *manager) checkAccess(ctx context.Context) string {
-	ctx, cancel := context.WithTimeout(ctx, access.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, cloud.AccessTimeout)
 	defer cancel()
 	checks := []cloud.AccessCheck{}
 	for _, check := range m.accessChecks {
@@ -85,7 +84,7 @@ func (m *manager) addressSamples(provider cloud.Addresses) func(context.Context)
 func (m *manager) groupSamples(provider cloud.Groups) func(context.Context) ([]cloud.Change, error) {
 	nodes := m.env.Nodes()
 	return func(context.Context) ([]cloud.Change, error) {
-		if ids := instancesOf(nodes.List(), nodeutil.Ready, provider.ParseProviderID); len(ids) > 0 {
+		if ids := instancesOf(nodes.List(), kube.NodeReady, provider.ParseProviderID); len(ids) > 0 {
 			return []cloud.Change{{Instance: cloud.Instance{ID: ids[0]}}}, nil
 		}
 		return nil, nil

@@ -19,20 +19,18 @@ import (
 	_ "k8s.io/component-base/metrics/prometheus/clientgo" // workqueue, client and leader-election metrics
 	"k8s.io/klog/v2"
 
-	"mooring.dev/mooring/internal/access"
-	"mooring.dev/mooring/internal/kube"
-	"mooring.dev/mooring/internal/process"
-	"mooring.dev/mooring/internal/version"
-	"mooring.dev/mooring/pkg/app/internal/takeover"
+	"mooring.dev/mooring/pkg/app/takeover"
+	"mooring.dev/mooring/pkg/app/version"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller"
+	"mooring.dev/mooring/pkg/kube"
 	"mooring.dev/mooring/pkg/leaderelection"
 )
 
 // manager is one process's shared parts.
 type manager struct {
 	options *Options
-	process process.Environment
+	process Environment
 	env     *controller.Env
 	gate    kube.Gate
 	caller  *cloud.Caller
@@ -84,7 +82,7 @@ func Run(ctx context.Context, options *Options) error {
 }
 
 // RunIn is Run without its changes to the whole process, such as to logging. It is for this module's tests.
-func RunIn(ctx context.Context, options *Options, environment process.Environment) error {
+func RunIn(ctx context.Context, options *Options, environment Environment) error {
 	enabled, err := enabledControllers(options)
 	if err != nil {
 		return err
@@ -155,7 +153,7 @@ func RunIn(ctx context.Context, options *Options, environment process.Environmen
 func (m *manager) lead(ctx context.Context, controllers map[string]controller.Interface) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
-	running.Go(func() { m.elector.Answer(ctx, access.Question, access.Answer, m.checkAccess) })
+	running.Go(func() { m.elector.Answer(ctx, cloud.AccessQuestion, cloud.AccessAnswer, m.checkAccess) })
 	if m.probe != nil {
 		running.Go(func() { m.watchCloud(ctx) })
 	}

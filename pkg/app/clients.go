@@ -21,19 +21,18 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
-	"mooring.dev/mooring/internal/kube"
-	"mooring.dev/mooring/internal/lenient"
-	"mooring.dev/mooring/internal/process"
-	"mooring.dev/mooring/internal/version"
+	"mooring.dev/mooring/pkg/app/version"
 	mooringscheme "mooring.dev/mooring/pkg/client/clientset/versioned/scheme"
 	"mooring.dev/mooring/pkg/controller"
+	"mooring.dev/mooring/pkg/kube"
+	"mooring.dev/mooring/pkg/kube/lenient"
 	"mooring.dev/mooring/pkg/leaderelection"
 )
 
 const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 
 // loadEnvironment reads the kubeconfig, and what a pod knows of itself.
-func loadEnvironment(o KubernetesOptions) (env process.Environment, err error) {
+func loadEnvironment(o KubernetesOptions) (env Environment, err error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = o.Kubeconfig
 	overrides := &clientcmd.ConfigOverrides{}

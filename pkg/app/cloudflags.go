@@ -8,7 +8,7 @@ import (
 	"github.com/jessevdk/go-flags"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
-	"mooring.dev/mooring/internal/providers"
+	"mooring.dev/mooring/pkg/cloud/providers"
 )
 
 // flagValues has the values of flags by name. CloudOptions points to it, and so stays comparable.

@@ -10,10 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"mooring.dev/mooring/internal/controllerset"
-	"mooring.dev/mooring/internal/nodeutil"
-	"mooring.dev/mooring/internal/providers"
+	"mooring.dev/mooring/pkg/app/controllerset"
 	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/cloud/providers"
 	"mooring.dev/mooring/pkg/controller"
 	"mooring.dev/mooring/pkg/controller/address"
 	"mooring.dev/mooring/pkg/controller/cycle"
@@ -23,6 +22,7 @@ import (
 	"mooring.dev/mooring/pkg/controller/notify"
 	"mooring.dev/mooring/pkg/controller/podcidr"
 	"mooring.dev/mooring/pkg/controller/reserve"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // constructors has an entry for each name in package controllerset.
@@ -167,7 +167,7 @@ func (m *manager) leavingTaints() []string {
 	if keys := m.options.Address.LeavingTaints; len(keys) > 0 {
 		return keys
 	}
-	return nodeutil.DefaultLeavingTaints
+	return kube.DefaultLeavingTaints
 }
 
 func (m *manager) settleTime() time.Duration {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/jessevdk/go-flags"
 
-	"mooring.dev/mooring/internal/controllerset"
+	"mooring.dev/mooring/pkg/app/controllerset"
 )
 
 func parse(args ...string) (*Options, error) {

@@ -11,8 +11,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"mooring.dev/mooring/internal/controllerset"
-	"mooring.dev/mooring/pkg/app/internal/takeover"
+	"mooring.dev/mooring/pkg/app/controllerset"
+	"mooring.dev/mooring/pkg/app/takeover"
 	"mooring.dev/mooring/pkg/controller"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
-	"mooring.dev/mooring/internal/providers"
+	"mooring.dev/mooring/pkg/cloud/providers"
 )
 
 type complaints []error

@@ -3,6 +3,7 @@ package cloud
 import (
 	"context"
 	"errors"
+	"time"
 )
 
 // AccessChecker is an Addresses, a DNS or a Groups that can test its permissions without changing anything.
@@ -31,3 +32,12 @@ func NewAccessCheck(action, on string, err error) AccessCheck {
 	}
 	return check
 }
+
+// kubectl mooring doctor learns what the leader's own credentials may do in the cloud. It puts the annotation
+// AccessQuestion on the leader's Lease, and the leader replaces that with AccessAnswer, a JSON list of AccessCheck.
+const (
+	AccessQuestion = "mooring.dev/check-access"
+	AccessAnswer   = "mooring.dev/access"
+	// AccessTimeout is how long the leader takes at most.
+	AccessTimeout = 10 * time.Second
+)

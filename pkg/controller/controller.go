@@ -15,11 +15,11 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
-	"mooring.dev/mooring/internal/kube"
 	atlassianv1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/client/clientset/versioned"
 	informers "mooring.dev/mooring/pkg/client/informers/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/kube"
 	"mooring.dev/mooring/pkg/leaderelection"
 )
 

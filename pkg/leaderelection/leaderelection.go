@@ -28,7 +28,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
-	"mooring.dev/mooring/internal/kube"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // Config names the Lease and sets its timing.

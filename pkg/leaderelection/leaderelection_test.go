@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"mooring.dev/mooring/internal/test/memapi"
-	"mooring.dev/mooring/internal/test/memhttp"
+	"mooring.dev/mooring/test/memapi"
+	"mooring.dev/mooring/test/memhttp"
 )
 
 const leaseDuration, renewDeadline, retryPeriod = 15 * time.Second, 10 * time.Second, 2 * time.Second

@@ -5,7 +5,6 @@ import (
 	"net/http/httptest"
 
 	"mooring.dev/mooring/deploy"
-	"mooring.dev/mooring/internal/shipped"
 	"mooring.dev/mooring/pkg/simulator"
 )
 
@@ -30,7 +29,7 @@ func StartCloud(kind simulator.Kind, behaviour simulator.Behaviour, seed uint64)
 
 // PolicyIn returns the AWS policies of a folder like deploy.
 func PolicyIn(deployed fs.FS) (*simulator.Policy, error) {
-	documents, err := shipped.AWSPolicies(deployed)
+	documents, err := deploy.AWSPolicies(deployed)
 	if err != nil {
 		return nil, err
 	}

@@ -19,15 +19,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"mooring.dev/mooring/deploy"
-	"mooring.dev/mooring/internal/shipped"
 	"mooring.dev/mooring/pkg/simulator"
 )
 
 // Install applies the shipped CRDs and manifests, less the files whose names are in except.
 // No kubelet runs here, so the Deployment starts nothing.
 func (p *ControlPlane) Install(ctx context.Context, except ...string) error {
-	crds, err := shipped.Files("crds", "*_*.yaml")
-	roles, errRoles := shipped.Files("manifests", "rbac*.yaml")
+	crds, err := deploy.Glob("crds", "*_*.yaml")
+	roles, errRoles := deploy.Glob("manifests", "rbac*.yaml")
 	if err := errors.Join(err, errRoles); err != nil {
 		return err
 	}
@@ -102,5 +101,5 @@ func ShippedActions(kind simulator.Kind) ([]string, error) { return ActionsFor(k
 
 // ActionsFor is ShippedActions for one controller.
 func ActionsFor(kind simulator.Kind, controller string) ([]string, error) {
-	return shipped.Actions(deploy.Files, string(kind), controller)
+	return deploy.Actions(deploy.Files, string(kind), controller)
 }

@@ -14,9 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
 
-	"mooring.dev/mooring/internal/kube"
-	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/kube"
 	"mooring.dev/mooring/pkg/simulator"
 )
 
@@ -117,7 +116,7 @@ func (k *Kubelets) alive(name string) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	node := k.nodes.Get(name)
-	return node != nil && nodeutil.Ready(node) && !k.silent[name] && k.cluster.InstanceOf(name).State == simulator.Running
+	return node != nil && kube.NodeReady(node) && !k.silent[name] && k.cluster.InstanceOf(name).State == simulator.Running
 }
 
 func (k *Kubelets) renewLeases(ctx context.Context) {

@@ -15,8 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"mooring.dev/mooring/deploy"
-	"mooring.dev/mooring/internal/kube"
-	"mooring.dev/mooring/internal/nodeutil"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 const workloadControllers = "deployment,replicaset,statefulset,daemonset,garbagecollector,podgc,disruption,nodelifecycle,taint-eviction-controller"
@@ -65,7 +64,7 @@ func (c *Cluster) Drain(ctx context.Context, name string, patience time.Duration
 			return err
 		}
 		for _, pod := range pods.Items {
-			if !nodeutil.HoldsUpDrain(&pod) && pod.DeletionTimestamp == nil {
+			if !kube.HoldsUpDrain(&pod) && pod.DeletionTimestamp == nil {
 				continue
 			}
 			if err = errors.Join(err, fmt.Errorf("pod %s is still on node %s", pod.Name, name)); pod.DeletionTimestamp == nil {

@@ -17,7 +17,7 @@ import (
 // followed by the same trimming. The decoder is worth its code only while it saves a tenth of the CPU or the memory.
 func BenchmarkSlimNodeCodec(b *testing.B) {
 	stock := filepath.Join(b.TempDir(), "mooring")
-	overlay := planted.Overlay(b, "internal/kube/slimclient.go", "slimCodecs{scheme.Codecs.WithoutConversion()}", "scheme.Codecs.WithoutConversion()")
+	overlay := planted.Overlay(b, "pkg/kube/slimclient.go", "slimCodecs{scheme.Codecs.WithoutConversion()}", "scheme.Codecs.WithoutConversion()")
 	if output, err := exec.Command("go", append(harness.BuildArgs(stock), "-overlay", overlay, "mooring.dev/mooring/cmd/mooring")...).CombinedOutput(); err != nil {
 		b.Fatalf("%v\n%s", err, output)
 	}

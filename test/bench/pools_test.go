@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/kube"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
 )

@@ -58,7 +58,7 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 	for name, bug := range map[string]struct{ file, sound, planted, violation string }{
 		"reassociation is allowed": {"pkg/cloud/aws/addresses.go", "AllowReassociation: new(false)", "AllowReassociation: new(true)", "not its own"},
 		"a healthy holder yields": {
-			"internal/addressplan/moves.go", "leaving := p.movable(",
+			"pkg/controller/address/addressplan/moves.go", "leaving := p.movable(",
 			`for _, a := range p.movable(pool, func(*node) bool { return true }) {
 				if n := p.successor(a, queue); n != nil { p.move(a, n, ReasonMoved) }
 			}

@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"mooring.dev/mooring/internal/nodeutil"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/pkg/kube"
 	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
@@ -129,7 +129,7 @@ func (c *cluster) watchCapacity() (stop func()) {
 				return false, err
 			}
 			serving := slices.DeleteFunc(nodes.Items, func(n corev1.Node) bool {
-				return !nodeutil.Ready(&n) || n.Spec.Unschedulable || c.InstanceOf(n.Name).State != simulator.Running
+				return !kube.NodeReady(&n) || n.Spec.Unschedulable || c.InstanceOf(n.Name).State != simulator.Running
 			})
 			if len(serving) < fleetSize {
 				return false, fmt.Errorf("only %d nodes serve at %s", len(serving), time.Now().Format(time.StampMilli))

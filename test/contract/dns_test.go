@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"mooring.dev/mooring/internal/providers"
 	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/cloud/providers"
 	"mooring.dev/mooring/pkg/simulator"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"mooring.dev/mooring/internal/providers"
 	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/cloud/providers"
 	"mooring.dev/mooring/pkg/simulator"
 )
 

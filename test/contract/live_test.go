@@ -13,8 +13,8 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"mooring.dev/mooring/internal/providers"
 	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/cloud/providers"
 	"mooring.dev/mooring/pkg/simulator"
 )
 

@@ -21,8 +21,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/route53"
 	route53types "github.com/aws/aws-sdk-go-v2/service/route53/types"
 
-	"mooring.dev/mooring/internal/providers"
 	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/cloud/providers"
 	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
 )

@@ -19,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"mooring.dev/mooring/deploy"
-	"mooring.dev/mooring/internal/shipped"
 	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
@@ -62,7 +61,7 @@ func newUpgradeFixture(t *testing.T, kind simulator.Kind) *fixture {
 			harness.Must(t, plane.Apply(t.Context(), content))
 		}
 	}
-	actions, err := shipped.Actions(deployed, string(kind), "*")
+	actions, err := deploy.Actions(deployed, string(kind), "*")
 	harness.Must(t, err)
 	policy, err := sandbox.PolicyIn(deployed)
 	harness.Must(t, err)

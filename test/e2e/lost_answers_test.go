@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"mooring.dev/mooring/internal/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
 	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"mooring.dev/mooring/internal/shipped"
+	"mooring.dev/mooring/deploy"
 	"mooring.dev/mooring/test/internal/harness"
 )
 
@@ -31,7 +31,7 @@ func mustContain(t *testing.T, text string, parts ...string) {
 // onlyFor names the shipped files to leave out, so that there is no other CRD, and only one controller's RBAC.
 func onlyFor(t *testing.T, controller string, crds ...string) (except []string) {
 	for dir, pattern := range map[string]string{"crds": "*_*.yaml", "manifests": "rbac-*.yaml"} {
-		files, err := shipped.Files(dir, pattern)
+		files, err := deploy.Glob(dir, pattern)
 		harness.Must(t, err)
 		for _, file := range files {
 			if name := path.Base(file); name != "rbac-"+controller+".yaml" && !slices.Contains(crds, name) {

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"mooring.dev/mooring/internal/access"
+	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
@@ -136,7 +136,7 @@ func TestDoctorTestsTheLeadersOwnCredentials(t *testing.T) {
 			mustContain(t, plugin(f, true, "doctor"), "ok "+use)
 		}
 		lease, err := f.Kube.CoordinationV1().Leases(sandbox.Namespace).Get(t.Context(), "mooring", metav1.GetOptions{})
-		if f.Must(err); lease.Annotations[access.Question]+lease.Annotations[access.Answer] != "" {
+		if f.Must(err); lease.Annotations[cloud.AccessQuestion]+lease.Annotations[cloud.AccessAnswer] != "" {
 			t.Errorf("the Lease is left with %v", lease.Annotations)
 		}
 		if slices.ContainsFunc(f.Cloud.Calls()[calls:], func(call simulator.Call) bool { return call.Mutates }) {

@@ -1,4 +1,4 @@
-package virtual
+package virtual_test
 
 import (
 	"errors"
@@ -12,9 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"mooring.dev/mooring/internal/test/memapi"
 	networkingv1 "mooring.dev/mooring/pkg/apis/networking/v1"
 	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/memapi"
 )
 
 // longestRecovery allows for a node's longest backoff, which is five minutes.

@@ -1,7 +1,7 @@
-// Package virtual runs seeded storms of faults in virtual time: the real controllers, lease code and
+// This package runs seeded storms of faults in virtual time: the real controllers, lease code and
 // providers at their default timings, against an API server and a cloud in memory. A seed fixes the
 // faults and their times. The order of goroutines that wake at the same instant differs from run to run.
-package virtual
+package virtual_test
 
 import (
 	"errors"
@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"mooring.dev/mooring/internal/test/virtual"
+	"mooring.dev/mooring/test/virtual"
 )
 
 var (

@@ -1,4 +1,4 @@
-package virtual
+package virtual_test
 
 import (
 	"cmp"
@@ -10,8 +10,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/watch"
 
-	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
 	"mooring.dev/mooring/pkg/simulator"
 )
 

@@ -1,4 +1,4 @@
-package virtual
+package virtual_test
 
 import (
 	"fmt"
@@ -7,10 +7,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"mooring.dev/mooring/internal/addressplan"
-	"mooring.dev/mooring/internal/test/virtual"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
 	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/virtual"
 )
 
 // These are an operator's mistakes. What each may cost is in its comment.

@@ -1,4 +1,4 @@
-package virtual
+package virtual_test
 
 import (
 	"fmt"
@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"mooring.dev/mooring/internal/test/virtual"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/virtual"
 )
 
 func (s *storm) join(c *cluster) { c.nodes = append(c.nodes, s.joinAs(c, "sip")) }

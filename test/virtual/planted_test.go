@@ -1,4 +1,4 @@
-package virtual
+package virtual_test
 
 import (
 	"flag"
@@ -18,9 +18,9 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 	for name, bug := range map[string]struct{ file, sound, planted, finding string }{
 		"reassociation is allowed": {"pkg/cloud/aws/addresses.go", "AllowReassociation: new(false)", "AllowReassociation: new(true)", "the instance is not its own"},
 		"failover does not wait": {
-			"internal/addressplan/failover.go", "p.deadFor(a, since, after)", "p.deadFor(a, since, 0)", "the holder had given no cause",
+			"pkg/controller/address/addressplan/failover.go", "p.deadFor(a, since, after)", "p.deadFor(a, since, 0)", "the holder had given no cause",
 		},
-		"no ephemeral IP is owed": {"internal/addressplan/record.go", "if at.HadPublicIP && ", "if false && ", "is left without a public IP"},
+		"no ephemeral IP is owed": {"pkg/controller/address/addressplan/record.go", "if at.HadPublicIP && ", "if false && ", "is left without a public IP"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			overlay := planted.Overlay(t, bug.file, bug.sound, bug.planted)

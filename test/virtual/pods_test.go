@@ -1,4 +1,4 @@
-package virtual
+package virtual_test
 
 import (
 	"fmt"
@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"mooring.dev/mooring/internal/addressplan"
-	"mooring.dev/mooring/internal/test/virtual"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
 	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/virtual"
 )
 
 // addPods gives the pool a workload, which is a StatefulSet or a Deployment.

@@ -1,4 +1,4 @@
-package virtual
+package virtual_test
 
 import (
 	"errors"
@@ -16,14 +16,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"mooring.dev/mooring/internal/kube"
-	"mooring.dev/mooring/internal/nodeutil"
-	"mooring.dev/mooring/internal/rotation"
-	"mooring.dev/mooring/internal/test/memapi"
-	"mooring.dev/mooring/internal/test/virtual"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/controller/cycle/rotation"
+	"mooring.dev/mooring/pkg/kube"
 	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/memapi"
+	"mooring.dev/mooring/test/virtual"
 )
 
 const (
@@ -223,7 +222,7 @@ func (r *rotationStorm) allServe() error {
 		return fmt.Errorf("the pods that serve are %v", r.c.workload.Serving())
 	}
 	for name := range holders {
-		if !nodeutil.Ready(r.c.Node(name)) {
+		if !kube.NodeReady(r.c.Node(name)) {
 			return fmt.Errorf("node %s holds an address and is not Ready", name)
 		}
 	}
@@ -253,7 +252,7 @@ func (r *rotationStorm) tidy() (err error) {
 			// As the cloud controller manager would.
 			r.c.DeleteNode(node.Name)
 		}
-		check(!node.Spec.Unschedulable && node.Annotations[nodeutil.CordonedBy]+node.Annotations[kube.ScaleDownDisabled] == "", "", "node %s is left with %v, and cordoned: %t", node.Name, node.Annotations, node.Spec.Unschedulable)
+		check(!node.Spec.Unschedulable && node.Annotations[kube.CordonedBy]+node.Annotations[kube.ScaleDownDisabled] == "", "", "node %s is left with %v, and cordoned: %t", node.Name, node.Annotations, node.Spec.Unschedulable)
 	}
 	return err
 }
@@ -263,7 +262,7 @@ func (r *rotationStorm) capacityKept() error {
 	serving, reached := map[string]bool{}, false
 	for _, change := range r.c.API.Changes("nodes") {
 		node, _ := change.Object.(*corev1.Node)
-		if serving[node.Name] = true; change.Type == watch.Deleted || !nodeutil.Ready(node) || node.Spec.Unschedulable {
+		if serving[node.Name] = true; change.Type == watch.Deleted || !kube.NodeReady(node) || node.Spec.Unschedulable {
 			delete(serving, node.Name)
 		}
 		if reached && len(serving) < fleetSize {

@@ -1,4 +1,4 @@
-package virtual
+package virtual_test
 
 import (
 	"fmt"
@@ -11,11 +11,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"mooring.dev/mooring/internal/providers"
-	"mooring.dev/mooring/internal/test/virtual"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	networkingv1 "mooring.dev/mooring/pkg/apis/networking/v1"
+	"mooring.dev/mooring/pkg/cloud/providers"
 	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/virtual"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
 )
 
 // minListGap keeps a stream of joining nodes from becoming a stream of listings.

@@ -22,12 +22,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"mooring.dev/mooring/internal/addressplan"
-	"mooring.dev/mooring/internal/kube"
-	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // Config is what the controller needs besides its environment.
@@ -157,7 +156,7 @@ func (c *addressController) nodeChanged(before, after *corev1.Node) {
 	node := kube.Latest(before, after)
 	c.nodeQueue.Add(node.Name)
 	c.queuePodsOn(node.Name)
-	lostIP := before != nil && after != nil && nodeutil.Shows(before, labelledAddress(before)) && !nodeutil.Shows(after, labelledAddress(before))
+	lostIP := before != nil && after != nil && kube.NodeShows(before, labelledAddress(before)) && !kube.NodeShows(after, labelledAddress(before))
 	if before != nil && after != nil && !lostIP && c.pools.Load().SameOrders(before, after, c.LeavingTaints) {
 		c.planner.runForStatus()
 		return
@@ -169,11 +168,11 @@ func (c *addressController) nodeChanged(before, after *corev1.Node) {
 		c.cloud.discard(id)
 	case before == nil:
 		c.cloud.describeAgain(id, false)
-	case lostIP || nodeutil.Readiness(before) != nodeutil.Readiness(after):
+	case lostIP || kube.NodeReadiness(before) != kube.NodeReadiness(after):
 		c.cloud.describeAgain(id, labelledAddress(after).IsValid())
 	}
-	c.history.noteReadiness(node.Name, after != nil && !nodeutil.Ready(after))
-	if leaving := after != nil && nodeutil.Leaving(after, c.LeavingTaints); !leaving || (before != nil && !nodeutil.Leaving(before, c.LeavingTaints)) {
+	c.history.noteReadiness(node.Name, after != nil && !kube.NodeReady(after))
+	if leaving := after != nil && kube.NodeLeaving(after, c.LeavingTaints); !leaving || (before != nil && !kube.NodeLeaving(before, c.LeavingTaints)) {
 		c.history.noteLeaving(node.Name, leaving)
 	}
 	c.planner.runSoon()

@@ -11,9 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"mooring.dev/mooring/internal/addressplan"
-	"mooring.dev/mooring/internal/kube"
-	"mooring.dev/mooring/internal/nodeutil"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // drains watches the pods of single nodes, for as long as a plan asks about
@@ -61,7 +60,7 @@ func (d *drains) of(nodes []string) map[string]addressplan.Drain {
 	drains := map[string]addressplan.Drain{}
 	for _, name := range nodes {
 		if pods := d.watches.Get(kube.PodsOn(name)); pods != nil && pods.Synced() {
-			drains[name] = addressplan.Drain{Finished: !slices.ContainsFunc(pods.List(), nodeutil.HoldsUpDrain), LastEviction: d.lastEviction[name]}
+			drains[name] = addressplan.Drain{Finished: !slices.ContainsFunc(pods.List(), kube.HoldsUpDrain), LastEviction: d.lastEviction[name]}
 		}
 	}
 	return drains

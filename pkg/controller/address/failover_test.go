@@ -14,9 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"mooring.dev/mooring/internal/test/virtual"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/virtual"
 )
 
 func TestFailoversGoSideBySideUpToTheLimit(t *testing.T) {

@@ -6,10 +6,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"mooring.dev/mooring/internal/addressplan"
-	"mooring.dev/mooring/internal/test/virtual"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
 	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/virtual"
 )
 
 func deletePool(c *cluster) {

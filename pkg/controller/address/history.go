@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
 )
 
 // nodeHistory owns what this leader has seen happen to nodes. None of it is stored, so a new leader starts afresh.

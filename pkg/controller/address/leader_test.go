@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"mooring.dev/mooring/internal/test/virtual"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/virtual"
 )
 
 // leaderOnHolder starts the leader on a, which holds the address. With its two interfaces, EC2 gives it no other IP.

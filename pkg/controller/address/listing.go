@@ -11,8 +11,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
 )
 
 // listing is the cloud's list of addresses, corrected by the changes that the

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
-	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
 )
 
 // makePlan makes a plan from the caches, and queues the work that follows from it.

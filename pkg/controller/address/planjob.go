@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/pkg/controller"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
 )
 
 // planJob makes one plan at a time, and spaces them by what the last one cost.

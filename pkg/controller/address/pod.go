@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"mooring.dev/mooring/internal/addressplan"
-	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // syncPod tells a pod its address, keeps its readiness gate, and deletes it if it is stranded or its node is dead.

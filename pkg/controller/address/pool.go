@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
-	"mooring.dev/mooring/internal/kube"
-	"mooring.dev/mooring/internal/lenient"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/kube"
+	"mooring.dev/mooring/pkg/kube/lenient"
 )
 
 // syncPool keeps a pool's finalizer, and publishes the last plan's report on it.

@@ -4,9 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"mooring.dev/mooring/internal/test/virtual"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/virtual"
 )
 
 func TestNodeInAPrivateSubnet(t *testing.T) {

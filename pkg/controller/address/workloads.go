@@ -17,9 +17,9 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"mooring.dev/mooring/internal/addressplan"
-	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // workloads owns what is known of the pools' pods. It watches only those that a pool selects.

@@ -7,10 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"mooring.dev/mooring/internal/addressplan"
-	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/cycle/internal/plan"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/cycle/plan"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // maxMoves limits how often one move is requested. Each attempt that fails halfway makes the address unreachable for a moment.

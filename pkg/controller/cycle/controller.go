@@ -19,13 +19,13 @@ import (
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/cache"
 
-	"mooring.dev/mooring/internal/kube"
-	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller"
-	"mooring.dev/mooring/pkg/controller/cycle/internal/plan"
+	"mooring.dev/mooring/pkg/controller/cycle/plan"
+	"mooring.dev/mooring/pkg/controller/cycle/rotation"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // Config is what the controller needs besides its environment.

@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"mooring.dev/mooring/internal/kube"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
-	"mooring.dev/mooring/pkg/controller/cycle/internal/plan"
+	"mooring.dev/mooring/pkg/controller/cycle/plan"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // drains watches the pods of each node whose address moves after its drain. That address is dark

@@ -10,14 +10,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/cloud"
-	"mooring.dev/mooring/pkg/controller/cycle/internal/checks"
+	"mooring.dev/mooring/pkg/controller/cycle/checks"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // checkHealth checks that a node is Ready, and runs each of the request's health checks once.
 func (s *requestSync) checkHealth(ctx context.Context, node *corev1.Node) result {
-	if !nodeutil.Ready(node) {
+	if !kube.NodeReady(node) {
 		return notYet(fmt.Sprintf("node %s is not Ready", node.Name))
 	}
 	for _, check := range s.checks.Health {
@@ -71,9 +71,9 @@ func (n *nodeSync) checkReady(node *corev1.Node) result {
 	switch {
 	case node == nil:
 		return notYet(fmt.Sprintf("its replacement %s has not registered as a Node", n.NewInstance))
-	case !nodeutil.Ready(node):
+	case !kube.NodeReady(node):
 		return notYet(fmt.Sprintf("its replacement %s is not Ready", node.Name))
-	case nodeutil.Leaving(node, n.LeavingTaints):
+	case kube.NodeLeaving(node, n.LeavingTaints):
 		return notYet(fmt.Sprintf("its replacement %s is cordoned or about to go", node.Name))
 	default:
 		return done()

@@ -9,8 +9,8 @@ import (
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
 
-	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/pkg/controller/cycle/rotation"
 )
 
 var (

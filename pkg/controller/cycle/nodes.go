@@ -8,15 +8,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"mooring.dev/mooring/internal/kube"
-	"mooring.dev/mooring/internal/nodeutil"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // These annotations hold the UID of the request that cordoned a Node or disabled its scale-down. Each is written in
 // the same patch as that change, so Mooring never reverts a change that someone else made.
 const (
-	cordonedBy  = nodeutil.CordonedBy
+	cordonedBy  = kube.CordonedBy
 	protectedBy = "mooring.dev/protected-by"
 )
 

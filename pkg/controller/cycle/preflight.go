@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"mooring.dev/mooring/internal/rotation"
 	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/controller/cycle/rotation"
 )
 
 // preflight asks the cloud whether the nodes can be replaced. A refusal is a failed result.

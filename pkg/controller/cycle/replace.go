@@ -7,9 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"mooring.dev/mooring/internal/rotation"
 	"mooring.dev/mooring/pkg/cloud"
-	"mooring.dev/mooring/pkg/controller/cycle/internal/plan"
+	"mooring.dev/mooring/pkg/controller/cycle/plan"
+	"mooring.dev/mooring/pkg/controller/cycle/rotation"
 )
 
 // replace runs the node's current step, under that step's timeout.

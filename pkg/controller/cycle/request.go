@@ -15,13 +15,13 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
-	"mooring.dev/mooring/internal/kube"
-	"mooring.dev/mooring/internal/lenient"
-	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/cloud"
-	"mooring.dev/mooring/pkg/controller/cycle/internal/checks"
-	"mooring.dev/mooring/pkg/controller/cycle/internal/plan"
+	"mooring.dev/mooring/pkg/controller/cycle/checks"
+	"mooring.dev/mooring/pkg/controller/cycle/plan"
+	"mooring.dev/mooring/pkg/controller/cycle/rotation"
+	"mooring.dev/mooring/pkg/kube"
+	"mooring.dev/mooring/pkg/kube/lenient"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"mooring.dev/mooring/internal/test/virtual"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
+	"mooring.dev/mooring/test/virtual"
 )
 
 func TestRequestRestoredIntoAnotherClusterTouchesNoInstance(t *testing.T) {

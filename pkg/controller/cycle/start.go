@@ -14,10 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
-	"mooring.dev/mooring/internal/kube"
-	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
-	"mooring.dev/mooring/pkg/controller/cycle/internal/plan"
+	"mooring.dev/mooring/pkg/controller/cycle/plan"
+	"mooring.dev/mooring/pkg/controller/cycle/rotation"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // obstaclePoll is how often a request checks whether a group or a pool still holds it up.

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/pkg/cloud"
-	"mooring.dev/mooring/pkg/controller/dns/internal/plan"
+	"mooring.dev/mooring/pkg/controller/dns/plan"
 )
 
 // maxLookups is the most stale names that are read one by one. For more, listing the whole zone is cheaper.

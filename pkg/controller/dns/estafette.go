@@ -11,8 +11,8 @@ import (
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
 
-	"mooring.dev/mooring/internal/kube"
-	"mooring.dev/mooring/pkg/controller/dns/internal/plan"
+	"mooring.dev/mooring/pkg/controller/dns/plan"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 const (

@@ -14,10 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"mooring.dev/mooring/internal/addressplan"
-	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/dns/internal/plan"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/dns/plan"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // readPools returns what the pools ask for. It also fills in desired.objects and desired.named.
@@ -121,7 +121,7 @@ func (c *dnsController) liveAddresses() map[string][]netip.Addr {
 			continue
 		}
 		node := c.nodes.Get(target.NodeName)
-		if node == nil || node.Spec.ProviderID != target.ProviderID || !nodeutil.Ready(node) ||
+		if node == nil || node.Spec.ProviderID != target.ProviderID || !kube.NodeReady(node) ||
 			(pool.Spec.Pods != nil && !meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionServing)) {
 			continue
 		}
@@ -129,7 +129,7 @@ func (c *dnsController) liveAddresses() map[string][]netip.Addr {
 		if !addressplan.Unapproved(record) {
 			rank++
 		}
-		if !nodeutil.Leaving(node, c.LeavingTaints) {
+		if !kube.NodeLeaving(node, c.LeavingTaints) {
 			rank += 2
 		}
 		if rank > bestRank[pool.Name] {

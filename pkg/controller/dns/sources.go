@@ -11,11 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"mooring.dev/mooring/internal/kube"
-	"mooring.dev/mooring/internal/nodeutil"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/controller"
-	"mooring.dev/mooring/pkg/controller/dns/internal/plan"
+	"mooring.dev/mooring/pkg/controller/dns/plan"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // The kinds of source. These strings are stored in the ownership records.
@@ -71,7 +70,7 @@ func (c *dnsController) watchSources() {
 	onRelevantChange(c.pools, hasDNS, resync)
 	onRelevantChange(c.addresses, func(record *v1alpha1.PublicAddress) bool { return hasDNS(c.pools.Get(record.Spec.Pool)) }, resync)
 	c.nodes.OnChange(func(before, after *corev1.Node) {
-		if before == nil || after == nil || nodeutil.Ready(before) != nodeutil.Ready(after) || nodeutil.Leaving(before, c.LeavingTaints) != nodeutil.Leaving(after, c.LeavingTaints) {
+		if before == nil || after == nil || kube.NodeReady(before) != kube.NodeReady(after) || kube.NodeLeaving(before, c.LeavingTaints) != kube.NodeLeaving(after, c.LeavingTaints) {
 			resync()
 		}
 	})

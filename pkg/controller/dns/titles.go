@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"mooring.dev/mooring/pkg/controller/dns/internal/plan"
+	"mooring.dev/mooring/pkg/controller/dns/plan"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"mooring.dev/mooring/internal/unpublished"
-	"mooring.dev/mooring/pkg/controller/dns/internal/plan"
+	"mooring.dev/mooring/pkg/controller/dns/plan"
+	"mooring.dev/mooring/pkg/controller/dns/unpublished"
 )
 
 // reportDelay keeps a tenant's edits from getting in the way of the lease's renewals.

@@ -12,7 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/pkg/cloud"
-	"mooring.dev/mooring/pkg/controller/dns/internal/plan"
+	"mooring.dev/mooring/pkg/controller/dns/plan"
 )
 
 // zone is the state of one zone's worker. Other goroutines may only call enqueue.

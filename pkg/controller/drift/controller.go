@@ -20,13 +20,13 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 
-	"mooring.dev/mooring/internal/kube"
-	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller"
-	"mooring.dev/mooring/pkg/controller/drift/internal/plan"
+	"mooring.dev/mooring/pkg/controller/cycle/rotation"
+	"mooring.dev/mooring/pkg/controller/drift/plan"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // editDelay is how long to wait after an edit, so that a burst of edits leads to one sync.

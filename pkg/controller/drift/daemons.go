@@ -6,9 +6,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/pkg/controller"
-	"mooring.dev/mooring/pkg/controller/drift/internal/plan"
+	"mooring.dev/mooring/pkg/controller/drift/plan"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // daemons are the caches of DaemonSets, their revisions and their pods.

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"slices"
 
-	"mooring.dev/mooring/internal/rotation"
 	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/cloud"
-	"mooring.dev/mooring/pkg/controller/drift/internal/plan"
+	"mooring.dev/mooring/pkg/controller/cycle/rotation"
+	"mooring.dev/mooring/pkg/controller/drift/plan"
 )
 
 // readGroups describes the groups, and fills in the version number and the image of each launch template.

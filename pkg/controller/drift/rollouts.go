@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
-	"mooring.dev/mooring/internal/rotation"
-	"mooring.dev/mooring/pkg/controller/drift/internal/plan"
+	"mooring.dev/mooring/pkg/controller/cycle/rotation"
+	"mooring.dev/mooring/pkg/controller/drift/plan"
 )
 
 // readRollouts fills in state.Rollouts. That takes calls for each group, so it asks only about those that may get a request.

@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"mooring.dev/mooring/internal/labelrules"
+	"mooring.dev/mooring/pkg/controller/label/labelrules"
 )
 
 // comebackWindow is how soon a removed label must be back to count as another installation's.

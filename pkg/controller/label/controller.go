@@ -10,9 +10,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"mooring.dev/mooring/internal/kube"
-	"mooring.dev/mooring/internal/labelrules"
 	"mooring.dev/mooring/pkg/controller"
+	"mooring.dev/mooring/pkg/controller/label/labelrules"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // Config is what the controller needs besides its environment.

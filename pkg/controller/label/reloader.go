@@ -9,7 +9,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 	"k8s.io/klog/v2"
 
-	"mooring.dev/mooring/internal/labelrules"
+	"mooring.dev/mooring/pkg/controller/label/labelrules"
 )
 
 const (

@@ -19,10 +19,10 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 
-	"mooring.dev/mooring/internal/kube"
 	atlassianv1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/controller"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 const (

@@ -20,12 +20,12 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/flowcontrol"
 
-	"mooring.dev/mooring/internal/cidrrange"
-	"mooring.dev/mooring/internal/kube"
 	networkingv1 "mooring.dev/mooring/pkg/apis/networking/v1"
 	informers "mooring.dev/mooring/pkg/client/informers/networking/v1"
 	"mooring.dev/mooring/pkg/controller"
-	"mooring.dev/mooring/pkg/controller/podcidr/internal/allocator"
+	"mooring.dev/mooring/pkg/controller/podcidr/allocator"
+	"mooring.dev/mooring/pkg/controller/podcidr/cidrrange"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // reportDelay is how long the ranges' counts may lag behind.

@@ -6,7 +6,7 @@ import (
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
 
-	"mooring.dev/mooring/pkg/controller/podcidr/internal/allocator"
+	"mooring.dev/mooring/pkg/controller/podcidr/allocator"
 )
 
 func rangeGauge(name, help string) *metrics.GaugeVec {

@@ -10,10 +10,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"mooring.dev/mooring/internal/cidrrange"
-	"mooring.dev/mooring/internal/kube"
 	networkingv1 "mooring.dev/mooring/pkg/apis/networking/v1"
-	"mooring.dev/mooring/pkg/controller/podcidr/internal/allocator"
+	"mooring.dev/mooring/pkg/controller/podcidr/allocator"
+	"mooring.dev/mooring/pkg/controller/podcidr/cidrrange"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // confirmDelay is how long after a patch the node is synced again. A mutating admission webhook

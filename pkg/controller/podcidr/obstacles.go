@@ -14,9 +14,9 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
-	"mooring.dev/mooring/internal/cidrrange"
-	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/pkg/controller"
+	"mooring.dev/mooring/pkg/controller/podcidr/cidrrange"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // The reasons why a range with free blocks gives out none.

@@ -16,11 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"mooring.dev/mooring/internal/cidrrange"
-	"mooring.dev/mooring/internal/condition"
-	"mooring.dev/mooring/internal/kube"
 	networkingv1 "mooring.dev/mooring/pkg/apis/networking/v1"
-	"mooring.dev/mooring/pkg/controller/podcidr/internal/allocator"
+	"mooring.dev/mooring/pkg/controller/podcidr/allocator"
+	"mooring.dev/mooring/pkg/controller/podcidr/cidrrange"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // maxCount is the largest integer that JSON keeps exact.
@@ -140,7 +139,7 @@ func (c *podCIDRController) setStatus(status *networkingv1.ClusterCIDRStatus, r 
 	default:
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, "Ready", "blocks are free"
 	}
-	condition.Set(&status.Conditions, ready, time.Now())
+	kube.SetCondition(&status.Conditions, ready, time.Now())
 }
 
 func familyOf(p netip.Prefix) string {

@@ -10,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"mooring.dev/mooring/internal/kube"
+	"mooring.dev/mooring/pkg/kube"
 	"mooring.dev/mooring/pkg/leaderelection"
 )
 

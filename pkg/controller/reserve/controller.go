@@ -16,11 +16,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"mooring.dev/mooring/internal/addressplan"
-	"mooring.dev/mooring/internal/kube"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"mooring.dev/mooring/internal/addressplan"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
 )
 
 // listing is one list of the cloud's addresses, with what is needed to judge it.

@@ -20,10 +20,10 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
-	"mooring.dev/mooring/internal/addressplan"
-	"mooring.dev/mooring/internal/condition"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // batchSize is how many requests share a write. It is EC2's burst.
@@ -61,7 +61,7 @@ func (c *reserveController) syncPool(ctx context.Context, pool *v1alpha1.Address
 		next.Status.Reservations = append(next.Status.Reservations, v1alpha1.Reservation{Request: ids[i], UnseenSince: metav1.NewTime(stored).Rfc3339Copy()})
 	}
 	reserved := reservedCondition(pool, t, l, refused.err)
-	condition.Set(&next.Status.Conditions, reserved, stored)
+	kube.SetCondition(&next.Status.Conditions, reserved, stored)
 	if err := c.write(ctx, pool, next); err != nil || wanted+len(t.untagged) == 0 {
 		return err
 	}

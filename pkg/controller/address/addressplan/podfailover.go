@@ -1,0 +1,110 @@
+package addressplan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/kube"
+)
+
+// minPodBackoff is the least time for which a successor that has come back to a dead node is left there.
+const minPodBackoff = 30 * time.Second
+
+// PodFailover is the deletion of a pod whose node is dead, so that a successor comes.
+type PodFailover struct {
+	Pool string
+	// Force is true once the instance has stopped or ended.
+	Force bool
+	Death Death
+}
+
+// StillValid reports whether fresh reads, with the pod's node as From, confirm the deletion.
+func (f PodFailover) StillValid(r Recheck) bool {
+	return r.Pool.FollowsPods() && !r.Pool.Spec.Paused && r.stillDead(f.Death, r.From == nil)
+}
+
+// failOverPods decides on the pods of dead nodes. It comes before followPods, which brings their addresses to their successors.
+func (p *planner) failOverPods() {
+	for pool, f := range p.following {
+		if p.failsOver(pool) && f.workload.Listed {
+			f.failOverPods()
+		}
+	}
+}
+
+func (f *following) failOverPods() {
+	slots := maxConcurrent(f.pool)
+	var down []*poolAddress
+	for _, a := range f.own {
+		if a.user == nil || metav1.GetControllerOfNoCopy(a.user) == nil {
+			continue
+		}
+		at, n := cmp.Or(a.status.Target, a.status.Former), cmp.Or(a.holder, f.byName[a.user.Spec.NodeName])
+		switch {
+		case NodeName(at) != a.user.Spec.NodeName || (n != nil && n.ready):
+		case a.holder != nil:
+			down = append(down, a)
+			if deleted := a.user.DeletionTimestamp; deleted != nil && !f.stalled(deleted.Add(-time.Duration(ptr.Deref(a.user.DeletionGracePeriodSeconds, 0))*time.Second)) {
+				slots--
+			}
+		case a.status.Target == nil && a.status.Reason == ReasonNodeGone && a.listed != nil:
+			// Kubernetes would delete the pod too, but only after a minute. A successor on that node gets no address, so this cannot loop.
+			if instance := f.pollInstance(f.pool, at); instance.Off() || instance.State == cloud.InstanceMissing {
+				f.plan.PodFailovers[*a.pod] = PodFailover{Pool: f.pool.Name, Force: true}
+			}
+		}
+	}
+	for _, a := range down {
+		pod, witnesses := a.user, f.podWitnesses(a)
+		if !slices.ContainsFunc(witnesses, func(n *node) bool { return n.ready }) {
+			continue
+		}
+		// A StatefulSet's pod has no successor while it exists. Any other may never end, so its address does not wait for that.
+		if a.claimant == nil && (kube.PinnedToNode(pod) || !staying(pod)) {
+			a.heirs = witnesses
+		}
+		if kube.PinnedToNode(pod) || f.cameBack(a) {
+			continue
+		}
+		force := f.pollInstance(f.pool, a.status.Target).Off()
+		if staying(pod) {
+			if slots--; slots < 0 {
+				continue
+			}
+		} else if !force {
+			continue
+		}
+		f.plan.PodFailovers[*a.pod] = PodFailover{f.pool.Name, force, a.death}
+	}
+}
+
+// podWitnesses is witnesses for an address that is bound to a pod.
+func (f *following) podWitnesses(a *poolAddress) []*node {
+	nodes, leftToKubernetes := f.nodesOf[f.pool], f.pool.LeavesEvictionToKubernetes()
+	if leftToKubernetes && !staying(a.user) && !EvictedAt(a.user).IsZero() && !f.mostHoldersDown(f.pool) {
+		return nodes
+	}
+	return f.witnesses(a, nodes, !leftToKubernetes || !staying(a.user))
+}
+
+// cameBack reports whether the pod was put on the node after that had died, and its successor is likely to be put there too.
+func (f *following) cameBack(a *poolAddress) bool {
+	created := a.user.CreationTimestamp.Time
+	since, notReady := f.NotReadySince[a.holder.Name]
+	if !notReady {
+		// The scheduler still takes the node for Ready.
+		return created.After(f.Heartbeats[a.holder.Name].Last.Add(renewPeriod))
+	}
+	// Each such pod stays for as long as the node had been dead when it came, so the waits double.
+	return !created.Before(since.Truncate(time.Second)) && !f.due(created.Add(min(max(created.Sub(since), minPodBackoff), maxBackoff)))
+}
+
+// mayInherit reports whether a pod on the node may take the address now from its own pod.
+func (f *following) mayInherit(a *poolAddress, n *node) bool {
+	return !a.decided && n.ready && slices.Contains(a.heirs, n) && f.movesUnderWay(f.pool) < maxConcurrent(f.pool)
+}

@@ -1,0 +1,273 @@
+package addressplan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/kube"
+)
+
+// maxDetails bounds the size of a pool's status.
+const maxDetails = 100
+
+const reasonDeleting = "Deleting"
+
+// Report sums up one pool.
+type Report struct {
+	// UID and Generation are those that were planned on.
+	UID        types.UID
+	Generation int64
+	// Phases counts the pool's addresses.
+	Phases map[v1alpha1.AddressPhase]int
+	// Serving counts those that reach their software.
+	Serving int
+	// Waiting counts the selected nodes that lack an address and are not leaving. Standby counts those of them that are meant to.
+	Waiting, Standby int
+	FailoverPaused   bool
+	// Ready is nil until the cloud has answered for this generation.
+	Ready *metav1.Condition
+	// Degraded has each thing that keeps the pool's addresses from serving, the worst first.
+	Degraded []Problem
+	// Held counts the addresses whose release is held.
+	Held int
+	// Confirmed is true if the pool's confirm-release annotation has been acted on, and can go.
+	Confirmed bool
+	// Cleared is true for a deleted pool that has left no record, and no label or taint on a node.
+	Cleared bool
+
+	selected    int
+	details     []v1alpha1.WaitingNode
+	causes      map[Cause]*waiters
+	taintKeys   sets.Set[string]
+	heldMessage string
+}
+
+// waiters are the nodes that wait for one cause.
+type waiters struct {
+	count   int
+	example string
+}
+
+func (p *planner) reportPools() {
+	labelled, tainted := sets.New[string](), sets.New[string]()
+	for _, n := range p.Nodes {
+		labelled.Insert(n.Labels[v1alpha1.PoolLabel])
+		tainted.Insert(managedTaints(n)...)
+	}
+	recorded := sets.New[string]()
+	for _, a := range p.addresses {
+		if a.record != nil {
+			recorded.Insert(a.record.Spec.Pool)
+		}
+		if a.pool != nil && (a.status.Target != nil || !p.goesWithHolder(a)) {
+			p.plan.Pools[a.pool.Name].Phases[a.phase()]++
+		}
+	}
+	for _, n := range p.selected {
+		for _, pool := range n.pools {
+			p.plan.Pools[pool.Name].count(n, p.Refusals[n.Name], pool.FollowsPods() && !n.hasPod && n.verdict.Cause != CauseAttaching)
+		}
+	}
+	own := map[*Pool][]*poolAddress{}
+	for _, a := range p.addresses {
+		own[a.pool] = append(own[a.pool], a)
+	}
+	inUse := sets.New[string]()
+	for _, pool := range p.Pools.All {
+		if pool.Live() {
+			inUse.Insert(pool.TaintKeys()...)
+		}
+	}
+	for _, pool := range p.Pools.All {
+		r := p.plan.Pools[pool.Name]
+		r.UID, r.Generation, r.Ready = pool.UID, pool.Generation, p.readiness(pool, r)
+		r.Degraded = p.problems(pool, own[pool])
+		p.reportHeld(pool, own[pool], r)
+
+		r.taintKeys = sets.New(pool.Status.TaintKeys...).Insert(pool.TaintKeys()...).Intersection(tainted)
+		r.taintKeys = r.taintKeys.Difference(inUse)
+		r.Cleared = pool.DeletionTimestamp != nil && !recorded.Has(pool.Name) && !labelled.Has(pool.Name) && len(r.taintKeys) == 0
+		r.taintKeys.Insert(pool.TaintKeys()...)
+	}
+}
+
+func (a *poolAddress) phase() v1alpha1.AddressPhase {
+	switch {
+	case a.listed == nil || a.status.Target != nil || a.status.Moving():
+		return cmp.Or(a.status.Phase, v1alpha1.PhaseFree)
+	case a.listed.Binding.InUse():
+		return v1alpha1.PhaseForeign
+	case a.staged():
+		return PhaseStaged
+	default:
+		return v1alpha1.PhaseFree
+	}
+}
+
+func (r *Report) count(n *node, refusal string, needsNone bool) {
+	r.selected++
+	if refusal != "" && len(r.details) < maxDetails {
+		r.details = append(r.details, v1alpha1.WaitingNode{NodeName: n.Name, Reason: string(CausePatchRefused), Message: refusal})
+	}
+	if n.holds || n.leaving || needsNone {
+		return
+	}
+	if r.Waiting++; n.verdict.Cause == CauseStandby {
+		r.Standby++
+		return
+	}
+	if cause := n.verdict.Cause; !cause.Transient() && cause != CauseExhausted && len(r.details) < maxDetails {
+		r.details = append(r.details, v1alpha1.WaitingNode{NodeName: n.Name, Reason: string(cause), Message: n.verdict.Message})
+	}
+	if r.causes == nil {
+		r.causes = map[Cause]*waiters{}
+	}
+	if r.causes[n.verdict.Cause] == nil {
+		r.causes[n.verdict.Cause] = &waiters{example: n.Name + ": " + n.verdict.Message}
+	}
+	r.causes[n.verdict.Cause].count++
+}
+
+// Total counts the pool's addresses.
+func (r *Report) Total() (total int) {
+	for _, count := range r.Phases {
+		total += count
+	}
+	return total
+}
+
+// ReasonNoAddresses is why a pool whose addressSelector matches nothing is not Ready.
+const ReasonNoAddresses = "NoAddresses"
+
+func (p *planner) readiness(pool *Pool, r *Report) *metav1.Condition {
+	c := &metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse}
+	counts := fmt.Sprintf("%d of the region's %d addresses, %d of the cluster's %d nodes", r.Total(), len(p.Listing.Addresses), r.selected, len(p.Nodes))
+	switch {
+	case pool.DeletionTimestamp != nil:
+		c.Reason, c.Message = reasonDeleting, "the pool is being deleted"
+	case pool.Err != nil:
+		c.Reason, c.Message = "InvalidSpec", pool.Err.Error()
+	case p.Listing.Err != nil:
+		c.Reason, c.Message = string(CauseCloudError), p.Listing.Err.Error()
+	case p.WriteErr != nil:
+		c.Reason, c.Message = "CannotRecord", p.WriteErr.Error()
+	case !p.listedFor(pool), pool.HasPods() && !p.Workloads[pool.Name].Listed && p.Workloads[pool.Name].Err == nil:
+		return nil
+	case r.Total() == 0:
+		c.Reason, c.Message = ReasonNoAddresses, "addressSelector matches nothing: at the last count, the pool had "+counts
+	case r.selected == 0:
+		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "NoNodes", "nodeSelector matches nothing: at the last count, the pool had "+counts
+	case pool.HasPods() && p.Workloads[pool.Name].Listed && len(p.Workloads[pool.Name].Pods) == 0 && !pool.Spec.Paused:
+		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "NoPods", "pods.selector matches nothing in the namespace "+pool.Spec.Pods.Namespace
+	case pool.Spec.Paused:
+		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "Paused", "the pool adopts and reports, but changes nothing in the cloud"
+	default:
+		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "Ready", fmt.Sprintf("addresses: %d, selected nodes: %d", r.Total(), r.selected)
+	}
+	if pool.Live() && p.Listing.Err == nil {
+		c.Message += p.unlisted(pool) + p.unsupported(pool)
+	}
+	return c
+}
+
+func (p *planner) unsupported(pool *Pool) string {
+	if slices.ContainsFunc(p.ipv6, pool.selectsAddress) {
+		return "; IPv6 is not supported, so the IPv6 addresses that match are left out"
+	}
+	return ""
+}
+
+// unlisted points out a mistyped IP, which would otherwise just make the pool smaller.
+func (p *planner) unlisted(pool *Pool) string {
+	var missing []string
+	for ip := range pool.addresses.ips {
+		if _, ok := p.Listing.Addresses[ip]; !ok {
+			missing = append(missing, ip.String())
+		}
+	}
+	if len(missing) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; %d of the listed addresses not reserved in this region, such as %s", len(missing), slices.Min(missing))
+}
+
+// Status returns the status that the pool should have. It needs r.Ready.
+func (r *Report) Status(previous *v1alpha1.AddressPoolStatus, now time.Time) v1alpha1.AddressPoolStatus {
+	status := v1alpha1.AddressPoolStatus{
+		Total:              int32(r.Total()),
+		Assigned:           int32(r.Phases[v1alpha1.PhaseAttached]),
+		Serving:            int32(r.Serving),
+		Free:               int32(r.Phases[v1alpha1.PhaseFree]),
+		Staged:             int32(r.Phases[PhaseStaged]),
+		Foreign:            int32(r.Phases[v1alpha1.PhaseForeign]),
+		WaitingNodes:       int32(r.Waiting),
+		Waiting:            r.details,
+		TaintKeys:          sets.List(r.taintKeys),
+		Reservations:       previous.Reservations,
+		ObservedGeneration: r.Generation,
+		Conditions:         slices.Clone(previous.Conditions),
+	}
+	set := func(c metav1.Condition) {
+		c.ObservedGeneration, c.LastTransitionTime = r.Generation, metav1.NewTime(now)
+		kube.SetCondition(&status.Conditions, c, now)
+	}
+	set(*r.Ready)
+	set(r.waitingCondition())
+	set(r.degradedCondition())
+	if r.Held > 0 {
+		set(metav1.Condition{Type: v1alpha1.ConditionReleaseHeld, Status: metav1.ConditionTrue, Reason: "HoldersDeselected", Message: r.heldMessage})
+	} else {
+		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionReleaseHeld)
+	}
+	if r.FailoverPaused {
+		set(metav1.Condition{Type: v1alpha1.ConditionFailoverPaused, Status: metav1.ConditionTrue, Reason: "MostHoldersNotReady",
+			Message: "most holders are not Ready, so only those that the cloud shows as stopped fail over"})
+	} else {
+		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionFailoverPaused)
+	}
+	if equality.Semantic.DeepEqual(withoutClusterSize(*previous), withoutClusterSize(status)) {
+		return *previous
+	}
+	return status
+}
+
+// withoutClusterSize leaves out the one figure that is not worth a write. Every node
+// that comes or goes would otherwise cause one for each pool that matches nothing.
+func withoutClusterSize(status v1alpha1.AddressPoolStatus) v1alpha1.AddressPoolStatus {
+	status.Conditions = slices.Clone(status.Conditions)
+	if ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); ready != nil {
+		ready.Message = clusterSize.ReplaceAllLiteralString(ready.Message, "")
+	}
+	return status
+}
+
+var clusterSize = regexp.MustCompile(`of the cluster's \d+ nodes`)
+
+func (r *Report) waitingCondition() metav1.Condition {
+	if r.Waiting == 0 {
+		return metav1.Condition{Type: v1alpha1.ConditionNodesWaiting, Status: metav1.ConditionFalse, Reason: "NoneWaiting", Message: "no node waits for an address"}
+	}
+	if r.Waiting == r.Standby {
+		return metav1.Condition{Type: v1alpha1.ConditionNodesWaiting, Status: metav1.ConditionFalse, Reason: string(CauseStandby), Message: fmt.Sprintf("only standby nodes wait: %d", r.Standby)}
+	}
+	causes := slices.SortedFunc(maps.Keys(r.causes), func(a, b Cause) int {
+		return cmp.Or(trueFirst(!a.Transient(), !b.Transient()), cmp.Compare(r.causes[b].count, r.causes[a].count), cmp.Compare(a, b))
+	})
+	parts := make([]string, len(causes))
+	for i, cause := range causes {
+		parts[i] = fmt.Sprintf("%d %s (%s)", r.causes[cause].count, cause, r.causes[cause].example)
+	}
+	return metav1.Condition{Type: v1alpha1.ConditionNodesWaiting, Status: metav1.ConditionTrue, Reason: string(causes[0]), Message: strings.Join(parts, "; ")}
+}

@@ -1,0 +1,208 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/kube"
+)
+
+// readPods gives the snapshot the pods of its pools. Those that the user may not list are noted as such.
+func (p *plugin) readPods(ctx context.Context, s *snapshot) {
+	s.workloads, s.podReads = map[string]addressplan.Workload{}, map[v1alpha1.PodReference]addressplan.PodRead{}
+	for _, pool := range addressplan.CompilePools(s.pools, s.leavingTaints).All {
+		if pool.HasPods() {
+			workload, err := p.readWorkload(ctx, pool)
+			workload.Listed, workload.Err = err == nil, err
+			s.workloads[pool.Name] = workload
+		}
+	}
+	for _, record := range s.records {
+		ref := record.Status.Pod
+		if ref == nil || slices.ContainsFunc(s.workloads[record.Spec.Pool].Pods, func(pod *corev1.Pod) bool { return pod.UID == ref.UID }) {
+			continue
+		}
+		if pod, err := p.kube.CoreV1().Pods(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{}); err == nil && pod.UID == ref.UID {
+			s.podReads[*ref] = addressplan.PodRead{Pod: pod}
+		} else if kube.IgnoreNotFound(err) == nil {
+			s.podReads[*ref] = addressplan.PodRead{}
+		}
+	}
+}
+
+func (p *plugin) readWorkload(ctx context.Context, pool *addressplan.Pool) (w addressplan.Workload, err error) {
+	namespace := pool.Spec.Pods.Namespace
+	pods, err := p.kube.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: pool.PodSelector.String()})
+	if err != nil {
+		return w, err
+	}
+	for i := range pods.Items {
+		w.Pods = append(w.Pods, &pods.Items[i])
+	}
+	if !pool.FollowsPods() {
+		return w, nil
+	}
+	sets, err := p.kube.AppsV1().StatefulSets(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return w, err
+	}
+	for i := range sets.Items {
+		w.StatefulSets = append(w.StatefulSets, &sets.Items[i])
+	}
+	return w, nil
+}
+
+type podRow struct {
+	Pod     string `json:"pod"`
+	Pool    string `json:"pool"`
+	Node    string `json:"node,omitempty"`
+	Address string `json:"address,omitempty"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+func podTable(p printer, rows []podRow) {
+	table(p, "POD POOL NODE ADDRESS REASON MESSAGE", rows, func(row podRow) []string {
+		return []string{row.Pod, row.Pool, row.Node, row.Address, row.Reason, row.Message}
+	})
+}
+
+func (s *snapshot) podRows(plan *addressplan.Plan) (rows []podRow) {
+	for _, pool := range s.pools {
+		if err := s.workloads[pool.Name].Err; err != nil {
+			rows = append(rows, podRow{Pod: pool.Spec.Pods.Namespace + "/*", Pool: pool.Name, Reason: "NotListed", Message: err.Error()})
+		}
+		for _, pod := range s.workloads[pool.Name].Pods {
+			if !addressplan.Ended(pod) {
+				rows = append(rows, s.podRow(pod, pool.Name, plan))
+			}
+		}
+	}
+	return rows
+}
+
+func (s *snapshot) podRow(pod *corev1.Pod, pool string, plan *addressplan.Plan) podRow {
+	row := podRow{Pod: pod.Namespace + "/" + pod.Name, Pool: pool, Node: pod.Spec.NodeName}
+	var held *v1alpha1.PublicAddress
+	if node := s.node(row.Node); node != nil {
+		held = addressplan.HeldBy(node, s.records)
+	}
+	told := addressplan.Told(pod)
+	if told.IsValid() {
+		row.Address = told.String()
+	}
+	verdict := cmp.Or(plan.PodVerdicts[addressplan.ReferenceTo(pod)], plan.Verdicts[row.Node])
+	if reported, ok := s.reported()[row.Node]; ok && !verdict.Cause.Transient() {
+		verdict = reported
+	}
+	switch {
+	case row.Node == "":
+		row.Reason, row.Message = "NotScheduled", "it is on no node yet"
+	case told.IsValid() && held == nil && addressplan.HasItsAddress(pod):
+		row.Reason, row.Message = string(addressplan.CauseNodeNotSelected), "its node still has the address, but no pool looks after that"
+	case told.IsValid() && (held == nil || held.Name != row.Address):
+		row.Reason, row.Message = "Stranded", "its node does not hold the address that it was told"
+	case told.IsValid() && addressplan.PodReady(pod):
+		row.Reason, row.Message = "Serving", "it is Ready, and its node holds its address"
+	case told.IsValid():
+		row.Reason, row.Message = "NotReady", "its node holds its address, and it is not Ready"
+	case verdict.Cause != "":
+		row.Reason, row.Message = string(verdict.Cause), verdict.Message
+	case held != nil && held.Spec.Pool == pool:
+		row.Reason, row.Message = string(addressplan.CauseUndecided), "its node holds "+held.Name+", and Mooring has not told it yet"
+	default:
+		row.Reason, row.Message = string(addressplan.CauseNodeNotSelected), "its node holds no address of pool "+pool
+	}
+	return row
+}
+
+var podAdvice = map[string]string{
+	"NotScheduled": "see kubectl describe pod. Under PodFollowsAddress, it needs a node that holds an address and has no such pod.",
+	"Stranded":     "Mooring deletes it within seconds, unless its pool is paused or no controller owns it; then delete it yourself.",
+	"NotReady":     "see kubectl describe pod.",
+
+	string(addressplan.CauseNodeNotSelected): "check the pool's nodeSelector, and give the workload one that keeps it on the pool's nodes.",
+	string(addressplan.CauseNodeTaken):       "add anti-affinity or a host port, and delete this pod.",
+	string(addressplan.CauseExhausted):       "reserve another address that the pool selects, or run fewer pods.",
+}
+
+type whyPodResult struct {
+	Pod     string `json:"pod"`
+	Address string `json:"address,omitempty"`
+	explanation
+}
+
+// whyPod looks in --namespace, or else in the namespaces that the pools name, and last in the kubeconfig's.
+func (p *plugin) whyPod(ctx context.Context, s *snapshot, name string) (*whyPodResult, error) {
+	namespaces := []string{*p.config.Namespace}
+	if namespaces[0] == "" {
+		current, _, _ := p.config.ToRawKubeConfigLoader().Namespace()
+		namespaces = []string{cmp.Or(current, metav1.NamespaceDefault)}
+		for _, pool := range slices.Backward(s.pools) {
+			if pods := pool.Spec.Pods; pods != nil {
+				namespaces = slices.Insert(slices.DeleteFunc(namespaces, func(other string) bool { return other == pods.Namespace }), 0, pods.Namespace)
+			}
+		}
+	}
+	for _, namespace := range namespaces {
+		if pod, err := p.kube.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
+			return s.explainPod(pod), nil
+		} else if !kube.Gone(err) {
+			return nil, err
+		}
+	}
+	return nil, fmt.Errorf("there is no pod %q in the namespaces %q; name its own with --namespace", name, namespaces)
+}
+
+func (s *snapshot) explainPod(pod *corev1.Pod) *whyPodResult {
+	r := &whyPodResult{Pod: pod.Namespace + "/" + pod.Name}
+	pools := slices.DeleteFunc(addressplan.CompilePools(s.pools, s.leavingTaints).All, func(pool *addressplan.Pool) bool { return !pool.HasPods() })
+	for _, pool := range pools {
+		if pool.Spec.Pods.Namespace != pod.Namespace || !pool.PodSelector.Matches(labels.Set(pod.Labels)) {
+			continue
+		}
+		row := s.podRow(pod, pool.Name, s.plan())
+		r.Address, r.Reason, r.Advice = row.Address, row.Reason, cmp.Or(podAdvice[row.Reason], advice[addressplan.Cause(row.Reason)])
+		r.say(fmt.Sprintf("Pod %s has %s from pool %s (%s): %s.", r.Pod, cmp.Or(row.Address, "no address"), pool.Name, pool.Spec.Pods.Binding, row.Message))
+		if status := poolRowOf(pool.AddressPool); status.Status != "Ready" {
+			r.say(fmt.Sprintf("The pool's status is %s: %s.", status.Status, status.Message))
+		}
+		if row.Reason != string(addressplan.CauseNodeNotSelected) {
+			break
+		}
+	}
+	if r.Reason == "" {
+		r.Reason, r.Advice = "NotSelected", "have an administrator name it in a pool's spec.pods."
+		r.say(fmt.Sprintf("Pod %s is among the pods of no pool.", r.Pod))
+		for _, pool := range pools {
+			r.say(fmt.Sprintf("Pool %s selects %q in the namespace %s.", pool.Name, pool.PodSelector, pool.Spec.Pods.Namespace))
+		}
+	}
+	return r
+}
+
+// podNotes says what a plan means for a pool's pods.
+func podNotes(pool *addressplan.Pool, state *addressplan.State, last *addressplan.Plan) (notes []string) {
+	workload := state.Workloads[pool.Name]
+	if workload.Err != nil {
+		return []string{fmt.Sprintf("Pool %s: its pods are left out, because they cannot be listed: %v.", pool.Name, workload.Err)}
+	}
+	notes = append(notes, fmt.Sprintf("Pool %s: pods.selector matches %d pods in the namespace %s.", pool.Name, len(workload.Pods), pool.Spec.Pods.Namespace))
+	for _, pod := range workload.Pods {
+		told := addressplan.Told(pod)
+		if verdict, waits := last.PodVerdicts[addressplan.ReferenceTo(pod)]; waits {
+			notes = append(notes, fmt.Sprintf("Pod %s would wait: %s.", pod.Name, verdict.Message))
+		} else if record := state.Records[told]; record != nil && record.Status.Phase != v1alpha1.PhaseForeign && record.Status.NodeName != pod.Spec.NodeName && !pool.Spec.Paused && !addressplan.Ended(pod) {
+			notes = append(notes, fmt.Sprintf("Pod %s would be stranded without %s, and deleted if a controller owns it.", pod.Name, told))
+		}
+	}
+	return notes
+}

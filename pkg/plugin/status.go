@@ -1,0 +1,182 @@
+package plugin
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/controller/address/addressplan"
+)
+
+type statusResult struct {
+	Pools     []poolRow              `json:"pools"`
+	Addresses []addressRow           `json:"addresses"`
+	Waiting   []v1alpha1.WaitingNode `json:"waiting"`
+	Pods      []podRow               `json:"pods,omitempty"`
+	Ranges    []rangeRow             `json:"ranges,omitempty"`
+	// WithoutPodCIDR is empty in a cluster without ranges.
+	WithoutPodCIDR []v1alpha1.WaitingNode `json:"withoutPodCIDR,omitempty"`
+	NodeGroups     []nodeGroupRow         `json:"nodeGroups,omitempty"`
+	Warnings       []warning              `json:"warnings,omitempty"`
+
+	noPoolCRD bool
+}
+
+type poolRow struct {
+	Name         string `json:"name"`
+	Total        int32  `json:"total"`
+	Assigned     int32  `json:"assigned"`
+	Free         int32  `json:"free"`
+	Foreign      int32  `json:"foreign"`
+	WaitingNodes int32  `json:"waitingNodes"`
+	Serving      int32  `json:"serving"`
+	Staged       int32  `json:"staged,omitempty"`
+	Status       string `json:"status"`
+	Message      string `json:"message,omitempty"`
+}
+
+type addressRow struct {
+	Address string                `json:"address"`
+	Pool    string                `json:"pool"`
+	Phase   v1alpha1.AddressPhase `json:"phase"`
+	Node    string                `json:"node,omitempty"`
+	Note    string                `json:"note,omitempty"`
+}
+
+func (p *plugin) statusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "status", Short: "Show pools, addresses, their holders and pods, pod CIDR ranges, and the nodes that wait or are outdated", Args: arguments(0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			s, err := p.snapshot(command.Context())
+			if err != nil {
+				return err
+			}
+			r := s.status()
+			if r.NodeGroups, err = p.nodeGroupRows(command.Context()); err != nil {
+				return err
+			}
+			r.Warnings = p.warnings(command.Context(), s, p.namespace())
+			err = p.out.print(r)
+			for _, pool := range s.pools {
+				if degraded := trueCondition(pool, v1alpha1.ConditionDegraded); degraded != nil {
+					err = errors.Join(err, fmt.Errorf("pool %s is degraded: %s", pool.Name, degraded.Reason))
+				}
+			}
+			return err
+		},
+	}
+}
+
+func (s *snapshot) status() *statusResult {
+	r := &statusResult{Pools: []poolRow{}, Addresses: []addressRow{}, Waiting: []v1alpha1.WaitingNode{}, noPoolCRD: s.noPoolCRD}
+	for _, pool := range s.pools {
+		r.Pools = append(r.Pools, poolRowOf(pool))
+	}
+	for _, record := range s.records {
+		r.Addresses = append(r.Addresses, addressRow{record.Name, record.Spec.Pool, record.Status.Phase, record.Status.NodeName, noteOn(record)})
+	}
+	plan := s.plan()
+	r.Pods = s.podRows(plan)
+	for _, node := range s.nodes {
+		if verdict, ok := plan.Verdicts[node.Name]; ok && verdict.Cause != addressplan.CauseLeaving && verdict.Cause != addressplan.CauseNoPod {
+			r.Waiting = append(r.Waiting, v1alpha1.WaitingNode{NodeName: node.Name, Reason: string(verdict.Cause), Message: verdict.Message})
+		}
+		if len(s.ranges) > 0 && len(node.Spec.PodCIDRs) == 0 {
+			reason, message := s.whyNoPodCIDR(node)
+			r.WithoutPodCIDR = append(r.WithoutPodCIDR, v1alpha1.WaitingNode{NodeName: node.Name, Reason: reason, Message: "no pod CIDR: " + message})
+		}
+	}
+	r.Ranges = s.rangeRows()
+	return r
+}
+
+// unseen is the status of a pool whose spec Mooring has not looked at.
+const unseen = "Unseen"
+
+func poolRowOf(pool *v1alpha1.AddressPool) poolRow {
+	status := pool.Status
+	row := poolRow{pool.Name, status.Total, status.Assigned, status.Free, status.Foreign, status.WaitingNodes, status.Serving, status.Staged, unseen, "Mooring has not looked at this spec yet"}
+	if ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); ready != nil && status.ObservedGeneration == pool.Generation {
+		row.Status, row.Message = ready.Reason, ready.Message
+	}
+	if status.Serving < status.Assigned && row.Status != unseen {
+		row.Message += fmt.Sprintf(", serving: %d", status.Serving)
+	}
+	if status.Staged > 0 && row.Status != unseen {
+		row.Message += fmt.Sprintf(", staged: %d", status.Staged)
+	}
+	if degraded := trueCondition(pool, v1alpha1.ConditionDegraded); degraded != nil && trueCondition(pool, v1alpha1.ConditionReady) != nil {
+		row.Status, row.Message = degraded.Type, degraded.Message
+	} else if degraded != nil {
+		row.Message += "; " + degraded.Message
+	}
+	for _, kind := range []string{v1alpha1.ConditionFailoverPaused, v1alpha1.ConditionReleaseHeld} {
+		if c := trueCondition(pool, kind); c != nil {
+			row.Message += "; " + c.Message
+		}
+	}
+	return row
+}
+
+// trueCondition returns nil unless the pool has the condition, and it is true.
+func trueCondition(pool *v1alpha1.AddressPool, kind string) *metav1.Condition {
+	if c := meta.FindStatusCondition(pool.Status.Conditions, kind); c != nil && c.Status == metav1.ConditionTrue {
+		return c
+	}
+	return nil
+}
+
+// noteOn is what is out of the ordinary about an address.
+func noteOn(record *v1alpha1.PublicAddress) string {
+	var notes []string
+	for _, c := range record.Status.Conditions {
+		ordinary := c.Reason == string(v1alpha1.PhaseAttached) || c.Reason == string(v1alpha1.PhaseFree) ||
+			c.Type == v1alpha1.ConditionMoveRefused || c.Type == v1alpha1.ConditionRecorded || c.Type == v1alpha1.ConditionApproved
+		if !ordinary {
+			notes = append(notes, c.Message)
+		}
+	}
+	if addressplan.Staged(record) {
+		notes = append(notes, "staged: not approved, so it is not given out")
+	} else if addressplan.Unapproved(record) && record.Status.Phase != v1alpha1.PhaseForeign {
+		notes = append(notes, "not approved, so it will be staged once it is free")
+	}
+	if pod := record.Status.Pod; pod != nil {
+		notes = append(notes, "bound to pod "+pod.Name)
+	} else if claimant := record.Status.Claimant; claimant != nil {
+		notes = append(notes, "last used by pod "+addressplan.ClaimantName(claimant))
+	}
+	return strings.Join(notes, "; ")
+}
+
+func (r *statusResult) describe(p printer) {
+	switch {
+	case r.noPoolCRD:
+		p.line("No address pools: the CRD addresspools.mooring.dev is not installed.")
+	case len(r.Pools) == 0:
+		p.line("No address pools.")
+	}
+	table(p, "POOL TOTAL ASSIGNED FREE FOREIGN WAITING STATUS MESSAGE", r.Pools, func(row poolRow) []string {
+		return []string{row.Name, fmt.Sprint(row.Total), fmt.Sprint(row.Assigned), fmt.Sprint(row.Free), fmt.Sprint(row.Foreign), fmt.Sprint(row.WaitingNodes), row.Status, row.Message}
+	})
+	table(p, "ADDRESS POOL PHASE NODE NOTE", r.Addresses, func(row addressRow) []string {
+		return []string{row.Address, row.Pool, string(row.Phase), row.Node, row.Note}
+	})
+	podTable(p, r.Pods)
+	waitingTable(p, "WAITING", r.Waiting)
+	rangeTable(p, r.Ranges)
+	waitingTable(p, "NO-POD-CIDR", r.WithoutPodCIDR)
+	nodeGroupTables(p, r.NodeGroups)
+	for _, w := range r.Warnings {
+		p.line("Warning: " + w.Subject + ": " + w.Message)
+	}
+}
+
+func waitingTable(p printer, heading string, nodes []v1alpha1.WaitingNode) {
+	table(p, heading+" REASON MESSAGE", nodes, func(row v1alpha1.WaitingNode) []string { return []string{row.NodeName, row.Reason, row.Message} })
+}
