@@ -70,11 +70,12 @@ func New(env *controller.Env, config Config) controller.Interface {
 	registerMetrics()
 	c := &cycleController{Env: env, Config: config, nodes: env.Nodes(), requests: env.CycleNodeRequests(config.Namespaces), blockedSince: utilcache.NewExpiring()}
 	c.admission, c.instances = semaphore.NewWeighted(1), utilcache.NewExpiring()
-	env.Caches.IfServed(func() { c.nodeGroups, c.addresses = env.NodeGroups(), env.PublicAddresses() })
-	env.Caches.IfPermitted(func() { c.pools = env.AddressPools() })
+	env.Caches.IfServed(func() {
+		c.nodeGroups, c.addresses, c.pools = env.NodeGroups(), env.PublicAddresses(), env.AddressPools()
+	})
 	c.drains = newDrains(env.Kube.CoreV1(), c.enqueueUnfinished)
-	c.queue = controller.NewQueue("cycle_requests", env.Workers, c.sync)
-	c.nodeQueue = controller.NewQueue("cycle_nodes", 1, c.cleanUpNode)
+	c.queue = controller.NewQueue(env, "cycle_requests", env.Workers, c.sync)
+	c.nodeQueue = controller.NewQueue(env, "cycle_nodes", 1, c.cleanUpNode)
 	return c
 }
 

@@ -122,6 +122,11 @@ func (s *requestSync) dryRun(ctx context.Context) error {
 		return err
 	}
 	members, err := plan.Select(s.request.Spec, s.fleet(), groups, s.pools.Get)
+	if r, unknown := s.preflight(ctx, members, groups); unknown != nil {
+		return unknown
+	} else if r.isFailed() {
+		err = errors.New(r.reason)
+	}
 	logger := klog.FromContext(ctx).WithValues("request", klog.KObj(s.request))
 	if err = errors.Join(s.specErr, err); err != nil {
 		logger.Info("Dry run: would refuse a request", "reason", err.Error())

@@ -107,7 +107,9 @@ func New(env *controller.Env, config Config) controller.Interface {
 	c := &dnsController{Env: env, Config: config, zones: map[string]*zone{}, titles: map[string][]storedTitle{}, services: shareServices(env)}
 	shareOthers := func() {
 		c.nodes, c.ingresses = env.Nodes(), shareIngresses(env)
-		env.Caches.IfServed(func() { c.pools, c.addresses = env.AddressPools(), env.PublicAddresses() })
+		env.Caches.IfServed(func() {
+			c.gateways, c.pools, c.addresses = shareGateways(env), env.AddressPools(), env.PublicAddresses()
+		})
 	}
 	if config.Estafette {
 		// That tool's own RBAC covers only Services.
@@ -115,11 +117,10 @@ func New(env *controller.Env, config Config) controller.Interface {
 	} else {
 		shareOthers()
 	}
-	env.Caches.IfPermitted(func() { c.gateways = shareGateways(env) })
-	c.sourceJob = controller.NewJob("dns_sources", c.syncSources)
-	c.reportJob, c.problems = controller.NewJob("dns_report", c.reportProblems), map[string][]plan.Problem{}
-	c.zoneQueue = controller.NewQueue("dns_zones", len(config.Zones), func(ctx context.Context, id string) error { return c.zones[id].sync(ctx) })
-	c.stateQueue = controller.NewQueue("dns_estafette", 1, c.writeEstafetteState)
+	c.sourceJob = controller.NewJob(env, "dns_sources", c.syncSources)
+	c.reportJob, c.problems = controller.NewJob(env, "dns_report", c.reportProblems), map[string][]plan.Problem{}
+	c.zoneQueue = controller.NewQueue(env, "dns_zones", len(config.Zones), func(ctx context.Context, id string) error { return c.zones[id].sync(ctx) })
+	c.stateQueue = controller.NewQueue(env, "dns_estafette", 1, c.writeEstafetteState)
 	return c
 }
 

@@ -103,7 +103,9 @@ func addressNames(naming *v1alpha1.PerAddressName, records []*v1alpha1.PublicAdd
 			ip := addressplan.IP(record)
 			name := strings.NewReplacer("{ip}", strings.ReplaceAll(ip.String(), ".", "-"), "{tag}", tag).Replace(cmp.Or(naming.Pattern, "{tag}"))
 			name = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(name)), ".")
-			names[name] = append(names[name], ip)
+			if names[name] = append(names[name], ip); len(names[name]) == 2 {
+				complaints = append(complaints, fmt.Sprintf("several addresses have the name %s, which lists them all", name))
+			}
 		}
 	}
 	slices.Sort(complaints)

@@ -45,7 +45,7 @@ func New(env *controller.Env, config Config) (controller.Interface, error) {
 	registerMetrics()
 	c := &labelController{Env: env, Config: config, nodes: env.Nodes(), clashes: map[string][]string{}}
 	c.contests.byNode = map[string]map[string]removal{}
-	c.queue = controller.NewQueue("label_nodes", c.nodes.Workers(env.Workers), c.syncNode)
+	c.queue = controller.NewQueue(env, "label_nodes", c.nodes.Workers(env.Workers), c.syncNode)
 	return c, nil
 }
 

@@ -21,7 +21,6 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 
 	networkingv1 "mooring.dev/mooring/pkg/apis/networking/v1"
-	informers "mooring.dev/mooring/pkg/client/informers/networking/v1"
 	"mooring.dev/mooring/pkg/controller"
 	"mooring.dev/mooring/pkg/controller/podcidr/allocator"
 	"mooring.dev/mooring/pkg/controller/podcidr/cidrrange"
@@ -35,8 +34,8 @@ const reportDelay = time.Second
 type Config struct {
 	// ServiceRanges are never handed out, like those of ServiceCIDR objects.
 	ServiceRanges []netip.Prefix
-	// ServiceCIDRsOptional has the controller allocate even if RBAC keeps it from reading ServiceCIDR objects.
-	ServiceCIDRsOptional bool
+	// ToolsRBAC is true under node-ipam-controller's RBAC, which allows reading neither ServiceCIDRs nor other namespaces' Leases.
+	ToolsRBAC bool
 	// ServiceIP is the API server's, if the pod's environment has it.
 	ServiceIP netip.Addr
 }
@@ -89,13 +88,13 @@ func New(env *controller.Env, config Config) controller.Interface {
 	c := &podCIDRController{
 		Env: env, Config: config, nodes: env.Nodes(), refusalBackoff: flowcontrol.NewBackOff(time.Second, time.Minute),
 		clusterCIDRs: kube.Share(env.Caches, "clustercidrs.networking.x-k8s.io", func() cache.TypedSharedIndexInformer[*networkingv1.ClusterCIDR] {
-			return informers.NewTypedClusterCIDRInformer(env.Mooring, 0, nil)
+			return kube.NewInformer(env.Mooring.NetworkingV1().ClusterCIDRs(), &networkingv1.ClusterCIDR{}, "", func(r *networkingv1.ClusterCIDR) { r.ManagedFields = nil })
 		}),
 		waiting: map[nodeKey]string{}, unconfirmed: map[types.UID]string{},
 	}
 	// Kubernetes has served these since 1.33.
 	ifReadable := env.Caches.IfServed
-	if config.ServiceCIDRsOptional {
+	if config.ToolsRBAC {
 		ifReadable = env.Caches.IfPermitted
 	}
 	ifReadable(func() {
@@ -105,9 +104,9 @@ func New(env *controller.Env, config Config) controller.Interface {
 			})
 		})
 	})
-	env.Caches.IfPermitted(func() { c.rivalLeases = shareRivalLeases(env) })
-	c.nodeQueue = controller.NewQueue("podcidr_nodes", c.nodes.Workers(env.Workers), c.syncNode)
-	c.rangeJob = controller.NewJob("podcidr_ranges", c.syncRanges)
+	ifReadable(func() { c.rivalLeases = shareRivalLeases(env) })
+	c.nodeQueue = controller.NewQueue(env, "podcidr_nodes", c.nodes.Workers(env.Workers), c.syncNode)
+	c.rangeJob = controller.NewJob(env, "podcidr_ranges", c.syncRanges)
 	return c
 }
 

@@ -90,9 +90,12 @@ func (c *podCIDRController) reserve(node *corev1.Node) []netip.Prefix {
 		return nil
 	}
 	if why := cidrrange.AwaitedLabel(c.ranges, node); why != "" {
-		// That takes seconds on each new node, so it is no Warning.
-		c.waiting[key] = why
-		c.rangeJob.After(reportDelay)
+		// That takes seconds on each new node, so it is no Warning at first.
+		if left := time.Until(node.CreationTimestamp.Add(time.Minute)); left > 0 {
+			c.nodeQueue.AddAfter(key, left)
+			why = ""
+		}
+		c.wait(node, "Uninitialized", why)
 		return nil
 	}
 	candidates := cidrrange.Candidates(c.ranges, node)

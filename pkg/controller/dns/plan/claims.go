@@ -148,7 +148,12 @@ func (b *claimBuilder) build() {
 	}
 	if err != nil {
 		b.Frozen[b.Owner] = true
-		b.problem(ReasonBadSetting, "No record is changed: "+err.Error())
+		b.problem(ReasonBadSetting, "No record is made or updated: "+err.Error())
+		for _, entry := range entries[:min(len(entries), maxHostnames)] {
+			if name, err := normalise(entry); err == nil {
+				b.claimEverywhere(name, Keep, nil)
+			}
+		}
 		return
 	}
 	b.readShare()

@@ -158,7 +158,7 @@ func (p *planner) decide(name string, claims []Claim) {
 	case published || len(ownerRecords) == 0:
 	case ownerKeeps:
 		p.prune(name, current, ours)
-	case title == nil || !title.Unseen:
+	case !title.Unseen || title.lapsed:
 		p.Changes = append(p.Changes, Change{Owner: current.owner, Hostname: name, Remove: slices.Concat(ownerRecords, ours)})
 	}
 }
@@ -214,8 +214,7 @@ func (p *planner) publish(claim Claim, current ownership, ours, others []cloud.R
 			change.Add = append(change.Add, want)
 		}
 	}
-	inherited := current.incarnation != "" && current.incarnation != next.incarnation
-	if len(ours)+len(change.Add) > 0 || inherited || current.owner != next.owner || current.cluster != next.cluster || !slices.Equal(current.types, next.types) {
+	if len(ours)+len(change.Add) > 0 || current.incarnation != next.incarnation || current.owner != next.owner || current.cluster != next.cluster || !slices.Equal(current.types, next.types) {
 		change.Remove, change.Add = slices.Concat(ownerRecords, ours), append(change.Add, next.record(claim.Hostname))
 		p.Changes = append(p.Changes, change)
 	}

@@ -28,13 +28,16 @@ type Title struct {
 	Published bool `json:"-"`
 	// Contested is true if another namespace has been refused because of the title.
 	Contested bool `json:"-"`
+	// lapsed is true for a title that is kept only until its records have gone. elsewhere is true if the owner publishes in another zone.
+	lapsed, elsewhere bool
 	// staleSince is when the records were first seen to point where the owner no longer is.
 	staleSince time.Time
 }
 
-// admits reports whether the object may have what the title covers. Pools go before namespaces.
-func (t *Title) admits(o Owner) bool {
-	return o.Namespace == "" || o.Namespace == t.Owner.Namespace || slices.Contains(t.Share, o.Namespace)
+// admits reports whether the object may have the title's own name, or else one under it. Pools go before namespaces.
+func (t *Title) admits(o Owner, ownName bool) bool {
+	shared := slices.Contains(t.Share, o.Namespace) && (!ownName || t.elsewhere || !t.Until.IsZero())
+	return t.lapsed || o.Namespace == "" || o.Namespace == t.Owner.Namespace || shared
 }
 
 // reviewTitles carries the last plan's titles over, and brings them in line with the zone and the claims.
@@ -67,14 +70,14 @@ func (p *planner) reviewTitles(claims map[string][]Claim) {
 		case title.Until.IsZero():
 			title.Until = p.Now.Add(titleOutlasts)
 		}
-		if !title.Until.IsZero() && p.due(title.Until) {
+		if title.lapsed = !title.Until.IsZero() && p.due(title.Until); title.lapsed && !title.Published {
 			delete(p.Titles, name)
 		}
 	}
 }
 
 func (t *Title) give(c Claim) {
-	t.Owner, t.Share, t.Until, t.Unseen = c.Owner, c.Share, time.Time{}, false
+	t.Owner, t.Share, t.Until, t.Unseen, t.elsewhere = c.Owner, c.Share, time.Time{}, false, c.Want == Elsewhere
 }
 
 // entitle gives the names that nobody has to those who ask, in the order of the claims. It returns the claims that may go ahead, by name.
@@ -86,7 +89,7 @@ func (p *planner) entitle() map[string][]Claim {
 			entitled[claim.Hostname] = append(entitled[claim.Hostname], claim)
 			continue
 		}
-		if name, title := p.titleOver(claim); title != nil && !title.admits(claim.Owner) {
+		if name, title := p.titleOver(claim); title != nil && !title.admits(claim.Owner, name == claim.Hostname) {
 			if title.Contested = true; claim.Want == Publish || claim.Want == Reserve {
 				p.Problems = append(p.Problems, Problem{claim.Owner, ReasonTaken, whyTaken(claim.Hostname, name, title), claim.Hostname})
 			}
@@ -95,7 +98,8 @@ func (p *planner) entitle() map[string][]Claim {
 		entitled[claim.Hostname] = append(entitled[claim.Hostname], claim)
 		switch title := p.Titles[claim.Hostname]; {
 		case title == nil:
-			p.Titles[claim.Hostname] = &Title{Owner: claim.Owner, Share: claim.Share}
+			p.Titles[claim.Hostname] = &Title{}
+			p.Titles[claim.Hostname].give(claim)
 		case !title.Published && (!title.Until.IsZero() || (claim.Namespace == "" && title.Owner.Namespace != "")):
 			title.give(claim)
 		}

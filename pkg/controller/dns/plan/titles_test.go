@@ -97,9 +97,18 @@ func TestANameBelongsToWhoAsksFirst(t *testing.T) {
 	h.after(time.Minute, "www=1", older)
 }
 
+func TestABadTTLCostsNoName(t *testing.T) {
+	h, owner := newHistory(t), ask("a", 1, "www.example.com")
+	owner.TTL = "5m"
+	h.after(0, "", owner, ask("b", 2, "www.example.com"))
+}
+
 func TestASharedNamePassesAtOnce(t *testing.T) {
 	h, owner, heir := newHistory(t), ask("a", 1, "www.example.com"), ask("b", 2, "www.example.com")
 	owner.Share = "b"
+	waiting := ask("a", -1, "www.example.com")
+	waiting.Share = "b"
+	h.after(0, "", waiting, heir)
 	h.after(0, "www=1", owner, heir)
 	h.after(0, "www=2", heir)
 }
@@ -141,6 +150,10 @@ func TestARebuiltClusterWaitsAnHourForItsObjects(t *testing.T) {
 	h.incarnation, h.last = "second", Plan{}
 	h.after(0, "a=1 b=2", ask("c", 3, "b.example.com"))
 	h.after(59*time.Minute, "a=1 b=2", returns)
+	// The removal is planned, and the cloud does not take it at first.
+	state, _ := stateFor(h.records, returns)
+	state.Now, state.LastTitles, state.Incarnation = h.now.Add(time.Minute), h.last.Titles, h.incarnation
+	h.last = Make(state)
 	h.after(time.Minute, "a=1", returns)
 	// The next leader can tell from the record that this cluster has seen the owner.
 	h.last = Plan{}

@@ -28,7 +28,7 @@ type Outcome struct {
 func Owned(node *corev1.Node) (keys []string) {
 	listed := listedOn(node)
 	for key, has := range node.Labels {
-		if has == value && ((isProtected(key) && node.Labels[marker(key)] != "") || (!isProtected(key) && slices.Contains(listed, key))) {
+		if has == value && ((isProtected(key) && node.Labels[marker(key)] == markedDerived) || (!isProtected(key) && slices.Contains(listed, key))) {
 			keys = append(keys, key)
 		}
 	}
@@ -65,8 +65,8 @@ func (r *Rules) Derive(node *corev1.Node, adopt bool, keep ...string) Outcome {
 			continue
 		}
 		switch theirs, set := next.Labels[rule.key]; {
-		// Format 1 and 2 have no markers, so a listed label gets one if its rule matches.
-		case !set, theirs == value && (adopt || slices.Contains(listedOn(node), rule.key)):
+		// Formats 1 and 2 have no markers, so a listed label without one is Mooring's if its rule matches.
+		case !set, theirs == value && (adopt || (node.Labels[marker(rule.key)] == "" && slices.Contains(listedOn(node), rule.key))):
 			next.Labels[rule.key], owned = value, append(owned, rule.key)
 		case theirs != value:
 			clashes = append(clashes, rule.key)
@@ -74,9 +74,14 @@ func (r *Rules) Derive(node *corev1.Node, adopt bool, keep ...string) Outcome {
 	}
 
 	maps.DeleteFunc(next.Labels, func(key, _ string) bool { return strings.HasPrefix(key, markerPrefix) })
+	for _, rule := range r.ordered {
+		if isProtected(rule.key) && next.Labels[rule.key] == value {
+			next.Labels[marker(rule.key)] = markedForeign
+		}
+	}
 	for _, key := range owned {
 		if isProtected(key) {
-			next.Labels[marker(key)] = "derived"
+			next.Labels[marker(key)] = markedDerived
 		}
 	}
 	slices.Sort(owned)

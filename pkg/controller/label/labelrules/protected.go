@@ -10,6 +10,9 @@ import (
 // OwnedAnnotation, but the NodeRestriction admission plugin keeps it from these.
 const markerPrefix = "mooring.node-restriction.kubernetes.io/"
 
+// The values of a marker. Someone else's label has one too if a rule has its key, so that no kubelet can list it later.
+const markedDerived, markedForeign = "derived", "foreign"
+
 // marker has a hash, because a key does not fit into the name of another.
 func marker(key string) string {
 	return fmt.Sprintf("%s%.16x", markerPrefix, sha256.Sum256([]byte(key)))

@@ -94,6 +94,18 @@ func TestAKubeletCannotHaveAProtectedLabelRemoved(t *testing.T) {
 	}
 }
 
+func TestAKubeletCannotHaveAProtectedLabelAdopted(t *testing.T) {
+	const key = "node-restriction.kubernetes.io/pci"
+	rules := load(t, write(t, files{key: "want"}))
+	node := rules.Derive(nodeWith(t, key+"=true", ""), false).Node
+	node.Labels["want"], node.Annotations[OwnedAnnotation] = "pci", key
+	node = rules.Derive(node, false).Node
+	delete(node.Labels, "want")
+	if node = rules.Derive(node, false).Node; node.Labels[key] != value {
+		t.Errorf("the labels are %v", node.Labels)
+	}
+}
+
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const clean = "vendor.example/usb-1a6e_089a.present\nkind in (a,b)\n"
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)

@@ -177,10 +177,17 @@ func AwaitedLabel(ranges []*Range, node *corev1.Node) string {
 			continue
 		}
 		for _, t := range r.Spec.NodeSelector.NodeSelectorTerms {
+			rest, awaited := corev1.NodeSelectorTerm{MatchFields: t.MatchFields}, ""
 			for _, requirement := range t.MatchExpressions {
 				if _, has := node.Labels[requirement.Key]; !has && slices.Contains(cloudLabels, requirement.Key) {
-					return fmt.Sprintf("ClusterCIDR %s selects by %s, which the cloud controller manager has yet to set", r.Name, requirement.Key)
+					awaited = requirement.Key
+				} else {
+					rest.MatchExpressions = append(rest.MatchExpressions, requirement)
 				}
+			}
+			matches, _ := nodeaffinity.NewLazyErrorNodeSelector(&corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{rest}}).Match(node)
+			if awaited != "" && (matches || len(rest.MatchExpressions)+len(rest.MatchFields) == 0) {
+				return fmt.Sprintf("ClusterCIDR %s selects by %s, which the cloud controller manager has yet to set", r.Name, awaited)
 			}
 		}
 	}
