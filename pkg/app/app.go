@@ -112,6 +112,7 @@ func RunIn(ctx context.Context, options *Options, environment Environment) error
 	if err := m.connect(background); err != nil {
 		return err
 	}
+	defer m.env.ShutDown()
 	controllers := map[string]controller.Interface{}
 	for _, d := range enabled {
 		build := func() { controllers[d.Name], err = constructors[d.Name](ctx, m) }
@@ -191,7 +192,7 @@ func (m *manager) fence() error {
 }
 
 func (m *manager) cloudConfig() cloud.Config {
-	return cloud.Config{Region: string(m.options.Cloud.Region), Flags: m.options.Cloud.flagValues(), Caller: m.caller}
+	return cloud.Config{Region: string(m.options.Cloud.Region), Flags: m.options.Cloud.Flags, Caller: m.caller}
 }
 
 func (o LoggingOptions) apply() error {

@@ -61,7 +61,7 @@ func (m *manager) connect(ctx context.Context) (err error) {
 	base.QPS, base.Burst, base.UserAgent = o.Kubernetes.QPS, o.Kubernetes.Burst, "mooring/"+version.String()
 	// Inside a cluster, compressing a list of Nodes costs more than sending it.
 	base.DisableCompression = true
-	// Under older CRDs, every write of a new field would otherwise be logged.
+	// Under another tool's CRD, every write of a field that it lacks would otherwise be logged.
 	base.WarningHandler = rest.NewWarningWriter(klog.NewStandardLogger("WARNING").Writer(), rest.WarningWriterOptions{Deduplicate: true})
 
 	if o.LeaderElection.Enabled.On && !o.DryRun.On && !m.fit.NoLease {
@@ -78,7 +78,7 @@ func (m *manager) connect(ctx context.Context) (err error) {
 	if m.env.Kube, err = kubernetes.NewForConfig(base); err != nil {
 		return err
 	}
-	if m.env.SlimNodes, err = kube.NewSlimNodeClient(base); err != nil {
+	if m.env.NodeClient, err = kube.NewNodeClient(base); err != nil {
 		return err
 	}
 	if m.env.Metadata, err = metadata.NewForConfig(base); err != nil {

@@ -88,7 +88,7 @@ func buildNotify(_ context.Context, m *manager) (controller.Interface, error) {
 func buildPodCIDR(_ context.Context, m *manager) (controller.Interface, error) {
 	// The kubelet gives each pod this variable, which needs no permission.
 	serviceIP, _ := netip.ParseAddr(os.Getenv("KUBERNETES_SERVICE_HOST"))
-	return podcidr.New(m.env, podcidr.Config{ServiceIP: serviceIP, ServiceRanges: m.options.PodCIDR.ServiceRanges, ServiceCIDRsOptional: m.options.Takeover.Tool != ""}), nil
+	return podcidr.New(m.env, podcidr.Config{ServiceIP: serviceIP, ServiceRanges: m.options.PodCIDR.ServiceRanges, ToolsRBAC: m.options.Takeover.Tool != ""}), nil
 }
 
 func buildLabel(_ context.Context, m *manager) (controller.Interface, error) {

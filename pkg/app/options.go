@@ -60,11 +60,8 @@ type CloudOptions struct {
 
 	SettleTime time.Duration `long:"cloud-settle-time" env:"MOORING_CLOUD_SETTLE_TIME" description:"How long a read of the cloud may lag behind a change, and an unanswered call may take to show (default: --resync-period)"`
 
-	// GCPProject and GCPEndpoint hold the flags of those names, which NewParser adds with every other cloud's.
-	GCPProject  Word   `no-flag:"yes"`
-	GCPEndpoint string `no-flag:"yes"`
-	// others holds the clouds' flags that have no field here.
-	others *flagValues
+	// Flags has the values of the flags that are for one cloud only, by name.
+	Flags map[string]string `no-flag:"yes"`
 }
 
 // AddressOptions are the address controller's.

@@ -49,8 +49,7 @@ type Traits struct {
 	HasRoutes bool
 	// LooksInBatches is true if describing many instances costs as much as describing one.
 	LooksInBatches bool
-	// Timing is zero for an implementation that states none, which gets cautious values.
-	Timing Timing
+	Timing         Timing
 }
 
 // Timing is what the controller must know of a cloud's speed.

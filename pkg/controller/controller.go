@@ -3,7 +3,6 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -18,7 +17,6 @@ import (
 	atlassianv1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/client/clientset/versioned"
-	informers "mooring.dev/mooring/pkg/client/informers/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/kube"
 	"mooring.dev/mooring/pkg/leaderelection"
 )
@@ -39,10 +37,10 @@ type Env struct {
 	Mooring  versioned.Interface
 	// Dynamic reads other projects' custom resources.
 	Dynamic dynamic.Interface
-	// SlimNodes, if set, is a cheaper way than Kube to read and patch Nodes, which also sees a patch through a shutdown.
-	SlimNodes corev1client.NodeInterface
-	Caches    *kube.Caches
-	Events    record.EventRecorder
+	// NodeClient sees a patch through a shutdown.
+	NodeClient corev1client.NodeInterface
+	Caches     *kube.Caches
+	Events     record.EventRecorder
 
 	// Workers is the size of each queue's pool of workers.
 	Workers int
@@ -52,17 +50,26 @@ type Env struct {
 	LastOutage func() time.Time
 	// Term is nil without leader election.
 	Term *leaderelection.Elector
+
+	queues []interface{ ShutDown() }
+}
+
+// ShutDown ends the goroutines of all queues. A standby has made its queues, and never run them.
+func (e *Env) ShutDown() {
+	for _, queue := range e.queues {
+		queue.ShutDown()
+	}
 }
 
 // Nodes returns the shared Node cache.
 func (e *Env) Nodes() *kube.Nodes {
-	return kube.ShareNodes(e.Caches, cmp.Or(e.SlimNodes, e.Kube.CoreV1().Nodes()), e.Metadata, e.DryRun)
+	return kube.ShareNodes(e.Caches, e.NodeClient, e.Metadata, e.DryRun)
 }
 
 // AddressPools returns the shared AddressPool cache.
 func (e *Env) AddressPools() *kube.Cache[*v1alpha1.AddressPool] {
 	return kube.Share(e.Caches, "addresspools.mooring.dev", func() cache.TypedSharedIndexInformer[*v1alpha1.AddressPool] {
-		return informers.NewTypedAddressPoolInformer(e.Mooring, 0, nil)
+		return kube.NewInformer(e.Mooring.MooringV1alpha1().AddressPools(), &v1alpha1.AddressPool{}, "", func(p *v1alpha1.AddressPool) { p.ManagedFields = nil })
 	})
 }
 

@@ -26,13 +26,12 @@ type Queue[Key comparable] struct {
 }
 
 // NewQueue returns a queue. Its name labels its metrics and logs.
-func NewQueue[Key comparable](name string, workers int, syncKey func(context.Context, Key) error) *Queue[Key] {
-	build := sync.OnceValue(func() workqueue.TypedRateLimitingInterface[Key] {
-		return workqueue.NewTypedRateLimitingQueueWithConfig(
-			workqueue.NewTypedItemExponentialFailureRateLimiter[Key](minRetryDelay, maxRetryDelay),
-			workqueue.TypedRateLimitingQueueConfig[Key]{Name: name})
-	})
-	return &Queue[Key]{TypedRateLimitingInterface: lazyQueue[Key](build), name: name, workers: workers, sync: syncKey}
+func NewQueue[Key comparable](env *Env, name string, workers int, syncKey func(context.Context, Key) error) *Queue[Key] {
+	queue := workqueue.NewTypedRateLimitingQueueWithConfig(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[Key](minRetryDelay, maxRetryDelay),
+		workqueue.TypedRateLimitingQueueConfig[Key]{Name: name})
+	env.queues = append(env.queues, queue)
+	return &Queue[Key]{TypedRateLimitingInterface: queue, name: name, workers: workers, sync: syncKey}
 }
 
 // Run syncs keys until ctx ends, and returns when the last worker has.
@@ -78,8 +77,8 @@ func (q *Queue[Key]) work(ctx context.Context) (more bool) {
 type Job struct{ queue *Queue[struct{}] }
 
 // NewJob returns a job that runs when it is asked to, never twice at once.
-func NewJob(name string, run func(context.Context) error) *Job {
-	return &Job{NewQueue(name, 1, func(ctx context.Context, _ struct{}) error { return run(ctx) })}
+func NewJob(env *Env, name string, run func(context.Context) error) *Job {
+	return &Job{NewQueue(env, name, 1, func(ctx context.Context, _ struct{}) error { return run(ctx) })}
 }
 
 // Now asks for a run.

@@ -49,7 +49,7 @@ func (b *busy) RoundTrip(*http.Request) (*http.Response, error) {
 
 func gatedNodes(t *testing.T, gate *Gate, server http.RoundTripper) corev1client.NodeInterface {
 	t.Helper()
-	client, err := NewSlimNodeClient(&rest.Config{Host: "http://127.0.0.1", Transport: server, WrapTransport: gate.Wrap(nil)})
+	client, err := NewNodeClient(&rest.Config{Host: "http://127.0.0.1", Transport: server, WrapTransport: gate.Wrap(nil)})
 	if err != nil {
 		t.Fatal(err)
 	}

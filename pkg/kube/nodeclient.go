@@ -1,11 +1,9 @@
 package kube
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,48 +22,27 @@ var ErrNotSent = errors.New("not sent")
 // answerGrace is how long a stopping leader waits for an answer.
 const answerGrace = 10 * time.Second
 
-// NewSlimNodeClient returns a client that does not decode the bulk of a Node,
-// which the cache would drop anyway. What it reads must never be written back whole.
-func NewSlimNodeClient(config *rest.Config) (corev1client.NodeInterface, error) {
-	config = rest.CopyConfig(config)
-	config.GroupVersion, config.APIPath = &corev1.SchemeGroupVersion, "/api"
-	config.NegotiatedSerializer = slimCodecs{scheme.Codecs.WithoutConversion()}
-	reader, err := rest.RESTClientFor(config)
+// NewNodeClient returns a client with two rate limits, so that no read waits behind thousands of patches.
+func NewNodeClient(config *rest.Config) (corev1client.NodeInterface, error) {
+	reader, err := corev1client.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
-	writer, err := rest.RESTClientFor(config)
-	return slimNodes{corev1client.New(reader).Nodes(), reader, writer}, err
+	writer, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return nodeClient{reader.Nodes(), writer.RESTClient()}, nil
 }
 
-// slimNodes has two rate limits, so that no read waits behind thousands of patches.
-type slimNodes struct {
+type nodeClient struct {
 	corev1client.NodeInterface
-	reader, writer rest.Interface
-}
-
-var pageBuffers = sync.Pool{New: func() any { return &bytes.Buffer{} }}
-
-// List reads each page into the buffer of the one before. client-go would leave twice a page's size as garbage.
-func (n slimNodes) List(ctx context.Context, options metav1.ListOptions) (*corev1.NodeList, error) {
-	body, err := n.reader.Get().UseProtobufAsDefault().Resource("nodes").VersionedParams(&options, scheme.ParameterCodec).Stream(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer body.Close()
-	page, _ := pageBuffers.Get().(*bytes.Buffer)
-	defer pageBuffers.Put(page)
-	page.Reset()
-	if _, err := page.ReadFrom(body); err != nil {
-		return nil, fmt.Errorf("reading a list of nodes: %w", err)
-	}
-	list := &corev1.NodeList{}
-	return list, runtime.DecodeInto(slimDecoder{scheme.Codecs.UniversalDeserializer()}, page.Bytes(), list)
+	writer rest.Interface
 }
 
 // Patch returns a Node that has only the bare bones of its metadata. If ctx ends, a patch
 // that is under way is seen through, so that the next leader need not wonder whether it landed.
-func (n slimNodes) Patch(ctx context.Context, name string, kind types.PatchType, patch []byte, options metav1.PatchOptions, subresources ...string) (*corev1.Node, error) {
+func (n nodeClient) Patch(ctx context.Context, name string, kind types.PatchType, patch []byte, options metav1.PatchOptions, subresources ...string) (*corev1.Node, error) {
 	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(answerGrace, cancel) })

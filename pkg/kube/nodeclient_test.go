@@ -10,12 +10,9 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/scheme"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 )
@@ -24,34 +21,11 @@ func slimClientOf(t *testing.T, qps float32, serve http.HandlerFunc) corev1clien
 	t.Helper()
 	server := httptest.NewServer(serve)
 	t.Cleanup(server.Close)
-	client, err := NewSlimNodeClient(&rest.Config{Host: server.URL, QPS: qps, Burst: 1})
+	client, err := NewNodeClient(&rest.Config{Host: server.URL, QPS: qps, Burst: 1})
 	if err != nil {
 		t.Fatal(err)
 	}
 	return client
-}
-
-func TestListedNodesOutliveTheirPagesBuffer(t *testing.T) {
-	client := slimClientOf(t, -1, func(w http.ResponseWriter, r *http.Request) {
-		full, _ := fullAndSlim(r.URL.Query().Get("continue"), 20)
-		encoder := scheme.Codecs.WithoutConversion().EncoderForVersion(protobuf.NewSerializer(scheme.Scheme, scheme.Scheme), corev1.SchemeGroupVersion)
-		w.Header().Set("Content-Type", runtime.ContentTypeProtobuf)
-		if err := encoder.Encode(&corev1.NodeList{Items: []corev1.Node{*full}}, w); err != nil {
-			t.Error(err)
-		}
-	})
-	var got, want []corev1.Node
-	for _, name := range []string{"a", "b", "c"} {
-		page, err := client.List(t.Context(), metav1.ListOptions{Continue: name})
-		if err != nil {
-			t.Fatal(err)
-		}
-		_, slim := fullAndSlim(name, 20)
-		got, want = append(got, page.Items...), append(want, *slim)
-	}
-	if !equality.Semantic.DeepEqual(got, want) {
-		t.Errorf("got %v", got)
-	}
 }
 
 func TestStoppingSeesASentPatchThroughAndSendsNoOther(t *testing.T) {

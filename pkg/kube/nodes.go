@@ -106,8 +106,8 @@ func (n *Nodes) CatchUp(ctx context.Context) error {
 // Workers returns the size for a pool of workers that patch Nodes: as wanted, up to a second's worth of the
 // rate limit. With more, a Node that changes often would always have changed by the time its patch is sent.
 func (n *Nodes) Workers(wanted int) int {
-	if slim, ok := n.client.(slimNodes); ok && slim.writer.GetRateLimiter() != nil {
-		return int(max(1, min(float32(wanted), slim.writer.GetRateLimiter().QPS())))
+	if own, ok := n.client.(nodeClient); ok && own.writer.GetRateLimiter() != nil {
+		return int(max(1, min(float32(wanted), own.writer.GetRateLimiter().QPS())))
 	}
 	return wanted
 }

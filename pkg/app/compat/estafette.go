@@ -27,7 +27,7 @@ type estafetteFlags struct {
 func (f *estafetteFlags) apply(o *app.Options) error {
 	o.HealthProbeAddress = cmp.Or(o.HealthProbeAddress, f.ListenAddress)
 	o.Takeover.Address, o.Takeover.LivenessPath = f.LivenessAddress, "/liveness"
-	o.Cloud.GCPProject = cmp.Or(f.Project, o.Cloud.GCPProject)
+	o.Cloud.Flags["gcp-project"] = cmp.Or(string(f.Project), o.Cloud.Flags["gcp-project"])
 	o.DNS.Zones, o.DNS.Estafette = append(f.Zone, o.DNS.Zones...), true
 	if len(o.DNS.Zones) == 0 && !o.Version.On {
 		return errors.New("--zone or GOOGLE_CLOUD_DNS_ZONE must name a managed zone")

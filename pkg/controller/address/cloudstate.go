@@ -30,13 +30,13 @@ type cloudState struct {
 	listJob, describeJob *controller.Job
 }
 
-func newCloudState(provider cloud.Addresses, settings addressplan.Settings, pools func() *addressplan.Pools, planner *planJob) *cloudState {
+func newCloudState(env *controller.Env, provider cloud.Addresses, settings addressplan.Settings, pools func() *addressplan.Pools, planner *planJob) *cloudState {
 	s := &cloudState{
 		provider: provider, settings: settings, pools: pools, planner: planner,
 		listing: newListing(provider, settings.SettleTime), instances: newInstances(provider, settings.Traits),
 	}
-	s.listJob = controller.NewJob("address_list", s.resync)
-	s.describeJob = controller.NewJob("address_look", s.describeWanted)
+	s.listJob = controller.NewJob(env, "address_list", s.resync)
+	s.describeJob = controller.NewJob(env, "address_look", s.describeWanted)
 	return s
 }
 

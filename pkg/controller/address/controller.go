@@ -13,7 +13,6 @@
 package address
 
 import (
-	"cmp"
 	"context"
 	"net/netip"
 	"slices"
@@ -35,7 +34,7 @@ type Config struct {
 	// ResyncPeriod is how often the cloud is compared with the records.
 	ResyncPeriod time.Duration
 	// SettleTime is how long a read of the cloud may lag behind a change, and an unanswered
-	// call may take to show. The clouds state no bound. Zero means ResyncPeriod.
+	// call may take to show. The clouds state no bound.
 	SettleTime time.Duration
 	// LeavingTaints are the taint keys that mark a node as leaving.
 	LeavingTaints []string
@@ -45,9 +44,6 @@ type Config struct {
 	Pool *v1alpha1.AddressPool
 }
 
-// unstatedTiming is for a cloud.Addresses that states none.
-var unstatedTiming = cloud.Timing{MaxInstanceAge: time.Second, RefreshBatch: 1, DescribeBatch: 100, LongestCallDelay: 15 * time.Minute}
-
 const podWorkers = 16
 
 // standbyWait covers a few renewals of the lease, each of which has a standby look at it.
@@ -55,10 +51,9 @@ const standbyWait = 8 * time.Second
 
 func (c Config) settings(elected bool) addressplan.Settings {
 	s := addressplan.Settings{
-		Resync: c.ResyncPeriod, SettleTime: cmp.Or(c.SettleTime, c.ResyncPeriod), LeavingTaints: c.LeavingTaints,
+		Resync: c.ResyncPeriod, SettleTime: c.SettleTime, LeavingTaints: c.LeavingTaints,
 		Traits: c.Cloud.Traits(), ParseProviderID: c.Cloud.ParseProviderID,
 	}
-	s.Traits.Timing = cmp.Or(s.Traits.Timing, unstatedTiming)
 	if s.Traits.SwapCutsOff {
 		s.LeaderNode = c.NodeName
 	} else {
@@ -104,15 +99,15 @@ func New(env *controller.Env, config Config) controller.Interface {
 		nodes: env.Nodes(), poolCache: env.AddressPools(), inFlight: newInFlight(), history: newNodeHistory(),
 	}
 	c.plan.Store(&addressplan.Plan{})
-	c.planner = newPlanJob(c.makePlan)
-	c.routine = controller.NewQueue("address_routine", env.Workers, c.syncRoutine)
-	c.urgent = controller.NewQueue("address_urgent", env.Workers, c.syncUrgent)
-	c.nodeQueue = controller.NewQueue("address_nodes", c.nodes.Workers(env.Workers), c.syncNode)
-	c.podQueue = controller.NewQueue("address_pods", min(env.Workers, podWorkers), c.syncPod)
-	c.poolQueue = controller.NewQueue("address_pools", 1, c.syncPool)
+	c.planner = newPlanJob(env, c.makePlan)
+	c.routine = controller.NewQueue(env, "address_routine", env.Workers, c.syncRoutine)
+	c.urgent = controller.NewQueue(env, "address_urgent", env.Workers, c.syncUrgent)
+	c.nodeQueue = controller.NewQueue(env, "address_nodes", c.nodes.Workers(env.Workers), c.syncNode)
+	c.podQueue = controller.NewQueue(env, "address_pods", min(env.Workers, podWorkers), c.syncPod)
+	c.poolQueue = controller.NewQueue(env, "address_pools", 1, c.syncPool)
 
 	c.records = newRecords(env.Mooring.MooringV1alpha1().PublicAddresses(), env.PublicAddresses(), c.recordChanged, c.planner.runForStatus)
-	c.cloud = newCloudState(config.Cloud, c.settings, c.pools.Load, c.planner)
+	c.cloud = newCloudState(env, config.Cloud, c.settings, c.pools.Load, c.planner)
 	c.drains = newDrains(env.Kube.CoreV1(), c.planner.runSoon)
 	c.workloads = newWorkloads(env.Kube, c.podChanged, c.planner.runSoon)
 	c.heartbeats = newHeartbeats(env.Kube.CoordinationV1(), c.planner.runSoon)

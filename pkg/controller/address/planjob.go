@@ -28,9 +28,9 @@ type planJob struct {
 	failoverPausedAt map[string]time.Time
 }
 
-func newPlanJob(makePlan func(context.Context)) *planJob {
+func newPlanJob(env *controller.Env, makePlan func(context.Context)) *planJob {
 	j := &planJob{failoverPausedAt: map[string]time.Time{}}
-	j.Job = controller.NewJob("address_plan", func(ctx context.Context) error {
+	j.Job = controller.NewJob(env, "address_plan", func(ctx context.Context) error {
 		makePlan(ctx)
 		return nil
 	})

@@ -87,8 +87,9 @@ func New(env *controller.Env, config Config) (controller.Interface, error) {
 		Env: env, Config: config, nodes: env.Nodes(), nodeGroups: env.NodeGroups(), autoscaler: scaler, daemons: shareDaemons(env, config.Namespaces),
 		requests: env.CycleNodeRequests(append(slices.Clone(config.RequestNamespaces), config.CycleNamespace)),
 	}
+	// The RBAC of cyclops's observer does not cover pools.
 	env.Caches.IfPermitted(func() { c.pools = env.AddressPools() })
-	c.job = controller.NewJob("drift", c.sync)
+	c.job = controller.NewJob(env, "drift", c.sync)
 	return c, nil
 }
 

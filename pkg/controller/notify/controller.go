@@ -78,7 +78,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 	}}
 	env.Caches.IfServed(func() { c.pools, c.records = env.AddressPools(), env.PublicAddresses() })
 	env.Caches.IfPossible(func() { c.requests = env.CycleNodeRequests(config.RequestNamespaces) })
-	c.job = controller.NewJob("notify", c.deliver)
+	c.job = controller.NewJob(env, "notify", c.deliver)
 	return c
 }
 

@@ -75,7 +75,7 @@ func New(env *controller.Env, config Config) (controller.Interface, error) {
 		Env: env, Config: config, reserver: reserver, pools: env.AddressPools(), records: env.PublicAddresses(),
 		unsent: map[string]time.Time{}, granted: map[string]time.Time{}, refusals: map[types.UID]refusal{},
 	}
-	c.job = controller.NewJob("reserve", c.sync)
+	c.job = controller.NewJob(env, "reserve", c.sync)
 	return c, nil
 }
 

@@ -1,5 +1,5 @@
 // Package lenient reads custom resources so that one which does not fit its Go type spoils only itself.
-// An older CRD, or another tool's, may have let in a number that is too large, for example. client-go
+// The CRD of format 1, or another tool's, may have let in a number that is too large, for example. client-go
 // would then fail every list and watch of that resource.
 package lenient
 
