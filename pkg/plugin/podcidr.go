@@ -82,12 +82,12 @@ func (s *snapshot) explainPodCIDR(node *corev1.Node) *explanation {
 	}
 	if len(node.Spec.PodCIDRs) == 0 {
 		reason, message := s.whyNoPodCIDR(node)
-		e := &explanation{Reason: reason, Advice: "create a ClusterCIDR with free blocks that selects the node."}
+		e := &explanation{Reason: reason}
 		switch reason {
+		case cidrrange.NoMatchingRange, cidrrange.RangesFull:
+			e.Advice = "create a ClusterCIDR with free blocks that selects the node."
 		case "Pending":
 			e.Advice = "check that Mooring runs with podcidr among its --controllers, and read the Node's Events."
-		case "Terminating":
-			e.Advice = ""
 		}
 		e.say(fmt.Sprintf("Node %s has no pod CIDR: %s.", node.Name, message))
 		for _, r := range s.ranges {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
@@ -94,7 +95,9 @@ func (p *plugin) uninstall(ctx context.Context, u *uninstallation) error {
 	}
 	requests, err := p.mooring.AtlassianV1().CycleNodeRequests("").List(ctx, metav1.ListOptions{})
 	// The CRD comes only with the controllers that use it.
-	if err = kube.IgnoreNotFound(err); err != nil {
+	if apierrors.IsNotFound(err) {
+		err = nil
+	} else if err != nil {
 		return err
 	}
 	if err := unfinishedWork(s, requests.Items); err != nil {

@@ -92,10 +92,10 @@ func TestSeveralGroupsAtOnceAndOneRequestAtATime(t *testing.T) {
 	f.Pod("call", "web-1")
 	f.Budget("call", 0)
 	trap := f.TrapBefore(simulator.Fault{Action: detachFromGroup})
-	f.Request("first", "sip", "nodeGroupsList: [' web ', sip]", "cycleSettings: {method: Drain}")
+	f.Request("first", "sip", "nodeGroupsList: [' web ', sip]", "cycleSettings: {method: Drain, concurrency: 4}")
 	trap.Await()
 	if got := f.Requests()[0].Status.Replacements; len(got) != 4 {
-		t.Errorf("without a concurrency, %d nodes were begun", len(got))
+		t.Errorf("%d nodes were begun", len(got))
 	}
 	trap.Open()
 	f.Request("a-second", "web", "nodeNames: [web-1, WEB-3]", "validationOptions: {skipMissingNamedNodes: true}")

@@ -125,7 +125,8 @@ func TestAPoolsNameFollowsItsLiveAddresses(t *testing.T) {
 
 		f.Cordon("a")
 		f.AwaitAnswers(zone, answers{"sip A": holders["b"], "a A": holders["a"]})
-		f.ZoneUnchanged(func() { f.Ready("b", false) })
+		f.Ready("b", false)
+		f.AwaitAnswers(zone, answers{"sip A": holders["a"], "a A": holders["a"]})
 		f.End("a")
 		f.Join("c")
 		f.AwaitAnswers(zone, answers{"sip A": holders["a"], "a A": holders["a"]})

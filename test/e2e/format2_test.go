@@ -123,9 +123,10 @@ func (u *atRest) resume() {
 
 	u.Unchanged(func() { u.Start(); u.AwaitLeader() })
 	for i, record := range u.Records() {
-		// The simulator numbers its associations anew.
+		// The simulator numbers its associations anew, and format 2 has no Serving condition.
 		was := before[i]
 		was.Status.AttachmentID = record.Status.AttachmentID
+		meta.RemoveStatusCondition(&record.Status.Conditions, v1alpha1.ConditionServing)
 		if !equality.Semantic.DeepEqual(was.Status, record.Status) || !equality.Semantic.DeepEqual(was.Annotations, record.Annotations) {
 			u.TB.Errorf("%s went from %+v to %+v", record.Name, was, record)
 		}

@@ -57,7 +57,7 @@ func TestUnreadableObjectSpoilsOnlyItself(t *testing.T) {
 	// CRDs without upper bounds let them in, as those of format 1 did, and those of cyclops do.
 	plane := harness.NewPlane(t)
 	harness.Must(t, plane.Install(t.Context()))
-	shell(t, plane, "sed '/ maximum: /d' ../../deploy/crds/*_*.yaml ../../deploy/crds/atlassian/*_*.yaml | kubectl replace -f -")
+	shell(t, plane, "sed '/ maximum: /d' deploy/crds/*_*.yaml deploy/crds/atlassian/*_*.yaml | kubectl replace -f -")
 	f := harness.On(t, plane, harness.NewCloud(t, simulator.AWS, simulator.Behaviour{}, 1), "mooring")
 	f.Until("the CRD takes it", func() bool {
 		return f.Apply(t.Context(), harness.PoolYAML("bad", "priority: 9999999999", "nodeSelector: {all: true}", "addressSelector: {matchTags: {pool: sip}}")) == nil

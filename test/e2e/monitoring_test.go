@@ -81,7 +81,7 @@ func TestEveryAlertAndPanelFindsItsSeries(t *testing.T) {
 	f.Cloud.Inject(simulator.Fault{Action: f.Actions().Attach, Effect: simulator.Throttle, Skip: 1})
 	replica := f.Start("--controllers=*", "--label-dir="+t.TempDir(), "--drift-check-interval=300ms")
 	f.NamedPool("empty", "nodeSelector: {matchLabels: {role: none}}", "addressSelector: {matchTags: {pool: none}}")
-	for pool, spec := range map[string]string{"held": "releaseHold: 1h", "released": "paused: false"} {
+	for pool, spec := range map[string]string{"held": "releaseHold: 1h", "released": "releaseHold: 0s"} {
 		ip := f.ReserveAs(simulator.Address{Tags: map[string]string{"pool": pool}})
 		f.Cloud.Bind(harness.IP(ip), f.JoinAs(sandbox.NodeSpec{Name: pool, Labels: map[string]string{"role": pool}}).ID, 0)
 		f.NamedPool(pool, spec, "nodeSelector: {matchLabels: {role: "+pool+"}}", "addressSelector: {matchTags: {pool: "+pool+"}}")

@@ -48,7 +48,7 @@ func TestPodCIDRWaitsForNodeIPAMController(t *testing.T) {
 		lease.Spec.RenewTime = new(metav1.NowMicro())
 		lease, err = leases.Update(t.Context(), lease, metav1.UpdateOptions{})
 		f.Must(err)
-		if got := plugin(f, false, "why", "a"); !strings.Contains(got, "holds the Lease kube-system/node-ipam-controller") {
+		if got := plugin(f, true, "why", "a"); !strings.Contains(got, "holds the Lease kube-system/node-ipam-controller") {
 			return fmt.Errorf("why says %s", got)
 		}
 		return nil

@@ -118,3 +118,23 @@ func TestTheSameNameTwiceInAPoolIsReported(t *testing.T) {
 		f.awaitEvent("sip", "Warning HostnameTaken: 203-0-113-1.example.com is asked for twice")
 	})
 }
+
+func TestAPoolsHostnameListsOnlyWhatHasAPod(t *testing.T) {
+	eachCloud(t, func(_ *testing.T, f fixture) {
+		f.Reserve(2)
+		f.CreatePool(v1alpha1.AddressPoolSpec{Pods: virtual.Pods(v1alpha1.AddressFollowsPod), DNS: &v1alpha1.PoolDNS{Hostnames: []string{"sip.example.com"}, TTLSeconds: 60}})
+		f.JoinPool("a", "b")
+		f.start("--controllers=address")
+		w := f.RunWorkload("StatefulSet", 2)
+		f.awaitRecords(2*time.Minute, records{"sip A": "203.0.113.1 203.0.113.2"})
+		w.Scale(1)
+		f.Until(time.Minute, "one pod is left", func() bool { return len(w.Serving()) == 1 })
+		for _, node := range f.Nodes() {
+			f.EditNode(node.Name, func(node *corev1.Node) { node.Spec.Unschedulable = true })
+		}
+		time.Sleep(time.Minute)
+		for node := range w.Serving() {
+			f.awaitRecords(time.Second, records{"sip A": f.InstanceOf(node).PublicIP.String()})
+		}
+	})
+}
