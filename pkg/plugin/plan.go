@@ -89,26 +89,27 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 		}
 		r.Waiting = append(r.Waiting, v1alpha1.WaitingNode{NodeName: name, Reason: string(verdict.Cause), Message: verdict.Message})
 	}
+	reports := addressplan.MakeReports(last).Pools
 	for _, pool := range state.Pools.All {
-		if ready := last.Pools[pool.Name].Ready; ready != nil && ready.Reason != "Ready" {
+		if ready := reports[pool.Name].Ready; ready != nil && ready.Reason != "Ready" {
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: %s.", pool.Name, ready.Message))
 		}
-		if held := last.Pools[pool.Name].Held; held > 0 {
+		if held := reports[pool.Name].Held; held > 0 {
 			outcome := "keep their addresses until you confirm the release"
 			if hold := pool.Spec.ReleaseHold; hold != nil {
 				outcome = fmt.Sprint("lose their addresses after the releaseHold of ", hold.Duration)
 			}
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: %d holders would not be selected, and would %s.", pool.Name, held, outcome))
 		}
-		for _, problem := range last.Pools[pool.Name].Degraded {
+		for _, problem := range reports[pool.Name].Degraded {
 			if problem.Reason == addressplan.AddressesUnmatched || problem.Reason == addressplan.NoInternetRoute {
 				r.Notes = append(r.Notes, fmt.Sprintf("Pool %s would be degraded: %s.", pool.Name, problem.Message))
 			}
 		}
-		if key := pool.Spec.Taints.UntilAssigned; key != "" && last.Pools[pool.Name].Waiting > 0 {
+		if key := pool.Spec.Taints.UntilAssigned; key != "" && reports[pool.Name].Waiting > 0 {
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: its waiting nodes would have the taint %s.", pool.Name, key))
 		}
-		if reserve, has := pool.Spec.Reserve, last.Pools[pool.Name].Total(); reserve != nil && int(reserve.Count) > has && !pool.Spec.Paused {
+		if reserve, has := pool.Spec.Reserve, reports[pool.Name].Total(); reserve != nil && int(reserve.Count) > has && !pool.Spec.Paused {
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: the reserve controller would reserve %d more addresses, and Mooring never gives one back.", pool.Name, int(reserve.Count)-has))
 		}
 		if pool.HasPods() {

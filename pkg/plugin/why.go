@@ -159,7 +159,7 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 	case pool.FollowsPods():
 		e.say("It stays until that pod has ended.")
 	case !kube.NodeReady(node):
-		e.say(fmt.Sprintf("The node is not Ready. Its address moves to a Ready waiting node once the instance has stopped, or after %s.", pool.FailoverAfter()))
+		e.say(fmt.Sprintf("The node is not Ready. Its address moves to a Ready waiting node once the instance has stopped, or after %s.", addressplan.FailoverAfter(pool)))
 		e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"
 	case kube.NodeLeaving(node, s.leavingTaints):
 		e.say(fmt.Sprintf("The node is leaving. The pool's handover is %s, so its address moves %s.", pool.Handover(), handovers[pool.Handover()]))

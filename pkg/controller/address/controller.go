@@ -46,21 +46,13 @@ type Config struct {
 
 const podWorkers = 16
 
-// standbyWait covers a few renewals of the lease, each of which has a standby look at it.
-const standbyWait = 8 * time.Second
-
 func (c Config) settings(elected bool) addressplan.Settings {
 	s := addressplan.Settings{
-		Resync: c.ResyncPeriod, SettleTime: c.SettleTime, LeavingTaints: c.LeavingTaints,
+		Resync: c.ResyncPeriod, SettleTime: c.SettleTime, LeavingTaints: c.LeavingTaints, LeaderNode: c.NodeName,
 		Traits: c.Cloud.Traits(), ParseProviderID: c.Cloud.ParseProviderID,
 	}
-	if s.Traits.SwapCutsOff {
-		s.LeaderNode = c.NodeName
-	} else {
-		s.LeaderHolder = c.NodeName
-	}
 	if elected {
-		s.StandbyWait = standbyWait
+		s.StandbyWait = addressplan.StandbyWait
 	}
 	return s
 }
@@ -83,6 +75,7 @@ type addressController struct {
 	history  *nodeHistory
 
 	plan    atomic.Pointer[addressplan.Plan]
+	reports atomic.Pointer[addressplan.Reports]
 	planner *planJob
 	// New assignments can fill every worker of a queue while they wait for the
 	// rate limit, so moves, releases and repairs have a queue of their own.
@@ -99,6 +92,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 		nodes: env.Nodes(), poolCache: env.AddressPools(), inFlight: newInFlight(), history: newNodeHistory(),
 	}
 	c.plan.Store(&addressplan.Plan{})
+	c.reports.Store(&addressplan.Reports{})
 	c.planner = newPlanJob(env, c.makePlan)
 	c.routine = controller.NewQueue(env, "address_routine", env.Workers, c.syncRoutine)
 	c.urgent = controller.NewQueue(env, "address_urgent", env.Workers, c.syncUrgent)

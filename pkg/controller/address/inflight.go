@@ -15,10 +15,10 @@ import (
 // plan job and the address workers use it, so no event handler waits for a plan.
 type inFlight struct {
 	mu sync.Mutex
-	// orders are the last plan's, less those that a worker has claimed.
+	// orders are the last plan's, less those that a worker has taken.
 	orders map[netip.Addr]addressplan.Order
-	// claimed has the outcome of each order that a worker is writing.
-	claimed map[netip.Addr]*v1alpha1.PublicAddress
+	// taken has the outcome of each order that a worker is writing.
+	taken map[netip.Addr]*v1alpha1.PublicAddress
 	// working has the addresses that a worker is on, and turnedAway those of them that the other queue has asked for since.
 	working, turnedAway sets.Set[netip.Addr]
 	// attempts are those of the addresses that wait in a queue for their next sync.
@@ -29,20 +29,20 @@ type inFlight struct {
 
 func newInFlight() *inFlight {
 	return &inFlight{
-		claimed: map[netip.Addr]*v1alpha1.PublicAddress{}, attempts: map[netip.Addr]addressplan.Attempt{},
+		taken: map[netip.Addr]*v1alpha1.PublicAddress{}, attempts: map[netip.Addr]addressplan.Attempt{},
 		working: sets.New[netip.Addr](), turnedAway: sets.New[netip.Addr](), stalled: sets.New[netip.Addr](),
 	}
 }
 
-// replan replaces the orders with those of a new plan. No order can be claimed meanwhile, so each
+// replan replaces the orders with those of a new plan. No order can be taken meanwhile, so each
 // one that a worker writes is either known to the new plan, or comes from it. It returns the
 // addresses that are in no queue yet: those with a new order, and those that someone else left unfinished.
-func (f *inFlight) replan(makePlan func(claimed map[netip.Addr]*v1alpha1.PublicAddress, stalled sets.Set[netip.Addr]) *addressplan.Plan) (
+func (f *inFlight) replan(makePlan func(taken map[netip.Addr]*v1alpha1.PublicAddress, stalled sets.Set[netip.Addr]) *addressplan.Plan) (
 	plan *addressplan.Plan, newOrders []addressplan.Order, unqueued []netip.Addr,
 ) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	plan = makePlan(f.claimed, f.stalled)
+	plan = makePlan(f.taken, f.stalled)
 
 	previous := f.orders
 	f.orders = make(map[netip.Addr]addressplan.Order, len(plan.Orders))
@@ -92,9 +92,9 @@ func (f *inFlight) end(ip netip.Addr, attempt addressplan.Attempt, last addressp
 	return turnedAway
 }
 
-// claim takes the address's order, if there is one, and returns the record as it should be written.
+// take has the address's order, if there is one, and returns the record as it should be written.
 // Until release, plans count it as written. An order for another version of the record is dropped as stale.
-func (f *inFlight) claim(ip netip.Addr, record *v1alpha1.PublicAddress) (order *addressplan.Order, next *v1alpha1.PublicAddress, stale bool) {
+func (f *inFlight) take(ip netip.Addr, record *v1alpha1.PublicAddress) (order *addressplan.Order, next *v1alpha1.PublicAddress, stale bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	found, ok := f.orders[ip]
@@ -103,16 +103,16 @@ func (f *inFlight) claim(ip netip.Addr, record *v1alpha1.PublicAddress) (order *
 		return nil, nil, ok
 	}
 	if found.Verb != addressplan.Forget {
-		f.claimed[ip] = found.Apply(time.Now())
+		f.taken[ip] = found.Apply(time.Now())
 	}
-	return &found, f.claimed[ip], false
+	return &found, f.taken[ip], false
 }
 
-// release ends a claim. An order that failed stands, unless a later plan has replaced it.
+// release ends what take began. An order that failed stands, unless a later plan has replaced it.
 func (f *inFlight) release(order *addressplan.Order, failed bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	delete(f.claimed, order.Address)
+	delete(f.taken, order.Address)
 	if _, replaced := f.orders[order.Address]; failed && !replaced {
 		f.orders[order.Address] = *order
 	}

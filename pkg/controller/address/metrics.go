@@ -54,14 +54,14 @@ var (
 	phases = []v1alpha1.AddressPhase{v1alpha1.PhaseFree, v1alpha1.PhaseAttaching, v1alpha1.PhaseAttached, v1alpha1.PhaseDetaching, v1alpha1.PhaseForeign, addressplan.PhaseStaged}
 )
 
-func reportMetrics(previous, plan *addressplan.Plan, dark map[string]time.Duration) {
+func reportMetrics(previous, reports *addressplan.Reports, dark map[string]time.Duration) {
 	for pool, report := range previous.Pools {
 		for _, reason := range report.Faults() {
-			if now := plan.Pools[pool]; now == nil || !slices.Contains(now.Faults(), reason) {
+			if now := reports.Pools[pool]; now == nil || !slices.Contains(now.Faults(), reason) {
 				degraded.DeleteLabelValues(pool, reason)
 			}
 		}
-		if plan.Pools[pool] != nil {
+		if reports.Pools[pool] != nil {
 			continue
 		}
 		waitingNodes.DeleteLabelValues(pool)
@@ -74,7 +74,7 @@ func reportMetrics(previous, plan *addressplan.Plan, dark map[string]time.Durati
 			addresses.DeleteLabelValues(pool, string(phase))
 		}
 	}
-	for pool, report := range plan.Pools {
+	for pool, report := range reports.Pools {
 		waitingNodes.WithLabelValues(pool).Set(float64(report.Waiting - report.Standby))
 		servingAddresses.WithLabelValues(pool).Set(float64(report.Serving))
 		darkSeconds.WithLabelValues(pool).Add(dark[pool].Seconds())

@@ -15,7 +15,7 @@ import (
 
 // writeOrder writes the plan's order for the address to its record, if there is one.
 func (c *addressController) writeOrder(ctx context.Context, s *addressSync) error {
-	order, next, stale := c.inFlight.claim(s.ip, s.record)
+	order, next, stale := c.inFlight.take(s.ip, s.record)
 	if stale {
 		c.planner.runSoon()
 	}

@@ -19,23 +19,25 @@ import (
 func (c *addressController) makePlan(ctx context.Context) {
 	previous := c.plan.Load()
 	var state *addressplan.State
-	plan, newOrders, unqueued := c.inFlight.replan(func(claimed map[netip.Addr]*v1alpha1.PublicAddress, stalled sets.Set[netip.Addr]) *addressplan.Plan {
+	plan, newOrders, unqueued := c.inFlight.replan(func(taken map[netip.Addr]*v1alpha1.PublicAddress, stalled sets.Set[netip.Addr]) *addressplan.Plan {
 		state = c.state(ctx, previous)
-		maps.Copy(state.Records, claimed)
+		maps.Copy(state.Records, taken)
 		state.Stalled = stalled
 		return addressplan.Make(state)
 	})
 	c.plan.Store(plan)
+	reports := addressplan.MakeReports(plan)
+	previousReports := c.reports.Swap(reports)
 	c.planner.noteCost(state.Now)
 
 	c.queueAddresses(ctx, newOrders, unqueued)
 	c.queueNodes(state, previous, plan)
 	c.queuePods(state, previous, plan)
-	for name := range plan.Pools {
+	for name := range reports.Pools {
 		c.poolQueue.Add(name)
 	}
-	dark, next := c.planner.darkClock.Advance(plan, state.Now)
-	if reportMetrics(previous, plan, dark); next > 0 {
+	dark, next := c.planner.darkClock.Advance(reports, state.Now)
+	if reportMetrics(previousReports, reports, dark); next > 0 {
 		c.planner.After(next)
 	}
 
@@ -43,8 +45,10 @@ func (c *addressController) makePlan(ctx context.Context) {
 	if plan.Relist {
 		c.cloud.relistSoon()
 	}
-	if !plan.RequeueAt.IsZero() {
-		c.planner.After(plan.RequeueAt.Sub(state.Now))
+	for _, at := range []time.Time{plan.RequeueAt, reports.RequeueAt} {
+		if !at.IsZero() {
+			c.planner.After(at.Sub(state.Now))
+		}
 	}
 	c.drains.watch(ctx, plan.WatchPods)
 	c.heartbeats.watch(ctx, plan.WatchLeases)
@@ -72,10 +76,8 @@ func (c *addressController) state(ctx context.Context, previous *addressplan.Pla
 	c.workloads.watch(ctx, state.Pools)
 	c.workloads.fillIn(state)
 	state.Heartbeats, state.HeartbeatErr = c.heartbeats.of(previous.WatchLeases)
-	for name, report := range previous.Pools {
-		if report.FailoverPaused {
-			state.FailoverPausedAt[name] = state.Now
-		}
+	for name := range previous.FailoverPaused {
+		state.FailoverPausedAt[name] = state.Now
 	}
 	return state
 }

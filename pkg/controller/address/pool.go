@@ -25,7 +25,7 @@ func (c *addressController) syncPool(ctx context.Context, name string) error {
 	if pool == nil {
 		return c.createOwnPool(ctx, name)
 	}
-	report := c.plan.Load().Pools[name]
+	report := c.reports.Load().Pools[name]
 	current := report != nil && report.Ready != nil && report.UID == pool.UID && report.Generation == pool.Generation
 
 	client := c.Mooring.MooringV1alpha1().AddressPools()

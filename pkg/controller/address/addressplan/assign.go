@@ -3,8 +3,6 @@ package addressplan
 import (
 	"cmp"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
 )
 
 // assign gives free addresses to waiting nodes, pool by pool.
@@ -36,15 +34,15 @@ func (p *planner) assignFrom(pool *Pool) {
 	for _, n := range queue[:min(len(queue), len(free))] {
 		next[n] = true
 	}
-	var unclaimed, claimed []*poolAddress
+	var others, formers []*poolAddress
 	for _, a := range free {
 		if n := p.nodeAt(a.status.Former); next[n] && former[n] == nil && p.Failures[n.id].ByAddress[a.ip] == 0 && p.suits(pool, a, n) {
-			former[n], claimed = a, append(claimed, a)
+			former[n], formers = a, append(formers, a)
 		} else {
-			unclaimed = append(unclaimed, a)
+			others = append(others, a)
 		}
 	}
-	free = slices.Concat(unclaimed, claimed)
+	free = slices.Concat(others, formers)
 
 	for _, n := range queue {
 		for len(free) > 0 && !free[0].free() {
@@ -56,34 +54,21 @@ func (p *planner) assignFrom(pool *Pool) {
 		}
 		switch {
 		case a == nil:
-		case pool.Spec.Paused:
+		case !p.active(pool):
 			if !slices.ContainsFunc(n.pools[slices.Index(n.pools, pool):], p.active) {
-				n.verdict = Verdict{CausePaused, "pool " + pool.Name + " is paused"}
+				p.tell(n, pause(pool))
 			}
 		case p.mostlyHeld(pool):
 			// It may still get an address of its next pool, or by a failover.
-			n.withheldBy = pool
+			p.noteWithheld(n, pool)
 		default:
-			p.give(a, pool, n)
+			p.propose(change{address: a, verb: Attach, to: p.placement(n), reason: ReasonAssigned, pool: pool})
 		}
 	}
 }
 
-// give orders a free address onto the node, or gives the node a verdict.
-func (p *planner) give(a *poolAddress, pool *Pool, n *node) {
-	switch {
-	case p.cutsOffLeader(n.Name):
-		n.verdict = leaderOnNode
-	case !p.admitAssignment(pool, n):
-		a.promised = n.verdict.Cause == CauseTrialSwap
-	default:
-		a.pool = pool
-		p.order(a, Order{Verb: Attach, To: p.placement(n), Reason: ReasonAssigned})
-	}
-}
-
 func (a *poolAddress) free() bool {
-	return !a.decided && !a.promised && a.status.Target == nil && a.status.Reason != ReasonReplacing && a.listed != nil && !a.listed.Binding.InUse()
+	return !a.reserved && !a.promised && a.status.Target == nil && a.status.Reason != ReasonReplacing && a.listed != nil && !a.listed.Binding.InUse()
 }
 
 // queue returns the pool's waiting nodes in the order in which they are served.
@@ -114,8 +99,6 @@ func (p *planner) queue(pool *Pool) []*node {
 	}
 	return queue
 }
-
-func (n *node) zone() string { return n.Labels[corev1.LabelTopologyZone] }
 
 // holdersByZone counts the nodes that have one of the pool's addresses or are getting one, and are not about to lose it.
 func (p *planner) holdersByZone(pool *Pool) map[string]int {

@@ -3,7 +3,6 @@ package addressplan
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -11,12 +10,8 @@ import (
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
-// strayPoll is how often a pod that the selector no longer shows is read while another waits for an address.
-const strayPoll = 2 * time.Second
-
-// following is the working state for one pool whose addresses follow its pods.
+// following is what the review has found of one pool whose addresses follow its pods.
 type following struct {
-	*planner
 	pool     *Pool
 	workload Workload
 	own      []*poolAddress
@@ -31,33 +26,30 @@ type following struct {
 }
 
 // reviewClaims decides which addresses stay bound to their pods, and claimed by their StatefulSets.
-func (p *planner) reviewClaims() {
-	for _, a := range p.addresses {
-		if a.pool.Live() && !a.pool.FollowsPods() {
-			a.pod, a.claimant = nil, nil
-		} else if a.pool.FollowsPods() {
-			f := p.followingOf(a.pool)
-			f.own = append(f.own, a)
-		}
-	}
-	for _, pool := range p.Pools.All {
+func (v *view) reviewClaims() {
+	for _, pool := range v.Pools.All {
 		if pool.FollowsPods() {
-			p.followingOf(pool).review()
+			v.following[pool] = &following{
+				pool: pool, workload: v.Workloads[pool.Name],
+				onNode: map[string]*poolAddress{}, claims: map[v1alpha1.Claimant]*poolAddress{}, boundTo: map[types.UID]*poolAddress{},
+			}
+		}
+	}
+	for _, a := range v.addresses {
+		if f := v.following[a.pool]; f != nil {
+			f.own = append(f.own, a)
+		} else if a.pool.Live() {
+			a.pod, a.claimant = nil, nil
+		}
+	}
+	for _, pool := range v.Pools.All {
+		if f := v.following[pool]; f != nil {
+			v.reviewPods(f)
 		}
 	}
 }
 
-func (p *planner) followingOf(pool *Pool) *following {
-	if p.following[pool] == nil {
-		p.following[pool] = &following{
-			planner: p, pool: pool, workload: p.Workloads[pool.Name],
-			onNode: map[string]*poolAddress{}, claims: map[v1alpha1.Claimant]*poolAddress{}, boundTo: map[types.UID]*poolAddress{},
-		}
-	}
-	return p.following[pool]
-}
-
-func (f *following) review() {
+func (v *view) reviewPods(f *following) {
 	if !f.workload.Listed {
 		for _, a := range f.own {
 			a.claimed = a.claimant != nil
@@ -76,14 +68,14 @@ func (f *following) review() {
 		if a.pod != nil && byUID[a.pod.UID] == nil {
 			strays = append(strays, a)
 		}
-		f.reviewBinding(a, byUID)
+		v.reviewBinding(f, a, byUID)
 		if a.claimant != nil {
 			a.claimed = present[*a.claimant] || f.workload.includes(a.claimant)
 		}
 		if a.claimant != nil && a.lostApproval() {
 			a.claimant, a.claimed = nil, false
 		} else if a.claimant != nil {
-			f.noteClaim(a)
+			v.noteClaim(f, a)
 		}
 		if a.status.Target != nil {
 			f.onNode[a.status.Target.NodeName] = a
@@ -100,15 +92,15 @@ func (f *following) review() {
 	}
 	slices.SortFunc(f.waiting, oldestFirst)
 	for _, a := range strays {
-		f.readStray(a)
+		v.readStray(f, a)
 	}
 }
 
 // noteClaim drops the claim on a retiring address only once its ordinal has another, since addressSelector may be mistyped.
-func (f *following) noteClaim(a *poolAddress) {
+func (v *view) noteClaim(f *following, a *poolAddress) {
 	claimant := *a.claimant
 	other := f.claims[claimant]
-	if other != nil && other.pod == nil && (a.pod != nil || f.retiring(other)) {
+	if other != nil && other.pod == nil && (a.pod != nil || v.retiring(other)) {
 		a, other = other, a
 	}
 	if f.claims[claimant] = cmp.Or(other, a); other != nil {
@@ -117,13 +109,13 @@ func (f *following) noteClaim(a *poolAddress) {
 }
 
 // reviewBinding keeps a binding until the pod is known to have ended. A pod that was not told of the address also lets go of it if it did not reach its node.
-func (f *following) reviewBinding(a *poolAddress, byUID map[types.UID]*corev1.Pod) {
+func (v *view) reviewBinding(f *following, a *poolAddress, byUID map[types.UID]*corev1.Pod) {
 	if a.pod == nil {
 		return
 	}
 	pod := byUID[a.pod.UID]
 	if pod == nil {
-		read, answered := f.PodReads[*a.pod]
+		read, answered := v.PodReads[*a.pod]
 		if pod = read.Pod; !answered {
 			return
 		}
@@ -136,13 +128,13 @@ func (f *following) reviewBinding(a *poolAddress, byUID map[types.UID]*corev1.Po
 }
 
 // readStray asks for a bound pod that has left the watch, which a pod does both when it is deleted and when it is no longer selected.
-func (f *following) readStray(a *poolAddress) {
-	ref, period := *a.status.Pod, f.Resync
+func (v *view) readStray(f *following, a *poolAddress) {
+	ref, period := *a.status.Pod, v.Resync
 	if len(f.waiting) > 0 {
 		period = strayPoll
 	}
-	read, answered := f.PodReads[ref]
-	f.plan.Strays = append(f.plan.Strays, Stray{ref, f.pool.Name, !answered || (a.pod != nil && f.due(read.At.Add(period)))})
+	read, answered := v.PodReads[ref]
+	v.needs.Strays = append(v.needs.Strays, Stray{ref, f.pool.Name, !answered || (a.pod != nil && v.due(read.At.Add(period)))})
 }
 
 // Stray is a pod that an address is bound to, and that its pool's selector does not show.
@@ -151,11 +143,6 @@ type Stray struct {
 	Pool string
 	// Read is true if State.PodReads needs a new answer about it.
 	Read bool
-}
-
-func (f *following) bind(a *poolAddress, pod *corev1.Pod) {
-	a.pod, a.user, a.claimant = new(ReferenceTo(pod)), pod, claimantOf(pod)
-	a.claimed, f.boundTo[pod.UID] = a.claimant != nil, a
 }
 
 // claimOf returns the address that the pod must have, or nil.

@@ -1,11 +1,9 @@
 package addressplan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -32,38 +30,27 @@ const (
 	NodePatchRefused      = string(CausePatchRefused)
 )
 
-const (
-	// stuckAfter is how long a change may fail before that is more than a passing error.
-	stuckAfter = 30 * time.Second
-	// massReleaseWindow is how long a release counts towards a mass release, unless its address is given out again.
-	// It counts for longer while its node is still there and the pool selects none.
-	massReleaseWindow = 15 * time.Minute
-	lossWindow        = 15 * time.Minute
-	// namesShown bounds the names in one message.
-	namesShown = 10
-)
-
 // Problem is one reason for which a pool is degraded.
 type Problem struct{ Reason, Message string }
 
 // problems returns what keeps the pool's own addresses from serving.
-func (p *planner) problems(pool *Pool, own []*poolAddress) (problems []Problem) {
+func (m *maker) problems(pool *Pool, own []*poolAddress) (problems []Problem) {
 	for _, problem := range []Problem{
 		{NodeCutOff, nodesCutOff(own)},
-		{AddressesMissing, p.missingAddresses(pool, own)},
-		{AddressLost, p.lostAddresses(own)},
-		{NoInternetRoute, p.missingRoutes(own)},
-		{MoveStuck, p.stuckMoves(own)},
-		{MassRelease, p.massRelease(pool, own)},
-		{AddressesUnmatched, p.mismatchedAddresses(own)},
-		{PodsUnavailable, p.podsUnavailable(pool)},
-		{HolderNotReady, p.deadHolders(pool, own)},
-		{PodNotServed, p.podsNotServed(pool)},
-		{NoReadyPod, p.withoutReadyPod(pool, own)},
-		{NoPublicIP, p.offlineNodes(pool)},
-		{HeartbeatsUnavailable, p.heartbeatsUnavailable(pool)},
-		{PTRMissing, p.missingPTRs(own)},
-		{NodePatchRefused, p.refusedPatches(pool)},
+		{AddressesMissing, m.missingAddresses(pool, own)},
+		{AddressLost, m.lostAddresses(own)},
+		{NoInternetRoute, m.missingRoutes(own)},
+		{MoveStuck, m.stuckMoves(own)},
+		{MassRelease, m.massRelease(pool, own)},
+		{AddressesUnmatched, m.mismatchedAddresses(own)},
+		{PodsUnavailable, m.podsUnavailable(pool)},
+		{HolderNotReady, m.deadHolders(pool, own)},
+		{PodNotServed, m.podsNotServed(pool)},
+		{NoReadyPod, m.withoutReadyPod(pool, own)},
+		{NoPublicIP, m.offlineNodes(pool)},
+		{HeartbeatsUnavailable, m.heartbeatsUnavailable(pool)},
+		{PTRMissing, m.missingPTRs(own)},
+		{NodePatchRefused, m.refusedPatches(pool)},
 	} {
 		if problem.Message != "" {
 			problems = append(problems, problem)
@@ -82,10 +69,10 @@ func nodesCutOff(own []*poolAddress) string {
 	return firstOf(messages)
 }
 
-func (p *planner) missingAddresses(pool *Pool, own []*poolAddress) string {
+func (m *maker) missingAddresses(pool *Pool, own []*poolAddress) string {
 	var missing []string
 	for _, a := range own {
-		if a.listed == nil && a.status.Target != nil && p.listedFor(pool) {
+		if a.listed == nil && a.status.Target != nil && m.listedFor(pool) {
 			missing = append(missing, a.ip.String())
 		}
 	}
@@ -96,11 +83,11 @@ func (p *planner) missingAddresses(pool *Pool, own []*poolAddress) string {
 }
 
 // deadHolders gives a failover the time that the pool asks for.
-func (p *planner) deadHolders(pool *Pool, own []*poolAddress) string {
+func (m *maker) deadHolders(pool *Pool, own []*poolAddress) string {
 	patience := stuckAfter + ptr.Deref(pool.Spec.Failover.After, metav1.Duration{}).Duration
 	var nodes []string
 	for _, a := range own {
-		if since, dead := p.NotReadySince[a.status.NodeName]; dead && (a.pod != nil || !pool.FollowsPods()) && p.due(since.Add(patience)) {
+		if since, dead := m.NotReadySince[a.status.NodeName]; dead && (a.pod != nil || !pool.FollowsPods()) && m.due(since.Add(patience)) {
 			nodes = append(nodes, a.status.NodeName)
 		}
 	}
@@ -114,10 +101,10 @@ func (p *planner) deadHolders(pool *Pool, own []*poolAddress) string {
 	}
 }
 
-func (p *planner) lostAddresses(own []*poolAddress) string {
+func (m *maker) lostAddresses(own []*poolAddress) string {
 	var messages []string
 	for _, a := range own {
-		if !p.isStillLost(a) {
+		if !a.stillLost {
 			continue
 		}
 		state := string(a.status.Phase)
@@ -129,20 +116,10 @@ func (p *planner) lostAddresses(own []*poolAddress) string {
 	return firstOf(messages)
 }
 
-// isStillLost counts a loss for a while, and for as long as the node that suffered it has no address.
-func (p *planner) isStillLost(a *poolAddress) bool {
-	loss := a.status.Loss()
-	if loss == nil {
-		return false
-	}
-	n := p.nodeAt(cmp.Or(a.status.Target, a.status.Former))
-	return !p.due(loss.LastTransitionTime.Add(lossWindow)) || (n != nil && !n.holds)
-}
-
-func (p *planner) stuckMoves(own []*poolAddress) string {
+func (m *maker) stuckMoves(own []*poolAddress) string {
 	var messages []string
 	for _, a := range own {
-		if s := a.status; s.Moving() && s.lastError() != "" && s.cutOffCondition() == nil && p.due(s.Since.Add(stuckAfter)) {
+		if s := a.status; s.Moving() && s.lastError() != "" && s.cutOffCondition() == nil && m.due(s.Since.Add(stuckAfter)) {
 			messages = append(messages, fmt.Sprintf("address %s is still %s: %s", a.ip, s.Phase, s.lastError()))
 		}
 	}
@@ -150,7 +127,7 @@ func (p *planner) stuckMoves(own []*poolAddress) string {
 }
 
 // massRelease goes by the records, since labels may change node by node, and a leader in between.
-func (p *planner) massRelease(pool *Pool, own []*poolAddress) string {
+func (m *maker) massRelease(pool *Pool, own []*poolAddress) string {
 	if !pool.Live() {
 		return ""
 	}
@@ -159,7 +136,7 @@ func (p *planner) massRelease(pool *Pool, own []*poolAddress) string {
 		unconfirmed = ReasonDeselected
 	}
 	lasts := func(s *Status) bool {
-		return !p.due(s.Since.Add(massReleaseWindow)) || (len(p.nodesOf[pool]) == 0 && p.objectAt(s.Former) != nil)
+		return !m.due(s.Since.Add(massReleaseWindow)) || (len(m.nodesOf[pool]) == 0 && m.objectAt(s.Former) != nil)
 	}
 	var released []string
 	holders := 0
@@ -178,13 +155,13 @@ func (p *planner) massRelease(pool *Pool, own []*poolAddress) string {
 		"if that is a mistake, correct the nodeSelector or the labels", len(released), len(released)+holders, someOf("node", released))
 }
 
-func (p *planner) refusedPatches(pool *Pool) string {
-	if len(p.Refusals) == 0 {
+func (m *maker) refusedPatches(pool *Pool) string {
+	if len(m.Refusals) == 0 {
 		return ""
 	}
 	var messages []string
-	for name, refusal := range p.Refusals {
-		if object := p.allNodes()[name]; object != nil && (pool.Selects(object) || object.Labels[v1alpha1.PoolLabel] == pool.Name) {
+	for name, refusal := range m.Refusals {
+		if object := m.allNodes()[name]; object != nil && (pool.Selects(object) || object.Labels[v1alpha1.PoolLabel] == pool.Name) {
 			messages = append(messages, refusal)
 		}
 	}
@@ -234,3 +211,47 @@ func someOf(noun string, names []string) string {
 		return fmt.Sprintf("%ss %s and %d more", noun, strings.Join(names[:namesShown], ", "), len(names)-namesShown)
 	}
 }
+
+func (m *maker) mismatchedAddresses(own []*poolAddress) string {
+	var ips []string
+	for _, a := range own {
+		if a.mismatched && m.retiring(a) {
+			ips = append(ips, a.ip.String())
+		}
+	}
+	if len(ips) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("most of the pool's addresses no longer match its addressSelector: %s; they stay in service, and still fail over and hand over", someOf("IP", ips))
+}
+
+func (m *maker) missingRoutes(own []*poolAddress) string {
+	var messages []string
+	for _, a := range own {
+		if m.lacksRoute(a) {
+			messages = append(messages, fmt.Sprintf("address %s on node %s carries no traffic, because %s", a.ip, a.holder.Name, m.Instances[a.holder.id].NoRoute))
+		}
+	}
+	return firstOf(messages)
+}
+
+func (m *maker) offlineNodes(pool *Pool) string {
+	if len(m.offline[pool]) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("pods on %s cannot reach the internet, because the cloud gave no public IP back when the address left", someOf("node", m.offline[pool]))
+}
+
+func (m *maker) missingPTRs(own []*poolAddress) string {
+	var messages []string
+	for _, a := range own {
+		if name, ok := m.seenPTR(a); ok && name == "" && ptrOf(a.record) != "" {
+			messages = append(messages, fmt.Sprintf("address %s is on node %s without its PTR name %q, which the cloud has refused or someone has removed",
+				a.ip, a.holder.Name, ptrOf(a.record)))
+		}
+	}
+	return firstOf(messages)
+}
+
+// namesShown bounds the names in one message.
+const namesShown = 10

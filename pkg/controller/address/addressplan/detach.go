@@ -19,15 +19,15 @@ func (s *stepper) detach() Step {
 		return s.afterDetach(call.Err)
 	}
 	// If no node holds the address, this undoes an attachment whose call went unanswered.
-	from, held, firstTry := s.status.Former, s.status.Holder() != nil, s.attempt.failed == 0
+	from, onNode, firstTry := s.status.Former, s.status.Holder() != nil, s.attempt.failed == 0
 	selected := s.Pool.Keeps(s.Former, from)
 	switch {
-	case !held && firstTry && s.Now.Sub(s.attempt.unansweredAt) < s.SettleTime:
+	case !onNode && firstTry && s.Now.Sub(s.attempt.unansweredAt) < s.SettleTime:
 		// That attachment may not have landed, or may not show, yet.
 		return Step{Action: Wait}
-	case held && !s.attempt.unanswered() && (s.paused() || (s.reasonIs(ReasonDeselected, ReasonHoldExpired, ReasonNodeGone) && !firstTry && selected)):
+	case onNode && !s.attempt.unanswered() && (s.paused() || (s.reasonIs(ReasonDeselected, ReasonHoldExpired, ReasonNodeGone) && !firstTry && selected)):
 		return s.advance((*Status).Stay)
-	case held && s.exhausted() && s.reasonIs(ReasonMoved):
+	case onNode && s.exhausted() && s.reasonIs(ReasonMoved):
 		// The target may have given up its own address for this one, and gets that back once the move is called off.
 		switch {
 		case s.Instance == nil:
@@ -35,7 +35,7 @@ func (s *stepper) detach() Step {
 		case s.Instance.Err == nil && s.Instance.PublicIP == s.ip:
 			return s.withFailure(s.advance((*Status).Stay), fmt.Errorf("it does not come off node %s: %s", from.NodeName, s.status.lastError()))
 		}
-	case !held && firstTry && s.Pool.retains(s.Former, from) && s.reasonIs(ReasonAttachFailed, ReasonCalledOff, ReasonLost):
+	case !onNode && firstTry && s.Pool.retains(s.Former, from) && s.reasonIs(ReasonAttachFailed, ReasonCalledOff, ReasonLost):
 		// If the attachment has worked after all, it stands.
 		switch {
 		case s.Instance == nil:
@@ -46,7 +46,7 @@ func (s *stepper) detach() Step {
 			return s.advance((*Status).Stay)
 		}
 	}
-	if step, needed := s.savePTR(); held && needed {
+	if step, needed := s.savePTR(); onNode && needed {
 		return step
 	}
 	id := s.InstanceOf(from)
@@ -147,4 +147,21 @@ func (s *stepper) noPublicIP(at *v1alpha1.Placement, err error) *Warning {
 // isNewFailure reports whether a call to add an IP has failed in a way that may be the account's, and is not known already.
 func (s *stepper) isNewFailure(err error) bool {
 	return err != nil && !ThrottledOrNotSent(err) && !errors.Is(err, cloud.ErrInUse) && s.status.cutOffCondition() == nil
+}
+
+// savePTR returns the next step that must come before a detachment, if there is one.
+func (s *stepper) savePTR() (step Step, needed bool) {
+	switch {
+	case !s.Traits.PTROnInstance:
+		return Step{}, false
+	case s.Instance == nil:
+		return s.describe(s.status.Former, s.Traits.Timing.MaxInstanceAge), true
+	case s.Instance.Err != nil:
+		return Step{Action: Retry, Err: s.Instance.Err}, true
+	case s.Instance.PublicIP != s.ip || s.Instance.PTR == "" || s.Instance.PTR == ptrOf(s.record):
+		return Step{}, false
+	}
+	next := s.record.DeepCopy()
+	metav1.SetMetaDataAnnotation(&next.ObjectMeta, v1alpha1.PTRNameAnnotation, s.Instance.PTR)
+	return Step{Action: Update, Record: next}, true
 }

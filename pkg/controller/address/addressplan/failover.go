@@ -9,9 +9,6 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-// stoppedPoll is how often the instance of a holder that is not Ready is described, to see whether it has stopped.
-const stoppedPoll = 5 * time.Second
-
 // Death is what a failover rests on. Without a Heartbeat, that is that the holder is not Ready.
 type Death struct {
 	// Heartbeat, if set, is the version of the holder's Lease that has not changed.
@@ -20,7 +17,7 @@ type Death struct {
 	Waited time.Duration
 }
 
-func (p *planner) failsOver(pool *Pool) bool { return p.active(pool) && !pool.Spec.Failover.Disabled }
+func (v *view) failsOver(pool *Pool) bool { return v.active(pool) && !pool.Spec.Failover.Disabled }
 
 // failOver passes the addresses of dead holders to Ready waiting nodes.
 func (p *planner) failOver() {
@@ -28,7 +25,9 @@ func (p *planner) failOver() {
 		if !p.failsOver(pool) {
 			continue
 		}
-		p.plan.Pools[pool.Name].FailoverPaused = p.mostHoldersDown(pool)
+		if p.mostHoldersDown(pool) {
+			p.plan.FailoverPaused.Insert(pool.Name)
+		}
 		down := p.movable(pool, func(a *poolAddress) bool { return !a.holder.ready })
 		if len(down) == 0 || pool.FollowsPods() {
 			continue
@@ -38,8 +37,11 @@ func (p *planner) failOver() {
 			if slots <= 0 || p.successor(a, queue) == nil {
 				continue
 			}
-			if n := p.successor(a, p.witnesses(a, queue, true)); n != nil {
-				p.move(a, n, ReasonFailover)
+			heirs := p.witnesses(a, queue, true)
+			if n := p.successor(a, heirs.nodes); n != nil {
+				failover := p.send(a, n, ReasonFailover)
+				failover.death = heirs.death
+				p.propose(failover)
 				slots--
 			}
 		}
@@ -49,14 +51,14 @@ func (p *planner) failOver() {
 func maxConcurrent(pool *Pool) int { return int(cmp.Or(pool.Spec.Failover.MaxConcurrent, 1)) }
 
 // pollInstance returns a recent description, or the zero value.
-func (p *planner) pollInstance(pool *Pool, at *v1alpha1.Placement) cloud.Instance {
+func (v *view) pollInstance(pool *Pool, at *v1alpha1.Placement) cloud.Instance {
 	// While most holders are down, that many calls could use up the rate limit.
-	since := p.Listing.At
-	if !p.mostHoldersDown(pool) {
-		since = p.Now.Add(-stoppedPoll)
-		p.due(p.Now.Add(stoppedPoll))
+	since := v.Listing.At
+	if !v.mostHoldersDown(pool) {
+		since = v.Now.Add(-stoppedPoll)
+		v.due(v.Now.Add(stoppedPoll))
 	}
-	if observed, ok := p.observation(p.InstanceOf(at), since); ok {
+	if observed, ok := v.observation(v.InstanceOf(at), since); ok {
 		return observed.Instance
 	}
 	return cloud.Instance{}
@@ -64,8 +66,8 @@ func (p *planner) pollInstance(pool *Pool, at *v1alpha1.Placement) cloud.Instanc
 
 // mostHoldersDown suggests that the fault is between the nodes and the control
 // plane, and that the holders are serving their traffic.
-func (p *planner) mostHoldersDown(pool *Pool) bool {
-	h := p.holdersOf[pool]
+func (v *view) mostHoldersDown(pool *Pool) bool {
+	h := v.holdersOf[pool]
 	return h != nil && h.down >= 2 && 2*h.down > h.count
 }
 
@@ -85,34 +87,39 @@ func (p *planner) movesUnderWay(pool *Pool) (count int) {
 }
 
 // stalled takes the time of the last progress, which is cut to whole seconds.
-func (p *planner) stalled(progress time.Time) bool {
-	usual := p.Traits.Timing.UsualMove
-	return usual > 0 && p.due(progress.Add(time.Second+3*usual))
+func (v *view) stalled(progress time.Time) bool {
+	usual := v.Traits.Timing.UsualMove
+	return usual > 0 && v.due(progress.Add(time.Second+3*usual))
 }
 
-// witnesses returns those of the nodes that may take the holder's place, and none until it counts as dead. It sets a.death.
+// succession is the nodes that may take a dead holder's place, and what that rests on.
+type succession struct {
+	nodes []*node
+	death Death
+}
+
+// witnesses returns those of the nodes that may take the holder's place, and none until it counts as dead.
 // If timed is false, a holder that is not Ready counts as dead only once its instance has stopped.
-func (p *planner) witnesses(a *poolAddress, nodes []*node, timed bool) []*node {
-	since, notReady := p.NotReadySince[a.holder.Name]
-	if after := a.pool.FailoverAfter(); notReady && timed && p.deadFor(a, since, after) {
-		a.death = Death{Waited: after}
-		return nodes
+func (v *view) witnesses(a *poolAddress, nodes []*node, timed bool) succession {
+	since, notReady := v.NotReadySince[a.holder.Name]
+	if after := FailoverAfter(a.pool); notReady && timed && v.deadFor(a, since, after) {
+		return succession{nodes, Death{Waited: after}}
 	}
-	stopped := p.pollInstance(a.pool, a.status.Target).Off()
+	stopped := v.pollInstance(a.pool, a.status.Target).Off()
 	if notReady && stopped {
-		return nodes
+		return succession{nodes: nodes}
 	}
-	beat, timeout := p.Heartbeats[a.holder.Name], a.pool.heartbeatTimeout()
-	if timeout == 0 || !a.holder.silent || (!stopped && !p.deadFor(a, beat.Last, timeout)) {
-		return nil
+	beat, timeout := v.Heartbeats[a.holder.Name], a.pool.heartbeatTimeout()
+	if timeout == 0 || !a.holder.silent || (!stopped && !v.deadFor(a, beat.Last, timeout)) {
+		return succession{}
 	}
-	a.death = Death{beat.Version, timeout}
 	// A node that has renewed twice in that time shows that the API server is not merely slow.
-	return slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return !p.Heartbeats[n.Name].BeforeLast.After(beat.Last) })
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return !v.Heartbeats[n.Name].BeforeLast.After(beat.Last) })
+	return succession{nodes, Death{beat.Version, timeout}}
 }
 
 // deadFor counts only the time in which the control plane was well. Nodes come back from a partition one by one, so the clock restarts when a pause ends.
-func (p *planner) deadFor(a *poolAddress, since time.Time, after time.Duration) bool {
+func (v *view) deadFor(a *poolAddress, since time.Time, after time.Duration) bool {
 	// A record's times are cut to whole seconds.
-	return !p.mostHoldersDown(a.pool) && p.due(latest(since, a.status.Since.Add(time.Second), p.LastOutage, p.FailoverPausedAt[a.pool.Name]).Add(after))
+	return !v.mostHoldersDown(a.pool) && v.due(latest(since, a.status.Since.Add(time.Second), v.LastOutage, v.FailoverPausedAt[a.pool.Name]).Add(after))
 }

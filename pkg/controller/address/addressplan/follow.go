@@ -10,22 +10,27 @@ import (
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
-// The causes for which a pod waits, besides those of its node.
-const (
-	CauseNodeNotSelected Cause = "NodeNotSelected"
-	CauseNodeTaken       Cause = "NodeHasAnotherPod"
-	CauseAddressBusy     Cause = "AddressUnavailable"
-	CausePredecessor     Cause = "WaitingForPredecessor"
-	// CauseNoPod is the verdict on a node that needs no address.
-	CauseNoPod Cause = "NoPod"
-)
+// follower is the pass's working state for one pool.
+type follower struct {
+	*planner
+	*following
+	// heirs has, for each address whose pod is on a dead node, the nodes whose pods may take it from that one.
+	heirs map[*poolAddress]succession
+	// inTheWay are idle addresses on the nodes of pods that need another.
+	inTheWay []*poolAddress
+}
 
 // followPods brings an address to each pod that waits for one.
 func (p *planner) followPods() {
-	var pools []*following
+	var pools []*follower
 	for _, pool := range p.Pools.All {
 		if f := p.following[pool]; f != nil && f.workload.Listed && p.listedFor(pool) {
-			pools = append(pools, f)
+			pools = append(pools, &follower{planner: p, following: f, heirs: map[*poolAddress]succession{}})
+		}
+	}
+	for _, f := range pools {
+		if p.failsOver(f.pool) {
+			f.failOverPods()
 		}
 	}
 	// A pod may be among those of several pools. Each address that is in place is bound before any is moved.
@@ -46,43 +51,45 @@ func (p *planner) followPods() {
 					p.plan.PodVerdicts[ref] = verdict
 				}
 				if n := p.byName[pod.Spec.NodeName]; n != nil && n.waiting() && (verdict.Cause == CausePredecessor || verdict.Cause == CauseAddressBusy || verdict.Cause == CausePaused || verdict.Cause == CauseHeld || verdict.Cause.Transient()) {
-					n.verdict = verdict
+					p.tell(n, verdict)
 				}
 				served[ref] = verdict.Cause.Transient()
 			}
 		}
 	}
 	// Last, because an address that is in one pod's way may just have been sent to another.
-	for _, a := range p.inTheWay {
-		if !a.decided {
-			p.release(a, ReasonInTheWay)
+	for _, f := range pools {
+		for _, a := range f.inTheWay {
+			if !a.reserved {
+				p.propose(release(a, ReasonInTheWay))
+			}
 		}
 	}
 }
 
 // bindInPlace binds the idle address on the pod's node, if the pod may have it.
-func (f *following) bindInPlace(pod *corev1.Pod) {
+func (f *follower) bindInPlace(pod *corev1.Pod) {
 	a := f.onNode[pod.Spec.NodeName]
-	if a == nil || a.pod != nil || a.decided || (a.holder == nil && a.held == nil) {
+	if a == nil || a.pod != nil || a.reserved || (a.holder == nil && a.heldOn == nil) {
 		return
 	}
 	claim := f.claimOf(pod)
 	// A pod that runs there already keeps an address that is retiring or not approved, as its node would.
 	usable := !a.claimed && (pod.Status.Phase == corev1.PodRunning || (a.usableBy(f.pool) && (f.pool.approves(a.listed) || !f.hasApprovedFor(a.holder))))
 	if claim == a || (claim == nil && !Told(pod).IsValid() && usable) {
-		f.bind(a, pod)
+		f.bind(a, f.pool, pod)
 	}
 }
 
 // hasApprovedFor reports whether the node, which may be nil, could get an approved address that no pod has.
-func (f *following) hasApprovedFor(n *node) bool {
-	return n != nil && !f.pool.Spec.Paused && slices.Contains(n.pools, f.pool) && slices.ContainsFunc(f.own, func(a *poolAddress) bool {
+func (f *follower) hasApprovedFor(n *node) bool {
+	return n != nil && f.active(f.pool) && slices.Contains(n.pools, f.pool) && slices.ContainsFunc(f.own, func(a *poolAddress) bool {
 		return a.pod == nil && !a.claimed && a.usableBy(f.pool) && f.pool.approves(a.listed) && a.phase() != v1alpha1.PhaseForeign && f.suits(f.pool, a, n)
 	})
 }
 
 // serve orders what the pod needs next, and returns why it has no address yet. The cause is empty if it is to get none.
-func (f *following) serve(pod *corev1.Pod) Verdict {
+func (f *follower) serve(pod *corev1.Pod) Verdict {
 	n, here, claim := f.byName[pod.Spec.NodeName], f.onNode[pod.Spec.NodeName], f.claimOf(pod)
 	if Told(pod).IsValid() && (claim == nil || claim.status.Target != nil || here != nil || (claim.pod != nil && claim.pod.UID != pod.UID)) {
 		// It is stranded, and its successor is served.
@@ -91,7 +98,7 @@ func (f *following) serve(pod *corev1.Pod) Verdict {
 	if n == nil || !slices.Contains(n.pools, f.pool) {
 		return Verdict{CauseNodeNotSelected, fmt.Sprintf("pool %s does not select its node %s", f.pool.Name, pod.Spec.NodeName)}
 	}
-	n.hasPod = true
+	f.notePod(n)
 	switch {
 	case here != nil && here.pod != nil && (here.user == nil || !staying(here.user)):
 		return awaits(here)
@@ -114,24 +121,21 @@ func (f *following) serve(pod *corev1.Pod) Verdict {
 	switch {
 	case verdict.Cause != "":
 		return verdict
-	case f.pool.Spec.Paused:
-		return Verdict{CausePaused, "pool " + f.pool.Name + " is paused"}
+	case !f.active(f.pool):
+		return pause(f.pool)
 	case here != nil:
-		a.promised, f.inTheWay = true, append(f.inTheWay, here)
+		f.promise(a)
+		f.inTheWay = append(f.inTheWay, here)
 		return attaching(a.ip)
 	}
-	reason := ReasonFollowsPod
-	if a.heirs != nil {
-		reason = ReasonFailover
+	c := f.send(a, n, ReasonFollowsPod)
+	if heirs, dead := f.heirs[a]; dead {
+		c.reason, c.death = ReasonFailover, heirs.death
+	} else if c.from == nil {
+		c.reason = ReasonAssigned
 	}
-	// The binding is written only with an order.
-	f.bind(a, pod)
-	if a.status.Target != nil {
-		f.move(a, n, reason)
-	} else {
-		f.give(a, f.pool, n)
-	}
-	a.decided, f.onNode[n.Name] = true, a
+	c.pod = pod
+	f.propose(c)
 	return cmp.Or(n.verdict, undecided)
 }
 
@@ -140,14 +144,14 @@ func awaits(a *poolAddress) Verdict {
 }
 
 // whyUnavailable says why a pod cannot have its own address now.
-func (f *following) whyUnavailable(a *poolAddress, pod *corev1.Pod, n *node) Verdict {
+func (f *follower) whyUnavailable(a *poolAddress, pod *corev1.Pod, n *node) Verdict {
 	busy := func(format string, values ...any) Verdict {
 		return Verdict{CauseAddressBusy, fmt.Sprintf("its address %s ", a.ip) + fmt.Sprintf(format, values...)}
 	}
 	switch {
 	case a.pod != nil && a.pod.UID != pod.UID:
 		return awaits(a)
-	case a.decided || a.promised:
+	case a.reserved || a.promised:
 		return undecided
 	case a.listed == nil:
 		return busy("is not in the cloud's listing; to give the pod another, delete that PublicAddress")
@@ -161,7 +165,7 @@ func (f *following) whyUnavailable(a *poolAddress, pod *corev1.Pod, n *node) Ver
 }
 
 // choose returns an address for a pod that has none of its own: an idle one, that of a terminating pod, or a free one.
-func (f *following) choose(n *node) (*poolAddress, Verdict) {
+func (f *follower) choose(n *node) (*poolAddress, Verdict) {
 	const idle, ending, free, stuck = 0, 1, 2, 3
 	rank := func(a *poolAddress) int {
 		switch {
@@ -169,7 +173,7 @@ func (f *following) choose(n *node) (*poolAddress, Verdict) {
 			return idle
 		case a.pod == nil:
 			return free
-		case a.holder != nil && a.holder.ready, a.heirs != nil:
+		case a.holder != nil && a.holder.ready, f.heirs[a].nodes != nil:
 			return ending
 		default:
 			// A pod on a dead node may never end.
@@ -181,8 +185,8 @@ func (f *following) choose(n *node) (*poolAddress, Verdict) {
 	for _, a := range f.own {
 		switch {
 		case a.claimed || a.promised || !a.usableBy(f.pool) || !f.suits(f.pool, a, n):
-		case a.pod != nil && a.user != nil && staying(a.user) && a.heirs == nil:
-		case a.pod == nil && a.decided:
+		case a.pod != nil && a.user != nil && staying(a.user) && f.heirs[a].nodes == nil:
+		case a.pod == nil && a.reserved:
 			inFlux = true
 		case a.pod == nil && a.availableTo(f.pool) && f.mostlyHeld(f.pool):
 			withheld = true
@@ -206,7 +210,7 @@ func (f *following) choose(n *node) (*poolAddress, Verdict) {
 			trueFirst(a.claimant == nil, b.claimant == nil), f.pool.compare(a.listed, b.listed))
 	})
 	if a.pod != nil && !f.mayInherit(a, n) {
-		a.promised = true
+		f.promise(a)
 		return nil, awaits(a)
 	}
 	return a, Verdict{}

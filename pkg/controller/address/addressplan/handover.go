@@ -4,21 +4,8 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/kube"
-)
-
-const (
-	// handoverPatience is how long a handover waits for the address of the last one to serve.
-	handoverPatience = 5 * time.Minute
-	// leavingLag is how much earlier than this leader has seen it a node may have begun to leave.
-	leavingLag = 5 * time.Second
-	// unseenDrain is how old an eviction may be on a node that was leaving before this leader began. A former leader has recorded any older one.
-	unseenDrain = 5 * time.Minute
 )
 
 // Drain is what is known of the pods on one node.
@@ -29,55 +16,32 @@ type Drain struct {
 	LastEviction time.Time
 }
 
-// EvictedAt returns the zero time unless the pod was evicted, and its successor can go to another node.
-func EvictedAt(pod *corev1.Pod) time.Time {
-	if c := podCondition(pod, corev1.DisruptionTarget); c.Status == corev1.ConditionTrue && !kube.PinnedToNode(pod) {
-		return c.LastTransitionTime.Time
-	}
-	return time.Time{}
-}
-
-func (s *Status) evictedAt() *metav1.Time {
-	if c := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionEvicted); c != nil {
-		return &c.LastTransitionTime
-	}
-	return nil
-}
-
-func (s *Status) setEvicted(evicted bool, now time.Time) {
-	if evicted {
-		s.setCondition(v1alpha1.ConditionEvicted, metav1.ConditionTrue, "HolderIsDrained", "a pod has been evicted from the holder since it began to leave", now)
-	} else {
-		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionEvicted)
-	}
-}
-
 // handsOver is false for the cordon of a CycleNodeRequest, which asks for the move itself.
 func (n *node) handsOver() bool { return n.leaving && n.Annotations[kube.CordonedBy] == "" }
 
 // reviewDrain has a leaving holder's pods watched, whether a node waits or not: an evicted pod is soon gone.
-func (p *planner) reviewDrain(a *poolAddress, n *node) {
+func (v *view) reviewDrain(a *poolAddress, n *node) {
 	policy := a.pool.Handover()
 	if !n.handsOver() || (policy != v1alpha1.HandoverWhenEvicted && policy != v1alpha1.HandoverWhenDrained) {
 		return
 	}
-	p.plan.WatchPods = append(p.plan.WatchPods, n.Name)
-	since, seen := p.LeavingSince[n.Name]
+	v.needs.WatchPods = append(v.needs.WatchPods, n.Name)
+	since, seen := v.LeavingSince[n.Name]
 	if since = since.Add(-leavingLag); !seen {
-		since = p.Now.Add(-unseenDrain)
+		since = v.Now.Add(-unseenDrain)
 	}
 	recorded := a.status.evictedAt()
-	a.evicted = policy == v1alpha1.HandoverWhenEvicted && (p.Drains[n.Name].LastEviction.After(since) || (recorded != nil && (!seen || recorded.After(since))))
+	a.evicted = policy == v1alpha1.HandoverWhenEvicted && (v.Drains[n.Name].LastEviction.After(since) || (recorded != nil && (!seen || recorded.After(since))))
 }
 
-func (p *planner) handoverDue(a *poolAddress) bool {
+func (v *view) handoverDue(a *poolAddress) bool {
 	switch policy := a.pool.Handover(); {
-	case a.held != nil || !a.holder.handsOver() || policy == v1alpha1.HandoverWhenGone:
+	case a.heldOn != nil || !a.holder.handsOver() || policy == v1alpha1.HandoverWhenGone:
 		return false
 	case policy == v1alpha1.HandoverWhenLeaving:
 		return true
 	default:
-		return p.Drains[a.holder.Name].Finished && (a.evicted || policy == v1alpha1.HandoverWhenDrained)
+		return v.Drains[a.holder.Name].Finished && (a.evicted || policy == v1alpha1.HandoverWhenDrained)
 	}
 }
 
@@ -97,7 +61,7 @@ func (p *planner) handOver() {
 		}
 		for _, a := range due {
 			if n := p.successor(a, queue); n != nil && !waits {
-				p.move(a, n, ReasonHandover)
+				p.propose(p.send(a, n, ReasonHandover))
 				waits = pool.HasPods()
 			}
 		}

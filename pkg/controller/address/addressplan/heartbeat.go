@@ -2,9 +2,6 @@ package addressplan
 
 import "time"
 
-// renewPeriod is how often a kubelet renews its Lease.
-const renewPeriod = 10 * time.Second
-
 // Heartbeat is what this leader has seen of a node's Lease, by its own clock.
 type Heartbeat struct {
 	Version string
@@ -23,26 +20,26 @@ func (n *node) heartbeatTimeout() (timeout time.Duration) {
 }
 
 // checkHeartbeat has a node whose Lease has stopped changing count as not Ready.
-func (p *planner) checkHeartbeat(n *node) {
+func (v *view) checkHeartbeat(n *node) {
 	timeout := n.heartbeatTimeout()
 	if timeout == 0 {
 		return
 	}
-	p.plan.WatchLeases = append(p.plan.WatchLeases, n.Name)
-	beat, seen := p.Heartbeats[n.Name]
+	v.needs.WatchLeases = append(v.needs.WatchLeases, n.Name)
+	beat, seen := v.Heartbeats[n.Name]
 	if !seen {
 		return
 	}
-	if n.silent = p.due(latest(beat.Last, p.LastOutage).Add(timeout)); n.silent {
+	if n.silent = v.due(latest(beat.Last, v.LastOutage).Add(timeout)); n.silent {
 		n.ready = false
 		// A heartbeat causes no plan.
-		p.due(p.Now.Add(time.Second))
+		v.due(v.Now.Add(time.Second))
 	}
 }
 
 // overdue is true for each node that fell silent at the same moment as one that has just timed out, since they renew at different times.
-func (p *planner) overdue(n *node) bool {
-	beat, seen := p.Heartbeats[n.Name]
+func (v *view) overdue(n *node) bool {
+	beat, seen := v.Heartbeats[n.Name]
 	timeout := n.heartbeatTimeout()
-	return seen && timeout > 0 && p.Now.Sub(latest(beat.Last, p.LastOutage)) > timeout-renewPeriod-time.Second
+	return seen && timeout > 0 && v.Now.Sub(latest(beat.Last, v.LastOutage)) > timeout-renewPeriod-time.Second
 }

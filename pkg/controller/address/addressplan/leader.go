@@ -11,49 +11,56 @@ import (
 // It finishes its other work, and then yields the lease to a standby on another node.
 // On other clouds it does the same before a detachment, but goes on by itself if there is no standby.
 
-// standbyPoll is how often a move that waits for a standby checks whether one has answered.
-const standbyPoll = time.Second
-
 var leaderOnNode = Verdict{CauseLeaderOnNode,
 	"Mooring's leader runs on this node, and would cut itself off by changing its address; a replica on another node must do it"}
 
-// cutsOffLeader reports whether changing the node must be left to another replica, and notes that in the plan.
-func (p *planner) cutsOffLeader(nodeName string) bool {
-	p.plan.LeaderIsDue = p.plan.LeaderIsDue || nodeName == p.LeaderNode
-	return nodeName == p.LeaderNode
+// leadersPart is what a change means for the leader, which it may cut off.
+type leadersPart struct {
+	// waits is true if this leader does not make the change now. verdict is then the target's, if the target is the cause.
+	waits   bool
+	verdict Verdict
+	// These pass to the Plan. recheckAt is when the answer may change.
+	isDue, needsStandby, goesOn bool
+	recheckAt                   time.Time
 }
 
-// leavesDetachingToStandby is cutsOffLeader for a detachment.
-func (p *planner) leavesDetachingToStandby(nodeName string) bool {
-	if nodeName != p.LeaderHolder {
-		return p.cutsOffLeader(nodeName)
+// cannotChange reports whether any change to the node would cut this process off.
+func (s *Settings) cannotChange(node string) bool {
+	return s.Traits.SwapCutsOff && node == s.LeaderNode
+}
+
+func (v *view) leadersPart(c change) leadersPart {
+	from := NodeName(c.from)
+	if c.to != nil && v.cannotChange(c.to.NodeName) {
+		// Usually the leader yields, and a standby makes the whole move. That does not work for a move from a to b with
+		// replicas on a and b only. Once the replica on a has yielded to it, the leader on b detaches the address
+		// and yields back. It first makes sure that a standby is there to attach the address.
+		if c.from == nil || from != v.PeerNode {
+			return leadersPart{waits: true, verdict: leaderOnNode, isDue: true}
+		}
+		if !v.HasStandby {
+			return leadersPart{waits: true, verdict: leaderOnNode, needsStandby: true, recheckAt: v.Now.Add(standbyPoll)}
+		}
 	}
-	p.plan.NeedsStandby = true
-	switch {
-	case p.HasStandby:
-		p.plan.LeaderIsDue = true
-	case p.due(cmp.Or(p.AskingSince, p.Now).Add(p.StandbyWait)):
-		p.plan.LeaderGoesOn = true
+	switch patience := cmp.Or(v.AskingSince, v.Now).Add(v.StandbyWait); {
+	case c.from == nil || from != v.LeaderNode:
+		return leadersPart{}
+	case v.cannotChange(from):
+		return leadersPart{waits: true, isDue: true}
+	case v.HasStandby:
+		return leadersPart{waits: true, isDue: true, needsStandby: true}
+	case patience.After(v.Now):
+		return leadersPart{waits: true, needsStandby: true, recheckAt: v.Now.Add(min(PollDelay, patience.Sub(v.Now)))}
 	default:
-		p.due(p.Now.Add(PollDelay))
+		return leadersPart{needsStandby: true, goesOn: true}
 	}
-	return !p.plan.LeaderGoesOn
 }
 
-// mayDetachForOwnNode reports whether the leader may begin a move to its own node, which it cannot finish.
-// Usually it yields, and a standby makes the whole move. That does not work for a move from a to b with
-// replicas on a and b only. Once the replica on a has yielded to it, the leader on b detaches the address
-// and yields back. It first makes sure that a standby is there to attach the address.
-func (p *planner) mayDetachForOwnNode(from *v1alpha1.Placement) bool {
-	switch {
-	case from == nil || from.NodeName != p.PeerNode:
-		p.plan.LeaderIsDue = true
-		return false
-	case !p.HasStandby:
-		p.plan.NeedsStandby = true
-		p.due(p.Now.Add(standbyPoll))
-	}
-	return p.HasStandby
+func (p *planner) noteLeadersPart(part leadersPart) {
+	p.plan.LeaderIsDue = p.plan.LeaderIsDue || part.isDue
+	p.plan.NeedsStandby = p.plan.NeedsStandby || part.needsStandby
+	p.plan.LeaderGoesOn = p.plan.LeaderGoesOn || part.goesOn
+	p.due(part.recheckAt)
 }
 
 // decideYield waits until the work on other nodes is done, because the successor's own node may be among them.
@@ -74,15 +81,15 @@ func (p *planner) decideYield() {
 
 // waitsForOtherReplica reports whether all that is left to do for a record would cut this process off.
 func (s *Settings) waitsForOtherReplica(status *Status) bool {
-	return s.changesOwnNode(status) && (len(status.OwedEphemeral) == 0 || status.OwedEphemeral[0].NodeName == s.LeaderNode)
+	return s.changesOwnNode(status) && (len(status.OwedEphemeral) == 0 || s.cannotChange(status.OwedEphemeral[0].NodeName))
 }
 
 func (s *Settings) changesOwnNode(status *Status) bool {
 	switch status.Phase {
 	case v1alpha1.PhaseAttaching:
-		return status.Target.NodeName == s.LeaderNode
+		return s.cannotChange(status.Target.NodeName)
 	case v1alpha1.PhaseDetaching:
-		return status.Former.NodeName == s.LeaderNode
+		return s.cannotChange(status.Former.NodeName)
 	default:
 		return false
 	}

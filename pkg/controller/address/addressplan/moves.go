@@ -3,32 +3,13 @@ package addressplan
 import (
 	"fmt"
 	"slices"
-	"strings"
-
-	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
-
-// RequestedNode returns the node that the record's move-to annotation names, if it has one.
-func RequestedNode(record *v1alpha1.PublicAddress) (name string, requested bool) {
-	if record != nil {
-		name, requested = record.Annotations[v1alpha1.MoveToAnnotation]
-	}
-	return strings.ToLower(strings.TrimSpace(name)), requested
-}
-
-// WithoutRequest returns a copy of the record that asks for no move.
-func WithoutRequest(record *v1alpha1.PublicAddress) *v1alpha1.PublicAddress {
-	record = record.DeepCopy()
-	delete(record.Annotations, v1alpha1.MoveToAnnotation)
-	delete(record.Annotations, v1alpha1.ReplaceAnnotation)
-	return record
-}
 
 // answerMoves grants or refuses each move-to annotation.
 func (p *planner) answerMoves() {
 	for _, a := range p.addresses {
 		name, requested := RequestedNode(a.record)
-		if !requested || a.decided || !a.pool.Live() || !p.listedFor(a.pool) {
+		if !requested || a.reserved || !a.pool.Live() || !p.listedFor(a.pool) {
 			continue
 		}
 		n := p.byName[name]
@@ -36,28 +17,36 @@ func (p *planner) answerMoves() {
 		refusal := p.refusal(a, n, replaced)
 		switch {
 		case a.status.NodeName == name && name != "":
-			p.order(a, Order{Verb: Answer})
+			p.propose(change{address: a, verb: Answer})
 		case refusal != "":
-			order := Order{Verb: Answer, Refusal: fmt.Sprintf("not moved to node %q: %s", name, refusal)}
+			answer := change{address: a, verb: Answer, refusal: fmt.Sprintf("not moved to node %q: %s", name, refusal)}
 			if p.allNodes()[name] == nil {
-				order.UnknownNode = name
+				answer.unknownNode = name
 			}
-			p.order(a, order)
+			p.propose(answer)
 		case replaced != nil:
 			p.replace(a, n, replaced)
 		case !n.waiting():
-			a.decided = true
+			p.reserve(a)
 		default:
-			p.move(a, n, ReasonMoved)
+			p.grant(a, n)
 		}
+	}
+}
+
+func (p *planner) grant(a *poolAddress, n *node) {
+	if a.status.Target == nil {
+		p.propose(p.send(a, n, ReasonRequested))
+	} else {
+		p.propose(p.send(a, n, ReasonMoved))
 	}
 }
 
 // refusal says why the address cannot go to the node; "" if it can, or if that is not known yet. replaced may be nil.
 func (p *planner) refusal(a *poolAddress, n *node, replaced *poolAddress) string {
 	switch {
-	case a.pool.Spec.Paused:
-		return "pool " + a.pool.Name + " is paused"
+	case !p.active(a.pool):
+		return pause(a.pool).Message
 	case !a.usableBy(a.pool):
 		return "the address is retiring"
 	case a.status.Target == nil && a.status.Reason == ReasonReplacing:
@@ -89,24 +78,6 @@ func (p *planner) refusal(a *poolAddress, n *node, replaced *poolAddress) string
 	}
 }
 
-func (p *planner) move(a *poolAddress, to *node, reason string) {
-	from := a.status.Target
-	switch {
-	case to.Name == p.LeaderNode && !p.mayDetachForOwnNode(from):
-		a.decided, to.verdict = true, leaderOnNode
-	case from == nil && !p.admitAssignment(a.pool, to):
-		a.decided = true
-	case from == nil:
-		p.order(a, Order{Verb: Attach, To: p.placement(to), Reason: ReasonRequested})
-	case p.leavesDetachingToStandby(from.NodeName):
-		a.decided = true
-	case !p.admitMove(a, to, reason):
-		a.decided = true
-	default:
-		p.order(a, Order{Verb: Move, From: from, To: p.placement(to), Reason: reason})
-	}
-}
-
 // successor returns the first Ready node of the queue that can be trusted with the address, or nil.
 func (p *planner) successor(a *poolAddress, queue []*node) *node {
 	for _, n := range queue {
@@ -122,7 +93,7 @@ func (p *planner) successor(a *poolAddress, queue []*node) *node {
 func (p *planner) movable(pool *Pool, due func(*poolAddress) bool) []*poolAddress {
 	var addresses []*poolAddress
 	for _, a := range p.addressesOf[pool] {
-		if a.pool == pool && a.holder != nil && !a.decided && due(a) {
+		if a.pool == pool && a.holder != nil && !a.reserved && due(a) {
 			addresses = append(addresses, a)
 		}
 	}

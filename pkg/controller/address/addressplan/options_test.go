@@ -53,7 +53,7 @@ func TestHandover(t *testing.T) {
 		{"not to a node that has just failed", func(w *world) { leaving(w); w.Failures["new"] = Failures{Count: 1, Last: w.Now.Add(-time.Minute)} }, ""},
 		{"not a retiring address", func(w *world) { leaving(w); w.holder("other", 2); delete(w.Listing.Addresses[ip(1)].Tags, "pool") }, ""},
 		{"unless most have stopped matching", func(w *world) { leaving(w); delete(w.Listing.Addresses[ip(1)].Tags, "pool") }, "move 1 old>new Handover"},
-		{"not off the leader's node", func(w *world) { leaving(w); w.LeaderNode = "old" }, ""},
+		{"not off the leader's node", func(w *world) { leaving(w); w.LeaderNode, w.Traits.SwapCutsOff = "old", true }, ""},
 		{"not before the drain", func(w *world) { leaving(w); w.spec().Handover = v1alpha1.HandoverWhenDrained }, ""},
 	})
 }

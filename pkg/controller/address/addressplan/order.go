@@ -35,6 +35,8 @@ const (
 	Answer Verb = "answer"
 )
 
+func (v Verb) changesCloud() bool { return v == Attach || v == Move || v == Release }
+
 // Order is the next change to one address's record.
 type Order struct {
 	Verb    Verb
@@ -52,20 +54,16 @@ type Order struct {
 	// Death is what a failover rests on.
 	Death Death
 
-	listed                   *cloud.Address
-	pod                      *v1alpha1.PodReference
-	claimant                 *v1alpha1.Claimant
-	ptr, retiring            string
-	held, confirmed, evicted bool
+	listed *cloud.Address
+	marks  Marks
 	// lost is true if something other than Mooring has taken the address off its holder.
-	lost              bool
-	approval, serving metav1.ConditionStatus
-	poolGeneration    int64
+	lost           bool
+	poolGeneration int64
 }
 
 // Urgent reports whether the order goes ahead of new assignments and bookkeeping.
 func (o *Order) Urgent() bool {
-	return o.pod != nil || (o.Verb != Refresh && o.Verb != Forget && o.Reason != ReasonAssigned)
+	return o.marks.Pod.Name != "" || (o.Verb.changesCloud() && RuleFor(o.Reason).Urgent) || o.Verb == Adopt || o.Verb == WriteOff || o.Verb == Answer
 }
 
 // Lost reports whether the order follows from something other than Mooring taking the address off its holder.
@@ -97,11 +95,10 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 	if record == nil {
 		record = &v1alpha1.PublicAddress{ObjectMeta: metav1.ObjectMeta{Name: o.Address.String()}}
 	}
-	record.Spec = v1alpha1.PublicAddressSpec{Address: v1alpha1.IPv4(o.Address.String()), Pool: o.Pool}
+	record.Spec.Address = v1alpha1.IPv4(o.Address.String())
 
 	status := StatusOf(record)
 	status.beginHistory()
-	status.Pod, status.Claimant = o.pod, o.claimant
 	if o.lost {
 		status.lose(now)
 	}
@@ -127,32 +124,12 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 	} else if o.Verb == Answer || o.To != nil {
 		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionMoveRefused)
 	}
-	// A confirmation that was there before the hold is not for it.
-	newHold := o.held && status.heldSince() == nil
-	if o.held {
-		status.hold(now)
-	} else {
-		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionReleaseHeld)
-	}
-	status.setEvicted(o.evicted, now)
-	if o.confirmed {
-		metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.ConfirmReleaseAnnotation, "true")
-	}
-	// After the release is recorded, so that a crash in between does not lose the confirmation.
-	if (!o.held && o.Verb != Release) || newHold {
-		delete(record.Annotations, v1alpha1.ConfirmReleaseAnnotation)
-	}
-	if o.ptr != "" {
-		metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.PTRNameAnnotation, o.ptr)
-	}
+	o.marks.Apply(record, now)
 	o.refresh(status, now)
 	return record
 }
 
 func (o *Order) refresh(status *Status, now time.Time) {
-	status.setApproval(o.approval, now)
-	status.setRetiring(o.retiring, now)
-	status.setServing(o.serving, now)
 	if o.listed == nil {
 		return
 	}
@@ -171,8 +148,3 @@ func (o *Order) refresh(status *Status, now time.Time) {
 }
 
 func foreignMessage(binding cloud.Binding) string { return "in use by " + binding.User }
-
-// isAt matches on the interface, which every listing has; an instance ID may be absent.
-func isAt(binding cloud.Binding, at *v1alpha1.Placement) bool {
-	return binding.InUse() && at != nil && binding.Interface == at.Interface
-}

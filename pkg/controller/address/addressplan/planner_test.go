@@ -246,7 +246,7 @@ func TestLeaderYieldsAfterAllWorkThatIsNotStalled(t *testing.T) {
 	StatusOf(w.Records[ip(1)]).Detach(w.Records[ip(1)].Status.Target, nil, ReasonLost, w.Now)
 	w.holder("own", 2)
 	StatusOf(w.Records[ip(2)]).Detach(w.Records[ip(2)].Status.Target, nil, ReasonDeselected, w.Now)
-	w.LeaderNode = "own"
+	w.LeaderNode, w.Traits.SwapCutsOff = "own", true
 	if plan := w.plan(); !plan.LeaderIsDue || plan.Yield {
 		t.Errorf("with work left, got %+v", plan)
 	}

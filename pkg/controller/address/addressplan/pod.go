@@ -13,10 +13,6 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-// strandedGrace is how long a pod outlives its node's address, which may be put back. It
-// is 10 s, and one more because a condition's time is cut to whole seconds.
-const strandedGrace = 11 * time.Second
-
 // PodState is what decides what one pod is told, and whether it is deleted.
 type PodState struct {
 	Now time.Time
@@ -94,11 +90,6 @@ func (s PodState) Next() (step PodStep) {
 // Foreign does not: the node may still hold the address, and be in no pool because of a typo.
 func (s PodState) recordsKnow() bool {
 	return s.Held != nil || (s.Told != nil && StatusOf(s.Told).rulesOut(s.Pod.Spec.NodeName))
-}
-
-// rulesOut reports whether the record shows that its address is not on the node.
-func (s *Status) rulesOut(node string) bool {
-	return s.Phase != "" && s.Phase != v1alpha1.PhaseForeign && s.NodeName != node
 }
 
 // gateChange returns the condition that the pod should get, or nil if its own is right.

@@ -12,9 +12,6 @@ import (
 	"mooring.dev/mooring/pkg/kube"
 )
 
-// minPodBackoff is the least time for which a successor that has come back to a dead node is left there.
-const minPodBackoff = 30 * time.Second
-
 // PodFailover is the deletion of a pod whose node is dead, so that a successor comes.
 type PodFailover struct {
 	Pool string
@@ -28,16 +25,8 @@ func (f PodFailover) StillValid(r Recheck) bool {
 	return r.Pool.FollowsPods() && !r.Pool.Spec.Paused && r.stillDead(f.Death, r.From == nil)
 }
 
-// failOverPods decides on the pods of dead nodes. It comes before followPods, which brings their addresses to their successors.
-func (p *planner) failOverPods() {
-	for pool, f := range p.following {
-		if p.failsOver(pool) && f.workload.Listed {
-			f.failOverPods()
-		}
-	}
-}
-
-func (f *following) failOverPods() {
+// failOverPods decides on the pods of dead nodes, before addresses are brought to their successors.
+func (f *follower) failOverPods() {
 	slots := maxConcurrent(f.pool)
 	var down []*poolAddress
 	for _, a := range f.own {
@@ -61,12 +50,12 @@ func (f *following) failOverPods() {
 	}
 	for _, a := range down {
 		pod, witnesses := a.user, f.podWitnesses(a)
-		if !slices.ContainsFunc(witnesses, func(n *node) bool { return n.ready }) {
+		if !slices.ContainsFunc(witnesses.nodes, func(n *node) bool { return n.ready }) {
 			continue
 		}
 		// A StatefulSet's pod has no successor while it exists. Any other may never end, so its address does not wait for that.
 		if a.claimant == nil && (kube.PinnedToNode(pod) || !staying(pod)) {
-			a.heirs = witnesses
+			f.heirs[a] = witnesses
 		}
 		if kube.PinnedToNode(pod) || f.cameBack(a) {
 			continue
@@ -79,21 +68,21 @@ func (f *following) failOverPods() {
 		} else if !force {
 			continue
 		}
-		f.plan.PodFailovers[*a.pod] = PodFailover{f.pool.Name, force, a.death}
+		f.plan.PodFailovers[*a.pod] = PodFailover{f.pool.Name, force, witnesses.death}
 	}
 }
 
 // podWitnesses is witnesses for an address that is bound to a pod.
-func (f *following) podWitnesses(a *poolAddress) []*node {
+func (f *follower) podWitnesses(a *poolAddress) succession {
 	nodes, leftToKubernetes := f.nodesOf[f.pool], f.pool.LeavesEvictionToKubernetes()
 	if leftToKubernetes && !staying(a.user) && !EvictedAt(a.user).IsZero() && !f.mostHoldersDown(f.pool) {
-		return nodes
+		return succession{nodes: nodes}
 	}
 	return f.witnesses(a, nodes, !leftToKubernetes || !staying(a.user))
 }
 
 // cameBack reports whether the pod was put on the node after that had died, and its successor is likely to be put there too.
-func (f *following) cameBack(a *poolAddress) bool {
+func (f *follower) cameBack(a *poolAddress) bool {
 	created := a.user.CreationTimestamp.Time
 	since, notReady := f.NotReadySince[a.holder.Name]
 	if !notReady {
@@ -105,6 +94,6 @@ func (f *following) cameBack(a *poolAddress) bool {
 }
 
 // mayInherit reports whether a pod on the node may take the address now from its own pod.
-func (f *following) mayInherit(a *poolAddress, n *node) bool {
-	return !a.decided && n.ready && slices.Contains(a.heirs, n) && f.movesUnderWay(f.pool) < maxConcurrent(f.pool)
+func (f *follower) mayInherit(a *poolAddress, n *node) bool {
+	return !a.reserved && n.ready && slices.Contains(f.heirs[a].nodes, n) && f.movesUnderWay(f.pool) < maxConcurrent(f.pool)
 }

@@ -8,27 +8,27 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-func (p *planner) podsUnavailable(pool *Pool) string {
+func (m *maker) podsUnavailable(pool *Pool) string {
 	if !pool.HasPods() {
 		return ""
 	}
-	if err := p.Workloads[pool.Name].Err; err != nil {
+	if err := m.Workloads[pool.Name].Err; err != nil {
 		return "no address moves for the pods, because they cannot be listed: " + err.Error()
 	}
-	return p.PodRefusals[pool.Name]
+	return m.PodRefusals[pool.Name]
 }
 
-func (p *planner) heartbeatsUnavailable(pool *Pool) string {
-	if p.HeartbeatErr == nil || pool.heartbeatTimeout() == 0 {
+func (m *maker) heartbeatsUnavailable(pool *Pool) string {
+	if m.HeartbeatErr == nil || pool.heartbeatTimeout() == 0 {
 		return ""
 	}
-	return "heartbeatTimeout has no effect, because the nodes' Leases cannot be watched: " + p.HeartbeatErr.Error()
+	return "heartbeatTimeout has no effect, because the nodes' Leases cannot be watched: " + m.HeartbeatErr.Error()
 }
 
-func (p *planner) podsNotServed(pool *Pool) string {
+func (m *maker) podsNotServed(pool *Pool) string {
 	var messages []string
-	for _, pod := range p.Workloads[pool.Name].Pods {
-		if verdict := p.plan.PodVerdicts[ReferenceTo(pod)]; verdict.Cause.EventType() == corev1.EventTypeWarning && verdict.Cause != "" && p.due(pod.CreationTimestamp.Add(stuckAfter)) {
+	for _, pod := range m.Workloads[pool.Name].Pods {
+		if verdict := m.plan.PodVerdicts[ReferenceTo(pod)]; verdict.Cause.EventType() == corev1.EventTypeWarning && verdict.Cause != "" && m.due(pod.CreationTimestamp.Add(stuckAfter)) {
 			messages = append(messages, fmt.Sprintf("pod %s has no address: %s", pod.Name, verdict.Message))
 		}
 	}
@@ -37,8 +37,8 @@ func (p *planner) podsNotServed(pool *Pool) string {
 }
 
 // withoutReadyPod allows a new holder, and a new pod, the time to start.
-func (p *planner) withoutReadyPod(pool *Pool, own []*poolAddress) string {
-	workload := p.Workloads[pool.Name]
+func (m *maker) withoutReadyPod(pool *Pool, own []*poolAddress) string {
+	workload := m.Workloads[pool.Name]
 	if !pool.HasPods() || !workload.Listed {
 		return ""
 	}
@@ -47,7 +47,7 @@ func (p *planner) withoutReadyPod(pool *Pool, own []*poolAddress) string {
 		if a.pod != nil && a.user != nil && !slices.Contains(workload.Pods, a.user) && staying(a.user) {
 			return fmt.Sprintf("pods.selector no longer matches pod %s, which keeps the address %s; a successor would get none", a.pod.Name, a.ip)
 		}
-		if due := a.pod != nil || a.claimed || (a.nodeReady && !pool.FollowsPods()); !due || a.serving || a.status.Moving() || p.lacksRoute(a) {
+		if due := a.pod != nil || a.claimed || (a.nodeReady && !pool.FollowsPods()); !due || a.serving || a.status.Moving() || m.lacksRoute(a) {
 			continue
 		}
 		since := a.status.Since.Time
@@ -56,7 +56,7 @@ func (p *planner) withoutReadyPod(pool *Pool, own []*poolAddress) string {
 				since = latest(since, pod.CreationTimestamp.Time, podCondition(pod, corev1.PodReady).LastTransitionTime.Time)
 			}
 		}
-		if (len(workload.Pods) == 0 && !pool.FollowsPods() && p.due(since.Add(stuckAfter))) || p.due(since.Add(startTime)) {
+		if (len(workload.Pods) == 0 && !pool.FollowsPods() && m.due(since.Add(stuckAfter))) || m.due(since.Add(startTime)) {
 			dark = append(dark, a.ip.String())
 		}
 	}

@@ -109,10 +109,6 @@ func (p *Pool) retains(node *corev1.Node, at *v1alpha1.Placement) bool {
 	return isPlaced(node, at) && (p.Selects(node) || (p.Live() && !p.releasesAtOnce()))
 }
 
-func isPlaced(node *corev1.Node, at *v1alpha1.Placement) bool {
-	return node != nil && node.Spec.ProviderID == at.ProviderID
-}
-
 func (p *Pool) releasesAtOnce() bool {
 	return p.Spec.ReleaseHold != nil && p.Spec.ReleaseHold.Duration == 0
 }
@@ -120,14 +116,6 @@ func (p *Pool) releasesAtOnce() bool {
 // Handover returns the pool's policy. A pool that the API server has not stored yet may have none.
 func (p *Pool) Handover() v1alpha1.HandoverPolicy {
 	return cmp.Or(p.Spec.Handover, v1alpha1.HandoverWhenEvicted)
-}
-
-// defaultFailoverAfter is when Kubernetes evicts the pods of a node that is not Ready.
-const defaultFailoverAfter = 5 * time.Minute
-
-// FailoverAfter returns how long a holder whose instance still runs may be not Ready.
-func (p *Pool) FailoverAfter() time.Duration {
-	return ptr.Deref(p.Spec.Failover.After, metav1.Duration{Duration: defaultFailoverAfter}).Duration
 }
 
 // heartbeatTimeout returns zero unless the pool fails over by heartbeats.

@@ -84,9 +84,9 @@ func TestUnselectedNodeChangesNoPoolsStatus(t *testing.T) {
 	w := newWorld()
 	w.spec().NodeSelector.MatchLabels = map[string]v1alpha1.LabelValue{"x": "y"}
 	w.address(1)
-	before := w.plan().Pools["main"].Status(&v1alpha1.AddressPoolStatus{}, w.Now)
+	before := MakeReports(w.plan()).Pools["main"].Status(&v1alpha1.AddressPoolStatus{}, w.Now)
 	w.node("a")
-	if after := w.plan().Pools["main"].Status(&before, w.Now); !equality.Semantic.DeepEqual(before, after) {
+	if after := MakeReports(w.plan()).Pools["main"].Status(&before, w.Now); !equality.Semantic.DeepEqual(before, after) {
 		t.Errorf("the status went from %+v to %+v", before, after)
 	}
 }

@@ -36,20 +36,20 @@ func (o *Order) StillValid(r Recheck) bool {
 
 func (o *Order) causeRemains(r Recheck) bool {
 	kept, ended := r.Pool.Keeps(r.From, o.From), r.FromInstance != nil && !r.FromInstance.Exists()
-	switch o.Reason {
-	case ReasonNodeGone:
+	switch RuleFor(o.Reason).Valid {
+	case WhileGone:
 		return !isPlaced(r.From, o.From) || ended
-	case ReasonDeselected, ReasonHoldExpired:
+	case WhileDeselected:
 		// Its releaseHold may have changed.
 		return r.Pool.Generation == o.poolGeneration && (!kept || ended)
-	case ReasonHandover:
-		if o.held {
+	case WhileLeaving:
+		if o.marks.Held {
 			return !kept
 		}
 		return !isPlaced(r.From, o.From) || (kept && kube.NodeLeaving(r.From, r.LeavingTaints))
-	case ReasonFailover:
+	case WhileDead:
 		return r.stillDead(o.Death, !isPlaced(r.From, o.From))
-	case ReasonFollowsPod, ReasonInTheWay:
+	case WhilePoolUnchanged:
 		return r.Pool.Generation == o.poolGeneration
 	default:
 		return true

@@ -1,44 +1,19 @@
 package addressplan
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/kube"
-)
-
-// Why an address got its target, or lost it. These are stored in status.reason.
-const (
-	ReasonAssigned = "Assigned"
-	ReasonAdopted  = "Adopted"
-	ReasonPutBack  = "PutBack"
-	ReasonHandover = "Handover"
-	ReasonFailover = "Failover"
-	ReasonMoved    = "Moved"
-	// ReasonRequested is a move of an address that was free.
-	ReasonRequested = "Requested"
-	// ReasonFollowsPod is a move of an idle address to a pod's node.
-	ReasonFollowsPod = "FollowsPod"
-
-	ReasonNodeGone     = "NodeGone"
-	ReasonDeselected   = "Deselected"
-	ReasonHoldExpired  = "HoldExpired"
-	ReasonPoolDeleted  = "PoolDeleted"
-	ReasonInTheWay     = "InTheWay"
-	ReasonLateCall     = "LateCall"
-	ReasonLost         = "Lost"
-	ReasonAttachFailed = "AttachFailed"
-	ReasonCalledOff    = "CalledOff"
-	// ReasonReplacing is a release in favour of another address. It becomes ReasonReplaced once the node has that one.
-	ReasonReplacing = "Replacing"
-	ReasonReplaced  = "Replaced"
 )
 
 // Status adds the transitions to a record's status. A record changes phase through these alone.
@@ -73,11 +48,6 @@ func (s *Status) Moving() bool {
 
 // Busy reports whether the record has work left.
 func (s *Status) Busy() bool { return s.Moving() || len(s.OwedEphemeral) > 0 }
-
-// IsMove reports whether the address is passing from one live node to another.
-func (s *Status) IsMove() bool {
-	return s.Reason == ReasonHandover || s.Reason == ReasonFailover || s.Reason == ReasonMoved
-}
 
 // Holder is where the cloud last confirmed the address, or nil.
 func (s *Status) Holder() *v1alpha1.Placement {
@@ -229,4 +199,41 @@ func NodeName(at *v1alpha1.Placement) string {
 		return ""
 	}
 	return at.NodeName
+}
+
+const reasonDenied = "Denied"
+
+// cutOff records that a node cannot be given back the IP that it had.
+func (s *Status) cutOff(message string, err error, now time.Time) {
+	reason := "Failed"
+	if errors.Is(err, cloud.ErrDenied) {
+		reason = reasonDenied
+	}
+	s.setCondition(v1alpha1.ConditionCutOff, metav1.ConditionTrue, reason, message, now)
+}
+
+func (s *Status) cutOffCondition() *metav1.Condition {
+	return meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionCutOff)
+}
+
+// cutOffNode returns the node that the CutOff condition is about. keepOwing puts it last.
+func (s *Status) cutOffNode() string {
+	if s.Reason == ReasonPutBack && s.Moving() || len(s.OwedEphemeral) == 0 {
+		return NodeName(s.Target)
+	}
+	return s.OwedEphemeral[len(s.OwedEphemeral)-1].NodeName
+}
+
+// rulesOut reports whether the record shows that its address is not on the node.
+func (s *Status) rulesOut(node string) bool {
+	return s.Phase != "" && s.Phase != v1alpha1.PhaseForeign && s.NodeName != node
+}
+
+// isAt matches on the interface, which every listing has; an instance ID may be absent.
+func isAt(binding cloud.Binding, at *v1alpha1.Placement) bool {
+	return binding.InUse() && at != nil && binding.Interface == at.Interface
+}
+
+func isPlaced(node *corev1.Node, at *v1alpha1.Placement) bool {
+	return node != nil && node.Spec.ProviderID == at.ProviderID
 }

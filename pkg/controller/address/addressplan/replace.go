@@ -2,7 +2,6 @@ package addressplan
 
 import (
 	"slices"
-	"strings"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
@@ -12,10 +11,6 @@ import (
 //  1. The node's present address is released, with the reason Replacing. While it has that reason, it goes to no other node.
 //  2. The request, which still stands, is granted like any move to a node that waits.
 //  3. If the node then has an address, the reason becomes Replaced. If not, the former address is put back.
-
-func asksToReplace(record *v1alpha1.PublicAddress) bool {
-	return strings.EqualFold(strings.TrimSpace(record.Annotations[v1alpha1.ReplaceAnnotation]), "true")
-}
 
 // toBeReplaced returns the address whose place a's request asks for, or nil. n may be nil.
 func (p *planner) toBeReplaced(a *poolAddress, n *node) *poolAddress {
@@ -37,7 +32,7 @@ func (p *planner) toBeReplaced(a *poolAddress, n *node) *poolAddress {
 func (p *planner) replacementRefusal(a *poolAddress, n *node, old *poolAddress) string {
 	failures := p.Failures[n.id]
 	switch from := NodeName(a.status.Target); {
-	case from != "" && (from == p.LeaderNode || from == p.LeaderHolder):
+	case from != "" && from == p.LeaderNode:
 		// Halfway through, the only standby might be on the node that has no address.
 		return "Mooring's leader runs on the address's present holder, so only a free address can replace another"
 	case old.status.Holder() == nil:
@@ -63,27 +58,27 @@ func (p *planner) replacementRefusal(a *poolAddress, n *node, old *poolAddress) 
 
 // replace takes the next step of a request that is not refused.
 func (p *planner) replace(a *poolAddress, n *node, old *poolAddress) {
-	n.awaitsReplacement = true
+	p.noteReplacement(n)
 	switch {
 	case old.status.Holder() == nil && n.waiting():
-		p.move(a, n, ReasonMoved)
-	case old.holder == n && !old.decided:
-		old.decided = true
+		p.grant(a, n)
+	case old.holder == n && !old.reserved:
+		p.reserve(old)
 		// Until the instance is described, its border group is not known.
-		if _, described := p.observation(n.id, p.Listing.At); described && !p.leavesDetachingToStandby(n.Name) && p.admit(a.pool).Cause == "" {
-			p.order(old, Order{Verb: Release, From: old.status.Target, Reason: ReasonReplacing})
+		if _, described := p.observation(n.id, p.Listing.At); described {
+			p.propose(release(old, ReasonReplacing))
 		}
 	}
-	a.decided = true
+	p.reserve(a)
 }
 
 // finishReplacements takes the last step of each replacement.
 func (p *planner) finishReplacements() {
 	for _, old := range p.addresses {
-		if old.status.Reason != ReasonReplacing || old.decided {
+		if old.status.Reason != ReasonReplacing || old.reserved {
 			continue
 		}
-		old.decided = true
+		p.reserve(old)
 		at, n := old.status.Former, p.nodeAt(old.status.Former)
 		onNode := func(other *v1alpha1.Placement) bool { return other != nil && other.ProviderID == at.ProviderID }
 		replaced := slices.ContainsFunc(p.addresses, func(a *poolAddress) bool { return onNode(a.status.Holder()) })
@@ -91,18 +86,19 @@ func (p *planner) finishReplacements() {
 			return a.status.Moving() && (onNode(a.status.Target) || (a.status.Phase == v1alpha1.PhaseDetaching && onNode(a.status.Former)))
 		})
 		taken := old.listed != nil && old.listed.Binding.InUse() && !isAt(old.listed.Binding, at)
-		switch {
-		case replaced || taken || p.objectAt(at) == nil || old.pool == nil || old.pool.DeletionTimestamp != nil:
-			p.order(old, Order{Verb: Refresh, Reason: ReasonReplaced})
+		if replaced || taken || p.objectAt(at) == nil || old.pool == nil || old.pool.DeletionTimestamp != nil {
+			p.propose(change{address: old, verb: Refresh, reason: ReasonReplaced})
 			continue
+		}
+		if n != nil && n.waiting() {
+			p.tell(n, undecided)
+		}
+		switch {
 		case inFlux || (n != nil && (n.awaitsReplacement || n.verdict.Cause == CauseAttaching)):
 		case old.pool.Live() && !p.listedFor(old.pool) && p.Listing.Err == nil:
 			// No request is answered before the listing has come.
-		case !p.cutsOffLeader(at.NodeName):
-			p.order(old, Order{Verb: Attach, To: at, Reason: ReasonPutBack})
-		}
-		if n != nil && n.waiting() {
-			n.verdict = undecided
+		default:
+			p.propose(change{address: old, verb: Attach, to: at, reason: ReasonPutBack})
 		}
 	}
 }

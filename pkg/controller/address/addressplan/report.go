@@ -24,6 +24,34 @@ const maxDetails = 100
 
 const reasonDeleting = "Deleting"
 
+// Reports are what users are told of one plan.
+type Reports struct {
+	// Pools are by name.
+	Pools map[string]*Report
+	// Service has the state of each address for which that is known.
+	Service []Service
+	Alarm
+}
+
+type maker struct {
+	*view
+	plan *Plan
+	out  *Reports
+}
+
+// MakeReports sums up a finished plan.
+func MakeReports(plan *Plan) *Reports {
+	m := &maker{plan.View, plan, &Reports{Pools: map[string]*Report{}}}
+	for _, pool := range m.Pools.All {
+		m.out.Pools[pool.Name] = &Report{Phases: map[v1alpha1.AddressPhase]int{}, FailoverPaused: plan.FailoverPaused.Has(pool.Name)}
+	}
+	m.reportPools()
+	m.reportService()
+	return m.out
+}
+
+func (m *maker) due(at time.Time) bool { return m.out.Due(at, m.Now) }
+
 // Report sums up one pool.
 type Report struct {
 	// UID and Generation are those that were planned on.
@@ -60,59 +88,46 @@ type waiters struct {
 	example string
 }
 
-func (p *planner) reportPools() {
+func (m *maker) reportPools() {
 	labelled, tainted := sets.New[string](), sets.New[string]()
-	for _, n := range p.Nodes {
+	for _, n := range m.Nodes {
 		labelled.Insert(n.Labels[v1alpha1.PoolLabel])
 		tainted.Insert(managedTaints(n)...)
 	}
 	recorded := sets.New[string]()
-	for _, a := range p.addresses {
+	for _, a := range m.addresses {
 		if a.record != nil {
 			recorded.Insert(a.record.Spec.Pool)
 		}
-		if a.pool != nil && (a.status.Target != nil || !p.goesWithHolder(a)) {
-			p.plan.Pools[a.pool.Name].Phases[a.phase()]++
+		if a.pool != nil && (a.status.Target != nil || !m.goesWithHolder(a)) {
+			m.out.Pools[a.pool.Name].Phases[a.phase()]++
 		}
 	}
-	for _, n := range p.selected {
+	for _, n := range m.selected {
 		for _, pool := range n.pools {
-			p.plan.Pools[pool.Name].count(n, p.Refusals[n.Name], pool.FollowsPods() && !n.hasPod && n.verdict.Cause != CauseAttaching)
+			m.out.Pools[pool.Name].count(n, m.Refusals[n.Name], pool.FollowsPods() && !n.hasPod && n.verdict.Cause != CauseAttaching)
 		}
 	}
 	own := map[*Pool][]*poolAddress{}
-	for _, a := range p.addresses {
+	for _, a := range m.addresses {
 		own[a.pool] = append(own[a.pool], a)
 	}
 	inUse := sets.New[string]()
-	for _, pool := range p.Pools.All {
+	for _, pool := range m.Pools.All {
 		if pool.Live() {
 			inUse.Insert(pool.TaintKeys()...)
 		}
 	}
-	for _, pool := range p.Pools.All {
-		r := p.plan.Pools[pool.Name]
-		r.UID, r.Generation, r.Ready = pool.UID, pool.Generation, p.readiness(pool, r)
-		r.Degraded = p.problems(pool, own[pool])
-		p.reportHeld(pool, own[pool], r)
+	for _, pool := range m.Pools.All {
+		r := m.out.Pools[pool.Name]
+		r.UID, r.Generation, r.Ready = pool.UID, pool.Generation, m.readiness(pool, r)
+		r.Degraded = m.problems(pool, own[pool])
+		m.reportHeld(pool, own[pool], r)
 
 		r.taintKeys = sets.New(pool.Status.TaintKeys...).Insert(pool.TaintKeys()...).Intersection(tainted)
 		r.taintKeys = r.taintKeys.Difference(inUse)
 		r.Cleared = pool.DeletionTimestamp != nil && !recorded.Has(pool.Name) && !labelled.Has(pool.Name) && len(r.taintKeys) == 0
 		r.taintKeys.Insert(pool.TaintKeys()...)
-	}
-}
-
-func (a *poolAddress) phase() v1alpha1.AddressPhase {
-	switch {
-	case a.listed == nil || a.status.Target != nil || a.status.Moving():
-		return cmp.Or(a.status.Phase, v1alpha1.PhaseFree)
-	case a.listed.Binding.InUse():
-		return v1alpha1.PhaseForeign
-	case a.staged():
-		return PhaseStaged
-	default:
-		return v1alpha1.PhaseFree
 	}
 }
 
@@ -151,49 +166,49 @@ func (r *Report) Total() (total int) {
 // ReasonNoAddresses is why a pool whose addressSelector matches nothing is not Ready.
 const ReasonNoAddresses = "NoAddresses"
 
-func (p *planner) readiness(pool *Pool, r *Report) *metav1.Condition {
+func (m *maker) readiness(pool *Pool, r *Report) *metav1.Condition {
 	c := &metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse}
-	counts := fmt.Sprintf("%d of the region's %d addresses, %d of the cluster's %d nodes", r.Total(), len(p.Listing.Addresses), r.selected, len(p.Nodes))
+	counts := fmt.Sprintf("%d of the region's %d addresses, %d of the cluster's %d nodes", r.Total(), len(m.Listing.Addresses), r.selected, len(m.Nodes))
 	switch {
 	case pool.DeletionTimestamp != nil:
 		c.Reason, c.Message = reasonDeleting, "the pool is being deleted"
 	case pool.Err != nil:
 		c.Reason, c.Message = "InvalidSpec", pool.Err.Error()
-	case p.Listing.Err != nil:
-		c.Reason, c.Message = string(CauseCloudError), p.Listing.Err.Error()
-	case p.WriteErr != nil:
-		c.Reason, c.Message = "CannotRecord", p.WriteErr.Error()
-	case !p.listedFor(pool), pool.HasPods() && !p.Workloads[pool.Name].Listed && p.Workloads[pool.Name].Err == nil:
+	case m.Listing.Err != nil:
+		c.Reason, c.Message = string(CauseCloudError), m.Listing.Err.Error()
+	case m.WriteErr != nil:
+		c.Reason, c.Message = "CannotRecord", m.WriteErr.Error()
+	case !m.listedFor(pool), pool.HasPods() && !m.Workloads[pool.Name].Listed && m.Workloads[pool.Name].Err == nil:
 		return nil
 	case r.Total() == 0:
 		c.Reason, c.Message = ReasonNoAddresses, "addressSelector matches nothing: at the last count, the pool had "+counts
 	case r.selected == 0:
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "NoNodes", "nodeSelector matches nothing: at the last count, the pool had "+counts
-	case pool.HasPods() && p.Workloads[pool.Name].Listed && len(p.Workloads[pool.Name].Pods) == 0 && !pool.Spec.Paused:
+	case pool.HasPods() && m.Workloads[pool.Name].Listed && len(m.Workloads[pool.Name].Pods) == 0 && !pool.Spec.Paused:
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "NoPods", "pods.selector matches nothing in the namespace "+pool.Spec.Pods.Namespace
 	case pool.Spec.Paused:
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "Paused", "the pool adopts and reports, but changes nothing in the cloud"
 	default:
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "Ready", fmt.Sprintf("addresses: %d, selected nodes: %d", r.Total(), r.selected)
 	}
-	if pool.Live() && p.Listing.Err == nil {
-		c.Message += p.unlisted(pool) + p.unsupported(pool)
+	if pool.Live() && m.Listing.Err == nil {
+		c.Message += m.unlisted(pool) + m.unsupported(pool)
 	}
 	return c
 }
 
-func (p *planner) unsupported(pool *Pool) string {
-	if slices.ContainsFunc(p.ipv6, pool.selectsAddress) {
+func (m *maker) unsupported(pool *Pool) string {
+	if slices.ContainsFunc(m.ipv6, pool.selectsAddress) {
 		return "; IPv6 is not supported, so the IPv6 addresses that match are left out"
 	}
 	return ""
 }
 
 // unlisted points out a mistyped IP, which would otherwise just make the pool smaller.
-func (p *planner) unlisted(pool *Pool) string {
+func (m *maker) unlisted(pool *Pool) string {
 	var missing []string
 	for ip := range pool.addresses.ips {
-		if _, ok := p.Listing.Addresses[ip]; !ok {
+		if _, ok := m.Listing.Addresses[ip]; !ok {
 			missing = append(missing, ip.String())
 		}
 	}
@@ -270,4 +285,26 @@ func (r *Report) waitingCondition() metav1.Condition {
 		parts[i] = fmt.Sprintf("%d %s (%s)", r.causes[cause].count, cause, r.causes[cause].example)
 	}
 	return metav1.Condition{Type: v1alpha1.ConditionNodesWaiting, Status: metav1.ConditionTrue, Reason: string(causes[0]), Message: strings.Join(parts, "; ")}
+}
+
+func (m *maker) reportHeld(pool *Pool, own []*poolAddress, r *Report) {
+	var held []*poolAddress
+	var names []string
+	for _, a := range own {
+		if a.heldOn != nil {
+			held, names = append(held, a), append(names, a.heldOn.Name)
+		}
+	}
+	_, annotated := pool.Annotations[v1alpha1.ConfirmReleaseAnnotation]
+	r.Held, r.Confirmed = len(held), annotated && !slices.ContainsFunc(held, (*poolAddress).lacksConfirmation) && m.listedFor(pool)
+	if r.Held == 0 {
+		return
+	}
+	outcome := "no address is released until you confirm it"
+	if pool.Spec.ReleaseHold != nil {
+		first := slices.MinFunc(held, func(a, b *poolAddress) int { return m.holdDeadline(a).Compare(m.holdDeadline(b)) })
+		outcome = "the first address is released at " + m.holdDeadline(first).UTC().Format(time.RFC3339)
+	}
+	r.heldMessage = fmt.Sprintf("the pool no longer selects %s, and %s; if that is a mistake, correct the nodeSelector or the labels, and if not: kubectl mooring release %s",
+		someOf("node", names), outcome, pool.Name)
 }

@@ -1,16 +1,13 @@
 package addressplan
 
 import (
-	"errors"
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/cloud"
 )
 
 // A risky change takes an IP away before it adds one: a move and, on a cloud where swaps cut
@@ -54,34 +51,6 @@ func (o Outcomes) workedAfter(cutOff *metav1.Condition) bool {
 	return !worked.Before(cutOff.LastTransitionTime.Add(time.Second))
 }
 
-func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
-
-// trustLasts is short, because a permission may be taken away at any time.
-const trustLasts = 10 * time.Minute
-
-const reasonDenied = "Denied"
-
-// cutOff records that a node cannot be given back the IP that it had.
-func (s *Status) cutOff(message string, err error, now time.Time) {
-	reason := "Failed"
-	if errors.Is(err, cloud.ErrDenied) {
-		reason = reasonDenied
-	}
-	s.setCondition(v1alpha1.ConditionCutOff, metav1.ConditionTrue, reason, message, now)
-}
-
-func (s *Status) cutOffCondition() *metav1.Condition {
-	return meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionCutOff)
-}
-
-// cutOffNode returns the node that the CutOff condition is about. keepOwing puts it last.
-func (s *Status) cutOffNode() string {
-	if s.Reason == ReasonPutBack && s.Moving() || len(s.OwedEphemeral) == 0 {
-		return NodeName(s.Target)
-	}
-	return s.OwedEphemeral[len(s.OwedEphemeral)-1].NodeName
-}
-
 // risk is what a plan knows of the account, and of each pool by name.
 type risk struct {
 	account scope
@@ -98,36 +67,36 @@ type scope struct {
 	cutOffNodes sets.Set[string]
 }
 
-func (p *planner) assessRisk() {
-	p.risk.pools = make(map[string]*scope, len(p.Pools.All))
-	for _, pool := range p.Pools.All {
-		p.risk.pools[pool.Name] = &scope{Outcomes: p.Attachments[pool.Name]}
+func (v *view) assessRisk() (r risk) {
+	r.pools = make(map[string]*scope, len(v.Pools.All))
+	for _, pool := range v.Pools.All {
+		r.pools[pool.Name] = &scope{Outcomes: v.Attachments[pool.Name]}
 	}
 	scopes := func(a *poolAddress) []*scope {
 		if a.pool == nil {
-			return []*scope{&p.risk.account}
+			return []*scope{&r.account}
 		}
-		return []*scope{&p.risk.account, p.risk.pools[a.pool.Name]}
+		return []*scope{&r.account, r.pools[a.pool.Name]}
 	}
 	var busy []*poolAddress
-	for _, a := range p.addresses {
+	for _, a := range v.addresses {
 		if a.status.Busy() || a.status.Reason == ReasonReplacing {
 			busy = append(busy, a)
 		}
 		// The records tell a new leader what has worked before.
 		if s := a.status; a.pool != nil && s.Phase == v1alpha1.PhaseAttached && s.Reason != ReasonAdopted && s.Reason != ReasonCalledOff {
-			own := p.risk.pools[a.pool.Name]
+			own := r.pools[a.pool.Name]
 			if own.Worked = latest(own.Worked, s.Since.Time); own.FirstFailed.IsZero() || s.Since.Time.Before(own.FirstFailed) {
 				own.Permitted = latest(own.Permitted, s.Since.Time)
 			}
 		}
 	}
-	for _, own := range p.risk.pools {
-		p.risk.account.Outcomes = p.risk.account.merge(own.Outcomes)
+	for _, own := range r.pools {
+		r.account.Outcomes = r.account.merge(own.Outcomes)
 	}
 	for _, a := range busy {
 		for _, s := range scopes(a) {
-			if c := a.status.cutOffCondition(); c == nil && p.putsAtRisk(a.status) {
+			if c := a.status.cutOffCondition(); c == nil && v.putsAtRisk(a.status) {
 				s.underWay++
 			} else if c != nil && !s.workedAfter(c) {
 				s.cutOff, s.Failed = append(s.cutOff, c), latest(s.Failed, s.Worked, c.LastTransitionTime.Time)
@@ -135,25 +104,25 @@ func (p *planner) assessRisk() {
 			}
 		}
 	}
+	return r
 }
 
 // putsAtRisk reports whether a record's unfinished work has taken an IP away, or is about to.
-func (p *planner) putsAtRisk(s *Status) bool {
+func (v *view) putsAtRisk(s *Status) bool {
 	if s.Phase == v1alpha1.PhaseDetaching && s.Holder() != nil && s.lastError() != "" {
 		// Detaching fails, which says nothing about additions.
 		return false
 	}
-	if s.Phase == v1alpha1.PhaseAttaching && s.lastError() != "" && p.changesOwnNode(s) {
+	if s.Phase == v1alpha1.PhaseAttaching && s.lastError() != "" && v.changesOwnNode(s) {
 		// The last leader could not change this node, and this one must not. If it still has its IP,
 		// the trial has cost nothing. Waiting for it would pass the lease back and forth for good.
-		observed, described := p.observation(p.InstanceOf(s.Target), p.Listing.At)
+		observed, described := v.observation(v.InstanceOf(s.Target), v.Listing.At)
 		return !described || !observed.PublicIP.IsValid()
 	}
-	if p.Traits.SwapCutsOff {
+	if v.Traits.SwapCutsOff {
 		return true
 	}
-	// A dead holder's address serves nobody already.
-	return s.Reason == ReasonReplacing || (s.Moving() && (s.Reason == ReasonPutBack || (s.IsMove() && s.Reason != ReasonFailover)))
+	return s.Reason == ReasonReplacing || (s.Moving() && (s.Reason == ReasonPutBack || RuleFor(s.Reason).Risk == AlwaysRisky))
 }
 
 // stopped returns why the pool makes no risky change, or "".
@@ -168,46 +137,43 @@ func (r *risk) stopped(pool *Pool) string {
 	return ""
 }
 
-// admit counts a risky change as begun, or returns why it has to wait.
-func (p *planner) admit(pool *Pool) Verdict { return p.admitTrusting(pool, p.Now.Add(-trustLasts)) }
+// isRisky takes the change's target, which may be nil.
+func (v *view) isRisky(c change, to *node) bool {
+	switch risk := RuleFor(c.reason).Risk; {
+	case risk == NoRisk, to != nil && to.awaitsReplacement:
+		// A replacement was admitted when the node's former address was released.
+		return false
+	case risk == AlwaysRisky || !v.Traits.SwapCutsOff:
+		return risk == AlwaysRisky
+	case c.verb == Attach:
+		// A node that has no IP has nothing to lose.
+		return v.Instances[to.id].PublicIP.IsValid()
+	default:
+		return c.verb == Move || c.from.HadPublicIP
+	}
+}
 
-// admitTrusting is admit with the time since which an addition must have worked.
-func (p *planner) admitTrusting(pool *Pool, since time.Time) Verdict {
-	onTrial := func(s *scope) bool { return s.underWay > 0 && (!s.Trusted() || s.Worked.Before(since)) }
-	account, own := &p.risk.account, p.risk.pools[pool.Name]
-	if why := p.risk.stopped(pool); why != "" {
+// trustedSince returns since when an addition must have worked for risky changes to go side by side.
+func (v *view) trustedSince(rule Rule) time.Time {
+	if rule.Risk == RiskyAsThePoolAllows {
+		return time.Time{}
+	}
+	return v.Now.Add(-trustLasts)
+}
+
+// verdict returns why a risky change has to wait. The cause is empty if it need not.
+func (r *risk) verdict(pool *Pool, trustedSince time.Time) Verdict {
+	onTrial := func(s *scope) bool { return s.underWay > 0 && (!s.Trusted() || s.Worked.Before(trustedSince)) }
+	if why := r.stopped(pool); why != "" {
 		return Verdict{CauseSwapsStopped, why}
 	}
-	if onTrial(account) || onTrial(own) {
+	if onTrial(&r.account) || onTrial(r.pools[pool.Name]) {
 		return Verdict{CauseTrialSwap, "addresses are changed one at a time until a change has succeeded"}
 	}
-	account.underWay++
-	own.underWay++
 	return Verdict{}
 }
 
-// admitAssignment gives the node its verdict if it has to wait. One that has no IP has nothing to lose.
-func (p *planner) admitAssignment(pool *Pool, n *node) bool {
-	if p.Traits.SwapCutsOff && p.Instances[n.id].PublicIP.IsValid() && !n.awaitsReplacement {
-		n.verdict = p.admit(pool)
-	}
-	return n.verdict.Cause == ""
-}
-
-func (p *planner) admitMove(a *poolAddress, to *node, reason string) bool {
-	if reason == ReasonFollowsPod && !p.Traits.SwapCutsOff {
-		// An idle address serves nobody.
-		return true
-	}
-	if to.awaitsReplacement {
-		// It was admitted when the node's former address was released.
-		return true
-	}
-	if reason != ReasonFailover {
-		to.verdict = p.admit(a.pool)
-	} else if p.Traits.SwapCutsOff {
-		// The pool's own limit on failovers says how many nodes they may put at risk.
-		to.verdict = p.admitTrusting(a.pool, time.Time{})
-	}
-	return to.verdict.Cause == ""
+func (r *risk) begin(pool *Pool) {
+	r.account.underWay++
+	r.pools[pool.Name].underWay++
 }

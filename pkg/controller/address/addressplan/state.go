@@ -1,11 +1,3 @@
-// Package addressplan makes every decision of the address controller, as pure
-// functions. It calls neither Kubernetes nor a cloud. There are five entry points:
-//
-//   - Make decides which address goes where, and returns that as orders.
-//   - Order.StillValid checks an order that would detach an address against fresh reads.
-//   - NextStep decides the next step of an attachment, a detachment or a restore.
-//   - NodeState.Desired decides a Node's labels, taints and addresses.
-//   - PodState.Next decides what a pod is told, and whether it is stranded.
 package addressplan
 
 import (
@@ -29,11 +21,9 @@ type Settings struct {
 	SettleTime time.Duration
 	// LeavingTaints are the taint keys that mark a node as leaving.
 	LeavingTaints []string
-	// LeaderNode, if set, is a node that this process cannot change without cutting itself off.
+	// LeaderNode, if set, is the node that this process runs on. Changing its IP may cut the process off.
 	LeaderNode string
-	// LeaderHolder, if set, is a node on which only a detachment may cut this process off.
-	LeaderHolder string
-	// StandbyWait is how long such a detachment waits for a standby to answer.
+	// StandbyWait is how long a detachment from that node waits for a standby to answer.
 	StandbyWait time.Duration
 
 	// Traits and ParseProviderID are the cloud's.
@@ -150,111 +140,6 @@ func (f Failures) With(ip netip.Addr, message string, now time.Time) Failures {
 	return f
 }
 
-// maxBackoff is the longest that a failing node waits for its next attempt. It also
-// waits that long before an address is taken off a holder for it.
-const maxBackoff = 5 * time.Minute
-
 func (f Failures) retryAt() time.Time {
 	return f.Last.Add(min(time.Second<<min(max(f.Count-1, 0), 10), maxBackoff))
-}
-
-// Plan is what should happen next. Nothing changes it after Make, so any goroutine may read it.
-type Plan struct {
-	// Orders has at most one for each address, the most pressing first.
-	Orders []Order
-	// Verdicts has an entry for each selected node that holds no address.
-	Verdicts map[string]Verdict
-	// PodVerdicts has an entry for each pod that waits for an address to follow it.
-	PodVerdicts map[v1alpha1.PodReference]Verdict
-	// PodFailovers has the pods that are to be deleted because their nodes are dead.
-	PodFailovers map[v1alpha1.PodReference]PodFailover
-	// Service has the state of each address for which that is known.
-	Service []Service
-	// Pools has a report on each pool.
-	Pools map[string]*Report
-
-	// Unfinished has the addresses whose records have work left that this replica can do.
-	Unfinished []netip.Addr
-
-	// ToDescribe names the instances that a decision waits for.
-	ToDescribe []cloud.InstanceID
-	// Relist is true if a decision waits for a new listing.
-	Relist bool
-	// WatchPods names the nodes for which State.Drains matters.
-	WatchPods []string
-	// WatchLeases names those for which State.Heartbeats does.
-	WatchLeases []string
-	Strays      []Stray
-	// LeaderIsDue is true if the leader's own node is due for a change, and Yield once the leader has no other work.
-	LeaderIsDue, Yield bool
-	// NeedsStandby is true if a change waits for State.HasStandby.
-	NeedsStandby bool
-	// LeaderGoesOn is true if no standby has answered, and the leader takes the address off State.LeaderHolder itself.
-	LeaderGoesOn bool
-	// RequeueAt, if set, is when time alone will change the plan.
-	RequeueAt time.Time
-}
-
-// Undecided reports whether the plan has yet to find out if the node has an address.
-func (p *Plan) Undecided(node string) bool {
-	cause := p.Verdicts[node].Cause
-	return p.Pools == nil || cause == CauseUndecided || cause == CauseCloudError
-}
-
-// Verdict says why a selected node holds no address.
-type Verdict struct {
-	Cause   Cause
-	Message string
-}
-
-// Cause is the kind of a Verdict. It is the reason of Events and conditions.
-type Cause string
-
-// The causes.
-const (
-	CauseUndecided     Cause = "Undecided"
-	CauseCloudError    Cause = "CloudError"
-	CauseAttaching     Cause = "Attaching"
-	CauseExhausted     Cause = "NoFreeAddress"
-	CauseStandby       Cause = "Standby"
-	CauseHeld          Cause = "ReleaseHeld"
-	CauseUnreachable   Cause = "NodeUnreachable"
-	CauseNoRoute       Cause = "NoInternetRoute"
-	CauseNotInCluster  Cause = "InstanceNotInCluster"
-	CausePaused        Cause = "PoolPaused"
-	CauseLeaving       Cause = "Leaving"
-	CauseNoProviderID  Cause = "NoProviderID"
-	CauseUnsupported   Cause = "UnsupportedNode"
-	CauseNotRunning    Cause = "InstanceNotRunning"
-	CauseOccupied      Cause = "HasOtherStaticAddress"
-	CauseFailing       Cause = "AttachFailed"
-	CauseLeaderOnNode  Cause = "LeaderOnNode"
-	CauseTrialSwap     Cause = "WaitingForTrialSwap"
-	CauseSwapsStopped  Cause = "SwapsStopped"
-	CauseBouncing      Cause = "SelectorLoop"
-	CausePatchRefused  Cause = "NodePatchRefused"
-	CauseSharedMachine Cause = "DuplicateProviderID"
-)
-
-// Decided reports whether it is settled that the node gets no address for now.
-func (c Cause) Decided() bool {
-	return c == CauseExhausted || c == CauseStandby || c == CauseUnsupported || c == CauseOccupied || c == CauseNoRoute || c == CauseNotInCluster
-}
-
-// Transient reports whether the cause passes by itself within moments.
-func (c Cause) Transient() bool {
-	return c == CauseUndecided || c == CauseAttaching || c == CauseTrialSwap
-}
-
-// EventType returns the type of the Event that tells a node of the cause, or "" if it gets none.
-func (c Cause) EventType() string {
-	switch {
-	case c.Transient(), c == CauseFailing, c == CauseNoPod:
-		// Each failed attachment has had an Event of its own.
-		return ""
-	case c == CauseLeaving, c == CausePaused, c == CausePredecessor, c == CauseStandby:
-		return corev1.EventTypeNormal
-	default:
-		return corev1.EventTypeWarning
-	}
 }

@@ -11,9 +11,6 @@ import (
 	"mooring.dev/mooring/pkg/kube"
 )
 
-// longestStatusWait is two rounds of the cloud controller manager.
-const longestStatusWait = 10 * time.Minute
-
 // StatusWait returns how much longer a holder's taints wait for its status to show the address.
 // If they do not wait although it is not shown, givenUp says why.
 func (s NodeState) StatusWait() (left time.Duration, givenUp string) {

@@ -11,12 +11,8 @@ import (
 	"mooring.dev/mooring/pkg/cloud"
 )
 
-const (
-	// PollDelay is the pause before a step that waits for something else is tried again.
-	PollDelay = 250 * time.Millisecond
-	// AnyAge accepts the last description of an instance, however old.
-	AnyAge = time.Duration(math.MaxInt64)
-)
+// AnyAge accepts the last description of an instance, however old.
+const AnyAge = time.Duration(math.MaxInt64)
 
 // Observed is what NextStep knows besides the record and the attempt.
 type Observed struct {

@@ -221,7 +221,7 @@ func TestAttachSteps(t *testing.T) {
 		},
 		"the leader leaves its own node to another replica": func(s *script) {
 			s.assigning()
-			s.LeaderNode = "a"
+			s.LeaderNode, s.Traits.SwapCutsOff = "a", true
 			s.sync("done")
 		},
 		"a holder's address is put back however long it is denied": func(s *script) {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // Workload is what is known of one pool's pods. The zero value is that of pods that are not listed yet.
@@ -107,4 +108,12 @@ func (w *Workload) includes(c *v1alpha1.Claimant) bool {
 // oldestFirst puts the pods that have been told an address before all others.
 func oldestFirst(a, b *corev1.Pod) int {
 	return cmp.Or(trueFirst(Told(a).IsValid(), Told(b).IsValid()), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+}
+
+// EvictedAt returns the zero time unless the pod was evicted, and its successor can go to another node.
+func EvictedAt(pod *corev1.Pod) time.Time {
+	if c := podCondition(pod, corev1.DisruptionTarget); c.Status == corev1.ConditionTrue && !kube.PinnedToNode(pod) {
+		return c.LastTransitionTime.Time
+	}
+	return time.Time{}
 }

@@ -3,6 +3,7 @@ package addressplan
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -102,11 +103,13 @@ func (w *world) holder(name string, n int) *corev1.Node {
 	node := w.node(name)
 	w.address(n)
 	w.bind(ip(n), name)
-	w.carryOut(Order{
-		Verb: Adopt, Address: ip(n), Pool: "main", To: &v1alpha1.Placement{NodeName: name, ProviderID: name, Interface: name},
-		listed: new(w.Listing.Addresses[ip(n)]),
-	})
-	w.Records[ip(n)].Status.Since.Time = w.Now.Add(-time.Hour)
+	rec := &v1alpha1.PublicAddress{ObjectMeta: metav1.ObjectMeta{Name: ip(n).String(), UID: "stored"}}
+	rec.Spec = v1alpha1.PublicAddressSpec{Address: v1alpha1.IPv4(rec.Name), Pool: "main"}
+	rec.Status = v1alpha1.PublicAddressStatus{
+		Target: &v1alpha1.Placement{NodeName: name, ProviderID: name, Interface: name}, Tags: maps.Clone(w.Listing.Addresses[ip(n)].Tags),
+	}
+	StatusOf(rec).Attached("", w.Now.Add(-time.Hour))
+	w.Records[ip(n)] = rec
 	return node
 }
 
