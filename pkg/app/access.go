@@ -10,7 +10,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"mooring.dev/mooring/pkg/cloud"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -56,7 +56,7 @@ func (m *manager) addressSamples(provider cloud.Addresses) func(context.Context)
 		}
 		all := nodes.List()
 		var ids []cloud.InstanceID
-		for _, pool := range addressplan.CompilePools(pools.List(), m.leavingTaints()).All {
+		for _, pool := range addresspool.CompileAll(pools.List(), m.leavingTaints()).All {
 			selected := instancesOf(all, pool.Selects, provider.ParseProviderID)
 			free := func(a cloud.Address) bool { return pool.Matches(&a) && !a.Binding.InUse() }
 			held := func(a cloud.Address) bool { return pool.Matches(&a) && slices.Contains(selected, a.Binding.Instance) }

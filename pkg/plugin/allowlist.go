@@ -13,7 +13,8 @@ import (
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 )
 
 type allowlist struct {
@@ -71,10 +72,10 @@ func (p *plugin) allowlistCommand() *cobra.Command {
 
 // allowlist fails rather than be short: a partner would block what is missing.
 func (s *snapshot) allowlist(poolArgs []string) (*allowlist, error) {
-	pools := addressplan.CompilePools(s.pools, s.leavingTaints).All
+	pools := addresspool.CompileAll(s.pools, s.leavingTaints).All
 	if len(poolArgs) > 0 {
 		name := objectName(poolArgs[0])
-		if pools = slices.DeleteFunc(pools, func(pool *addressplan.Pool) bool { return pool.Name != name }); len(pools) == 0 {
+		if pools = slices.DeleteFunc(pools, func(pool *addresspool.Pool) bool { return pool.Name != name }); len(pools) == 0 {
 			return nil, fmt.Errorf("there is no pool %q: see kubectl get addresspools", name)
 		}
 	}
@@ -91,18 +92,18 @@ func (s *snapshot) allowlist(poolArgs []string) (*allowlist, error) {
 		}
 	}
 	for _, record := range s.records {
-		status := addressplan.StatusOf(record)
+		status := addressrecord.StatusOf(record)
 		// An overlapping pool may give out an address that is another's for now.
-		mayUse := func(pool *addressplan.Pool) bool {
-			return pool.Name == record.Spec.Pool || pool.Matches(&cloud.Address{IP: addressplan.IP(record), Tags: status.Tags})
+		mayUse := func(pool *addresspool.Pool) bool {
+			return pool.Name == record.Spec.Pool || pool.Matches(&cloud.Address{IP: addressrecord.IP(record), Tags: status.Tags})
 		}
-		onNode, retiring := status.Target != nil || status.Moving(), !addressplan.RetiringSince(record).IsZero()
+		onNode, retiring := status.Target != nil || status.Moving(), !addressrecord.RetiringSince(record).IsZero()
 		a := allowedAddress{record.Name, record.Spec.Pool, "Spare", status.Tags}
 		if !slices.ContainsFunc(pools, mayUse) || status.Phase == v1alpha1.PhaseForeign {
 			continue
 		}
 		// The record of an address that has left stays for a month, and by then it was no typo.
-		if retiring && (onNode || time.Since(addressplan.RetiringSince(record)) < time.Hour) && !addressplan.GivenBack(record) {
+		if retiring && (onNode || time.Since(addressrecord.RetiringSince(record)) < time.Hour) && !addressrecord.GivenBack(record) {
 			l.doubts = append(l.doubts, fmt.Sprintf("%s no longer matches pool %s; if its addressSelector is mistyped, the list is short", a.Address, a.Pool))
 		}
 		switch {
@@ -110,11 +111,11 @@ func (s *snapshot) allowlist(poolArgs []string) (*allowlist, error) {
 			continue
 		case status.Phase == "":
 			return nil, fmt.Errorf("the list might be wrong, because Mooring has not looked at %s yet", record.Name)
-		case onNode && (retiring || addressplan.Unapproved(record)):
+		case onNode && (retiring || addressrecord.Unapproved(record)):
 			a.State = "Retiring"
 		case onNode:
 			a.State = "InUse"
-		case addressplan.Unapproved(record):
+		case addressrecord.Unapproved(record):
 			a.State = "Staged"
 		}
 		l.Addresses = append(l.Addresses, a)

@@ -15,7 +15,7 @@ import (
 
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/cloud/providers"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressplan "mooring.dev/mooring/pkg/controller/address/plan"
 )
 
 // cloudFlags say which cloud to read with the user's own credentials.

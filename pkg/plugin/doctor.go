@@ -14,7 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressplan "mooring.dev/mooring/pkg/controller/address/plan"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
+	addressreport "mooring.dev/mooring/pkg/controller/address/report"
 )
 
 type diagnosis struct {
@@ -141,7 +143,7 @@ func (p *plugin) checkPools(ctx context.Context, i *installation, d *diagnosis) 
 	for _, pool := range pools.Items {
 		message, fix := diagnosePool(&pool)
 		d.add("Pool "+pool.Name, message, fix)
-		if err := p.checkPods(ctx, i, d, addressplan.CompilePool(&pool, nil)); err != nil {
+		if err := p.checkPods(ctx, i, d, addresspool.Compile(&pool, nil)); err != nil {
 			return err
 		}
 	}
@@ -197,20 +199,20 @@ var poolFixes = map[string]string{
 	"CannotRecord":  "grant the RBAC for address, or find the admission rule that refuses PublicAddresses",
 	"InvalidSpec":   "correct the field that the message names",
 
-	addressplan.NodeCutOff:            "grant the permission that the error names, or replace the instance if the fault is its own; Mooring keeps trying",
-	addressplan.AddressesMissing:      "check which account or project Mooring's credentials are for, and --region",
-	addressplan.AddressesUnmatched:    "correct the addressSelector or the tags; if they are to be retired, add their successors to the pool first",
-	addressplan.NoInternetRoute:       "use nodes in a subnet that has a route to an internet gateway, and is excluded from any VPC Block Public Access",
-	addressplan.NoPublicIP:            "drain those nodes, or give each an address",
-	addressplan.AddressLost:           "find out who did it, in the cloud's audit log, and detach the address from its new user; if it was meant, this clears after 15 minutes, once the node has an address",
-	addressplan.MoveStuck:             "fix what the cloud's error names; Mooring keeps trying",
-	addressplan.MassRelease:           "if it was meant, nothing: this clears after 15 minutes, once the pool selects some node or those nodes are gone",
-	addressplan.PodsUnavailable:       "add the pods' namespace to the chart's podNamespaces, or fix what the message names",
-	addressplan.HolderNotReady:        "repair or replace the node, and see that the pool has a spare node, and that its failover is not disabled",
-	addressplan.PodNotServed:          "kubectl mooring why pod/NAME says what to do",
-	addressplan.NoReadyPod:            "check pods.namespace and pods.selector, and then the pods themselves; kubectl mooring status lists them",
-	addressplan.HeartbeatsUnavailable: "set the chart's nodeLeases to true",
-	addressplan.PTRMissing: "verify the domain for Mooring's service account, and set the name on the instance's access config; " +
+	addressreport.NodeCutOff:            "grant the permission that the error names, or replace the instance if the fault is its own; Mooring keeps trying",
+	addressreport.AddressesMissing:      "check which account or project Mooring's credentials are for, and --region",
+	addressreport.AddressesUnmatched:    "correct the addressSelector or the tags; if they are to be retired, add their successors to the pool first",
+	addressreport.NoInternetRoute:       "use nodes in a subnet that has a route to an internet gateway, and is excluded from any VPC Block Public Access",
+	addressreport.NoPublicIP:            "drain those nodes, or give each an address",
+	addressreport.AddressLost:           "find out who did it, in the cloud's audit log, and detach the address from its new user; if it was meant, this clears after 15 minutes, once the node has an address",
+	addressreport.MoveStuck:             "fix what the cloud's error names; Mooring keeps trying",
+	addressreport.MassRelease:           "if it was meant, nothing: this clears after 15 minutes, once the pool selects some node or those nodes are gone",
+	addressreport.PodsUnavailable:       "add the pods' namespace to the chart's podNamespaces, or fix what the message names",
+	addressreport.HolderNotReady:        "repair or replace the node, and see that the pool has a spare node, and that its failover is not disabled",
+	addressreport.PodNotServed:          "kubectl mooring why pod/NAME says what to do",
+	addressreport.NoReadyPod:            "check pods.namespace and pods.selector, and then the pods themselves; kubectl mooring status lists them",
+	addressreport.HeartbeatsUnavailable: "set the chart's nodeLeases to true",
+	addressreport.PTRMissing: "verify the domain for Mooring's service account, and set the name on the instance's access config; " +
 		"if it is not wanted, remove the annotation " + v1alpha1.PTRNameAnnotation + " from the PublicAddress",
-	addressplan.NodePatchRefused: "exempt Mooring's ServiceAccount from the admission rule that the message names, or grant it patch on nodes",
+	addressreport.NodePatchRefused: "exempt Mooring's ServiceAccount from the admission rule that the message names, or grant it patch on nodes",
 }

@@ -15,11 +15,11 @@ import (
 	"k8s.io/utils/ptr"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
 )
 
 // checkPods checks the permissions that a pool's pods and heartbeats need, and that the workload suits the binding.
-func (p *plugin) checkPods(ctx context.Context, i *installation, d *diagnosis, pool *addressplan.Pool) error {
+func (p *plugin) checkPods(ctx context.Context, i *installation, d *diagnosis, pool *addresspool.Pool) error {
 	if f := pool.Spec.Failover; !f.Disabled && f.HeartbeatTimeout != nil {
 		if err := p.checkRoles(ctx, i, d, "the heartbeats of pool "+pool.Name, "rbac-heartbeats.yaml", ""); err != nil {
 			return err
@@ -53,7 +53,7 @@ func (p *plugin) checkPods(ctx context.Context, i *installation, d *diagnosis, p
 	return nil
 }
 
-func (p *plugin) checkFollowed(ctx context.Context, d *diagnosis, pool *addressplan.Pool, pods []*corev1.Pod, subject string) error {
+func (p *plugin) checkFollowed(ctx context.Context, d *diagnosis, pool *addresspool.Pool, pods []*corev1.Pod, subject string) error {
 	subject += ", pod "
 	if i := slices.IndexFunc(pods, lacksGate); i >= 0 {
 		d.add(subject+pods[i].Name, "it lacks the readiness gate, so a rollout or a drain goes on before it has its address",

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -50,7 +50,7 @@ func (p *plugin) historyCommand() *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			r.answer(addressplan.Trusted(record))
+			r.answer(addressrecord.UnlessRestored(record))
 			if err := p.out.print(r); err != nil || r.AskedFrom.IsZero() || !r.AskedUntil.Before(r.KnownSince) {
 				return err
 			}
@@ -83,7 +83,7 @@ func (r *historyResult) ask(at string, given bool, zone string) (err error) {
 }
 
 func (r *historyResult) answer(record *v1alpha1.PublicAddress) {
-	r.Holders = append([]v1alpha1.Holding{}, addressplan.StatusOf(record).Holdings()...)
+	r.Holders = append([]v1alpha1.Holding{}, addressrecord.StatusOf(record).Holdings()...)
 	if r.KnownSince = cmp.Or(record.Status.Since.Time, time.Now()); len(r.Holders) > 0 {
 		r.KnownSince = r.Holders[0].From.Time
 	}

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -57,7 +57,7 @@ func (p *plugin) moveCommand() *cobra.Command {
 
 func (p *plugin) move(ctx context.Context, r *moveResult) error {
 	asked, err := p.editRecord(ctx, r.Address, func(record *v1alpha1.PublicAddress) error {
-		if other, requested := addressplan.RequestedNode(record); requested && other != r.To {
+		if other, requested := addressrecord.RequestedNode(record); requested && other != r.To {
 			return fmt.Errorf("a move of %s to node %s has been asked for, and not answered yet", r.Address, other)
 		}
 		metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.MoveToAnnotation, r.To)
@@ -108,7 +108,7 @@ func (p *plugin) follow(ctx context.Context, asked *v1alpha1.PublicAddress) (*v1
 				shown = now
 				p.progress.line(fmt.Sprintf("%5.1fs  %s", time.Since(start).Seconds(), shown))
 			}
-			if _, pending := addressplan.RequestedNode(record); !pending && !addressplan.StatusOf(record).Moving() {
+			if _, pending := addressrecord.RequestedNode(record); !pending && !addressrecord.StatusOf(record).Moving() {
 				return record, nil
 			}
 		}
@@ -123,10 +123,10 @@ func (p *plugin) withdraw(ctx context.Context, r *moveResult, cause error) error
 	_, err := p.editRecord(ctx, r.Address, func(record *v1alpha1.PublicAddress) error {
 		if target := record.Status.Target; target != nil && target.NodeName == r.To {
 			moot = errors.New("the move has begun, and goes on")
-		} else if name, _ := addressplan.RequestedNode(record); name != r.To {
+		} else if name, _ := addressrecord.RequestedNode(record); name != r.To {
 			moot = fmt.Errorf("no request stands, and %s is %s", r.Address, whereabouts(record))
 		}
-		*record = *addressplan.WithoutRequest(record)
+		*record = *addressrecord.WithoutRequest(record)
 		return moot
 	})
 	switch {

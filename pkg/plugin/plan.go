@@ -11,7 +11,9 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressplan "mooring.dev/mooring/pkg/controller/address/plan"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
+	addressreport "mooring.dev/mooring/pkg/controller/address/report"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -75,7 +77,7 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 	orders, last := addressplan.Forecast(state)
 	for _, order := range orders {
 		if order.From != nil || order.To != nil {
-			from, to := addressplan.NodeName(order.From), addressplan.NodeName(order.To)
+			from, to := addressrecord.NodeName(order.From), addressrecord.NodeName(order.To)
 			r.Changes = append(r.Changes, plannedChange{order.Verb, order.Address.String(), order.Pool, from, to, order.Reason})
 		}
 	}
@@ -89,7 +91,7 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 		}
 		r.Waiting = append(r.Waiting, v1alpha1.WaitingNode{NodeName: name, Reason: string(verdict.Cause), Message: verdict.Message})
 	}
-	reports := addressplan.MakeReports(last).Pools
+	reports := addressreport.Make(last).Pools
 	for _, pool := range state.Pools.All {
 		if ready := reports[pool.Name].Ready; ready != nil && ready.Reason != "Ready" {
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: %s.", pool.Name, ready.Message))
@@ -102,7 +104,7 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: %d holders would not be selected, and would %s.", pool.Name, held, outcome))
 		}
 		for _, problem := range reports[pool.Name].Degraded {
-			if problem.Reason == addressplan.AddressesUnmatched || problem.Reason == addressplan.NoInternetRoute {
+			if problem.Reason == addressreport.AddressesUnmatched || problem.Reason == addressreport.NoInternetRoute {
 				r.Notes = append(r.Notes, fmt.Sprintf("Pool %s would be degraded: %s.", pool.Name, problem.Message))
 			}
 		}
@@ -123,11 +125,11 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 	}
 	for _, ip := range slices.SortedFunc(maps.Keys(state.Records), netip.Addr.Compare) {
 		switch record := state.Records[ip]; {
-		case addressplan.Staged(record):
+		case addressrecord.Staged(record):
 			r.Notes = append(r.Notes, fmt.Sprintf("%s would be staged: it is not approved, so it is not given out.", ip))
-		case addressplan.Unapproved(record) && record.Status.NodeName != "":
+		case addressrecord.Unapproved(record) && record.Status.NodeName != "":
 			r.Notes = append(r.Notes, fmt.Sprintf("%s would not be approved: it stays with node %s, and leaves the pool's DNS name while an approved address is serving.", ip, record.Status.NodeName))
-		case !addressplan.RetiringSince(record).IsZero() && record.Status.NodeName != "":
+		case !addressrecord.RetiringSince(record).IsZero() && record.Status.NodeName != "":
 			r.Notes = append(r.Notes, fmt.Sprintf("%s would be retiring: it no longer matches its pool, and stays with node %s.", ip, record.Status.NodeName))
 		}
 	}

@@ -11,14 +11,16 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressplan "mooring.dev/mooring/pkg/controller/address/plan"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
+	addresspublish "mooring.dev/mooring/pkg/controller/address/publish"
 	"mooring.dev/mooring/pkg/kube"
 )
 
 // readPods gives the snapshot the pods of its pools. Those that the user may not list are noted as such.
 func (p *plugin) readPods(ctx context.Context, s *snapshot) {
-	s.workloads, s.podReads = map[string]addressplan.Workload{}, map[v1alpha1.PodReference]addressplan.PodRead{}
-	for _, pool := range addressplan.CompilePools(s.pools, s.leavingTaints).All {
+	s.workloads, s.podReads = map[string]addresspool.Workload{}, map[v1alpha1.PodReference]addresspool.PodRead{}
+	for _, pool := range addresspool.CompileAll(s.pools, s.leavingTaints).All {
 		if pool.HasPods() {
 			workload, err := p.readWorkload(ctx, pool)
 			workload.Listed, workload.Err = err == nil, err
@@ -31,14 +33,14 @@ func (p *plugin) readPods(ctx context.Context, s *snapshot) {
 			continue
 		}
 		if pod, err := p.kube.CoreV1().Pods(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{}); err == nil && pod.UID == ref.UID {
-			s.podReads[*ref] = addressplan.PodRead{Pod: pod}
+			s.podReads[*ref] = addresspool.PodRead{Pod: pod}
 		} else if kube.IgnoreNotFound(err) == nil {
-			s.podReads[*ref] = addressplan.PodRead{}
+			s.podReads[*ref] = addresspool.PodRead{}
 		}
 	}
 }
 
-func (p *plugin) readWorkload(ctx context.Context, pool *addressplan.Pool) (w addressplan.Workload, err error) {
+func (p *plugin) readWorkload(ctx context.Context, pool *addresspool.Pool) (w addresspool.Workload, err error) {
 	namespace := pool.Spec.Pods.Namespace
 	pods, err := p.kube.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: pool.PodSelector.String()})
 	if err != nil {
@@ -81,7 +83,7 @@ func (s *snapshot) podRows(plan *addressplan.Plan) (rows []podRow) {
 			rows = append(rows, podRow{Pod: pool.Spec.Pods.Namespace + "/*", Pool: pool.Name, Reason: "NotListed", Message: err.Error()})
 		}
 		for _, pod := range s.workloads[pool.Name].Pods {
-			if !addressplan.Ended(pod) {
+			if !addresspool.Ended(pod) {
 				rows = append(rows, s.podRow(pod, pool.Name, plan))
 			}
 		}
@@ -93,24 +95,24 @@ func (s *snapshot) podRow(pod *corev1.Pod, pool string, plan *addressplan.Plan) 
 	row := podRow{Pod: pod.Namespace + "/" + pod.Name, Pool: pool, Node: pod.Spec.NodeName}
 	var held *v1alpha1.PublicAddress
 	if node := s.node(row.Node); node != nil {
-		held = addressplan.HeldBy(node, s.records)
+		held = addresspublish.RecordOn(node, s.records)
 	}
-	told := addressplan.Told(pod)
+	told := addresspool.Told(pod)
 	if told.IsValid() {
 		row.Address = told.String()
 	}
-	verdict := cmp.Or(plan.PodVerdicts[addressplan.ReferenceTo(pod)], plan.Verdicts[row.Node])
+	verdict := cmp.Or(plan.PodVerdicts[addresspool.ReferenceTo(pod)], plan.Verdicts[row.Node])
 	if reported, ok := s.reported()[row.Node]; ok && !verdict.Cause.Transient() {
 		verdict = reported
 	}
 	switch {
 	case row.Node == "":
 		row.Reason, row.Message = "NotScheduled", "it is on no node yet"
-	case told.IsValid() && held == nil && addressplan.HasItsAddress(pod):
+	case told.IsValid() && held == nil && addresspool.HasItsAddress(pod):
 		row.Reason, row.Message = string(addressplan.CauseNodeNotSelected), "its node still has the address, but no pool looks after that"
 	case told.IsValid() && (held == nil || held.Name != row.Address):
 		row.Reason, row.Message = "Stranded", "its node does not hold the address that it was told"
-	case told.IsValid() && addressplan.PodReady(pod):
+	case told.IsValid() && addresspool.PodReady(pod):
 		row.Reason, row.Message = "Serving", "it is Ready, and its node holds its address"
 	case told.IsValid():
 		row.Reason, row.Message = "NotReady", "its node holds its address, and it is not Ready"
@@ -164,7 +166,7 @@ func (p *plugin) whyPod(ctx context.Context, s *snapshot, name string) (*whyPodR
 
 func (s *snapshot) explainPod(pod *corev1.Pod) *whyPodResult {
 	r := &whyPodResult{Pod: pod.Namespace + "/" + pod.Name}
-	pools := slices.DeleteFunc(addressplan.CompilePools(s.pools, s.leavingTaints).All, func(pool *addressplan.Pool) bool { return !pool.HasPods() })
+	pools := slices.DeleteFunc(addresspool.CompileAll(s.pools, s.leavingTaints).All, func(pool *addresspool.Pool) bool { return !pool.HasPods() })
 	for _, pool := range pools {
 		if pool.Spec.Pods.Namespace != pod.Namespace || !pool.PodSelector.Matches(labels.Set(pod.Labels)) {
 			continue
@@ -190,17 +192,17 @@ func (s *snapshot) explainPod(pod *corev1.Pod) *whyPodResult {
 }
 
 // podNotes says what a plan means for a pool's pods.
-func podNotes(pool *addressplan.Pool, state *addressplan.State, last *addressplan.Plan) (notes []string) {
+func podNotes(pool *addresspool.Pool, state *addressplan.State, last *addressplan.Plan) (notes []string) {
 	workload := state.Workloads[pool.Name]
 	if workload.Err != nil {
 		return []string{fmt.Sprintf("Pool %s: its pods are left out, because they cannot be listed: %v.", pool.Name, workload.Err)}
 	}
 	notes = append(notes, fmt.Sprintf("Pool %s: pods.selector matches %d pods in the namespace %s.", pool.Name, len(workload.Pods), pool.Spec.Pods.Namespace))
 	for _, pod := range workload.Pods {
-		told := addressplan.Told(pod)
-		if verdict, waits := last.PodVerdicts[addressplan.ReferenceTo(pod)]; waits {
+		told := addresspool.Told(pod)
+		if verdict, waits := last.PodVerdicts[addresspool.ReferenceTo(pod)]; waits {
 			notes = append(notes, fmt.Sprintf("Pod %s would wait: %s.", pod.Name, verdict.Message))
-		} else if record := state.Records[told]; record != nil && record.Status.Phase != v1alpha1.PhaseForeign && record.Status.NodeName != pod.Spec.NodeName && !pool.Spec.Paused && !addressplan.Ended(pod) {
+		} else if record := state.Records[told]; record != nil && record.Status.Phase != v1alpha1.PhaseForeign && record.Status.NodeName != pod.Spec.NodeName && !pool.Spec.Paused && !addresspool.Ended(pod) {
 			notes = append(notes, fmt.Sprintf("Pod %s would be stranded without %s, and deleted if a controller owns it.", pod.Name, told))
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -100,7 +100,7 @@ func (p *plugin) heldAddresses(ctx context.Context, pool string) (held []release
 		return nil, err
 	}
 	for _, record := range records.Items {
-		if record.Spec.Pool == pool && isHeld(addressplan.Trusted(&record)) {
+		if record.Spec.Pool == pool && isHeld(addressrecord.UnlessRestored(&record)) {
 			held = append(held, releaseRow{record.Name, record.Status.NodeName})
 		}
 	}

@@ -18,7 +18,10 @@ import (
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressplan "mooring.dev/mooring/pkg/controller/address/plan"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
+	addressreport "mooring.dev/mooring/pkg/controller/address/report"
 	"mooring.dev/mooring/pkg/controller/podcidr/cidrrange"
 	"mooring.dev/mooring/pkg/kube"
 )
@@ -29,8 +32,8 @@ type snapshot struct {
 	pools     []*v1alpha1.AddressPool
 	records   []*v1alpha1.PublicAddress
 	ranges    []*cidrrange.Range
-	workloads map[string]addressplan.Workload
-	podReads  map[v1alpha1.PodReference]addressplan.PodRead
+	workloads map[string]addresspool.Workload
+	podReads  map[v1alpha1.PodReference]addresspool.PodRead
 	// noPoolCRD is true where the address controller is not installed.
 	noPoolCRD     bool
 	leavingTaints []string
@@ -82,9 +85,9 @@ func (p *plugin) readAddresses(ctx context.Context, s *snapshot) error {
 		s.pools = append(s.pools, &pools.Items[i])
 	}
 	for i := range records.Items {
-		s.records = append(s.records, addressplan.Trusted(&records.Items[i]))
+		s.records = append(s.records, addressrecord.UnlessRestored(&records.Items[i]))
 	}
-	slices.SortFunc(s.records, func(a, b *v1alpha1.PublicAddress) int { return addressplan.IP(a).Compare(addressplan.IP(b)) })
+	slices.SortFunc(s.records, func(a, b *v1alpha1.PublicAddress) int { return addressrecord.IP(a).Compare(addressrecord.IP(b)) })
 	return nil
 }
 
@@ -100,7 +103,7 @@ func (s *snapshot) reported() map[string]addressplan.Verdict {
 	verdicts := map[string]addressplan.Verdict{}
 	for _, pool := range s.pools {
 		for _, w := range pool.Status.Waiting {
-			if w.Reason != addressplan.NodePatchRefused {
+			if w.Reason != addressreport.NodePatchRefused {
 				verdicts[w.NodeName] = addressplan.Verdict{Cause: addressplan.Cause(w.Reason), Message: w.Message}
 			}
 		}
@@ -112,7 +115,7 @@ func (s *snapshot) reported() map[string]addressplan.Verdict {
 func (s *snapshot) refusal(node string) string {
 	for _, pool := range s.pools {
 		for _, w := range pool.Status.Waiting {
-			if w.NodeName == node && w.Reason == addressplan.NodePatchRefused {
+			if w.NodeName == node && w.Reason == addressreport.NodePatchRefused {
 				return w.Message
 			}
 		}
@@ -131,7 +134,7 @@ func (s *snapshot) state() *addressplan.State {
 			}
 			return cloud.InstanceID(id), nil
 		}},
-		Now: now, Nodes: s.nodes, Pools: addressplan.CompilePools(s.pools, s.leavingTaints),
+		Now: now, Nodes: s.nodes, Pools: addresspool.CompileAll(s.pools, s.leavingTaints),
 		Workloads: s.workloads, PodReads: s.podReads,
 		Records:   map[netip.Addr]*v1alpha1.PublicAddress{},
 		Listing:   addressplan.Listing{At: now, Addresses: map[netip.Addr]cloud.Address{}, Generations: map[types.UID]int64{}},
@@ -151,9 +154,9 @@ func (s *snapshot) state() *addressplan.State {
 		state.Instances[instance.ID] = addressplan.Observation{Instance: instance, At: now, First: now}
 	}
 	for _, record := range s.records {
-		ip := addressplan.IP(record)
+		ip := addressrecord.IP(record)
 		state.Records[ip] = record
-		if !addressplan.GivenBack(record) {
+		if !addressrecord.GivenBack(record) {
 			state.Listing.Addresses[ip] = cloud.Address{IP: ip, Tags: record.Status.Tags, Binding: s.place(record, state.Instances)}
 		}
 	}
@@ -162,7 +165,7 @@ func (s *snapshot) state() *addressplan.State {
 
 // place returns where a record says that its address is, and notes that in the instance's observation.
 func (s *snapshot) place(record *v1alpha1.PublicAddress, instances map[cloud.InstanceID]addressplan.Observation) cloud.Binding {
-	ip, at := addressplan.IP(record), addressplan.StatusOf(record).Holder()
+	ip, at := addressrecord.IP(record), addressrecord.StatusOf(record).Holder()
 	if record.Status.Phase == v1alpha1.PhaseForeign {
 		i := slices.IndexFunc(s.nodes, func(n *corev1.Node) bool { return kube.NodeShows(n, ip) })
 		if i < 0 {

@@ -10,7 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressplan "mooring.dev/mooring/pkg/controller/address/plan"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 )
 
 type statusResult struct {
@@ -141,15 +143,15 @@ func noteOn(record *v1alpha1.PublicAddress) string {
 			notes = append(notes, c.Message)
 		}
 	}
-	if addressplan.Staged(record) {
+	if addressrecord.Staged(record) {
 		notes = append(notes, "staged: not approved, so it is not given out")
-	} else if addressplan.Unapproved(record) && record.Status.Phase != v1alpha1.PhaseForeign {
+	} else if addressrecord.Unapproved(record) && record.Status.Phase != v1alpha1.PhaseForeign {
 		notes = append(notes, "not approved, so it will be staged once it is free")
 	}
 	if pod := record.Status.Pod; pod != nil {
 		notes = append(notes, "bound to pod "+pod.Name)
 	} else if claimant := record.Status.Claimant; claimant != nil {
-		notes = append(notes, "last used by pod "+addressplan.ClaimantName(claimant))
+		notes = append(notes, "last used by pod "+addresspool.ClaimantName(claimant))
 	}
 	return strings.Join(notes, "; ")
 }

@@ -16,7 +16,9 @@ import (
 	atlassianv1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	networkingv1 "mooring.dev/mooring/pkg/apis/networking/v1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
+	addresspublish "mooring.dev/mooring/pkg/controller/address/publish"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -132,12 +134,12 @@ func unfinishedWork(s *snapshot, requests []atlassianv1.CycleNodeRequest) error 
 	}
 	for _, record := range s.records {
 		var what string
-		switch status := addressplan.StatusOf(record); {
+		switch status := addressrecord.StatusOf(record); {
 		case status.Moving():
 			what = "is " + string(status.Phase)
 		case len(status.OwedEphemeral) > 0:
 			what = "has left node " + status.OwedEphemeral[0].NodeName + ", which is still owed a public IP"
-		case status.Reason == addressplan.ReasonReplacing:
+		case status.Reason == addressrecord.ReasonReplacing:
 			what = "is being replaced"
 		default:
 			continue
@@ -148,9 +150,9 @@ func unfinishedWork(s *snapshot, requests []atlassianv1.CycleNodeRequest) error 
 }
 
 func (p *plugin) clearTaints(ctx context.Context, s *snapshot, u *uninstallation) error {
-	pools, nodes := addressplan.CompilePools(s.pools, s.leavingTaints), kube.ShareNodes(&kube.Caches{}, p.kube.CoreV1().Nodes(), p.metadata, false)
+	pools, nodes := addresspool.CompileAll(s.pools, s.leavingTaints), kube.ShareNodes(&kube.Caches{}, p.kube.CoreV1().Nodes(), p.metadata, false)
 	for _, node := range s.nodes {
-		next, keys := addressplan.WithoutTaints(node, pools)
+		next, keys := addresspublish.WithoutTaints(node, pools)
 		if len(keys) > 0 && !u.DryRun {
 			// A heartbeat is enough for a conflict.
 			err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
@@ -158,7 +160,7 @@ func (p *plugin) clearTaints(ctx context.Context, s *snapshot, u *uninstallation
 				if err != nil {
 					return err
 				}
-				next, keys = addressplan.WithoutTaints(fresh, pools)
+				next, keys = addresspublish.WithoutTaints(fresh, pools)
 				return nodes.Patch(ctx, fresh, next)
 			})
 			if kube.IgnoreNotFound(err) != nil {

@@ -12,7 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/controller/cycle/rotation"
 	"mooring.dev/mooring/pkg/controller/dns/unpublished"
 )
@@ -25,9 +26,9 @@ type warning struct {
 
 // warnings reads the Leases in Mooring's namespace.
 func (p *plugin) warnings(ctx context.Context, s *snapshot, namespace string) (found []warning) {
-	pools, recorded := addressplan.CompilePools(s.pools, s.leavingTaints), sets.New[v1alpha1.IPv4]()
+	pools, recorded := addresspool.CompileAll(s.pools, s.leavingTaints), sets.New[v1alpha1.IPv4]()
 	for _, record := range s.records {
-		if record.Status.Target != nil || addressplan.RetiringSince(record).IsZero() {
+		if record.Status.Target != nil || addressrecord.RetiringSince(record).IsZero() {
 			recorded.Insert(record.Spec.Address)
 		}
 	}
@@ -74,7 +75,7 @@ func (p *plugin) unpublishedHostnames(ctx context.Context, namespace string) (pr
 	return problems, dnsRuns, nil
 }
 
-func (s *snapshot) poolWarnings(pool *addressplan.Pool, recorded sets.Set[v1alpha1.IPv4]) (messages []string) {
+func (s *snapshot) poolWarnings(pool *addresspool.Pool, recorded sets.Set[v1alpha1.IPv4]) (messages []string) {
 	if !slices.ContainsFunc(s.nodes, pool.Selects) {
 		selector, _ := pool.Spec.NodeSelector.AsSelector()
 		messages = append(messages, fmt.Sprintf("no node matches its nodeSelector %q", selector))
@@ -97,7 +98,7 @@ func (s *snapshot) poolWarnings(pool *addressplan.Pool, recorded sets.Set[v1alph
 	checkListed("addressSelector", &pool.Spec.AddressSelector, why)
 	checkListed("approved", pool.Spec.Approved, "which is not in the pool")
 	if pool.Spec.Approved != nil && !slices.ContainsFunc(s.records, func(record *v1alpha1.PublicAddress) bool {
-		return record.Spec.Pool == pool.Name && !addressplan.Unapproved(record)
+		return record.Spec.Pool == pool.Name && !addressrecord.Unapproved(record)
 	}) {
 		messages = append(messages, "approved matches none of its addresses, so a node that replaces a holder will get none")
 	}
@@ -122,7 +123,7 @@ func andMore(count int) string {
 var startupTaint = regexp.MustCompile(`(?i)not-?ready|start-?up|un(assigned|initiali[sz]ed)|(no|needs?|wait|waiting|for|pending)-(public-|static-)?(e?ip|address)|kubeip|mooring`)
 
 // forgottenTaints finds the holders that keep pods off with a startup taint which no pool of theirs will lift.
-func (s *snapshot) forgottenTaints(pools *addressplan.Pools) (found []warning) {
+func (s *snapshot) forgottenTaints(pools *addresspool.Pools) (found []warning) {
 	holders, known, nodesByKey := sets.New[string](), sets.New[string](), map[string][]string{}
 	for _, record := range s.records {
 		holders.Insert(record.Status.NodeName)
@@ -132,7 +133,7 @@ func (s *snapshot) forgottenTaints(pools *addressplan.Pools) (found []warning) {
 	}
 	for _, node := range s.nodes {
 		for _, taint := range node.Spec.Taints {
-			manages := func(pool *addressplan.Pool) bool { return slices.Contains(pool.TaintKeys(), taint.Key) }
+			manages := func(pool *addresspool.Pool) bool { return slices.Contains(pool.TaintKeys(), taint.Key) }
 			if holders.Has(node.Name) && (known.Has(taint.Key) || startupTaint.MatchString(taint.Key)) &&
 				!strings.Contains(taint.Key, "kubernetes.io/") && !slices.ContainsFunc(pools.Selecting(node), manages) {
 				nodesByKey[taint.Key] = append(nodesByKey[taint.Key], node.Name)

@@ -10,7 +10,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressplan "mooring.dev/mooring/pkg/controller/address/plan"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
+	addresspublish "mooring.dev/mooring/pkg/controller/address/publish"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
+	addressreport "mooring.dev/mooring/pkg/controller/address/report"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -57,7 +61,7 @@ var advice = map[addressplan.Cause]string{
 	addressplan.CauseExhausted:     "reserve another address that the pool selects, remove a holder, or take one's address: kubectl mooring move IP NODE",
 	addressplan.CauseHeld:          "correct the pool's nodeSelector or the labels; or if this is a switch to other nodes: kubectl mooring release POOL",
 	addressplan.CauseUnreachable:   "repair or replace the node.",
-	addressplan.CauseNoRoute:       poolFixes[addressplan.NoInternetRoute] + ".",
+	addressplan.CauseNoRoute:       poolFixes[addressreport.NoInternetRoute] + ".",
 	addressplan.CauseNotInCluster:  "check the Node's provider ID. If it is right, give the instance the tag kubernetes.io/cluster/NAME on AWS, or the label k8s-io-cluster-name on GCP.",
 	addressplan.CausePaused:        "set the pool's spec.paused to false.",
 	addressplan.CauseLeaving:       "if the node is to stay, uncordon it.",
@@ -105,8 +109,8 @@ func (p *plugin) whyCommand() *cobra.Command {
 
 func (s *snapshot) why(node *corev1.Node) *whyResult {
 	r := &whyResult{Node: node.Name, PodCIDR: s.explainPodCIDR(node)}
-	pools := addressplan.CompilePools(s.pools, s.leavingTaints)
-	if record := addressplan.HeldBy(node, s.records); record != nil {
+	pools := addresspool.CompileAll(s.pools, s.leavingTaints)
+	if record := addresspublish.RecordOn(node, s.records); record != nil {
 		r.Address, r.explanation = record.Name, s.explainHolder(node, record, pools.Get(record.Spec.Pool))
 	} else if verdict, selected := s.plan().Verdicts[node.Name]; selected {
 		r.explanation = s.explainWaiting(node, verdict, pools.Selecting(node))
@@ -115,22 +119,22 @@ func (s *snapshot) why(node *corev1.Node) *whyResult {
 	}
 	if refusal := s.refusal(node.Name); refusal != "" {
 		r.say("Its labels and taints are out of date, because the API server refuses Mooring's patch: " + refusal)
-		r.Advice = poolFixes[addressplan.NodePatchRefused]
+		r.Advice = poolFixes[addressreport.NodePatchRefused]
 	}
 	return r
 }
 
-func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddress, pool *addressplan.Pool) explanation {
+func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddress, pool *addresspool.Pool) explanation {
 	e := explanation{Reason: record.Status.Reason}
 	how := map[string]string{
-		addressplan.ReasonAssigned:   "it was free when the node needed one",
-		addressplan.ReasonAdopted:    "it was on the instance already",
-		addressplan.ReasonPutBack:    "it was the node's, and was put back",
-		addressplan.ReasonHandover:   "its last holder handed it over",
-		addressplan.ReasonFailover:   "its last holder was not Ready",
-		addressplan.ReasonFollowsPod: "it followed a pod here",
-		addressplan.ReasonMoved:      "someone asked for it to be moved here",
-		addressplan.ReasonRequested:  "someone asked for it to be attached here",
+		addressrecord.ReasonAssigned:   "it was free when the node needed one",
+		addressrecord.ReasonAdopted:    "it was on the instance already",
+		addressrecord.ReasonPutBack:    "it was the node's, and was put back",
+		addressrecord.ReasonHandover:   "its last holder handed it over",
+		addressrecord.ReasonFailover:   "its last holder was not Ready",
+		addressrecord.ReasonFollowsPod: "it followed a pod here",
+		addressrecord.ReasonMoved:      "someone asked for it to be moved here",
+		addressrecord.ReasonRequested:  "someone asked for it to be attached here",
 	}[record.Status.Reason]
 	if record.Status.Phase != v1alpha1.PhaseAttached || how == "" {
 		how = "it has not come off"
@@ -163,10 +167,10 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 		e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"
 	case kube.NodeLeaving(node, s.leavingTaints):
 		e.say(fmt.Sprintf("The node is leaving. The pool's handover is %s, so its address moves %s.", pool.Handover(), handovers[pool.Handover()]))
-	case !kube.NodeShows(node, addressplan.IP(record)) && pool.Spec.NodeStatus == v1alpha1.NodeStatusWait && !pool.HasPods():
+	case !kube.NodeShows(node, addressrecord.IP(record)) && pool.Spec.NodeStatus == v1alpha1.NodeStatusWait && !pool.HasPods():
 		e.say("The Node's status does not show the address yet, which can take five minutes. The pool's taints stay until it does, for ten at most.")
 		e.Advice = "wait, or set the pool's nodeStatus to Update."
-		state := addressplan.NodeState{Now: time.Now(), Node: node, Held: record, Pools: addressplan.CompilePools(s.pools, s.leavingTaints)}
+		state := addresspublish.NodeState{Now: time.Now(), Node: node, OnNode: record, Pools: addresspool.CompileAll(s.pools, s.leavingTaints)}
 		if _, givenUp := state.StatusWait(); givenUp != "" {
 			e.Explanation[len(e.Explanation)-1], e.Advice = givenUp+".", ""
 		}
@@ -174,7 +178,7 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 	return e
 }
 
-func (s *snapshot) explainWaiting(node *corev1.Node, verdict addressplan.Verdict, pools []*addressplan.Pool) explanation {
+func (s *snapshot) explainWaiting(node *corev1.Node, verdict addressplan.Verdict, pools []*addresspool.Pool) explanation {
 	e := explanation{Reason: string(verdict.Cause), Advice: advice[verdict.Cause]}
 	e.say(fmt.Sprintf("Node %s has no pool address: %s.", node.Name, strings.TrimSuffix(verdict.Message, ".")))
 	for _, pool := range pools {
@@ -201,7 +205,7 @@ func (s *snapshot) explainWaiting(node *corev1.Node, verdict addressplan.Verdict
 	return e
 }
 
-func explainUnselected(node *corev1.Node, pools []*addressplan.Pool) explanation {
+func explainUnselected(node *corev1.Node, pools []*addresspool.Pool) explanation {
 	e := explanation{Reason: "NotSelected", Advice: "label the node, or create a pool that selects it."}
 	e.say(fmt.Sprintf("Node %s has no pool address: no pool selects it.", node.Name))
 	for _, pool := range pools {

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
@@ -85,7 +85,7 @@ func TestPluginMoveLeavesNoRequestBehindUnannounced(t *testing.T) {
 	} {
 		failWrites(proxy, c.lands, c.codes...)
 		mustContain(t, plugin(f, false, "move", ip, "b", "--kubeconfig", proxy.Kubeconfig), c.says)
-		if _, stands := addressplan.RequestedNode(&f.Records()[0]); stands != c.stands {
+		if _, stands := addressrecord.RequestedNode(&f.Records()[0]); stands != c.stands {
 			t.Errorf("%+v: the request stands: %v", c, stands)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/simulator"
 )
 
@@ -81,7 +81,7 @@ func (s *storm) pausePool(c *cluster) {
 // says would be lost with it, if the leader died before rebuilding it.
 func (s *storm) deleteRecord(c *cluster) {
 	records := slices.DeleteFunc(c.Records(), func(r *v1alpha1.PublicAddress) bool {
-		status := addressplan.StatusOf(r)
+		status := addressrecord.StatusOf(r)
 		return status.Busy() || len(r.Annotations) > 0 || status.Pod != nil || status.Former != nil || (status.Target != nil && (status.NodeName != c.nodes[0] || status.Target.HadPublicIP || c.busy["the selector"]))
 	})
 	if len(records) == 0 {

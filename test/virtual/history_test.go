@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/simulator"
 )
 
@@ -66,7 +66,7 @@ func (c *cluster) recordLines() (lines []line) {
 	for _, change := range c.API.Changes("publicaddresses") {
 		record, _ := change.Object.(*v1alpha1.PublicAddress)
 		status := record.Status
-		text := fmt.Sprintf("%s is %s (%s), target %q, former %q", record.Name, status.Phase, status.Reason, addressplan.NodeName(status.Target), addressplan.NodeName(status.Former))
+		text := fmt.Sprintf("%s is %s (%s), target %q, former %q", record.Name, status.Phase, status.Reason, addressrecord.NodeName(status.Target), addressrecord.NodeName(status.Former))
 		for _, owed := range status.OwedEphemeral {
 			text += ", owes " + owed.NodeName + " an IP"
 		}
@@ -93,7 +93,7 @@ func (s *storm) decidedAt(actor string, ip netip.Addr, node string, before time.
 		if detaching = record.Status.Phase == v1alpha1.PhaseDetaching && record.Status.Former.NodeName == node; detaching && !was {
 			d, found = decision{
 				at: change.At, undoes: record.Status.NodeName == "",
-				replaces: record.Status.Reason == addressplan.ReasonReplacing, paused: c.pausedThroughout(change.At.Add(-decisionTime), change.At),
+				replaces: record.Status.Reason == addressrecord.ReasonReplacing, paused: c.pausedThroughout(change.At.Add(-decisionTime), change.At),
 			}, true
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/virtual"
 )
@@ -127,14 +127,14 @@ func (s *storm) deniedAdditionsCost(c *cluster) (violations []string) {
 
 // putAtRisk returns the node that a change of a record begins to take an IP from, or "".
 func (s *storm) putAtRisk(before, record *v1alpha1.PublicAddress, at time.Time) string {
-	status, cutsOff := addressplan.StatusOf(record), s.cloud.Kind() == simulator.GCP
+	status, cutsOff := addressrecord.StatusOf(record), s.cloud.Kind() == simulator.GCP
 	switch {
-	case addressplan.StatusOf(before).Moving() || !status.Moving():
-	case status.Phase == v1alpha1.PhaseDetaching && (status.IsMove() || status.Reason == addressplan.ReasonReplacing) && (cutsOff || status.Reason != addressplan.ReasonFailover):
+	case addressrecord.StatusOf(before).Moving() || !status.Moving():
+	case status.Phase == v1alpha1.PhaseDetaching && (status.IsMove() || status.Reason == addressrecord.ReasonReplacing) && (cutsOff || status.Reason != addressrecord.ReasonFailover):
 		return status.Former.NodeName
-	case cutsOff && status.Phase == v1alpha1.PhaseDetaching && status.Reason == addressplan.ReasonDeselected && status.Former.HadPublicIP:
+	case cutsOff && status.Phase == v1alpha1.PhaseDetaching && status.Reason == addressrecord.ReasonDeselected && status.Former.HadPublicIP:
 		return status.Former.NodeName
-	case cutsOff && status.Reason == addressplan.ReasonAssigned && s.lostItsIP(status.Target.NodeName, at):
+	case cutsOff && status.Reason == addressrecord.ReasonAssigned && s.lostItsIP(status.Target.NodeName, at):
 		return status.Target.NodeName
 	}
 	return ""
@@ -192,8 +192,8 @@ func (s *storm) othersServed() error {
 			served[c.homes[1-i]] = true
 		}
 		for _, record := range c.Records() {
-			status := addressplan.StatusOf(record)
-			involved := []string{addressplan.NodeName(status.Target), addressplan.NodeName(status.Former)}
+			status := addressrecord.StatusOf(record)
+			involved := []string{addressrecord.NodeName(status.Target), addressrecord.NodeName(status.Former)}
 			for _, at := range status.OwedEphemeral {
 				involved = append(involved, at.NodeName)
 			}
@@ -201,7 +201,7 @@ func (s *storm) othersServed() error {
 				return fmt.Errorf("%s's %s is not at rest, although it has nothing to do with the broken %s", c.Actor, record.Name, s.broken.node)
 			}
 			promised := record.Annotations[v1alpha1.MoveToAnnotation] == s.broken.node
-			served[addressplan.NodeName(status.Target)], free = true, free || (status.Phase == v1alpha1.PhaseFree && !promised)
+			served[addressrecord.NodeName(status.Target)], free = true, free || (status.Phase == v1alpha1.PhaseFree && !promised)
 		}
 		if i := slices.IndexFunc(c.nodes, func(name string) bool { return !served[name] }); i >= 0 && free && !c.follows {
 			return fmt.Errorf("%s waits while an address is free, and only %s is broken", c.nodes[i], s.broken.node)

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/virtual"
 )
@@ -75,7 +75,7 @@ func (s *storm) toldPods(c *cluster, at time.Time) map[netip.Addr][]*corev1.Pod 
 	told := map[netip.Addr][]*corev1.Pod{}
 	for _, pod := range pods {
 		yields := pod.DeletionTimestamp != nil && pod.OwnerReferences[0].Kind == "ReplicaSet" && s.ledger.hadFailed(pod.Spec.NodeName, at)
-		if ip := addressplan.Told(pod); ip.IsValid() && !yields {
+		if ip := addresspool.Told(pod); ip.IsValid() && !yields {
 			told[ip] = append(told[ip], pod)
 		}
 	}
@@ -90,7 +90,7 @@ func (s *storm) podViolations(c *cluster) (found []string) {
 	for _, change := range c.API.Changes("pods") {
 		pod, _ := change.Object.(*corev1.Pod)
 		before, _ := change.Before.(*corev1.Pod)
-		if ip := addressplan.Told(pod); before != nil && ip != addressplan.Told(before) && (addressplan.Told(before).IsValid() || len(s.toldPods(c, change.At)[ip]) > 1) {
+		if ip := addresspool.Told(pod); before != nil && ip != addresspool.Told(before) && (addresspool.Told(before).IsValid() || len(s.toldPods(c, change.At)[ip]) > 1) {
 			found = append(found, fmt.Sprintf("%s: pod %s is told %s, which is not its own", change.At.Format(clock), pod.Name, ip))
 		}
 	}
@@ -115,7 +115,7 @@ func (c *cluster) podsAtRest() error {
 	serving := c.workload.Serving()
 	for _, pod := range c.workload.Pods() {
 		name := pod.Spec.NodeName
-		due := addressplan.Told(pod).IsValid() || (slices.Contains(c.nodes, name) && (c.follows || c.InstanceOf(name).Static))
+		due := addresspool.Told(pod).IsValid() || (slices.Contains(c.nodes, name) && (c.follows || c.InstanceOf(name).Static))
 		if due && (serving[name] != pod.Name || c.InstanceOf(name).State != simulator.Running) {
 			return fmt.Errorf("pod %s on node %s does not serve: %+v", pod.Name, name, pod.Status)
 		}

@@ -11,7 +11,9 @@ import (
 
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/plan"
+	"mooring.dev/mooring/pkg/controller/address/pool"
+	"mooring.dev/mooring/pkg/controller/address/step"
 )
 
 // minListGap keeps a stream of joining nodes from becoming a stream of listings.
@@ -21,8 +23,8 @@ const minListGap = time.Second
 // and the descriptions of instances. Every change goes through it, so that it knows what is out of date.
 type cloudState struct {
 	provider cloud.Addresses
-	settings addressplan.Settings
-	pools    func() *addressplan.Pools
+	settings plan.Settings
+	pools    func() *pool.Pools
 	planner  *planJob
 
 	listing              *listing
@@ -30,7 +32,7 @@ type cloudState struct {
 	listJob, describeJob *controller.Job
 }
 
-func newCloudState(env *controller.Env, provider cloud.Addresses, settings addressplan.Settings, pools func() *addressplan.Pools, planner *planJob) *cloudState {
+func newCloudState(env *controller.Env, provider cloud.Addresses, settings plan.Settings, pools func() *pool.Pools, planner *planJob) *cloudState {
 	s := &cloudState{
 		provider: provider, settings: settings, pools: pools, planner: planner,
 		listing: newListing(provider, settings.SettleTime), instances: newInstances(provider, settings.Traits),
@@ -73,23 +75,23 @@ func (s *cloudState) describeWanted(ctx context.Context) error {
 
 // Reads.
 
-func (s *cloudState) snapshot() (addressplan.Listing, map[cloud.InstanceID]addressplan.Observation) {
+func (s *cloudState) snapshot() (plan.Listing, map[cloud.InstanceID]plan.Observation) {
 	return s.listing.snapshot(), s.instances.snapshot()
 }
 
 // listed returns the listing with only these addresses.
-func (s *cloudState) listed(ips ...netip.Addr) addressplan.Listing { return s.listing.only(ips) }
+func (s *cloudState) listed(ips ...netip.Addr) plan.Listing { return s.listing.only(ips) }
 
 // describe returns a description that is younger than maxAge, and asks the cloud if it has none.
-func (s *cloudState) describe(ctx context.Context, id cloud.InstanceID, maxAge time.Duration) addressplan.Observation {
+func (s *cloudState) describe(ctx context.Context, id cloud.InstanceID, maxAge time.Duration) plan.Observation {
 	instance, err := s.instances.recent(ctx, id, maxAge)
-	return addressplan.Observation{Instance: instance, Err: err}
+	return plan.Observation{Instance: instance, Err: err}
 }
 
 // lastDescription returns nil if there is none.
-func (s *cloudState) lastDescription(id cloud.InstanceID) *addressplan.Observation {
-	if instance, ok := s.instances.cached(id, addressplan.AnyAge); ok {
-		return &addressplan.Observation{Instance: instance}
+func (s *cloudState) lastDescription(id cloud.InstanceID) *plan.Observation {
+	if instance, ok := s.instances.cached(id, step.AnyAge); ok {
+		return &plan.Observation{Instance: instance}
 	}
 	return nil
 }
@@ -121,29 +123,29 @@ func (s *cloudState) describeAgain(id cloud.InstanceID, holder bool) {
 
 // Changes.
 
-func (s *cloudState) attach(ctx context.Context, change cloud.Change) addressplan.Call {
+func (s *cloudState) attach(ctx context.Context, change cloud.Change) step.Call {
 	leave := s.instances.joinLine(change.Instance.ID)
 	binding, err := s.provider.Attach(ctx, change)
 	leave()
 	// Where a swap takes two calls, the first may have been made although the second was not.
-	if !addressplan.ThrottledOrNotSent(err) || s.settings.Traits.SwapCutsOff {
+	if !step.ThrottledOrNotSent(err) || s.settings.Traits.SwapCutsOff {
 		s.discard(change.Instance.ID)
 	}
-	return addressplan.Call{Change: change, Binding: binding, Err: err}
+	return step.Call{Change: change, Binding: binding, Err: err}
 }
 
-func (s *cloudState) detach(ctx context.Context, change cloud.Change) addressplan.Call {
+func (s *cloudState) detach(ctx context.Context, change cloud.Change) step.Call {
 	err := s.provider.Detach(ctx, change)
 	if s.discard(change.Instance.ID); err == nil || errors.Is(err, cloud.ErrNotSeen) {
 		s.listing.confirm(change.Address.IP, change.Address.Binding, cloud.Binding{})
 	}
-	return addressplan.Call{Change: change, Err: err}
+	return step.Call{Change: change, Err: err}
 }
 
-func (s *cloudState) restore(ctx context.Context, change cloud.Change) addressplan.Call {
+func (s *cloudState) restore(ctx context.Context, change cloud.Change) step.Call {
 	err := s.provider.RestoreEphemeral(ctx, change)
 	s.discard(change.Instance.ID)
-	return addressplan.Call{Change: change, Err: err}
+	return step.Call{Change: change, Err: err}
 }
 
 // confirmAttached takes an attachment that listings may not show yet.

@@ -1,6 +1,6 @@
 // Package address gives nodes static public addresses from pools.
 //
-// It makes no decision of its own: it hands its caches to package addressplan, and carries out the answer.
+// It makes no decision of its own: it hands its caches to its sub-packages, and carries out the answer.
 //
 //  1. Events and the resync timer lead to a plan, which has an order for some addresses (plan.go).
 //  2. A worker writes an address's order to its PublicAddress (orders.go), and
@@ -24,7 +24,10 @@ import (
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/plan"
+	"mooring.dev/mooring/pkg/controller/address/pool"
+	"mooring.dev/mooring/pkg/controller/address/record"
+	"mooring.dev/mooring/pkg/controller/address/report"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -46,13 +49,13 @@ type Config struct {
 
 const podWorkers = 16
 
-func (c Config) settings(elected bool) addressplan.Settings {
-	s := addressplan.Settings{
+func (c Config) settings(elected bool) plan.Settings {
+	s := plan.Settings{
 		Resync: c.ResyncPeriod, SettleTime: c.SettleTime, LeavingTaints: c.LeavingTaints, LeaderNode: c.NodeName,
 		Traits: c.Cloud.Traits(), ParseProviderID: c.Cloud.ParseProviderID,
 	}
 	if elected {
-		s.StandbyWait = addressplan.StandbyWait
+		s.StandbyWait = plan.StandbyWait
 	}
 	return s
 }
@@ -60,11 +63,11 @@ func (c Config) settings(elected bool) addressplan.Settings {
 type addressController struct {
 	*controller.Env
 	Config
-	settings addressplan.Settings
+	settings plan.Settings
 
 	nodes      *kube.Nodes
 	poolCache  *kube.Cache[*v1alpha1.AddressPool]
-	pools      atomic.Pointer[addressplan.Pools]
+	pools      atomic.Pointer[pool.Pools]
 	drains     *drains
 	workloads  *workloads
 	heartbeats *heartbeats
@@ -74,8 +77,8 @@ type addressController struct {
 	inFlight *inFlight
 	history  *nodeHistory
 
-	plan    atomic.Pointer[addressplan.Plan]
-	reports atomic.Pointer[addressplan.Reports]
+	plan    atomic.Pointer[plan.Plan]
+	reports atomic.Pointer[report.Reports]
 	planner *planJob
 	// New assignments can fill every worker of a queue while they wait for the
 	// rate limit, so moves, releases and repairs have a queue of their own.
@@ -91,8 +94,8 @@ func New(env *controller.Env, config Config) controller.Interface {
 		Env: env, Config: config, settings: config.settings(env.Term != nil),
 		nodes: env.Nodes(), poolCache: env.AddressPools(), inFlight: newInFlight(), history: newNodeHistory(),
 	}
-	c.plan.Store(&addressplan.Plan{})
-	c.reports.Store(&addressplan.Reports{})
+	c.plan.Store(&plan.Plan{})
+	c.reports.Store(&report.Reports{})
 	c.planner = newPlanJob(env, c.makePlan)
 	c.routine = controller.NewQueue(env, "address_routine", env.Workers, c.syncRoutine)
 	c.urgent = controller.NewQueue(env, "address_urgent", env.Workers, c.syncUrgent)
@@ -116,7 +119,7 @@ func (c *addressController) Run(ctx context.Context) {
 	if !controller.Prepare(ctx, c.records.catchUp) {
 		return
 	}
-	c.pools.Store(addressplan.CompilePools(c.withOwnPool(c.poolCache.List()), c.LeavingTaints))
+	c.pools.Store(pool.CompileAll(c.withOwnPool(c.poolCache.List()), c.LeavingTaints))
 	c.records.watch()
 	c.poolCache.OnChange(c.poolChanged)
 	c.nodes.OnChange(c.nodeChanged)
@@ -175,20 +178,20 @@ func labelledAddress(node *corev1.Node) netip.Addr {
 
 // recordChanged runs for this process's own writes at once, and for every change that the watch delivers.
 func (c *addressController) recordChanged(before, after *v1alpha1.PublicAddress) {
-	for _, record := range []*v1alpha1.PublicAddress{before, after} {
-		if record == nil {
+	for _, rec := range []*v1alpha1.PublicAddress{before, after} {
+		if rec == nil {
 			continue
 		}
-		if record.Status.NodeName != "" {
-			c.nodeQueue.Add(record.Status.NodeName)
+		if rec.Status.NodeName != "" {
+			c.nodeQueue.Add(rec.Status.NodeName)
 		}
-		c.queuePodsOn(addressplan.NodeName(record.Status.Target))
-		c.queuePodsOn(addressplan.NodeName(record.Status.Former))
+		c.queuePodsOn(record.NodeName(rec.Status.Target))
+		c.queuePodsOn(record.NodeName(rec.Status.Former))
 	}
-	if addressplan.Restored(after) {
+	if record.Restored(after) {
 		c.Events.Event(after, corev1.EventTypeWarning, "RecordRestored", "The status was not written in this cluster, so Mooring ignores it and asks the cloud")
 	}
-	if addressplan.ChangesOnlyCounts(before, after) {
+	if record.ChangesOnlyCounts(before, after) {
 		c.planner.runForStatus()
 	} else {
 		c.planner.runSoon()

@@ -11,7 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/plan"
+	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -37,7 +38,7 @@ func newDrains(client corev1client.PodsGetter, changed func()) *drains {
 func (d *drains) note(pod *corev1.Pod) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if at := addressplan.EvictedAt(pod); at.After(d.lastEviction[pod.Spec.NodeName]) {
+	if at := pool.EvictedAt(pod); at.After(d.lastEviction[pod.Spec.NodeName]) {
 		d.lastEviction[pod.Spec.NodeName] = at
 	}
 }
@@ -54,13 +55,13 @@ func (d *drains) watch(ctx context.Context, nodes []string) {
 }
 
 // of leaves out the nodes whose pods are not listed yet.
-func (d *drains) of(nodes []string) map[string]addressplan.Drain {
+func (d *drains) of(nodes []string) map[string]plan.Drain {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	drains := map[string]addressplan.Drain{}
+	drains := map[string]plan.Drain{}
 	for _, name := range nodes {
 		if pods := d.watches.Get(kube.PodsOn(name)); pods != nil && pods.Synced() {
-			drains[name] = addressplan.Drain{Finished: !slices.ContainsFunc(pods.List(), kube.HoldsUpDrain), LastEviction: d.lastEviction[name]}
+			drains[name] = plan.Drain{Finished: !slices.ContainsFunc(pods.List(), kube.HoldsUpDrain), LastEviction: d.lastEviction[name]}
 		}
 	}
 	return drains

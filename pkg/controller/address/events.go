@@ -12,7 +12,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/plan"
+	"mooring.dev/mooring/pkg/controller/address/record"
+	"mooring.dev/mooring/pkg/controller/address/report"
 )
 
 // reportWrite logs what a write to a record changed, and tells the nodes concerned. before may be nil.
@@ -24,9 +26,9 @@ func (c *addressController) reportWrite(ctx context.Context, before, after *v1al
 	status := after.Status
 	if old.Phase != status.Phase {
 		klog.FromContext(ctx).V(2).Info("An address changed phase", "pool", after.Spec.Pool, "phase", status.Phase,
-			"target", addressplan.NodeName(status.Target), "reason", status.Reason)
+			"target", record.NodeName(status.Target), "reason", status.Reason)
 	}
-	change := addressplan.ChangeOfHolder(before, after)
+	change := record.ChangeOfHolder(before, after)
 	if change == nil {
 		return
 	}
@@ -42,23 +44,23 @@ func (c *addressController) reportWrite(ctx context.Context, before, after *v1al
 }
 
 // reportOrder warns of an order that is out of the ordinary, once it is written.
-func (c *addressController) reportOrder(order *addressplan.Order, record *v1alpha1.PublicAddress) {
+func (c *addressController) reportOrder(order *plan.Order, rec *v1alpha1.PublicAddress) {
 	switch {
 	case order.Refusal != "":
-		c.Events.Event(record, corev1.EventTypeWarning, "MoveRefused", order.Refusal)
+		c.Events.Event(rec, corev1.EventTypeWarning, "MoveRefused", order.Refusal)
 	case order.Lost():
-		message := fmt.Sprintf("Address %s was taken off the node by something other than Mooring", record.Name)
+		message := fmt.Sprintf("Address %s was taken off the node by something other than Mooring", rec.Name)
 		if order.To != nil {
 			message += ", and is being put back"
 		}
-		c.nodeEvent(order.Base.Status.NodeName, corev1.EventTypeWarning, addressplan.AddressLost, message)
-	case order.Reason == addressplan.ReasonLateCall:
-		c.Events.Eventf(record, corev1.EventTypeWarning, order.Reason, "Found on node %s after an unanswered call, and is taken off again", order.From.NodeName)
+		c.nodeEvent(order.Base.Status.NodeName, corev1.EventTypeWarning, report.AddressLost, message)
+	case order.Reason == record.ReasonLateCall:
+		c.Events.Eventf(rec, corev1.EventTypeWarning, order.Reason, "Found on node %s after an unanswered call, and is taken off again", order.From.NodeName)
 	}
 }
 
 // reportConditions warns of what a write to a pool's status has newly said.
-func (c *addressController) reportConditions(before, after *v1alpha1.AddressPool, report *addressplan.Report) {
+func (c *addressController) reportConditions(before, after *v1alpha1.AddressPool, report *report.Pool) {
 	known := ptr.Deref(meta.FindStatusCondition(before.Status.Conditions, v1alpha1.ConditionDegraded), metav1.Condition{})
 	for _, problem := range report.Degraded {
 		if !strings.Contains(known.Message, problem.Reason+": ") {

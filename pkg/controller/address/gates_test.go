@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/virtual"
 )
@@ -45,7 +45,7 @@ func TestGateIsFalseOnceThePoolHasDetachedItsAddresses(t *testing.T) {
 		f := newFleet(c, spec, deployment, 2)
 		deletePool(c)
 		for _, pod := range f.Pods() {
-			if addressplan.HasItsAddress(pod) {
+			if pool.HasItsAddress(pod) {
 				t.Errorf("pod %s has %+v", pod.Name, pod.Status.Conditions)
 			}
 		}
@@ -60,7 +60,7 @@ func TestGateFollowsTheAddressAfterPodsIsRemoved(t *testing.T) {
 		for _, node := range []string{"c", "a"} {
 			f.Must(f.AskMove(f.ips[0], node))
 			f.AwaitHolders(2*time.Minute, holding{node: f.ips[0], "b": f.ips[1]})
-			if pods := f.Pods(); addressplan.HasItsAddress(pods[0]) != (node == "a") || !addressplan.HasItsAddress(pods[1]) {
+			if pods := f.Pods(); pool.HasItsAddress(pods[0]) != (node == "a") || !pool.HasItsAddress(pods[1]) {
 				t.Errorf("with the address on %s, the pods have %+v and %+v", node, pods[0].Status.Conditions, pods[1].Status.Conditions)
 			}
 		}
@@ -90,7 +90,7 @@ func TestStatefulSetThatGrowsAgainGetsAnApprovedAddress(t *testing.T) {
 				f.Scale(2)
 				f.Start()
 				f.Until(2*time.Minute, "both pods serve", func() bool { return len(f.Serving()) == 2 })
-				if first, second := addressplan.Told(f.Pods()[0]), addressplan.Told(f.Pods()[1]); first != f.ips[2] || second != f.ips[1] {
+				if first, second := pool.Told(f.Pods()[0]), pool.Told(f.Pods()[1]); first != f.ips[2] || second != f.ips[1] {
 					t.Errorf("the pods have %s and %s", first, second)
 				}
 			})

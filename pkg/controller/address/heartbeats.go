@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/plan"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -28,7 +28,7 @@ type heartbeats struct {
 }
 
 type heartbeat struct {
-	addressplan.Heartbeat
+	plan.Heartbeat
 	// renewed is false while Last is the first sight.
 	renewed bool
 }
@@ -55,7 +55,7 @@ func (h *heartbeats) note(before, after *coordinationv1.Lease) {
 	if before != nil && last.Version == after.ResourceVersion {
 		return
 	}
-	next := heartbeat{addressplan.Heartbeat{Version: after.ResourceVersion, Last: time.Now()}, before != nil}
+	next := heartbeat{plan.Heartbeat{Version: after.ResourceVersion, Last: time.Now()}, before != nil}
 	if next.renewed && last.renewed {
 		next.BeforeLast = last.Last
 	}
@@ -78,10 +78,10 @@ func (h *heartbeats) watch(ctx context.Context, nodes []string) {
 }
 
 // of leaves out a node whose watch is failing, and returns the first such error.
-func (h *heartbeats) of(nodes []string) (beats map[string]addressplan.Heartbeat, err error) {
+func (h *heartbeats) of(nodes []string) (beats map[string]plan.Heartbeat, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	beats = make(map[string]addressplan.Heartbeat, len(nodes))
+	beats = make(map[string]plan.Heartbeat, len(nodes))
 	for _, name := range nodes {
 		if w := h.watches.Get(leaseOf(name)); w != nil && w.Err() != nil {
 			err = cmp.Or(err, w.Err())

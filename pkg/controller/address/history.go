@@ -9,17 +9,19 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/pkg/cloud"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/plan"
+	"mooring.dev/mooring/pkg/controller/address/pool"
+	"mooring.dev/mooring/pkg/controller/address/step"
 )
 
 // nodeHistory owns what this leader has seen happen to nodes. None of it is stored, so a new leader starts afresh.
 type nodeHistory struct {
 	mu                                        sync.Mutex
 	notReadySince, leavingSince, waitingSince map[string]time.Time
-	failures                                  map[cloud.InstanceID]addressplan.Failures
+	failures                                  map[cloud.InstanceID]plan.Failures
 	// refusals are by node, and attachments by pool. lastWorked is the last outcome in any pool.
 	refusals    map[string]string
-	attachments map[string]addressplan.Outcomes
+	attachments map[string]plan.Outcomes
 	lastWorked  bool
 	lastFailed  time.Time
 }
@@ -27,12 +29,12 @@ type nodeHistory struct {
 func newNodeHistory() *nodeHistory {
 	return &nodeHistory{
 		notReadySince: map[string]time.Time{}, leavingSince: map[string]time.Time{}, waitingSince: map[string]time.Time{},
-		failures: map[cloud.InstanceID]addressplan.Failures{}, refusals: map[string]string{}, attachments: map[string]addressplan.Outcomes{},
+		failures: map[cloud.InstanceID]plan.Failures{}, refusals: map[string]string{}, attachments: map[string]plan.Outcomes{},
 	}
 }
 
 // fillIn gives the state its own copy of what a plan needs.
-func (h *nodeHistory) fillIn(state *addressplan.State) {
+func (h *nodeHistory) fillIn(state *plan.State) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	state.NotReadySince, state.LeavingSince, state.Failures = maps.Clone(h.notReadySince), maps.Clone(h.leavingSince), maps.Clone(h.failures)
@@ -55,11 +57,11 @@ func (h *nodeHistory) noteAddition(pool string, worked bool, began time.Time) (c
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	outcomes := h.attachments[pool]
-	changed = worked != outcomes.TrustedAt(time.Now()) || worked != h.lastWorked
+	changed = worked != outcomes.WorkingAt(time.Now()) || worked != h.lastWorked
 	switch now := time.Now(); {
 	case !worked:
 		outcomes.Failed, h.lastFailed = now, now
-	case began.Before(h.lastFailed) && !outcomes.Trusted():
+	case began.Before(h.lastFailed) && !outcomes.Working():
 		// The call was let through before that failure, and so does not show that its cause is gone.
 		outcomes.Worked, outcomes.Failed = now, now
 	default:
@@ -99,7 +101,7 @@ func (h *nodeHistory) noteLeaving(name string, leaving bool) {
 }
 
 // noteWaiting takes the nodes that hold no address.
-func (h *nodeHistory) noteWaiting(verdicts map[string]addressplan.Verdict) {
+func (h *nodeHistory) noteWaiting(verdicts map[string]plan.Verdict) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	maps.DeleteFunc(h.waitingSince, func(name string, _ time.Time) bool { return verdicts[name].Cause == "" })
@@ -110,7 +112,7 @@ func (h *nodeHistory) noteWaiting(verdicts map[string]addressplan.Verdict) {
 	}
 }
 
-func (h *nodeHistory) noteFailure(failure *addressplan.Failure, ip netip.Addr) {
+func (h *nodeHistory) noteFailure(failure *step.Failure, ip netip.Addr) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.failures[failure.Instance] = h.failures[failure.Instance].With(ip, failure.Message, time.Now())
@@ -128,9 +130,9 @@ func (h *nodeHistory) noteAttached(name string, id cloud.InstanceID) (since time
 	return since, known
 }
 
-func (h *nodeHistory) keepOnly(present sets.Set[cloud.InstanceID], pools *addressplan.Pools) {
+func (h *nodeHistory) keepOnly(present sets.Set[cloud.InstanceID], pools *pool.Pools) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	maps.DeleteFunc(h.attachments, func(name string, _ addressplan.Outcomes) bool { return pools.Get(name) == nil })
-	maps.DeleteFunc(h.failures, func(id cloud.InstanceID, _ addressplan.Failures) bool { return !present.Has(id) })
+	maps.DeleteFunc(h.attachments, func(name string, _ plan.Outcomes) bool { return pools.Get(name) == nil })
+	maps.DeleteFunc(h.failures, func(id cloud.InstanceID, _ plan.Failures) bool { return !present.Has(id) })
 }

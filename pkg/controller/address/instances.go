@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 
 	"mooring.dev/mooring/pkg/cloud"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/plan"
 )
 
 // An instance that could not be described is left out of batches for a time that doubles between these.
@@ -29,7 +29,7 @@ type instances struct {
 	backoff    *flowcontrol.Backoff
 
 	mu       sync.Mutex
-	observed map[cloud.InstanceID]addressplan.Observation
+	observed map[cloud.InstanceID]plan.Observation
 	// changedAt is when an instance last changed in a way that earlier calls do not show.
 	changedAt map[cloud.InstanceID]time.Time
 	// wanted are those that the last plan asked for, and outdated those whose Nodes suggest a change.
@@ -42,12 +42,12 @@ type instances struct {
 func newInstances(provider cloud.Addresses, traits cloud.Traits) *instances {
 	return &instances{
 		cloud: provider, traits: traits, refreshing: semaphore.NewWeighted(1), backoff: flowcontrol.NewBackOff(minDescribeRetry, maxDescribeRetry),
-		observed: map[cloud.InstanceID]addressplan.Observation{}, changedAt: map[cloud.InstanceID]time.Time{},
+		observed: map[cloud.InstanceID]plan.Observation{}, changedAt: map[cloud.InstanceID]time.Time{},
 		outdated: sets.New[cloud.InstanceID](),
 	}
 }
 
-func (in *instances) snapshot() map[cloud.InstanceID]addressplan.Observation {
+func (in *instances) snapshot() map[cloud.InstanceID]plan.Observation {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	return maps.Clone(in.observed)
@@ -65,9 +65,9 @@ func (in *instances) describe(ctx context.Context, ids ...cloud.InstanceID) (map
 		_, answered := found[id]
 		switch {
 		case !answered && (!seen || known.Err != nil):
-			in.observed[id] = addressplan.Observation{Err: err}
+			in.observed[id] = plan.Observation{Err: err}
 		case answered && !asked.Before(known.At) && !asked.Before(in.changedAt[id]):
-			in.observed[id] = addressplan.Observation{Instance: found[id], At: asked, First: cmp.Or(known.First, asked)}
+			in.observed[id] = plan.Observation{Instance: found[id], At: asked, First: cmp.Or(known.First, asked)}
 			delete(in.changedAt, id)
 		}
 	}
@@ -188,7 +188,7 @@ func (in *instances) size() int {
 func (in *instances) keepOnly(present sets.Set[cloud.InstanceID]) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	maps.DeleteFunc(in.observed, func(id cloud.InstanceID, _ addressplan.Observation) bool { return !present.Has(id) })
+	maps.DeleteFunc(in.observed, func(id cloud.InstanceID, _ plan.Observation) bool { return !present.Has(id) })
 	in.outdated = in.outdated.Intersection(present)
 	maps.DeleteFunc(in.changedAt, func(id cloud.InstanceID, _ time.Time) bool { return !present.Has(id) })
 }

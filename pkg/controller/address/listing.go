@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"mooring.dev/mooring/pkg/cloud"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/plan"
 )
 
 // listing is the cloud's list of addresses, corrected by the changes that the
@@ -22,7 +22,7 @@ type listing struct {
 	settle time.Duration
 
 	mu      sync.Mutex
-	current addressplan.Listing
+	current plan.Listing
 	// replaced has the bindings that our own recent changes put an end to.
 	replaced map[netip.Addr][]replacement
 	// missingSince has the addresses that recent listings have lacked.
@@ -38,7 +38,7 @@ func newListing(provider cloud.Addresses, settle time.Duration) *listing {
 	return &listing{cloud: provider, settle: settle, replaced: map[netip.Addr][]replacement{}}
 }
 
-func (l *listing) snapshot() addressplan.Listing {
+func (l *listing) snapshot() plan.Listing {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	snapshot := l.current
@@ -47,7 +47,7 @@ func (l *listing) snapshot() addressplan.Listing {
 }
 
 // only is snapshot for a few addresses.
-func (l *listing) only(ips []netip.Addr) addressplan.Listing {
+func (l *listing) only(ips []netip.Addr) plan.Listing {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	part := l.current
@@ -84,7 +84,7 @@ func (l *listing) refresh(ctx context.Context, generations map[types.UID]int64) 
 		addresses[address.IP] = address
 	}
 	l.keepMissing(addresses, asked)
-	l.current = addressplan.Listing{Addresses: addresses, At: asked, Generations: generations}
+	l.current = plan.Listing{Addresses: addresses, At: asked, Generations: generations}
 	return nil
 }
 

@@ -9,7 +9,8 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/plan"
+	"mooring.dev/mooring/pkg/controller/address/report"
 )
 
 var (
@@ -51,10 +52,10 @@ var (
 		legacyregistry.MustRegister(addresses, waitingNodes, servingAddresses, darkSeconds, holderChanges, heldAddresses, degraded, assignmentSeconds)
 	})
 
-	phases = []v1alpha1.AddressPhase{v1alpha1.PhaseFree, v1alpha1.PhaseAttaching, v1alpha1.PhaseAttached, v1alpha1.PhaseDetaching, v1alpha1.PhaseForeign, addressplan.PhaseStaged}
+	phases = []v1alpha1.AddressPhase{v1alpha1.PhaseFree, v1alpha1.PhaseAttaching, v1alpha1.PhaseAttached, v1alpha1.PhaseDetaching, v1alpha1.PhaseForeign, plan.PhaseStaged}
 )
 
-func reportMetrics(previous, reports *addressplan.Reports, dark map[string]time.Duration) {
+func reportMetrics(previous, reports *report.Reports, dark map[string]time.Duration) {
 	for pool, report := range previous.Pools {
 		for _, reason := range report.Faults() {
 			if now := reports.Pools[pool]; now == nil || !slices.Contains(now.Faults(), reason) {

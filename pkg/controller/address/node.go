@@ -10,7 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/pool"
+	"mooring.dev/mooring/pkg/controller/address/publish"
+	"mooring.dev/mooring/pkg/controller/address/report"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -21,9 +23,9 @@ func (c *addressController) syncNode(ctx context.Context, name string) error {
 		c.history.noteRefusal(name, "")
 		return nil
 	}
-	state := addressplan.NodeState{
+	state := publish.NodeState{
 		Now: time.Now(), Node: node, Pools: c.pools.Load(), Verdict: c.plan.Load().Verdicts[name],
-		Held: addressplan.HeldBy(node, c.records.about(name)), Record: c.records.get, PublicDNSName: c.Cloud.PublicDNSName,
+		OnNode: publish.RecordOn(node, c.records.about(name)), Record: c.records.get, PublicDNSName: c.Cloud.PublicDNSName,
 	}
 	desired := state.Desired()
 	// Before the label changes, since only the old label shows that this is still to be done.
@@ -36,7 +38,7 @@ func (c *addressController) syncNode(ctx context.Context, name string) error {
 	}
 	err := kube.IgnoreNotFound(c.nodes.Patch(ctx, node, desired))
 	if kube.Rejected(err) && c.history.noteRefusal(name, err.Error()) {
-		c.Events.Eventf(node, corev1.EventTypeWarning, addressplan.NodePatchRefused, "The node's labels and taints cannot follow its address: %v", err)
+		c.Events.Eventf(node, corev1.EventTypeWarning, report.NodePatchRefused, "The node's labels and taints cannot follow its address: %v", err)
 		c.planner.runForStatus()
 	}
 	if err != nil {
@@ -50,20 +52,20 @@ func (c *addressController) syncNode(ctx context.Context, name string) error {
 	} else if givenUp != "" && len(desired.Spec.Taints) < len(node.Spec.Taints) {
 		c.Events.Event(node, corev1.EventTypeWarning, "NodeStatusLacksAddress", givenUp)
 	}
-	if tags := state.UnfitTags(); len(tags) > 0 && node.Labels[v1alpha1.AddressLabel] != state.Held.Name {
-		c.Events.Eventf(node, corev1.EventTypeWarning, "TagNotCopied", "The tags %q of address %s have values that a label cannot hold", tags, state.Held.Name)
+	if tags := state.UnfitTags(); len(tags) > 0 && node.Labels[v1alpha1.AddressLabel] != state.OnNode.Name {
+		c.Events.Eventf(node, corev1.EventTypeWarning, "TagNotCopied", "The tags %q of address %s have values that a label cannot hold", tags, state.OnNode.Name)
 	}
 	return nil
 }
 
 // syncGates keeps the gates of the node's pods that are no longer among a pool's pods. syncPod keeps the others'.
-func (c *addressController) syncGates(ctx context.Context, state addressplan.NodeState) error {
+func (c *addressController) syncGates(ctx context.Context, state publish.NodeState) error {
 	pods, err := c.Kube.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: kube.PodsOn(state.Node.Name).Fields, ResourceVersion: "0"})
 	if err != nil {
 		return fmt.Errorf("listing the pods of node %s: %w", state.Node.Name, err)
 	}
 	for _, pod := range pods.Items {
-		watched, _ := c.workloads.get(addressplan.ReferenceTo(&pod), state.Pools)
+		watched, _ := c.workloads.get(pool.ReferenceTo(&pod), state.Pools)
 		if step := state.Gate(&pod); step.Write && watched == nil {
 			err = errors.Join(err, kube.IgnoreNotFound(c.tell(ctx, &pod, nil, step)))
 		}

@@ -9,7 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/plan"
+	"mooring.dev/mooring/pkg/controller/address/pool"
+	"mooring.dev/mooring/pkg/controller/address/record"
+	"mooring.dev/mooring/pkg/controller/address/step"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -32,33 +35,33 @@ func (c *addressController) writeOrder(ctx context.Context, s *addressSync) erro
 		c.planner.runForStatus()
 	} else if !valid {
 		// The caches that it was planned on were behind.
-		c.planner.After(addressplan.PollDelay)
+		c.planner.After(plan.PollDelay)
 	}
 	return err
 }
 
-func (c *addressController) carryOut(ctx context.Context, s *addressSync, order *addressplan.Order, next *v1alpha1.PublicAddress) error {
-	if order.Verb == addressplan.Forget {
+func (c *addressController) carryOut(ctx context.Context, s *addressSync, order *plan.Order, next *v1alpha1.PublicAddress) error {
+	if order.Verb == plan.Forget {
 		s.record = nil
 		return c.records.delete(ctx, order.Base)
 	}
 	if err := c.write(ctx, s, next); err != nil {
 		return err
 	}
-	s.attempt = addressplan.NewAttempt(s.record)
+	s.attempt = step.NewAttempt(s.record)
 	c.reportOrder(order, s.record)
 	if order.Bounces(time.Now()) {
 		c.history.noteBounce(c.settings.InstanceOf(order.From))
 	}
-	if order.Verb == addressplan.Answer {
+	if order.Verb == plan.Answer {
 		// The record has its answer by now, so a crash loses nothing.
-		return c.write(ctx, s, addressplan.WithoutRequest(s.record))
+		return c.write(ctx, s, record.WithoutRequest(s.record))
 	}
 	return nil
 }
 
 // recheck reports whether the API server and the cloud themselves confirm an order that detaches an address, or refuses a move.
-func (c *addressController) recheck(ctx context.Context, order *addressplan.Order) (valid bool, err error) {
+func (c *addressController) recheck(ctx context.Context, order *plan.Order) (valid bool, err error) {
 	if order.UnknownNode != "" {
 		// It may have only just joined. Any error, as for a name that no Node can have, leaves the refusal standing.
 		node, _ := c.nodes.Fetch(ctx, order.UnknownNode)
@@ -71,7 +74,7 @@ func (c *addressController) recheck(ctx context.Context, order *addressplan.Orde
 	if err != nil {
 		return false, err
 	}
-	r := addressplan.Recheck{Settings: c.settings, Live: *live, FromInstance: c.cloud.lastDescription(c.settings.InstanceOf(order.From))}
+	r := plan.Recheck{Settings: c.settings, Live: *live, FromInstance: c.cloud.lastDescription(c.settings.InstanceOf(order.From))}
 	if order.To != nil && c.settings.Traits.PTROnInstance {
 		// The detachment will ask for this, and the address may be dark meanwhile.
 		var ahead sync.WaitGroup
@@ -94,11 +97,11 @@ func (c *addressController) recheck(ctx context.Context, order *addressplan.Orde
 }
 
 // readLive reads a pool, and the Nodes of those placements that are not nil, from the API server.
-func (c *addressController) readLive(ctx context.Context, poolName string, from, to *v1alpha1.Placement) (*addressplan.Live, error) {
-	live := &addressplan.Live{}
-	pool, err := c.Mooring.MooringV1alpha1().AddressPools().Get(ctx, poolName, metav1.GetOptions{})
+func (c *addressController) readLive(ctx context.Context, poolName string, from, to *v1alpha1.Placement) (*plan.Live, error) {
+	live := &plan.Live{}
+	pl, err := c.Mooring.MooringV1alpha1().AddressPools().Get(ctx, poolName, metav1.GetOptions{})
 	if err == nil {
-		live.Pool = addressplan.CompilePool(pool, c.LeavingTaints)
+		live.Pool = pool.Compile(pl, c.LeavingTaints)
 	} else if !kube.Gone(err) {
 		return nil, err
 	}

@@ -12,21 +12,23 @@ import (
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/plan"
+	"mooring.dev/mooring/pkg/controller/address/record"
+	"mooring.dev/mooring/pkg/controller/address/report"
 )
 
 // makePlan makes a plan from the caches, and queues the work that follows from it.
 func (c *addressController) makePlan(ctx context.Context) {
 	previous := c.plan.Load()
-	var state *addressplan.State
-	plan, newOrders, unqueued := c.inFlight.replan(func(taken map[netip.Addr]*v1alpha1.PublicAddress, stalled sets.Set[netip.Addr]) *addressplan.Plan {
+	var state *plan.State
+	plan, newOrders, unqueued := c.inFlight.replan(func(taken map[netip.Addr]*v1alpha1.PublicAddress, stalled sets.Set[netip.Addr]) *plan.Plan {
 		state = c.state(ctx, previous)
 		maps.Copy(state.Records, taken)
 		state.Stalled = stalled
-		return addressplan.Make(state)
+		return plan.Make(state)
 	})
 	c.plan.Store(plan)
-	reports := addressplan.MakeReports(plan)
+	reports := report.Make(plan)
 	previousReports := c.reports.Swap(reports)
 	c.planner.noteCost(state.Now)
 
@@ -56,8 +58,8 @@ func (c *addressController) makePlan(ctx context.Context) {
 	c.yield(previous, plan)
 }
 
-func (c *addressController) state(ctx context.Context, previous *addressplan.Plan) *addressplan.State {
-	state := &addressplan.State{
+func (c *addressController) state(ctx context.Context, previous *plan.Plan) *plan.State {
+	state := &plan.State{
 		Settings:         c.settings,
 		Now:              time.Now(),
 		Pools:            c.pools.Load(),
@@ -82,13 +84,13 @@ func (c *addressController) state(ctx context.Context, previous *addressplan.Pla
 	return state
 }
 
-func (c *addressController) queueAddresses(ctx context.Context, orders []addressplan.Order, unqueued []netip.Addr) {
+func (c *addressController) queueAddresses(ctx context.Context, orders []plan.Order, unqueued []netip.Addr) {
 	for _, order := range orders {
 		switch {
-		case c.DryRun && order.Verb == addressplan.Refresh:
+		case c.DryRun && order.Verb == plan.Refresh:
 		case c.DryRun:
 			klog.FromContext(ctx).Info("Dry run: would "+string(order.Verb)+" an address", "address", order.Address, "pool", order.Pool,
-				"from", addressplan.NodeName(order.From), "to", addressplan.NodeName(order.To), "reason", order.Reason)
+				"from", record.NodeName(order.From), "to", record.NodeName(order.To), "reason", order.Reason)
 		case order.Urgent():
 			c.urgent.Add(order.Address)
 		default:
@@ -103,7 +105,7 @@ func (c *addressController) queueAddresses(ctx context.Context, orders []address
 }
 
 // queueNodes queues each node whose verdict has changed, and tells it why it waits. A changed pool concerns every node and pod.
-func (c *addressController) queueNodes(state *addressplan.State, previous, plan *addressplan.Plan) {
+func (c *addressController) queueNodes(state *plan.State, previous, plan *plan.Plan) {
 	unserved := c.records.unserved()
 	if !state.Pools.SameDecisions(c.planner.pools) || unserved != c.planner.unserved {
 		for _, node := range state.Nodes {
@@ -133,7 +135,7 @@ func (c *addressController) queueNodes(state *addressplan.State, previous, plan 
 }
 
 // forgetDeparted drops what is known of instances that no Node names any more, once that is most of it.
-func (c *addressController) forgetDeparted(state *addressplan.State) {
+func (c *addressController) forgetDeparted(state *plan.State) {
 	if c.cloud.size()+len(state.Failures) <= 3*len(state.Nodes) {
 		return
 	}
@@ -146,8 +148,8 @@ func (c *addressController) forgetDeparted(state *addressplan.State) {
 	c.cloud.keepOnly(present)
 }
 
-func (c *addressController) yield(previous, plan *addressplan.Plan) {
-	if !plan.NeedsStandby {
+func (c *addressController) yield(previous, current *plan.Plan) {
+	if !current.NeedsStandby {
 		c.planner.askingSince = time.Time{}
 	} else if !previous.NeedsStandby {
 		c.planner.askingSince = time.Now()
@@ -155,14 +157,14 @@ func (c *addressController) yield(previous, plan *addressplan.Plan) {
 	if c.DryRun {
 		return
 	}
-	reason := string(addressplan.CauseLeaderOnNode)
+	reason := string(plan.CauseLeaderOnNode)
 	switch {
-	case plan.LeaderGoesOn && !previous.LeaderGoesOn:
+	case current.LeaderGoesOn && !previous.LeaderGoesOn:
 		c.nodeEvent(c.NodeName, corev1.EventTypeWarning, reason, "No standby on another node has answered, so the leader takes the address "+
 			"off its own node. If that leaves it no way to the cloud, nothing moves until a replica runs elsewhere")
-	case (plan.LeaderIsDue || plan.NeedsStandby) && !previous.LeaderIsDue && !previous.NeedsStandby:
+	case (current.LeaderIsDue || current.NeedsStandby) && !previous.LeaderIsDue && !previous.NeedsStandby:
 		c.nodeEvent(c.NodeName, corev1.EventTypeWarning, reason, "The leader's own node is due for an address change, which waits for a replica on another node")
 	}
-	c.Term.AskForStandby(plan.NeedsStandby)
-	c.Term.Yield(plan.Yield)
+	c.Term.AskForStandby(current.NeedsStandby)
+	c.Term.Yield(current.Yield)
 }

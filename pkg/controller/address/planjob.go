@@ -6,7 +6,8 @@ import (
 	"time"
 
 	"mooring.dev/mooring/pkg/controller"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/pool"
+	"mooring.dev/mooring/pkg/controller/address/report"
 )
 
 // planJob makes one plan at a time, and spaces them by what the last one cost.
@@ -18,10 +19,10 @@ type planJob struct {
 	// The rest is what one run of the job leaves for the next.
 
 	// pools are those that the last plan was made from.
-	pools *addressplan.Pools
+	pools *pool.Pools
 	// unserved is whether the records' CRD was missing then.
 	unserved  bool
-	darkClock addressplan.DarkClock
+	darkClock report.DarkClock
 	// askingSince is when the plans began to ask for a standby.
 	askingSince time.Time
 	// failoverPausedAt is when failover was last paused, by pool.

@@ -12,7 +12,10 @@ import (
 	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/plan"
+	"mooring.dev/mooring/pkg/controller/address/pool"
+	"mooring.dev/mooring/pkg/controller/address/publish"
+	"mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -45,8 +48,8 @@ func (c *addressController) syncPod(ctx context.Context, ref v1alpha1.PodReferen
 	return err
 }
 
-func (c *addressController) takePodStep(ctx context.Context, pod *corev1.Pod, pools []*addressplan.Pool) error {
-	ref := addressplan.ReferenceTo(pod)
+func (c *addressController) takePodStep(ctx context.Context, pod *corev1.Pod, pools []*pool.Pool) error {
+	ref := pool.ReferenceTo(pod)
 	if failover, due := c.plan.Load().PodFailovers[ref]; due {
 		if deleted, err := c.failOverPod(ctx, pod, failover); deleted || err != nil {
 			return err
@@ -65,9 +68,9 @@ func (c *addressController) takePodStep(ctx context.Context, pod *corev1.Pod, po
 	return nil
 }
 
-func (c *addressController) nextPodStep(ctx context.Context, pod *corev1.Pod, pools []*addressplan.Pool) addressplan.PodStep {
-	told := addressplan.Told(pod)
-	state := addressplan.PodState{
+func (c *addressController) nextPodStep(ctx context.Context, pod *corev1.Pod, pools []*pool.Pool) publish.PodStep {
+	told := pool.Told(pod)
+	state := publish.PodState{
 		Now: time.Now(), Resync: c.ResyncPeriod, Pod: pod, Pools: pools, Node: c.nodes.Get(pod.Spec.NodeName),
 		Told: c.records.get(told), Undecided: c.plan.Load().Undecided(pod.Spec.NodeName),
 	}
@@ -75,12 +78,12 @@ func (c *addressController) nextPodStep(ctx context.Context, pod *corev1.Pod, po
 		return state.Next()
 	}
 	id, err := c.Cloud.ParseProviderID(state.Node.Spec.ProviderID)
-	state.Held = addressplan.HeldBy(state.Node, c.records.about(state.Node.Name))
+	state.OnNode = publish.RecordOn(state.Node, c.records.about(state.Node.Name))
 	state.ListedOnNode = err == nil && c.cloud.listed(told).Addresses[told].Binding.Instance == id
 	if step := state.Next(); !step.Describe {
 		return step
 	}
-	if state.Instance = (&addressplan.Observation{Err: err}); err == nil {
+	if state.Instance = (&plan.Observation{Err: err}); err == nil {
 		state.Instance = new(c.cloud.describe(ctx, id, c.settings.Traits.Timing.MaxInstanceAge))
 	}
 	return state.Next()
@@ -88,7 +91,7 @@ func (c *addressController) nextPodStep(ctx context.Context, pod *corev1.Pod, po
 
 // tell writes the condition and the annotation together. The status subresource takes
 // both, and unlike a patch of the pod itself, the permission for it cannot change an image.
-func (c *addressController) tell(ctx context.Context, pod *corev1.Pod, pools []*addressplan.Pool, step addressplan.PodStep) error {
+func (c *addressController) tell(ctx context.Context, pod *corev1.Pod, pools []*pool.Pool, step publish.PodStep) error {
 	var patch struct {
 		Metadata struct {
 			ResourceVersion string             `json:"resourceVersion"`
@@ -115,12 +118,12 @@ func (c *addressController) tell(ctx context.Context, pod *corev1.Pod, pools []*
 	}
 	klog.FromContext(ctx).V(2).Info("Patched a pod", "pod", klog.KObj(pod), "patch", string(body))
 	c.workloads.wrote(written, pools)
-	c.podQueue.Add(addressplan.ReferenceTo(pod))
+	c.podQueue.Add(pool.ReferenceTo(pod))
 	return nil
 }
 
 // failOverPod deletes the pod if the API server itself confirms that its node is dead.
-func (c *addressController) failOverPod(ctx context.Context, pod *corev1.Pod, failover addressplan.PodFailover) (deleted bool, err error) {
+func (c *addressController) failOverPod(ctx context.Context, pod *corev1.Pod, failover plan.PodFailover) (deleted bool, err error) {
 	if pod.DeletionTimestamp != nil && !failover.Force {
 		return false, nil
 	}
@@ -128,7 +131,7 @@ func (c *addressController) failOverPod(ctx context.Context, pod *corev1.Pod, fa
 	if err != nil {
 		return false, err
 	}
-	r := addressplan.Recheck{Settings: c.settings, Live: *live}
+	r := plan.Recheck{Settings: c.settings, Live: *live}
 	if failover.Death.Heartbeat != "" {
 		if r.Heartbeat, err = c.heartbeats.read(ctx, pod.Spec.NodeName); err != nil {
 			return false, err
@@ -141,7 +144,7 @@ func (c *addressController) failOverPod(ctx context.Context, pod *corev1.Pod, fa
 	if failover.Force {
 		why += ", and the instance has stopped"
 	}
-	return true, c.deletePod(ctx, pod, failover.Force, addressplan.ReasonFailover, why)
+	return true, c.deletePod(ctx, pod, failover.Force, record.ReasonFailover, why)
 }
 
 func (c *addressController) deletePod(ctx context.Context, pod *corev1.Pod, force bool, reason, why string) error {
@@ -157,7 +160,7 @@ func (c *addressController) deletePod(ctx context.Context, pod *corev1.Pod, forc
 }
 
 func (c *addressController) podChanged(pod *corev1.Pod) {
-	c.podQueue.Add(addressplan.ReferenceTo(pod))
+	c.podQueue.Add(pool.ReferenceTo(pod))
 	c.planner.runSoon()
 }
 
@@ -168,7 +171,7 @@ func (c *addressController) queuePodsOn(node string) {
 }
 
 // queuePods queues the pods that the plan has work for, and tells each that waits why.
-func (c *addressController) queuePods(state *addressplan.State, previous, plan *addressplan.Plan) {
+func (c *addressController) queuePods(state *plan.State, previous, plan *plan.Plan) {
 	c.workloads.keepStrays(plan.Strays)
 	for _, stray := range plan.Strays {
 		if stray.Read {

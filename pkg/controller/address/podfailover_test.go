@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/memapi"
 	"mooring.dev/mooring/test/virtual"
@@ -54,7 +54,7 @@ func TestByDefaultKubernetesEvictsThePodOfAHungNode(t *testing.T) {
 		// The successor gets that address, and not the free one.
 		f.awaitServing(45*time.Second, serving{"c": "sip-02", "b": "sip-01"})
 		f.AwaitHolders(time.Minute, holding{"c": f.ips[0], "b": f.ips[1]})
-		if pod := f.Pods()[0]; pod.Name != "sip-00" || addressplan.HasItsAddress(pod) {
+		if pod := f.Pods()[0]; pod.Name != "sip-00" || pool.HasItsAddress(pod) {
 			t.Errorf("the evicted pod is %+v", pod)
 		}
 	})
@@ -113,7 +113,7 @@ func TestPodThatComesBackToItsDeadNodeIsNotDeletedInALoop(t *testing.T) {
 				if time.Sleep(10 * time.Minute); made() != len(test.nodes)+test.successors {
 					t.Errorf("%d pods were made", made())
 				}
-				if pods := memapi.Objects[*corev1.Pod](c.API, "pods"); owner == "DaemonSet" && addressplan.Told(pods[1]) != holders["n0"] {
+				if pods := memapi.Objects[*corev1.Pod](c.API, "pods"); owner == "DaemonSet" && pool.Told(pods[1]) != holders["n0"] {
 					t.Errorf("the pod that waits is %+v", pods[1])
 				}
 			})

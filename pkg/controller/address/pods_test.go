@@ -15,7 +15,7 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/virtual"
 )
@@ -181,7 +181,7 @@ func TestForgedAnnotationIsNotBelieved(t *testing.T) {
 			f.Scale(3)
 		})
 		f.awaitServing(time.Second, serving{"a": "sip-0", "b": "sip-1"})
-		if pod := f.Pods()[2]; len(pod.Annotations) > 0 || addressplan.Told(pod).IsValid() {
+		if pod := f.Pods()[2]; len(pod.Annotations) > 0 || pool.Told(pod).IsValid() {
 			t.Errorf("pod %s has %v", pod.Name, pod.Annotations)
 		}
 		f.AwaitEvent("sip-1x", "NoFreeAddress")
@@ -349,7 +349,7 @@ func TestAPodKeepsNoAddressBesideTheOneThatItWasTold(t *testing.T) {
 		f.Must(f.leader.Stop())
 		// An attachment that is called off leaves such a binding, until a plan clears it.
 		spare := c.Records()[2].DeepCopy()
-		spare.Status.Pod = new(addressplan.ReferenceTo(f.Pods()[0]))
+		spare.Status.Pod = new(pool.ReferenceTo(f.Pods()[0]))
 		_, err := c.Mooring.MooringV1alpha1().PublicAddresses().UpdateStatus(t.Context(), spare, metav1.UpdateOptions{})
 		c.Must(err)
 		c.Start()

@@ -16,7 +16,7 @@ import (
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	client "mooring.dev/mooring/pkg/client/clientset/versioned/typed/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -46,8 +46,8 @@ func newRecords(client client.PublicAddressInterface, cache *kube.Cache[*v1alpha
 }
 
 // nodeNames returns the record's holder and its target.
-func nodeNames(record *v1alpha1.PublicAddress) []string {
-	return slices.DeleteFunc([]string{record.Status.NodeName, addressplan.NodeName(record.Status.Target)}, func(name string) bool { return name == "" })
+func nodeNames(rec *v1alpha1.PublicAddress) []string {
+	return slices.DeleteFunc([]string{rec.Status.NodeName, record.NodeName(rec.Status.Target)}, func(name string) bool { return name == "" })
 }
 
 func (r *records) synced() bool { return r.cache.Settled() }
@@ -79,10 +79,10 @@ func (r *records) catchUp(ctx context.Context) error {
 func (r *records) watch() {
 	r.cache.OnChange(func(before, after *v1alpha1.PublicAddress) {
 		r.mu.Lock()
-		switch ip := addressplan.IP(kube.Latest(before, after)); {
+		switch ip := record.IP(kube.Latest(before, after)); {
 		case after != nil && after.Status.Phase != "":
 			delete(r.deleted, ip)
-		case after == nil && !addressplan.Restored(before) && (before.Status.Target != nil || addressplan.StatusOf(before).Busy()):
+		case after == nil && !record.Restored(before) && (before.Status.Target != nil || record.StatusOf(before).Busy()):
 			r.deleted[ip] = before.DeepCopy()
 			r.deleted[ip].UID = ""
 		}
@@ -106,7 +106,7 @@ func (r *records) orDeleted(ip netip.Addr, cached *v1alpha1.PublicAddress) *v1al
 	case deleted != nil && (cached == nil || cached.Status.Phase == ""):
 		return deleted
 	default:
-		return addressplan.Trusted(cached)
+		return record.UnlessRestored(cached)
 	}
 }
 
@@ -119,9 +119,9 @@ func (r *records) all() map[netip.Addr]*v1alpha1.PublicAddress {
 	cached := r.cache.List()
 	all := make(map[netip.Addr]*v1alpha1.PublicAddress, len(cached))
 	maps.Copy(all, r.deleted)
-	for _, record := range cached {
-		ip := addressplan.IP(record)
-		all[ip] = r.orDeleted(ip, record)
+	for _, rec := range cached {
+		ip := record.IP(rec)
+		all[ip] = r.orDeleted(ip, rec)
 	}
 	return all
 }
@@ -133,7 +133,7 @@ func (r *records) about(nodeName string) []*v1alpha1.PublicAddress {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	found := slices.DeleteFunc(r.byNode.Get(nodeName), addressplan.Restored)
+	found := slices.DeleteFunc(r.byNode.Get(nodeName), record.Restored)
 	for ip, record := range r.deleted {
 		if slices.Contains(nodeNames(record), nodeName) && r.orDeleted(ip, r.cache.Get(record.Name)) == record {
 			found = append(found, record)
@@ -149,7 +149,7 @@ func (r *records) save(ctx context.Context, before, after *v1alpha1.PublicAddres
 	if err == nil && !equality.Semantic.DeepEqual(stored.Status, after.Status) {
 		next := stored.DeepCopy()
 		after.Status.DeepCopyInto(&next.Status)
-		addressplan.Stamp(next, time.Now())
+		record.Stamp(next, time.Now())
 		stored, err = r.client.UpdateStatus(ctx, next, metav1.UpdateOptions{})
 	}
 	if err != nil {
@@ -188,17 +188,17 @@ func (r *records) saveObject(ctx context.Context, before, after *v1alpha1.Public
 
 // delete deletes a record, or drops its stand-in. A record that has a target takes both:
 // the watch cannot tell this deletion from someone else's, and so makes a stand-in.
-func (r *records) delete(ctx context.Context, record *v1alpha1.PublicAddress) error {
-	if record.UID == "" {
+func (r *records) delete(ctx context.Context, rec *v1alpha1.PublicAddress) error {
+	if rec.UID == "" {
 		r.mu.Lock()
-		delete(r.deleted, addressplan.IP(record))
+		delete(r.deleted, record.IP(rec))
 		r.mu.Unlock()
-		r.changed(record, nil)
+		r.changed(rec, nil)
 		return nil
 	}
-	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &record.ResourceVersion}}
-	if err := r.client.Delete(ctx, record.Name, options); kube.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("deleting PublicAddress %s: %w", record.Name, err)
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &rec.ResourceVersion}}
+	if err := r.client.Delete(ctx, rec.Name, options); kube.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("deleting PublicAddress %s: %w", rec.Name, err)
 	}
 	return nil
 }

@@ -11,7 +11,9 @@ import (
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/plan"
+	"mooring.dev/mooring/pkg/controller/address/record"
+	"mooring.dev/mooring/pkg/controller/address/step"
 )
 
 // addressSync is the state of one sync of one address.
@@ -19,10 +21,10 @@ type addressSync struct {
 	ip      netip.Addr
 	began   time.Time
 	record  *v1alpha1.PublicAddress
-	attempt addressplan.Attempt
+	attempt step.Attempt
 	// instance and live are what the steps so far have read.
-	instance *addressplan.Observation
-	live     *addressplan.Live
+	instance *plan.Observation
+	live     *plan.Live
 }
 
 func (c *addressController) syncUrgent(ctx context.Context, ip netip.Addr) error {
@@ -42,7 +44,7 @@ func (c *addressController) syncRoutine(ctx context.Context, ip netip.Addr) erro
 }
 
 // syncAddress writes the plan's order, if there is one, and then takes steps until the cloud agrees with the record.
-func (c *addressController) syncAddress(ctx context.Context, ip netip.Addr) (addressplan.Attempt, error) {
+func (c *addressController) syncAddress(ctx context.Context, ip netip.Addr) (step.Attempt, error) {
 	attempt, ok := c.inFlight.begin(ip)
 	if !ok {
 		return attempt, nil
@@ -50,30 +52,30 @@ func (c *addressController) syncAddress(ctx context.Context, ip netip.Addr) (add
 	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("address", ip))
 	s := &addressSync{ip: ip, began: time.Now(), record: c.records.get(ip), attempt: attempt}
 
-	var step addressplan.Step
+	var next step.Step
 	err := c.writeOrder(ctx, s)
-	for err == nil && step.Action != addressplan.Done && !step.Action.Waits() {
-		step = addressplan.NextStep(s.record, s.attempt, c.observe(s))
-		err = c.take(ctx, s, step)
+	for err == nil && next.Action != step.Done && !next.Action.Waits() {
+		next = step.NextStep(s.record, s.attempt, c.observe(s))
+		err = c.take(ctx, s, next)
 	}
 
-	if c.inFlight.end(ip, s.attempt, step.Action, err != nil) {
+	if c.inFlight.end(ip, s.attempt, next.Action, err != nil) {
 		c.urgent.Add(ip)
-	} else if step.Action.Waits() {
-		c.urgent.AddAfter(ip, addressplan.PollDelay)
+	} else if next.Action.Waits() {
+		c.urgent.AddAfter(ip, plan.PollDelay)
 	}
 	return s.attempt, err
 }
 
 // observe gathers what the next step is decided from.
-func (c *addressController) observe(s *addressSync) addressplan.Observed {
-	o := addressplan.Observed{Settings: c.settings, Now: time.Now(), Instance: s.instance, Live: s.live}
+func (c *addressController) observe(s *addressSync) step.Observed {
+	o := step.Observed{Settings: c.settings, Now: time.Now(), Instance: s.instance, Live: s.live}
 	if s.record == nil {
 		return o
 	}
 	status := s.record.Status
 	o.Pool = c.pools.Load().Get(s.record.Spec.Pool)
-	o.Target, o.Former = c.nodes.Get(addressplan.NodeName(status.Target)), c.nodes.Get(addressplan.NodeName(status.Former))
+	o.Target, o.Former = c.nodes.Get(record.NodeName(status.Target)), c.nodes.Get(record.NodeName(status.Former))
 	if status.Target != nil {
 		o.Neighbours = c.records.about(status.Target.NodeName)
 	}
@@ -92,29 +94,29 @@ func (c *addressController) observe(s *addressSync) addressplan.Observed {
 }
 
 // take carries out one step.
-func (c *addressController) take(ctx context.Context, s *addressSync, step addressplan.Step) (err error) {
-	s.attempt = step.Attempt
-	c.note(ctx, s, step)
-	switch step.Action {
-	case addressplan.Done, addressplan.Wait, addressplan.Blocked, addressplan.Retry:
-		err = step.Err
-	case addressplan.DescribeInstance:
-		s.instance = new(c.cloud.describe(ctx, step.Change.Instance.ID, step.MaxAge))
-	case addressplan.ReadLive:
+func (c *addressController) take(ctx context.Context, s *addressSync, next step.Step) (err error) {
+	s.attempt = next.Attempt
+	c.note(ctx, s, next)
+	switch next.Action {
+	case step.Done, step.Wait, step.Blocked, step.Retry:
+		err = next.Err
+	case step.DescribeInstance:
+		s.instance = new(c.cloud.describe(ctx, next.Change.Instance.ID, next.MaxAge))
+	case step.ReadLive:
 		s.live, err = c.readLive(ctx, s.record.Spec.Pool, nil, s.record.Status.Target)
-	case addressplan.Update:
-		err = errors.Join(step.Err, c.write(ctx, s, step.Record))
-	case addressplan.Advance:
-		if err = c.write(ctx, s, step.Record); err == nil {
-			s.attempt, s.instance, s.live = step.NextAttempt(s.record), nil, nil
+	case step.Update:
+		err = errors.Join(next.Err, c.write(ctx, s, next.Record))
+	case step.Advance:
+		if err = c.write(ctx, s, next.Record); err == nil {
+			s.attempt, s.instance, s.live = next.NextAttempt(s.record), nil, nil
 		}
-	case addressplan.CallAttach:
-		step.Change.Guard = c.guard(*s, step.Change.Instance)
-		s.called(c.cloud.attach(ctx, step.Change))
-	case addressplan.CallDetach:
-		s.called(c.cloud.detach(ctx, step.Change))
-	case addressplan.CallRestore:
-		s.called(c.cloud.restore(ctx, step.Change))
+	case step.CallAttach:
+		next.Change.Guard = c.guard(*s, next.Change.Instance)
+		s.called(c.cloud.attach(ctx, next.Change))
+	case step.CallDetach:
+		s.called(c.cloud.detach(ctx, next.Change))
+	case step.CallRestore:
+		s.called(c.cloud.restore(ctx, next.Change))
 	}
 	if err == nil {
 		// A call that a shutdown has cut short is no reason to give anything up.
@@ -123,19 +125,19 @@ func (c *addressController) take(ctx context.Context, s *addressSync, step addre
 	return err
 }
 
-func (s *addressSync) called(call addressplan.Call) {
+func (s *addressSync) called(call step.Call) {
 	s.attempt, s.instance, s.live = s.attempt.After(call, time.Now()), nil, nil
 }
 
 func (c *addressController) guard(s addressSync, planned cloud.Instance) func(context.Context) error {
 	return func(ctx context.Context) error {
 		s.instance = new(c.cloud.describe(ctx, planned.ID, c.settings.Traits.Timing.MaxInstanceAge))
-		return addressplan.GuardAttach(s.record, s.attempt, c.observe(&s), planned)
+		return step.GuardAttach(s.record, s.attempt, c.observe(&s), planned)
 	}
 }
 
 // note passes what a step has found out to the owners of that state.
-func (c *addressController) note(ctx context.Context, s *addressSync, step addressplan.Step) {
+func (c *addressController) note(ctx context.Context, s *addressSync, step step.Step) {
 	if step.Confirmed != nil {
 		target := s.record.Status.Target
 		c.cloud.confirmAttached(s.ip, *step.Confirmed)

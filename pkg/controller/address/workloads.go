@@ -18,7 +18,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	"mooring.dev/mooring/pkg/controller/address/plan"
+	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -32,8 +33,8 @@ type workloads struct {
 	// onNode has the watched pods by their nodes' names.
 	onNode map[string]sets.Set[v1alpha1.PodReference]
 	// strays are the last plan's, and reads the answers about them.
-	strays map[v1alpha1.PodReference]addressplan.Stray
-	reads  map[v1alpha1.PodReference]addressplan.PodRead
+	strays map[v1alpha1.PodReference]plan.Stray
+	reads  map[v1alpha1.PodReference]pool.PodRead
 	// refusals has why a write was refused, by pod.
 	refusals map[v1alpha1.PodReference]refusal
 }
@@ -43,7 +44,7 @@ type refusal struct{ pool, message string }
 func newWorkloads(client kubernetes.Interface, podChanged func(*corev1.Pod), changed func()) *workloads {
 	w := &workloads{
 		client: client.CoreV1(), onNode: map[string]sets.Set[v1alpha1.PodReference]{},
-		reads: map[v1alpha1.PodReference]addressplan.PodRead{}, refusals: map[v1alpha1.PodReference]refusal{},
+		reads: map[v1alpha1.PodReference]pool.PodRead{}, refusals: map[v1alpha1.PodReference]refusal{},
 	}
 	w.pods = kube.NewWatches(kube.PodSource(w.client), &corev1.Pod{}, trimPod, func(before, after *corev1.Pod) {
 		pod := kube.Latest(before, after)
@@ -77,16 +78,16 @@ func trimStatefulSet(set *appsv1.StatefulSet) {
 	*set = appsv1.StatefulSet{ObjectMeta: kube.Identity(&set.ObjectMeta), Spec: appsv1.StatefulSetSpec{Replicas: set.Spec.Replicas, Ordinals: set.Spec.Ordinals}}
 }
 
-func podsOf(pool *addressplan.Pool) kube.Selection {
+func podsOf(pool *pool.Pool) kube.Selection {
 	return kube.Selection{Namespace: pool.Spec.Pods.Namespace, Labels: pool.PodSelector.String()}
 }
 
-func statefulSetsOf(pool *addressplan.Pool) kube.Selection {
+func statefulSetsOf(pool *pool.Pool) kube.Selection {
 	return kube.Selection{Namespace: pool.Spec.Pods.Namespace}
 }
 
 // watch starts and stops watches to suit the pools.
-func (w *workloads) watch(ctx context.Context, pools *addressplan.Pools) {
+func (w *workloads) watch(ctx context.Context, pools *pool.Pools) {
 	pods, statefulSets := sets.New[kube.Selection](), sets.New[kube.Selection]()
 	for _, pool := range pools.All {
 		if pool.HasPods() {
@@ -101,20 +102,20 @@ func (w *workloads) watch(ctx context.Context, pools *addressplan.Pools) {
 }
 
 // fillIn gives the state its own copy of what a plan needs. It comes after watch.
-func (w *workloads) fillIn(state *addressplan.State) {
-	state.Workloads = map[string]addressplan.Workload{}
-	for _, pool := range state.Pools.All {
-		if !pool.HasPods() {
+func (w *workloads) fillIn(state *plan.State) {
+	state.Workloads = map[string]pool.Workload{}
+	for _, pl := range state.Pools.All {
+		if !pl.HasPods() {
 			continue
 		}
-		pods := w.pods.Get(podsOf(pool))
-		workload := addressplan.Workload{Listed: pods.Synced(), Err: pods.Err(), Pods: pods.List()}
-		if pool.FollowsPods() {
-			owners := w.statefulSets.Get(statefulSetsOf(pool))
+		pods := w.pods.Get(podsOf(pl))
+		workload := pool.Workload{Listed: pods.Synced(), Err: pods.Err(), Pods: pods.List()}
+		if pl.FollowsPods() {
+			owners := w.statefulSets.Get(statefulSetsOf(pl))
 			workload.Listed, workload.Err, workload.StatefulSets = workload.Listed && owners.Synced(), cmp.Or(workload.Err, owners.Err()), owners.List()
 		}
 		workload.Listed = workload.Listed && workload.Err == nil
-		state.Workloads[pool.Name] = workload
+		state.Workloads[pl.Name] = workload
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -125,7 +126,7 @@ func (w *workloads) fillIn(state *addressplan.State) {
 }
 
 // get returns a pod, or nil, and the pools whose pods it is among.
-func (w *workloads) get(ref v1alpha1.PodReference, all *addressplan.Pools) (pod *corev1.Pod, pools []*addressplan.Pool) {
+func (w *workloads) get(ref v1alpha1.PodReference, all *pool.Pools) (pod *corev1.Pod, pools []*pool.Pool) {
 	for _, pool := range all.All {
 		if watch := w.watchOf(pool, ref); watch != nil {
 			if found := watch.Get(cache.NewObjectName(ref.Namespace, ref.Name).String()); found != nil && found.UID == ref.UID {
@@ -138,13 +139,13 @@ func (w *workloads) get(ref v1alpha1.PodReference, all *addressplan.Pools) (pod 
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if pool := all.Get(w.strays[ref].Pool); pool.HasPods() && w.reads[ref].Pod != nil {
-		return w.reads[ref].Pod, []*addressplan.Pool{pool}
+	if pl := all.Get(w.strays[ref].Pool); pl.HasPods() && w.reads[ref].Pod != nil {
+		return w.reads[ref].Pod, []*pool.Pool{pl}
 	}
 	return nil, nil
 }
 
-func (w *workloads) watchOf(pool *addressplan.Pool, ref v1alpha1.PodReference) *kube.Watch[*corev1.Pod] {
+func (w *workloads) watchOf(pool *pool.Pool, ref v1alpha1.PodReference) *kube.Watch[*corev1.Pod] {
 	if !pool.HasPods() || pool.Spec.Pods.Namespace != ref.Namespace {
 		return nil
 	}
@@ -152,13 +153,13 @@ func (w *workloads) watchOf(pool *addressplan.Pool, ref v1alpha1.PodReference) *
 }
 
 // wrote takes the API server's reply to a write.
-func (w *workloads) wrote(pod *corev1.Pod, pools []*addressplan.Pool) {
+func (w *workloads) wrote(pod *corev1.Pod, pools []*pool.Pool) {
 	trimPod(pod)
-	ref := addressplan.ReferenceTo(pod)
+	ref := pool.ReferenceTo(pod)
 	w.mu.Lock()
 	_, stray := w.strays[ref]
 	if stray {
-		w.reads[ref] = addressplan.PodRead{Pod: pod, At: time.Now()}
+		w.reads[ref] = pool.PodRead{Pod: pod, At: time.Now()}
 	}
 	w.mu.Unlock()
 	for _, pool := range pools {
@@ -175,7 +176,7 @@ func (w *workloads) notePlace(pod *corev1.Pod) {
 		if w.onNode[name] == nil {
 			w.onNode[name] = sets.New[v1alpha1.PodReference]()
 		}
-		w.onNode[name].Insert(addressplan.ReferenceTo(pod))
+		w.onNode[name].Insert(pool.ReferenceTo(pod))
 	}
 }
 
@@ -216,14 +217,14 @@ func (w *workloads) noteRefusal(ref v1alpha1.PodReference, r refusal) (changed b
 }
 
 // keepStrays takes a plan's strays in place of the last one's.
-func (w *workloads) keepStrays(strays []addressplan.Stray) {
+func (w *workloads) keepStrays(strays []plan.Stray) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.strays = make(map[v1alpha1.PodReference]addressplan.Stray, len(strays))
+	w.strays = make(map[v1alpha1.PodReference]plan.Stray, len(strays))
 	for _, stray := range strays {
 		w.strays[stray.PodReference] = stray
 	}
-	maps.DeleteFunc(w.reads, func(ref v1alpha1.PodReference, _ addressplan.PodRead) bool { return w.strays[ref].Pool == "" })
+	maps.DeleteFunc(w.reads, func(ref v1alpha1.PodReference, _ pool.PodRead) bool { return w.strays[ref].Pool == "" })
 }
 
 // readStray asks the API server about the pod, if the last plan wants that, and reports whether it did.
@@ -239,7 +240,7 @@ func (w *workloads) readStray(ctx context.Context, ref v1alpha1.PodReference) (b
 	if err != nil {
 		return false, err
 	}
-	read := addressplan.PodRead{At: time.Now()}
+	read := pool.PodRead{At: time.Now()}
 	if len(list.Items) > 0 && list.Items[0].UID == ref.UID {
 		read.Pod = &list.Items[0]
 		trimPod(read.Pod)

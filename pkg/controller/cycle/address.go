@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/controller/cycle/plan"
 	"mooring.dev/mooring/pkg/kube"
 )
@@ -34,7 +34,7 @@ func (n *nodeSync) moveAddress(ctx context.Context) (result, error) {
 
 // checkCanRequestMove waits while a move is under way, and backs off between attempts. It fails after maxMoves of them.
 func (n *nodeSync) checkCanRequestMove(record *v1alpha1.PublicAddress, to string) result {
-	if _, requested := addressplan.RequestedNode(record); requested || addressplan.StatusOf(record).Moving() {
+	if _, requested := addressrecord.RequestedNode(record); requested || addressrecord.StatusOf(record).Moving() {
 		return notYet(fmt.Sprintf("waiting for the address controller to move %s to node %s", record.Name, to))
 	}
 	why := "see the Events of node " + to
@@ -75,11 +75,11 @@ func (n *nodeSync) moveAddressBack(ctx context.Context) (result, error) {
 		return done(), nil
 	}
 	onNew := isAt(n.Cloud, record.Status.Target, n.newInstance())
-	requested, _ := addressplan.RequestedNode(record)
+	requested, _ := addressrecord.RequestedNode(record)
 	switch {
 	case requested != "" && requested == n.NewNode && !onNew:
 		return notYet("withdrawing the move of " + record.Name), n.setMoveTo(ctx, record, nil)
-	case addressplan.StatusOf(record).Moving():
+	case addressrecord.StatusOf(record).Moving():
 		return notYet("waiting for " + record.Name + " to come to rest"), nil
 	case !onNew || n.oldNode() == nil:
 		return done(), nil

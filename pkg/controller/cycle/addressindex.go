@@ -3,7 +3,7 @@ package cycle
 import (
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -47,7 +47,7 @@ func (x addressIndex) toMove(old, replacement cloud.InstanceID) *v1alpha1.Public
 		if x.followsPod(record) {
 			return false
 		}
-		return isAt(x.cloud, record.Status.Target, old) || (addressplan.StatusOf(record).Moving() && isAt(x.cloud, record.Status.Former, old))
+		return isAt(x.cloud, record.Status.Target, old) || (addressrecord.StatusOf(record).Moving() && isAt(x.cloud, record.Status.Former, old))
 	})
 }
 

@@ -15,7 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
+	addressreport "mooring.dev/mooring/pkg/controller/address/report"
 	"mooring.dev/mooring/pkg/controller/dns/plan"
 	"mooring.dev/mooring/pkg/kube"
 )
@@ -60,15 +61,15 @@ const nameOutlasts = time.Hour
 func (c *dnsController) addressesOf(pool *v1alpha1.AddressPool, records []*v1alpha1.PublicAddress) (own []*v1alpha1.PublicAddress, complete bool) {
 	present, rebuilding := 0, false
 	for _, record := range records {
-		left := addressplan.RetiringSince(record)
+		left := addressrecord.RetiringSince(record)
 		departed := !left.IsZero() && record.Status.Target == nil
 		if !departed {
 			present++
 		}
 		switch {
-		case record.Status.Phase == "" || addressplan.Restored(record):
+		case record.Status.Phase == "" || addressrecord.Restored(record):
 			rebuilding = true
-		case record.Status.Phase == v1alpha1.PhaseForeign || addressplan.GivenBack(record):
+		case record.Status.Phase == v1alpha1.PhaseForeign || addressrecord.GivenBack(record):
 		case !departed:
 			own = append(own, record)
 		case time.Since(left) < nameOutlasts:
@@ -78,7 +79,7 @@ func (c *dnsController) addressesOf(pool *v1alpha1.AddressPool, records []*v1alp
 	}
 	// A pool that has not been listed has counted nothing.
 	ready := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionReady)
-	counted := ready != nil && (ready.Status == metav1.ConditionTrue || ready.Reason == addressplan.ReasonNoAddresses || len(records) > 0)
+	counted := ready != nil && (ready.Status == metav1.ConditionTrue || ready.Reason == addressreport.ReasonNoAddresses || len(records) > 0)
 	return own, counted && !rebuilding && present >= int(pool.Status.Total)
 }
 
@@ -100,7 +101,7 @@ func addressNames(naming *v1alpha1.PerAddressName, records []*v1alpha1.PublicAdd
 		case strings.ContainsFunc(tag, func(r rune) bool { return r == ',' || r == '*' || unicode.IsSpace(r) }):
 			complaints = append(complaints, fmt.Sprintf("the tag %q of address %s must be one name, and is %q", naming.Tag, record.Name, tag))
 		default:
-			ip := addressplan.IP(record)
+			ip := addressrecord.IP(record)
 			name := strings.NewReplacer("{ip}", strings.ReplaceAll(ip.String(), ".", "-"), "{tag}", tag).Replace(cmp.Or(naming.Pattern, "{tag}"))
 			name = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(name)), ".")
 			if names[name] = append(names[name], ip); len(names[name]) == 2 {
@@ -128,7 +129,7 @@ func (c *dnsController) liveAddresses() map[string][]netip.Addr {
 			continue
 		}
 		rank := 1
-		if !addressplan.Unapproved(record) {
+		if !addressrecord.Unapproved(record) {
 			rank++
 		}
 		if !kube.NodeLeaving(node, c.LeavingTaints) {
@@ -138,7 +139,7 @@ func (c *dnsController) liveAddresses() map[string][]netip.Addr {
 			live[pool.Name], bestRank[pool.Name] = nil, rank
 		}
 		if rank == bestRank[pool.Name] {
-			live[pool.Name] = append(live[pool.Name], addressplan.IP(record))
+			live[pool.Name] = append(live[pool.Name], addressrecord.IP(record))
 		}
 	}
 	for _, ips := range live {

@@ -8,7 +8,7 @@ import (
 
 	atlassianv1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 )
 
 // The kinds of notice.
@@ -38,18 +38,18 @@ func (n notice) urgent() bool { return n.Kind != holderChanged }
 // These return nil if a change is no news. An object that has just come into the cache is none.
 
 func addressNotice(before, after *v1alpha1.PublicAddress) *notice {
-	if before == nil || after == nil || addressplan.Restored(after) {
+	if before == nil || after == nil || addressrecord.Restored(after) {
 		return nil
 	}
-	change := addressplan.ChangeOfHolder(addressplan.Trusted(before), after)
+	change := addressrecord.ChangeOfHolder(addressrecord.UnlessRestored(before), after)
 	if change == nil || change.Halfway {
 		return nil
 	}
-	n := &notice{Kind: holderChanged, Reason: change.Reason, Pool: after.Spec.Pool, Address: after.Name, From: addressplan.NodeName(change.From), To: addressplan.NodeName(change.To)}
+	n := &notice{Kind: holderChanged, Reason: change.Reason, Pool: after.Spec.Pool, Address: after.Name, From: addressrecord.NodeName(change.From), To: addressrecord.NodeName(change.To)}
 	var what string
 	switch {
-	case change.To == nil && addressplan.StatusOf(after).Loss() != nil:
-		n.Kind, what = addressLost, "is lost: "+addressplan.StatusOf(after).Loss().Message
+	case change.To == nil && addressrecord.StatusOf(after).Loss() != nil:
+		n.Kind, what = addressLost, "is lost: "+addressrecord.StatusOf(after).Loss().Message
 	case n.To == "":
 		what = "has left node " + n.From
 	case n.From == "":

@@ -19,7 +19,7 @@ import (
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -95,7 +95,7 @@ func (c *reserveController) sync(ctx context.Context) (err error) {
 	c.forgetFinished(pools)
 	var l *listing
 	for _, pool := range pools {
-		if pool.Spec.Reserve == nil || !addressplan.CompilePool(pool, nil).Live() {
+		if pool.Spec.Reserve == nil || !addresspool.Compile(pool, nil).Live() {
 			err = errors.Join(err, c.standDown(ctx, pool))
 			continue
 		}

@@ -11,7 +11,8 @@ import (
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 )
 
 // listing is one list of the cloud's addresses, with what is needed to judge it.
@@ -45,7 +46,7 @@ type tally struct {
 func count(pool *v1alpha1.AddressPool, pools []*v1alpha1.AddressPool, records []*v1alpha1.PublicAddress, l *listing, unsent, granted sets.Set[string]) (t tally) {
 	tags := pool.Spec.AddressSelector.MatchTags
 	for ip, address := range l.byIP {
-		if ip.Is4() && addressplan.HasTags(address.Tags, tags) {
+		if ip.Is4() && addresspool.HasTags(address.Tags, tags) {
 			t.reservations = append(t.reservations, v1alpha1.Reservation{Address: ip.String()})
 		}
 	}
@@ -70,14 +71,14 @@ func count(pool *v1alpha1.AddressPool, pools []*v1alpha1.AddressPool, records []
 	note(t.reservations)
 	for _, other := range pools {
 		// What such a pool reserves has this pool's tags too.
-		if other.Name != pool.Name && other.Spec.Reserve != nil && addressplan.HasTags(other.Spec.AddressSelector.MatchTags, tags) {
+		if other.Name != pool.Name && other.Spec.Reserve != nil && addresspool.HasTags(other.Spec.AddressSelector.MatchTags, tags) {
 			note(other.Status.Reservations)
 		}
 	}
 	for _, record := range records {
-		_, listed := l.byIP[addressplan.IP(record)]
+		_, listed := l.byIP[addressrecord.IP(record)]
 		switch status := record.Status; {
-		case listed || !addressplan.HasTags(status.Tags, tags):
+		case listed || !addresspool.HasTags(status.Tags, tags):
 		case status.Target != nil:
 			t.distrust = "the cloud does not list " + record.Name + ", which is assigned; Mooring's credentials may be for another account"
 		case !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionRetiring):
@@ -100,7 +101,7 @@ func (t *tally) keepIfUnseen(r v1alpha1.Reservation, tags map[string]v1alpha1.Ta
 		r.UnseenSince = metav1.NewTime(l.at).Rfc3339Copy()
 	}
 	switch unseenFor := l.at.Sub(r.UnseenSince.Time); {
-	case listed && addressplan.HasTags(address.Tags, tags):
+	case listed && addresspool.HasTags(address.Tags, tags):
 		return
 	case listed && r.Request != "" && len(address.Tags) == 0:
 		t.untagged = append(t.untagged, address)

@@ -22,7 +22,7 @@ import (
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
-	"mooring.dev/mooring/pkg/controller/address/addressplan"
+	addressstep "mooring.dev/mooring/pkg/controller/address/step"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -109,7 +109,7 @@ func (c *reserveController) send(ctx context.Context, pool *v1alpha1.AddressPool
 		calls.Go(func() {
 			request := request
 			request.ID = id
-			if outcomes[i] = c.reserver.Reserve(ctx, request); outcomes[i] != nil && !addressplan.ThrottledOrNotSent(outcomes[i]) {
+			if outcomes[i] = c.reserver.Reserve(ctx, request); outcomes[i] != nil && !addressstep.ThrottledOrNotSent(outcomes[i]) {
 				failed.Store(true)
 			}
 		})

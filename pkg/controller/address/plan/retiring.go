@@ -1,0 +1,66 @@
+package plan
+
+import (
+	"slices"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/controller/address/pool"
+	"mooring.dev/mooring/pkg/controller/address/record"
+)
+
+func (v *View) Retiring(a *Address) bool {
+	return a.Pool.Live() && v.ListedFor(a.Pool) && !a.Pool.Matches(a.Listed)
+}
+
+// whyRetiring returns the reason that the record's Retiring condition should have, or "" for none.
+func (v *View) whyRetiring(a *Address) string {
+	switch {
+	case !v.Retiring(a):
+		return ""
+	case a.Listed == nil:
+		return record.ReasonNotListed
+	default:
+		return record.ReasonNotInPool
+	}
+}
+
+// GoesWithHolder reports whether the address is to get no further holder.
+func (v *View) GoesWithHolder(a *Address) bool { return v.Retiring(a) && !a.Mismatched }
+
+// usableBy reports whether the pool may put the address on a node.
+func (a *Address) usableBy(pool *pool.Pool) bool { return slices.Contains(a.matching, pool) }
+
+// findMismatches finds the pools most of whose addresses have stopped matching. That looks more like a typo in
+// the addressSelector than like a plan, so those that are in service go on as if they matched.
+func (v *View) findMismatches() {
+	matching, mismatched := map[*pool.Pool]int{}, map[*pool.Pool][]*Address{}
+	for _, a := range v.Addresses {
+		switch {
+		case a.Listed == nil || !a.Pool.Live():
+		case a.usableBy(a.Pool):
+			if a.Phase() != v1alpha1.PhaseForeign {
+				matching[a.Pool]++
+			}
+		case v.inService(a):
+			mismatched[a.Pool] = append(mismatched[a.Pool], a)
+		}
+	}
+	for pool, addresses := range mismatched {
+		if len(addresses) <= matching[pool] {
+			continue
+		}
+		for _, a := range addresses {
+			a.Mismatched, a.matching, v.addressesOf[pool] = true, append(a.matching, pool), append(v.addressesOf[pool], a)
+		}
+	}
+}
+
+// inService is also true for a while after a retiring address has lost its holder by accident, since the next one may have to boot.
+func (v *View) inService(a *Address) bool {
+	s := a.Status
+	if s.Target != nil || a.Pod != nil || a.Claimed {
+		return true
+	}
+	left, byAccident := s.Retiring(), slices.Contains([]string{record.ReasonNodeGone, record.ReasonInTheWay, record.ReasonAttachFailed, record.ReasonCalledOff}, s.Reason)
+	return byAccident && s.Phase != v1alpha1.PhaseForeign && (s.Moving() || (left != nil && !left.LastTransitionTime.After(s.Since.Time))) && !v.due(s.Since.Add(GivenUpAfter))
+}

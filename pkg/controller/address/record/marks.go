@@ -1,0 +1,194 @@
+package record
+
+import (
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+)
+
+// Marks are all that a record says about its address, but for where that is. Two are equal if a write would change nothing.
+type Marks struct {
+	Pool string
+	// Pod and Claimant are zero for none.
+	Pod      v1alpha1.PodReference
+	Claimant v1alpha1.Claimant
+	// Approved and Serving are empty for no such condition, and so is Retiring, which is a reason.
+	Approved, Serving metav1.ConditionStatus
+	Retiring          string
+	// Held is true while the release is held, and Confirmed once someone has confirmed it.
+	Held, Confirmed bool
+	Evicted         bool
+	PTR             string
+}
+
+// MarksOf returns what the record has.
+func MarksOf(record *v1alpha1.PublicAddress) Marks {
+	s := StatusOf(record)
+	return Marks{
+		Pool: record.Spec.Pool, Pod: ptr.Deref(s.Pod, v1alpha1.PodReference{}), Claimant: ptr.Deref(s.Claimant, v1alpha1.Claimant{}),
+		Approved: s.Approval(), Serving: s.Serving(), Retiring: s.whyRetiring(),
+		Held: s.HeldSince() != nil, Confirmed: ConfirmsRelease(record.Annotations), Evicted: s.EvictedAt() != nil, PTR: PTROf(record),
+	}
+}
+
+// Apply gives the record the marks.
+func (m Marks) Apply(record *v1alpha1.PublicAddress, now time.Time) {
+	s := StatusOf(record)
+	record.Spec.Pool, s.Pod, s.Claimant = m.Pool, nilIfZero(m.Pod), nilIfZero(m.Claimant)
+	if m.Held {
+		s.hold(now)
+	} else {
+		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionReleaseHeld)
+	}
+	s.setEvicted(m.Evicted, now)
+	s.setApproval(m.Approved, now)
+	s.setRetiring(m.Retiring, now)
+	s.setServing(m.Serving, now)
+	if !m.Confirmed && ConfirmsRelease(record.Annotations) {
+		delete(record.Annotations, v1alpha1.ConfirmReleaseAnnotation)
+	} else if m.Confirmed && !ConfirmsRelease(record.Annotations) {
+		metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.ConfirmReleaseAnnotation, "true")
+	}
+	if m.PTR != PTROf(record) {
+		metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.PTRNameAnnotation, m.PTR)
+	}
+}
+
+func nilIfZero[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}
+
+func (s *Status) hold(now time.Time) {
+	s.SetCondition(v1alpha1.ConditionReleaseHeld, metav1.ConditionTrue, ReasonDeselected,
+		"the pool no longer selects the holder, which keeps the address until the release is confirmed or the pool's releaseHold is over", now)
+}
+
+// HeldSince returns nil unless the record says that its release is held.
+func (s *Status) HeldSince() *metav1.Time {
+	if c := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionReleaseHeld); c != nil {
+		return &c.LastTransitionTime
+	}
+	return nil
+}
+
+func (s *Status) EvictedAt() *metav1.Time {
+	if c := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionEvicted); c != nil {
+		return &c.LastTransitionTime
+	}
+	return nil
+}
+
+func (s *Status) setEvicted(evicted bool, now time.Time) {
+	if evicted {
+		s.SetCondition(v1alpha1.ConditionEvicted, metav1.ConditionTrue, "HolderIsDrained", "a pod has been evicted from the holder since it began to leave", now)
+	} else {
+		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionEvicted)
+	}
+}
+
+func (s *Status) Approval() metav1.ConditionStatus {
+	if c := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionApproved); c != nil {
+		return c.Status
+	}
+	return ""
+}
+
+func (s *Status) setApproval(approval metav1.ConditionStatus, now time.Time) {
+	switch approval {
+	case metav1.ConditionTrue:
+		s.SetCondition(v1alpha1.ConditionApproved, approval, "Approved", "the pool approves the address", now)
+	case metav1.ConditionFalse:
+		s.SetCondition(v1alpha1.ConditionApproved, approval, "NotApproved", "not approved: it is not given out while it is free", now)
+	default:
+		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionApproved)
+	}
+}
+
+func (s *Status) Retiring() *metav1.Condition {
+	return meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionRetiring)
+}
+
+func (s *Status) whyRetiring() string {
+	if c := s.Retiring(); c != nil {
+		return c.Reason
+	}
+	return ""
+}
+
+func (s *Status) setRetiring(reason string, now time.Time) {
+	switch reason {
+	case ReasonNotInPool:
+		s.SetCondition(v1alpha1.ConditionRetiring, metav1.ConditionTrue, reason, "the address no longer matches its pool", now)
+	case ReasonNotListed:
+		s.SetCondition(v1alpha1.ConditionRetiring, metav1.ConditionTrue, reason, "the cloud no longer lists the address", now)
+	default:
+		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionRetiring)
+	}
+}
+
+func (s *Status) Serving() metav1.ConditionStatus {
+	if c := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionServing); c != nil {
+		return c.Status
+	}
+	return ""
+}
+
+func (s *Status) setServing(status metav1.ConditionStatus, now time.Time) {
+	switch status {
+	case metav1.ConditionTrue:
+		s.SetCondition(v1alpha1.ConditionServing, status, "PodReady", "a Ready pod uses the address", now)
+	case metav1.ConditionFalse:
+		s.SetCondition(v1alpha1.ConditionServing, status, "NotServing", "no packet to the address reaches a Ready pod", now)
+	default:
+		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionServing)
+	}
+}
+
+// The reasons of the Retiring condition.
+const ReasonNotInPool, ReasonNotListed = "NotInPool", "NotListed"
+
+// RetiringSince returns when the address was seen to stop matching its pool, or the zero time if it matches.
+func RetiringSince(record *v1alpha1.PublicAddress) time.Time {
+	if c := StatusOf(record).Retiring(); c != nil {
+		return c.LastTransitionTime.Time
+	}
+	return time.Time{}
+}
+
+// GivenBack reports whether the address is on no node, and the cloud no longer lists it. Anyone may have it by now.
+func GivenBack(record *v1alpha1.PublicAddress) bool {
+	return record.Status.Target == nil && StatusOf(record).whyRetiring() == ReasonNotListed
+}
+
+// Unapproved reports whether the record says that its pool does not approve the address.
+func Unapproved(record *v1alpha1.PublicAddress) bool {
+	return StatusOf(record).Approval() == metav1.ConditionFalse
+}
+
+// Staged reports whether the address is free and not approved.
+func Staged(record *v1alpha1.PublicAddress) bool {
+	return Unapproved(record) && record.Status.Phase == v1alpha1.PhaseFree
+}
+
+// ConfirmsRelease takes any value for yes but false, which a template may leave there.
+func ConfirmsRelease(annotations map[string]string) bool {
+	value, set := annotations[v1alpha1.ConfirmReleaseAnnotation]
+	return set && !strings.EqualFold(strings.TrimSpace(value), "false")
+}
+
+// PTROf returns the record's copy of the name. The record may be nil.
+func PTROf(record *v1alpha1.PublicAddress) string {
+	if record == nil {
+		return ""
+	}
+	return strings.TrimSpace(record.Annotations[v1alpha1.PTRNameAnnotation])
+}
