@@ -102,7 +102,7 @@ func (s *snapshot) podRow(pod *corev1.Pod, pool string, plan *addressplan.Plan) 
 		row.Address = told.String()
 	}
 	verdict := cmp.Or(plan.PodVerdicts[addresspool.ReferenceTo(pod)], plan.Verdicts[row.Node])
-	if reported, ok := s.reported()[row.Node]; ok && !verdict.Cause.Transient() {
+	if reported, ok := s.reported()[row.Node]; ok {
 		verdict = reported
 	}
 	switch {

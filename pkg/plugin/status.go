@@ -138,7 +138,7 @@ func noteOn(record *v1alpha1.PublicAddress) string {
 	var notes []string
 	for _, c := range record.Status.Conditions {
 		ordinary := c.Reason == string(v1alpha1.PhaseAttached) || c.Reason == string(v1alpha1.PhaseFree) ||
-			c.Type == v1alpha1.ConditionMoveRefused || c.Type == v1alpha1.ConditionRecorded || c.Type == v1alpha1.ConditionApproved
+			c.Type == v1alpha1.ConditionMoveRefused || c.Type == v1alpha1.ConditionRecorded || c.Type == v1alpha1.ConditionApproved || c.Type == v1alpha1.ConditionServing
 		if !ordinary {
 			notes = append(notes, c.Message)
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -14,8 +15,10 @@ import (
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
 	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
+	addressreport "mooring.dev/mooring/pkg/controller/address/report"
 	"mooring.dev/mooring/pkg/controller/cycle/rotation"
 	"mooring.dev/mooring/pkg/controller/dns/unpublished"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // warning is something that looks like a mistake, and may be meant. It fails neither status nor doctor.
@@ -83,6 +86,20 @@ func (s *snapshot) poolWarnings(pool *addresspool.Pool, recorded sets.Set[v1alph
 	if pool.Status.ObservedGeneration != pool.Generation {
 		return messages
 	}
+	for _, record := range s.records {
+		if record.Spec.Pool != pool.Name {
+			continue
+		}
+		if record.Status.NodeName != "" && goesWithHolder(record, pool.AddressPool) {
+			messages = append(messages, fmt.Sprintf("%s on node %s no longer matches its addressSelector, and will not fail over", record.Name, record.Status.NodeName))
+		}
+		if record.Status.Phase != v1alpha1.PhaseForeign {
+			continue
+		}
+		if i := slices.IndexFunc(s.nodes, func(n *corev1.Node) bool { return kube.NodeShows(n, addressrecord.IP(record)) && !pool.Selects(n) }); i >= 0 {
+			messages = append(messages, fmt.Sprintf("%s is on node %s, which its nodeSelector does not match, and will not fail over", record.Name, s.nodes[i].Name))
+		}
+	}
 	checkListed := func(field string, selector *v1alpha1.AddressSelector, why string) {
 		if selector == nil {
 			return
@@ -110,6 +127,12 @@ func (s *snapshot) poolWarnings(pool *addresspool.Pool, recorded sets.Set[v1alph
 		messages = append(messages, reserved.Message)
 	}
 	return messages
+}
+
+// goesWithHolder reports whether the address is retiring, and the pool does not take that for a typo.
+func goesWithHolder(record *v1alpha1.PublicAddress, pool *v1alpha1.AddressPool) bool {
+	degraded := trueCondition(pool, v1alpha1.ConditionDegraded)
+	return !addressrecord.RetiringSince(record).IsZero() && (degraded == nil || !strings.Contains(degraded.Message, addressreport.AddressesUnmatched))
 }
 
 func andMore(count int) string {

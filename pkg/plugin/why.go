@@ -151,6 +151,9 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 		e.say(fmt.Sprintf("The pool is invalid, so it changes nothing: %v.", pool.Err))
 	case !pool.Selects(node):
 		e.say("The pool no longer selects the node, and Mooring has not acted on that yet.")
+	case goesWithHolder(record, pool.AddressPool):
+		e.say("The address no longer matches the pool, so it neither fails over nor moves.")
+		e.Advice = "if that is a mistake, correct the pool's addressSelector or the address's tags."
 	case !kube.NodeReady(node) && pool.Spec.Failover.Disabled:
 		e.say("The node is not Ready. It keeps the address, because the pool's failover is disabled.")
 		if record.Status.Pod == nil {
@@ -167,6 +170,7 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 		e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"
 	case kube.NodeLeaving(node, s.leavingTaints):
 		e.say(fmt.Sprintf("The node is leaving. The pool's handover is %s, so its address moves %s.", pool.Handover(), handovers[pool.Handover()]))
+		e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"
 	case !kube.NodeShows(node, addressrecord.IP(record)) && pool.Spec.NodeStatus == v1alpha1.NodeStatusWait && !pool.HasPods():
 		e.say("The Node's status does not show the address yet, which can take five minutes. The pool's taints stay until it does, for ten at most.")
 		e.Advice = "wait, or set the pool's nodeStatus to Update."
@@ -186,6 +190,10 @@ func (s *snapshot) explainWaiting(node *corev1.Node, verdict addressplan.Verdict
 		e.say(fmt.Sprintf("Pool %s selects it. Addresses: %d assigned, %d free, %d foreign. Waiting nodes: %d.", row.Name, row.Assigned, row.Free, row.Foreign, row.WaitingNodes))
 		if row.Staged > 0 && verdict.Cause == addressplan.CauseExhausted {
 			e.Advice = "once your partners allow a staged address, add it to the approved of pool " + pool.Name + "; kubectl mooring status lists them."
+		}
+		if held := trueCondition(pool.AddressPool, v1alpha1.ConditionReleaseHeld); held != nil && verdict.Cause == addressplan.CauseExhausted {
+			e.say("It also says: " + held.Message)
+			e.Advice = advice[addressplan.CauseHeld]
 		}
 		if row.Status != "Ready" {
 			e.say(fmt.Sprintf("Its status is %s: %s.", row.Status, row.Message))

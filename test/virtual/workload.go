@@ -164,11 +164,12 @@ func (w *Workload) run(ctx context.Context, pod *corev1.Pod) {
 		w.delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))
 		return
 	}
-	if node == nil || kube.NodeReady(node) {
+	switch {
+	case node == nil || kube.NodeReady(node):
 		delete(w.notReady, pod.UID)
-	} else if w.notReady[pod.UID].IsZero() {
+	case w.notReady[pod.UID].IsZero():
 		w.notReady[pod.UID] = time.Now()
-	} else if time.Since(w.notReady[pod.UID]) >= EvictionTime && pod.DeletionTimestamp == nil {
+	case time.Since(w.notReady[pod.UID]) >= EvictionTime && pod.DeletionTimestamp == nil:
 		_ = w.cluster.evict(ctx, PodNamespace, pod.Name)
 		return
 	}

@@ -27,6 +27,7 @@ type World struct {
 	Specs []*v1alpha1.AddressPool
 }
 
+// New returns a world with the pool "main", and nothing else.
 func New() *World {
 	now := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 	w := &World{State: plan.State{
@@ -48,6 +49,7 @@ func New() *World {
 	return w
 }
 
+// IP returns the address with that number.
 func IP(n int) netip.Addr { return netip.AddrFrom4([4]byte{192, 0, byte(n >> 8), byte(n)}) }
 
 // Pool adds a pool for every node and the addresses tagged with its name.
@@ -58,6 +60,7 @@ func (w *World) Pool(name string) *v1alpha1.AddressPool {
 	return pool
 }
 
+// Spec is that of the pool "main".
 func (w *World) Spec() *v1alpha1.AddressPoolSpec { return &w.Specs[0].Spec }
 
 // Address adds a free address of the pool "main", with tags given as key, value, key, value.
@@ -72,7 +75,7 @@ func (w *World) Address(n int, tags ...string) {
 // Node adds a Ready node that is younger than those before it.
 func (w *World) Node(name string) *corev1.Node {
 	node := &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{}, CreationTimestamp: metav1.Unix(int64(len(w.Nodes)), 0)},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}, CreationTimestamp: metav1.Unix(int64(len(w.Nodes)), 0)},
 		Spec:       corev1.NodeSpec{ProviderID: name},
 		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 	}
@@ -83,10 +86,12 @@ func (w *World) Node(name string) *corev1.Node {
 	return node
 }
 
+// Down has the node be not Ready for that long.
 func (w *World) Down(node *corev1.Node, since time.Duration) {
 	node.Status.Conditions, w.NotReadySince[node.Name] = nil, w.Now.Add(-since)
 }
 
+// Instance changes the description of a node's instance.
 func (w *World) Instance(name string, edit func(*plan.Observation)) {
 	observed := w.Instances[cloud.InstanceID(name)]
 	edit(&observed)
@@ -117,6 +122,7 @@ func (w *World) Holder(name string, n int) *corev1.Node {
 	return node
 }
 
+// Plan makes a plan.
 func (w *World) Plan() *plan.Plan {
 	w.Pools = pool.CompileAll(w.Specs, w.LeavingTaints)
 	return plan.Make(&w.State)
@@ -130,4 +136,36 @@ func Summary(current *plan.Plan) (lines []string) {
 		}
 	}
 	return lines
+}
+
+// Pod returns a Pending pod on a node. With an apiVersion, a StatefulSet of that API owns it, and otherwise a ReplicaSet.
+func (w *World) Pod(apiVersion, name, node string) *corev1.Pod {
+	owner := metav1.OwnerReference{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: name, Controller: new(true)}
+	if apiVersion != "" {
+		owner.APIVersion, owner.Kind, owner.Name = apiVersion, "StatefulSet", name[:strings.LastIndex(name, "-")]
+	}
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), OwnerReferences: []metav1.OwnerReference{owner}},
+		Spec:       corev1.PodSpec{NodeName: node},
+	}
+}
+
+// Follow has the pool's addresses follow these pods.
+func (w *World) Follow(spec *v1alpha1.AddressPool, pods ...*corev1.Pod) {
+	spec.Spec.Pods = &v1alpha1.PoolPods{Binding: v1alpha1.AddressFollowsPod}
+	if w.Workloads == nil {
+		w.Workloads = map[string]pool.Workload{}
+	}
+	w.Workloads[spec.Name] = pool.Workload{Listed: true, Pods: pods}
+}
+
+// Claim records that the address is that of a StatefulSet's pod.
+func (w *World) Claim(n int, pod *corev1.Pod) {
+	w.Records[IP(n)].Status.Claimant = pool.ClaimantOf(pod)
+}
+
+// BindPod records that the pod has the address now.
+func (w *World) BindPod(n int, pod *corev1.Pod) {
+	w.Claim(n, pod)
+	w.Records[IP(n)].Status.Pod = new(pool.ReferenceTo(pod))
 }

@@ -84,7 +84,9 @@ type addressController struct {
 	// rate limit, so moves, releases and repairs have a queue of their own.
 	routine, urgent      *controller.Queue[netip.Addr]
 	nodeQueue, poolQueue *controller.Queue[string]
-	podQueue             *controller.Queue[v1alpha1.PodReference]
+	// strayQueue has namespaces.
+	strayQueue *controller.Queue[string]
+	podQueue   *controller.Queue[v1alpha1.PodReference]
 }
 
 // New returns the address controller.
@@ -101,6 +103,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 	c.urgent = controller.NewQueue(env, "address_urgent", env.Workers, c.syncUrgent)
 	c.nodeQueue = controller.NewQueue(env, "address_nodes", c.nodes.Workers(env.Workers), c.syncNode)
 	c.podQueue = controller.NewQueue(env, "address_pods", min(env.Workers, podWorkers), c.syncPod)
+	c.strayQueue = controller.NewQueue(env, "address_strays", 2, c.syncStrays)
 	c.poolQueue = controller.NewQueue(env, "address_pools", 1, c.syncPool)
 
 	c.records = newRecords(env.Mooring.MooringV1alpha1().PublicAddresses(), env.PublicAddresses(), c.recordChanged, c.planner.runForStatus)
@@ -121,12 +124,13 @@ func (c *addressController) Run(ctx context.Context) {
 	}
 	c.pools.Store(pool.CompileAll(c.withOwnPool(c.poolCache.List()), c.LeavingTaints))
 	c.records.watch()
+	c.cloud.listing.recall(c.records.all())
 	c.poolCache.OnChange(c.poolChanged)
 	c.nodes.OnChange(c.nodeChanged)
 	if c.Pool != nil {
 		c.poolQueue.Add(c.Pool.Name)
 	}
-	controller.Run(ctx, c.cloud, c.planner, c.routine, c.urgent, c.nodeQueue, c.podQueue, c.poolQueue)
+	controller.Run(ctx, c.cloud, c.planner, c.routine, c.urgent, c.nodeQueue, c.podQueue, c.strayQueue, c.poolQueue)
 }
 
 func (c *addressController) poolChanged(before, after *v1alpha1.AddressPool) {

@@ -11,8 +11,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller/address/plan"
+	"mooring.dev/mooring/pkg/controller/address/record"
 )
 
 // listing is the cloud's list of addresses, corrected by the changes that the
@@ -78,8 +80,8 @@ func (l *listing) refresh(ctx context.Context, generations map[types.UID]int64) 
 	addresses := make(map[netip.Addr]cloud.Address, len(listed))
 	for _, address := range listed {
 		lags := func(r replacement) bool { return asked.Before(r.at) || sameBinding(r.old, address.Binding) }
-		if known, ok := l.current.Addresses[address.IP]; ok && slices.ContainsFunc(l.replaced[address.IP], lags) {
-			address.Binding = known.Binding
+		if slices.ContainsFunc(l.replaced[address.IP], lags) {
+			address.Binding = l.current.Addresses[address.IP].Binding
 		}
 		addresses[address.IP] = address
 	}
@@ -113,6 +115,17 @@ func (l *listing) confirm(ip netip.Addr, old, binding cloud.Binding) {
 			address.Binding = binding
 		}
 		l.current.Addresses[ip] = address
+	}
+}
+
+// recall takes the detachments that a former leader has recorded, since the first listings may not show them yet either.
+func (l *listing) recall(records map[netip.Addr]*v1alpha1.PublicAddress) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for ip, rec := range records {
+		if from, at := record.StatusOf(rec).LastDetachment(); from != nil {
+			l.replaced[ip] = []replacement{{cloud.Binding{User: from.NodeName, Interface: from.Interface}, at}}
+		}
 	}
 }
 

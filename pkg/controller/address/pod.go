@@ -21,11 +21,6 @@ import (
 
 // syncPod tells a pod its address, keeps its readiness gate, and deletes it if it is stranded or its node is dead.
 func (c *addressController) syncPod(ctx context.Context, ref v1alpha1.PodReference) error {
-	if read, err := c.workloads.readStray(ctx, ref); err != nil {
-		return fmt.Errorf("reading pod %s/%s: %w", ref.Namespace, ref.Name, err)
-	} else if read {
-		c.planner.runSoon()
-	}
 	pod, pools := c.workloads.get(ref, c.pools.Load())
 	if pod == nil {
 		if c.workloads.forget(ref) {
@@ -44,6 +39,17 @@ func (c *addressController) syncPod(ctx context.Context, ref v1alpha1.PodReferen
 	}
 	if (err == nil || r.message != "") && c.workloads.noteRefusal(ref, r) {
 		c.planner.runForStatus()
+	}
+	return err
+}
+
+func (c *addressController) syncStrays(ctx context.Context, namespace string) error {
+	refs, err := c.workloads.readStrays(ctx, namespace)
+	for _, ref := range refs {
+		c.podQueue.Add(ref)
+	}
+	if len(refs) > 0 {
+		c.planner.runSoon()
 	}
 	return err
 }
@@ -175,7 +181,7 @@ func (c *addressController) queuePods(state *plan.State, previous, plan *plan.Pl
 	c.workloads.keepStrays(plan.Strays)
 	for _, stray := range plan.Strays {
 		if stray.Read {
-			c.podQueue.Add(stray.PodReference)
+			c.strayQueue.Add(stray.Namespace)
 		}
 	}
 	for ref := range plan.PodFailovers {

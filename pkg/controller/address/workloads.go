@@ -3,6 +3,7 @@ package address
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -12,10 +13,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/controller/address/plan"
@@ -227,30 +231,50 @@ func (w *workloads) keepStrays(strays []plan.Stray) {
 	maps.DeleteFunc(w.reads, func(ref v1alpha1.PodReference, _ pool.PodRead) bool { return w.strays[ref].Pool == "" })
 }
 
-// readStray asks the API server about the pod, if the last plan wants that, and reports whether it did.
-func (w *workloads) readStray(ctx context.Context, ref v1alpha1.PodReference) (bool, error) {
+// fewStrays is the most pods of one namespace that are asked for by name. For more, one list of the namespace is cheaper.
+const fewStrays = 3
+
+// readStrays asks the API server about the namespace's pods that the last plan wants read, and returns them.
+func (w *workloads) readStrays(ctx context.Context, namespace string) (refs []v1alpha1.PodReference, err error) {
+	wanted := map[types.UID]*corev1.Pod{}
+	var selectors []string
 	w.mu.Lock()
-	wanted := w.strays[ref].Read
+	for ref, stray := range w.strays {
+		if stray.Read && ref.Namespace == namespace {
+			refs, wanted[ref.UID], selectors = append(refs, ref), nil, append(selectors, fields.OneTermEqualSelector("metadata.name", ref.Name).String())
+		}
+	}
 	w.mu.Unlock()
-	if !wanted {
-		return false, nil
+	if len(refs) > fewStrays {
+		selectors = []string{""}
 	}
-	// A list, which is permitted in every namespace. The pool may name another one by now.
-	list, err := w.client.Pods(ref.Namespace).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", ref.Name).String()})
-	if err != nil {
-		return false, err
-	}
-	read := pool.PodRead{At: time.Now()}
-	if len(list.Items) > 0 && list.Items[0].UID == ref.UID {
-		read.Pod = &list.Items[0]
-		trimPod(read.Pod)
-		w.notePlace(read.Pod)
+	// Lists, which are permitted in every namespace. The pool may name another one by now.
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return w.client.Pods(namespace).List(ctx, options)
+	})
+	for _, selector := range selectors {
+		err := pages.EachListItemWithAlloc(ctx, metav1.ListOptions{FieldSelector: selector}, func(object runtime.Object) error {
+			if pod, ok := object.(*corev1.Pod); ok {
+				if _, isWanted := wanted[pod.UID]; isWanted {
+					trimPod(pod)
+					w.notePlace(pod)
+					wanted[pod.UID] = pod
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, fmt.Errorf("listing the pods of the namespace %s: %w", namespace, err)
+		}
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if stray, still := w.strays[ref]; still {
-		stray.Read = false
-		w.strays[ref], w.reads[ref] = stray, read
+	now := time.Now()
+	for _, ref := range refs {
+		if stray, still := w.strays[ref]; still {
+			stray.Read = false
+			w.strays[ref], w.reads[ref] = stray, pool.PodRead{Pod: wanted[ref.UID], At: now}
+		}
 	}
-	return true, nil
+	return refs, nil
 }

@@ -1,13 +1,6 @@
 package plan
 
-import (
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"mooring.dev/mooring/pkg/controller/address/pool"
-)
-
-// availableTo reports whether the pool may give the address out now.
-func (a *Address) availableTo(pool *pool.Pool) bool { return a.free() && pool.Approves(a.Listed) }
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // Staged is false for a StatefulSet's address, which counts as in service between two of its pods.
 func (a *Address) Staged() bool {

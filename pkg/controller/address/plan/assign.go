@@ -22,38 +22,38 @@ func (p *planner) assignFrom(pool *pool.Pool) {
 	if len(queue) == 0 {
 		return
 	}
-	var free []*Address
+	var left []*Address
 	for _, a := range p.addressesOf[pool] {
-		if a.availableTo(pool) && a.Pod == nil && !a.Claimed {
-			free = append(free, a)
+		if p.availability(a, pool) == free {
+			left = append(left, a)
 		}
 	}
-	slices.SortFunc(free, func(a, b *Address) int { return pool.Compare(a.Listed, b.Listed) })
+	slices.SortFunc(left, func(a, b *Address) int { return pool.Compare(a.Listed, b.Listed) })
 
 	// An instance that is about to be served gets its former address back, so
 	// that address is the last choice of all others.
 	former := map[*Node]*Address{}
 	next := map[*Node]bool{}
-	for _, n := range queue[:min(len(queue), len(free))] {
+	for _, n := range queue[:min(len(queue), len(left))] {
 		next[n] = true
 	}
 	var others, formers []*Address
-	for _, a := range free {
+	for _, a := range left {
 		if n := p.NodeAt(a.Status.Former); next[n] && former[n] == nil && p.Failures[n.ID].ByAddress[a.IP] == 0 && p.suits(pool, a, n) {
 			former[n], formers = a, append(formers, a)
 		} else {
 			others = append(others, a)
 		}
 	}
-	free = slices.Concat(others, formers)
+	left = slices.Concat(others, formers)
 
 	for _, n := range queue {
-		for len(free) > 0 && !free[0].free() {
-			free = free[1:]
+		for len(left) > 0 && p.availability(left[0], pool) != free {
+			left = left[1:]
 		}
 		a := former[n]
-		if a == nil || !a.free() {
-			a = p.choose(pool, n, free)
+		if a == nil || p.availability(a, pool) != free {
+			a = p.choose(pool, n, left)
 		}
 		switch {
 		case a == nil:
@@ -68,10 +68,6 @@ func (p *planner) assignFrom(pool *pool.Pool) {
 			p.propose(change{address: a, verb: Attach, to: p.placement(n), reason: record.ReasonAssigned, pool: pool})
 		}
 	}
-}
-
-func (a *Address) free() bool {
-	return !a.reserved && !a.promised && a.Status.Target == nil && a.Status.Reason != record.ReasonReplacing && a.Listed != nil && !a.Listed.Binding.InUse()
 }
 
 // queue returns the pool's waiting nodes in the order in which they are served.
@@ -115,11 +111,11 @@ func (p *planner) holdersByZone(pool *pool.Pool) map[string]int {
 }
 
 // choose returns the first address among those that have failed least on the node, or nil.
-func (p *planner) choose(pool *pool.Pool, n *Node, free []*Address) *Address {
+func (p *planner) choose(pool *pool.Pool, n *Node, left []*Address) *Address {
 	failed := p.Failures[n.ID].ByAddress
 	var best *Address
-	for _, a := range free {
-		if !a.free() || !p.suits(pool, a, n) {
+	for _, a := range left {
+		if p.availability(a, pool) != free || !p.suits(pool, a, n) {
 			continue
 		}
 		if failed[a.IP] == 0 {

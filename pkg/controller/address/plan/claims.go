@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,24 +22,23 @@ type following struct {
 	waiting []*corev1.Pod
 	// finishing are those that lack one too, but are terminating. They only keep what is in place, as when the binding has just been set.
 	finishing []*corev1.Pod
-	// onNode has the addresses by their targets' names, claims by their claimants, and boundTo by their pods.
-	onNode  map[string]*Address
-	claims  map[v1alpha1.Claimant]*Address
-	boundTo map[types.UID]*Address
+	claims    map[v1alpha1.Claimant]*Address
 }
 
 // reviewClaims decides which addresses stay bound to their pods, and claimed by their StatefulSets.
 func (v *View) reviewClaims() {
 	for _, pool := range v.Pools.All {
 		if pool.FollowsPods() {
-			v.following[pool] = &following{
-				pool: pool, workload: v.Workloads[pool.Name],
-				onNode: map[string]*Address{}, claims: map[v1alpha1.Claimant]*Address{}, boundTo: map[types.UID]*Address{},
-			}
+			v.following[pool] = &following{pool: pool, workload: v.Workloads[pool.Name], claims: map[v1alpha1.Claimant]*Address{}}
 		}
 	}
 	for _, a := range v.Addresses {
-		if f := v.following[a.Pool]; f != nil {
+		owner := a.Pool
+		if (owner == nil || owner.DeletionTimestamp != nil) && len(a.matching) > 0 {
+			// The claim outlasts a pool that is renamed.
+			owner = a.matching[0]
+		}
+		if f := v.following[owner]; f != nil {
 			f.own = append(f.own, a)
 		} else if a.Pool.Live() {
 			a.Pod, a.Claimant = nil, nil
@@ -54,7 +54,9 @@ func (v *View) reviewClaims() {
 func (v *View) reviewPods(f *following) {
 	if !f.workload.Listed {
 		for _, a := range f.own {
-			a.Claimed = a.Claimant != nil
+			if a.Claimed = a.Claimant != nil; a.Claimed {
+				f.claims[*a.Claimant] = a
+			}
 		}
 		return
 	}
@@ -70,7 +72,7 @@ func (v *View) reviewPods(f *following) {
 		if a.Pod != nil && byUID[a.Pod.UID] == nil {
 			strays = append(strays, a)
 		}
-		v.reviewBinding(f, a, byUID)
+		v.reviewBinding(a, byUID)
 		if a.Claimant != nil {
 			a.Claimed = present[*a.Claimant] || f.workload.Includes(a.Claimant)
 		}
@@ -80,11 +82,11 @@ func (v *View) reviewPods(f *following) {
 			v.noteClaim(f, a)
 		}
 		if a.Status.Target != nil {
-			f.onNode[a.Status.Target.NodeName] = a
+			v.onNode[a.Status.Target.NodeName] = a
 		}
 	}
 	for _, pod := range f.workload.Pods {
-		switch a := f.boundTo[pod.UID]; {
+		switch a := v.boundTo[pod.UID]; {
 		case pod.Spec.NodeName == "" || (a != nil && record.NodeName(a.Status.Target) == pod.Spec.NodeName):
 		case pool.Staying(pod):
 			f.waiting = append(f.waiting, pod)
@@ -111,7 +113,7 @@ func (v *View) noteClaim(f *following, a *Address) {
 }
 
 // reviewBinding keeps a binding until the pod is known to have ended. A pod that was not told of the address also lets go of it if it did not reach its node.
-func (v *View) reviewBinding(f *following, a *Address, byUID map[types.UID]*corev1.Pod) {
+func (v *View) reviewBinding(a *Address, byUID map[types.UID]*corev1.Pod) {
 	if a.Pod == nil {
 		return
 	}
@@ -126,7 +128,7 @@ func (v *View) reviewBinding(f *following, a *Address, byUID map[types.UID]*core
 		a.Pod = nil
 		return
 	}
-	a.User, f.boundTo[pod.UID] = pod, a
+	a.User, v.boundTo[pod.UID] = pod, a
 }
 
 // readStray asks for a bound pod that has left the watch, which a pod does both when it is deleted and when it is no longer selected.
@@ -147,16 +149,24 @@ type Stray struct {
 	Read bool
 }
 
-// claimOf returns the address that the pod must have, or nil.
-func (f *following) claimOf(pod *corev1.Pod) *Address {
+// claimOf returns the address that the pod must have in this pool, or nil. A claim is the pod's, whichever pool recorded it.
+func (f *follower) claimOf(pod *corev1.Pod) *Address {
 	if ip := pool.Told(pod); ip.IsValid() {
-		if i := slices.IndexFunc(f.own, func(a *Address) bool { return a.IP == ip }); i >= 0 {
-			return f.own[i]
+		i, found := slices.BinarySearchFunc(f.Addresses, ip, func(a *Address, ip netip.Addr) int { return a.IP.Compare(ip) })
+		if found && (f.Addresses[i].Pool == f.pool || f.Addresses[i].usableBy(f.pool)) {
+			return f.Addresses[i]
 		}
 		return nil
 	}
-	if claimant := pool.ClaimantOf(pod); claimant != nil {
-		return f.claims[*claimant]
+	claimant := pool.ClaimantOf(pod)
+	if claimant == nil {
+		return nil
 	}
-	return nil
+	claim := f.claims[*claimant]
+	for _, other := range f.Pools.All {
+		if g := f.View.following[other]; claim == nil && g != nil && g.claims[*claimant] != nil && g.claims[*claimant].usableBy(f.pool) {
+			claim = g.claims[*claimant]
+		}
+	}
+	return claim
 }

@@ -6,8 +6,9 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
-	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/controller/address/record"
 )
@@ -36,26 +37,28 @@ func (p *planner) followPods() {
 		}
 	}
 	// A pod may be among those of several pools. Each address that is in place is bound before any is moved.
-	served := map[v1alpha1.PodReference]bool{}
 	for _, f := range pools {
 		for _, pod := range slices.Concat(f.finishing, f.waiting) {
 			f.bindInPlace(pod)
 		}
-		for _, a := range f.boundTo {
-			served[*a.Pod] = served[*a.Pod] || record.NodeName(a.Status.Target) == a.User.Spec.NodeName
+	}
+	served := sets.New[types.UID]()
+	for uid, a := range p.boundTo {
+		if record.NodeName(a.Status.Target) == a.User.Spec.NodeName {
+			served.Insert(uid)
 		}
 	}
-	for _, f := range pools {
-		for _, pod := range f.waiting {
-			if ref := pool.ReferenceTo(pod); !served[ref] {
+	// A pod's own address comes before any other that one of its pools could give it.
+	for _, claimed := range []bool{true, false} {
+		for _, f := range pools {
+			for _, pod := range f.waiting {
+				if served.Has(pod.UID) || (f.claimOf(pod) != nil) != claimed {
+					continue
+				}
 				verdict := f.serve(pod)
-				if _, explained := p.plan.PodVerdicts[ref]; verdict.Cause != "" && (!explained || verdict.Cause != CauseNodeNotSelected) {
-					p.plan.PodVerdicts[ref] = verdict
+				if p.explain(pod, verdict); verdict.Cause.Transient() || (claimed && verdict.Cause != "" && verdict.Cause != CauseNodeNotSelected) {
+					served.Insert(pod.UID)
 				}
-				if n := p.byName[pod.Spec.NodeName]; n != nil && n.waiting() && (verdict.Cause == CausePredecessor || verdict.Cause == CauseAddressBusy || verdict.Cause == CausePaused || verdict.Cause == CauseHeld || verdict.Cause.Transient()) {
-					p.tell(n, verdict)
-				}
-				served[ref] = verdict.Cause.Transient()
 			}
 		}
 	}
@@ -69,15 +72,30 @@ func (p *planner) followPods() {
 	}
 }
 
+// explain gives the pod its verdict, and its node too if the cause is not the node's own.
+func (p *planner) explain(pod *corev1.Pod, verdict Verdict) {
+	ref := pool.ReferenceTo(pod)
+	if _, explained := p.plan.PodVerdicts[ref]; verdict.Cause != "" && (!explained || verdict.Cause != CauseNodeNotSelected) {
+		p.plan.PodVerdicts[ref] = verdict
+	}
+	ofPod := verdict.Cause.Transient() || slices.Contains([]Cause{CausePredecessor, CauseAddressBusy, CausePaused, CauseHeld}, verdict.Cause)
+	if n := p.byName[pod.Spec.NodeName]; n != nil && n.waiting() && ofPod {
+		p.tell(n, verdict)
+	}
+}
+
 // bindInPlace binds the idle address on the pod's node, if the pod may have it.
 func (f *follower) bindInPlace(pod *corev1.Pod) {
 	a := f.onNode[pod.Spec.NodeName]
 	if a == nil || a.Pod != nil || a.reserved || (a.Holder == nil && a.HeldOn == nil) {
 		return
 	}
+	if a.Pool != f.pool && (a.Holder == nil || !a.usableBy(f.pool) || !slices.Contains(a.Holder.Pools, f.pool)) {
+		return
+	}
 	claim := f.claimOf(pod)
 	// A pod that runs there already keeps an address that is retiring or not approved, as its node would.
-	usable := !a.Claimed && (pod.Status.Phase == corev1.PodRunning || (a.usableBy(f.pool) && (f.pool.Approves(a.Listed) || !f.hasApprovedFor(a.Holder))))
+	usable := (!a.Claimed && pod.Status.Phase == corev1.PodRunning) || (f.availability(a, f.pool) == idle && (f.pool.Approves(a.Listed) || !f.hasApprovedFor(a.Holder)))
 	if claim == a || (claim == nil && !pool.Told(pod).IsValid() && usable) {
 		f.bind(a, f.pool, pod)
 	}
@@ -85,8 +103,9 @@ func (f *follower) bindInPlace(pod *corev1.Pod) {
 
 // hasApprovedFor reports whether the node, which may be nil, could get an approved address that no pod has.
 func (f *follower) hasApprovedFor(n *Node) bool {
-	return n != nil && f.active(f.pool) && slices.Contains(n.Pools, f.pool) && slices.ContainsFunc(f.own, func(a *Address) bool {
-		return a.Pod == nil && !a.Claimed && a.usableBy(f.pool) && f.pool.Approves(a.Listed) && a.Phase() != v1alpha1.PhaseForeign && f.suits(f.pool, a, n)
+	return n != nil && f.active(f.pool) && slices.Contains(n.Pools, f.pool) && slices.ContainsFunc(f.addressesOf[f.pool], func(a *Address) bool {
+		available := f.availability(a, f.pool)
+		return (available == free || available == idle || available == inFlux) && f.pool.Approves(a.Listed) && f.suits(f.pool, a, n)
 	})
 }
 
@@ -115,7 +134,7 @@ func (f *follower) serve(pod *corev1.Pod) Verdict {
 	}
 
 	a, verdict := claim, Verdict{}
-	if a != nil && (a.Listed == nil || a.Pod != nil || !f.GoesWithHolder(a)) {
+	if a != nil && (a.Pod != nil || !f.GoesWithHolder(a) || (a.Listed == nil && !f.givenBack(a))) {
 		verdict = f.whyUnavailable(a, pod, n)
 	} else {
 		a, verdict = f.choose(n)
@@ -125,6 +144,10 @@ func (f *follower) serve(pod *corev1.Pod) Verdict {
 		return verdict
 	case !f.active(f.pool):
 		return pause(f.pool)
+	case a.Status.Target != nil && a.Pool.Live() && !f.active(a.Pool):
+		return cmp.Or(pause(a.Pool), undecided)
+	case here != nil && here.Pool.Live() && !f.active(here.Pool):
+		return cmp.Or(pause(here.Pool), undecided)
 	case here != nil:
 		f.promise(a)
 		f.inTheWay = append(f.inTheWay, here)
@@ -136,7 +159,7 @@ func (f *follower) serve(pod *corev1.Pod) Verdict {
 	} else if c.from == nil {
 		c.reason = record.ReasonAssigned
 	}
-	c.pod = pod
+	c.pool, c.pod = f.pool, pod
 	f.propose(c)
 	return cmp.Or(n.Verdict, undecided)
 }
@@ -156,7 +179,7 @@ func (f *follower) whyUnavailable(a *Address, pod *corev1.Pod, n *Node) Verdict 
 	case a.reserved || a.promised:
 		return undecided
 	case a.Listed == nil:
-		return busy("is not in the cloud's listing; to give the pod another, delete that PublicAddress")
+		return busy("is not in the cloud's listing; if that lasts, the pod gets another")
 	case a.Status.Target == nil && a.Listed.Binding.InUse():
 		return busy("is %s; to give the pod another, take that one out of the pool", foreignMessage(a.Listed.Binding))
 	case !f.suits(f.pool, a, n):
@@ -168,13 +191,15 @@ func (f *follower) whyUnavailable(a *Address, pod *corev1.Pod, n *Node) Verdict 
 
 // choose returns an address for a pod that has none of its own: an idle one, that of a terminating pod, or a free one.
 func (f *follower) choose(n *Node) (*Address, Verdict) {
-	const idle, ending, free, stuck = 0, 1, 2, 3
+	const now, ending, unattached, othersIdle, stuck = 0, 1, 2, 3, 4
 	rank := func(a *Address) int {
 		switch {
-		case a.Pod == nil && a.Status.Target != nil, f.mayInherit(a, n):
-			return idle
-		case a.Pod == nil:
-			return free
+		case a.Pod == nil && a.Status.Target == nil:
+			return unattached
+		case a.Pool != f.pool:
+			return othersIdle
+		case a.Pod == nil, f.mayInherit(a, n):
+			return now
 		case a.Holder != nil && a.Holder.ready, f.heirs[a].nodes != nil:
 			return ending
 		default:
@@ -183,22 +208,22 @@ func (f *follower) choose(n *Node) (*Address, Verdict) {
 		}
 	}
 	var candidates []*Address
-	inFlux, withheld := false, false
-	for _, a := range f.own {
-		switch {
-		case a.Claimed || a.promised || !a.usableBy(f.pool) || !f.suits(f.pool, a, n):
-		case a.Pod != nil && a.User != nil && pool.Staying(a.User) && f.heirs[a].nodes == nil:
-		case a.Pod == nil && a.reserved:
-			inFlux = true
-		case a.Pod == nil && a.availableTo(f.pool) && f.mostlyHeld(f.pool):
+	changing, withheld := false, false
+	for _, a := range f.addressesOf[f.pool] {
+		switch available := f.availability(a, f.pool); {
+		case available == unavailable || available == staged || !f.suits(f.pool, a, n):
+		case available == bound && a.User != nil && pool.Staying(a.User) && f.heirs[a].nodes == nil:
+		case available == inFlux:
+			changing = true
+		case available == free && f.mostlyHeld(f.pool):
 			withheld = true
-		case a.Pod != nil || a.Status.Target != nil || a.availableTo(f.pool):
+		default:
 			candidates = append(candidates, a)
 		}
 	}
 	switch {
 	case len(candidates) > 0:
-	case inFlux:
+	case changing:
 		return nil, undecided
 	case withheld:
 		return nil, releaseHeld(f.pool)

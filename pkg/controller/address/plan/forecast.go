@@ -34,6 +34,7 @@ func Forecast(state *State) (orders []Order, last *Plan) {
 	return orders, last
 }
 
+// CarryOut changes the state as if the order had been written, and its calls had worked.
 func (s *State) CarryOut(order Order) {
 	if order.Verb == Forget {
 		delete(s.Records, order.Address)

@@ -164,8 +164,7 @@ func (*planner) noteReplacement(n *Node) { n.awaitsReplacement = true }
 
 func (*planner) noteWithheld(n *Node, pool *pool.Pool) { n.withheldBy = pool }
 
-func (p *planner) bind(a *Address, pl *pool.Pool, pod *corev1.Pod) {
-	a.Pod, a.User, a.Claimant = new(pool.ReferenceTo(pod)), pod, pool.ClaimantOf(pod)
-	f := p.following[pl]
-	a.Claimed, f.boundTo[pod.UID], f.onNode[pod.Spec.NodeName] = a.Claimant != nil, a, a
+func (p *planner) bind(a *Address, in *pool.Pool, pod *corev1.Pod) {
+	a.Pool, a.Pod, a.User, a.Claimant = in, new(pool.ReferenceTo(pod)), pod, pool.ClaimantOf(pod)
+	a.Claimed, p.boundTo[pod.UID], p.onNode[pod.Spec.NodeName] = a.Claimant != nil, a, a
 }

@@ -102,8 +102,7 @@ func (v *View) reviewLoss(a *Address, wanted bool) {
 // reviewUnlisted handles an address that listings lack. That says nothing about
 // its holder; but if it lasts and the instance lacks it too, someone has given it back to the cloud.
 func (v *View) reviewUnlisted(a *Address) {
-	retiring := a.Status.Retiring()
-	if retiring == nil || v.Listing.At.Sub(retiring.LastTransitionTime.Time) < v.SettleTime {
+	if !v.givenBack(a) {
 		return
 	}
 	at := a.Status.Target

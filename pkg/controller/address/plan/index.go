@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/pkg/cloud"
@@ -21,6 +22,7 @@ func index(state *State, needs *Needs) *View {
 		State: state, needs: needs, toDescribe: sets.New[cloud.InstanceID](),
 		NodesOf: map[*pool.Pool][]*Node{}, addressesOf: map[*pool.Pool][]*Address{}, borderGroups: map[*pool.Pool][]*Address{},
 		byName: map[string]*Node{}, byInstance: map[cloud.InstanceID]*Node{}, owed: map[record.Machine]string{},
+		onNode: map[string]*Address{}, boundTo: map[types.UID]*Address{},
 		holdersOf: map[*pool.Pool]*holders{}, following: map[*pool.Pool]*following{}, Offline: map[*pool.Pool][]string{},
 	}
 	needs.Relist = slices.ContainsFunc(state.Pools.All, func(pool *pool.Pool) bool { return pool.Live() && !v.ListedFor(pool) })

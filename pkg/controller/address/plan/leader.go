@@ -85,6 +85,7 @@ func (s *Settings) WaitsForOtherReplica(status *record.Status) bool {
 	return s.ChangesOwnNode(status) && (len(status.OwedEphemeral) == 0 || s.cannotChange(status.OwedEphemeral[0].NodeName))
 }
 
+// ChangesOwnNode reports whether the record's next call would cut this process off.
 func (s *Settings) ChangesOwnNode(status *record.Status) bool {
 	switch status.Phase {
 	case v1alpha1.PhaseAttaching:

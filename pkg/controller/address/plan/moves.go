@@ -54,7 +54,7 @@ func (p *planner) refusal(a *Address, n *Node, replaced *Address) string {
 		return "the address is retiring"
 	case a.Status.Target == nil && a.Status.Reason == record.ReasonReplacing:
 		return "the address is being replaced"
-	case a.Status.Target == nil && !a.free():
+	case a.Status.Target == nil && a.Listed.Binding.InUse():
 		return "the address is " + foreignMessage(a.Listed.Binding)
 	case a.Staged():
 		return "the address is not approved; add it to the pool's approved first"

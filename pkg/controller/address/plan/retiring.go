@@ -8,6 +8,7 @@ import (
 	"mooring.dev/mooring/pkg/controller/address/record"
 )
 
+// Retiring reports whether the address has stopped matching its pool.
 func (v *View) Retiring(a *Address) bool {
 	return a.Pool.Live() && v.ListedFor(a.Pool) && !a.Pool.Matches(a.Listed)
 }
@@ -38,7 +39,7 @@ func (v *View) findMismatches() {
 		switch {
 		case a.Listed == nil || !a.Pool.Live():
 		case a.usableBy(a.Pool):
-			if a.Phase() != v1alpha1.PhaseForeign {
+			if phase := a.Phase(); phase != v1alpha1.PhaseForeign && phase != PhaseStaged {
 				matching[a.Pool]++
 			}
 		case v.inService(a):
@@ -63,4 +64,10 @@ func (v *View) inService(a *Address) bool {
 	}
 	left, byAccident := s.Retiring(), slices.Contains([]string{record.ReasonNodeGone, record.ReasonInTheWay, record.ReasonAttachFailed, record.ReasonCalledOff}, s.Reason)
 	return byAccident && s.Phase != v1alpha1.PhaseForeign && (s.Moving() || (left != nil && !left.LastTransitionTime.After(s.Since.Time))) && !v.due(s.Since.Add(GivenUpAfter))
+}
+
+// givenBack reports whether listings have lacked the address for longer than one can be out of date.
+func (v *View) givenBack(a *Address) bool {
+	retiring := a.Status.Retiring()
+	return a.Listed == nil && retiring != nil && v.Listing.At.Sub(retiring.LastTransitionTime.Time) >= v.SettleTime
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -48,6 +49,9 @@ type View struct {
 	// holdersOf sums up each pool's addresses that are on a node.
 	holdersOf map[*pool.Pool]*holders
 	following map[*pool.Pool]*following
+	// onNode has those pools' addresses by their targets' names, and boundTo by their pods. A node or a pod may be in several pools.
+	onNode  map[string]*Address
+	boundTo map[types.UID]*Address
 	// PodWaits is true for the pools that have a pod which is to stay and does not serve.
 	PodWaits map[string]bool
 	// Offline has, by pool, the former holders that run pods and have no public IP.
@@ -124,6 +128,7 @@ func (a *Address) poolName() string {
 	return a.Pool.Name
 }
 
+// Phase is the one that the record has, or will have once it is refreshed.
 func (a *Address) Phase() v1alpha1.AddressPhase {
 	switch {
 	case a.Listed == nil || a.Status.Target != nil || a.Status.Moving():
@@ -211,4 +216,5 @@ func (v *View) placement(n *Node) *v1alpha1.Placement {
 	}
 }
 
+// Latest returns the last of the times.
 func Latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

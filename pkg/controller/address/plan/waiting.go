@@ -15,11 +15,12 @@ func (p *planner) explainWaiting() {
 		if n.Holds {
 			continue
 		}
-		if n.needsNone() {
+		switch {
+		case n.needsNone():
 			p.tell(n, Verdict{CauseNoPod, "its pool gives addresses only to nodes where one of its pods needs one"})
-		} else if n.waiting() && n.withheldBy != nil {
+		case n.waiting() && n.withheldBy != nil:
 			p.tell(n, releaseHeld(n.withheldBy))
-		} else if n.waiting() {
+		case n.waiting():
 			p.tell(n, p.exhausted(n))
 		}
 		if i := slices.IndexFunc(n.Pools, func(pool *pool.Pool) bool { return room[pool] > 0 }); i >= 0 && n.Verdict.Cause == CauseExhausted && !n.HasPod {
@@ -57,10 +58,10 @@ func (p *planner) exhausted(n *Node) Verdict {
 		return p.awaitListing()
 	}
 	var pools []string
-	staged := 0
+	unapproved := 0
 	for _, pool := range n.Pools {
 		left := p.sparesOf(pool)
-		staged += left.staged
+		unapproved += left.staged
 		if slices.ContainsFunc(left.approved, func(a *Address) bool { return !pool.Suits(a.Listed, n.Node) && !p.inOtherBorderGroup(a, n) }) {
 			pools = append(pools, pool.Name+" whose tags suit the node")
 		} else {
@@ -71,8 +72,8 @@ func (p *planner) exhausted(n *Node) Verdict {
 	if p.spansOtherBorderGroup(n) {
 		message += " in the network border group " + p.Instances[n.ID].BorderGroup
 	}
-	if staged > 0 {
-		message += fmt.Sprintf("; staged and not yet approved: %d", staged)
+	if unapproved > 0 {
+		message += fmt.Sprintf("; staged and not yet approved: %d", unapproved)
 	}
 	return Verdict{CauseExhausted, message}
 }
@@ -89,12 +90,12 @@ func (p *planner) sparesOf(pool *pool.Pool) spares {
 		return left
 	}
 	for _, a := range p.addressesOf[pool] {
-		switch idle := pool.FollowsPods() && a.Holder != nil; {
-		case a.Pod != nil || a.Claimed:
-		case idle || a.availableTo(pool):
+		switch p.availability(a, pool) {
+		case free, idle:
 			left.approved = append(left.approved, a)
-		case a.free():
+		case staged:
 			left.staged++
+		default:
 		}
 	}
 	p.spares[pool] = left

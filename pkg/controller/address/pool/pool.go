@@ -112,6 +112,7 @@ func (p *Pool) Retains(node *corev1.Node, at *v1alpha1.Placement) bool {
 	return record.IsPlaced(node, at) && (p.Selects(node) || (p.Live() && !p.ReleasesAtOnce()))
 }
 
+// ReleasesAtOnce reports whether the pool has a releaseHold of 0s.
 func (p *Pool) ReleasesAtOnce() bool {
 	return p.Spec.ReleaseHold != nil && p.Spec.ReleaseHold.Duration == 0
 }
@@ -153,6 +154,7 @@ func (p *Pool) Matches(address *cloud.Address) bool {
 	return address != nil && address.IP.Is4() && p.SelectsAddress(address)
 }
 
+// SelectsAddress is Matches for either IP family.
 func (p *Pool) SelectsAddress(address *cloud.Address) bool {
 	return p.Live() && p.addresses.matches(address.IP, address.Tags)
 }
@@ -191,6 +193,7 @@ func rank(value string) float64 {
 	return number
 }
 
+// TrueFirst compares two conditions, so that what meets one sorts first.
 func TrueFirst(a, b bool) int {
 	switch {
 	case a == b:

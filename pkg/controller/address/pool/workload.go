@@ -43,10 +43,12 @@ func (p *Pool) FollowsPods() bool {
 	return p.HasPods() && p.Spec.Pods.Binding == v1alpha1.AddressFollowsPod
 }
 
+// AddressCondition returns the pod's readiness gate, which also has what it was told.
 func AddressCondition(pod *corev1.Pod) corev1.PodCondition {
 	return PodCondition(pod, v1alpha1.PodAddressCondition)
 }
 
+// PodCondition returns the zero value if the pod lacks the condition.
 func PodCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
 	if i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind }); i >= 0 {
 		return pod.Status.Conditions[i]
@@ -84,7 +86,7 @@ func ReferenceTo(pod *corev1.Pod) v1alpha1.PodReference {
 // ClaimantOf returns nil unless the pod is a StatefulSet's.
 func ClaimantOf(pod *corev1.Pod) *v1alpha1.Claimant {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil || owner.Kind != "StatefulSet" || !strings.HasPrefix(owner.APIVersion, appsv1.GroupName+"/") {
+	if owner == nil || owner.Kind != "StatefulSet" || (!strings.HasPrefix(owner.APIVersion, appsv1.GroupName+"/") && !isKruise(owner)) {
 		return nil
 	}
 	ordinal, err := strconv.ParseInt(strings.TrimPrefix(pod.Name, owner.Name+"-"), 10, 32)
@@ -92,6 +94,10 @@ func ClaimantOf(pod *corev1.Pod) *v1alpha1.Claimant {
 		return nil
 	}
 	return &v1alpha1.Claimant{Namespace: pod.Namespace, StatefulSet: owner.Name, Ordinal: int32(ordinal)}
+}
+
+func isKruise(owner *metav1.OwnerReference) bool {
+	return strings.HasPrefix(owner.APIVersion, "apps.kruise.io/")
 }
 
 // ClaimantName returns the name of the claimant's pod.
@@ -102,6 +108,10 @@ func (w *Workload) Includes(c *v1alpha1.Claimant) bool {
 	return slices.ContainsFunc(w.StatefulSets, func(set *appsv1.StatefulSet) bool {
 		offset := int64(c.Ordinal) - int64(ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
 		return set.Name == c.StatefulSet && set.Namespace == c.Namespace && offset >= 0 && offset < int64(ptr.Deref(set.Spec.Replicas, 1))
+	}) || slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool {
+		// OpenKruise's objects are not read, so a pod with a higher ordinal stands for the size.
+		owner := metav1.GetControllerOfNoCopy(pod)
+		return owner != nil && isKruise(owner) && owner.Name == c.StatefulSet && Staying(pod) && ptr.Deref(ClaimantOf(pod), v1alpha1.Claimant{}).Ordinal > c.Ordinal
 	})
 }
 

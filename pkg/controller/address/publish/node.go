@@ -234,6 +234,7 @@ func WithoutTaints(node *corev1.Node, pools *pool.Pools) (*corev1.Node, []string
 	return node, sets.List(had.Intersection(ours))
 }
 
+// ManagedTaints returns the taint keys that the Node's annotation says are Mooring's.
 func ManagedTaints(node *corev1.Node) []string {
 	if keys := node.Annotations[v1alpha1.TaintsAnnotation]; keys != "" {
 		return strings.Split(keys, ",")

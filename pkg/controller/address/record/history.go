@@ -75,3 +75,15 @@ func ChangeOfHolder(before, after *v1alpha1.PublicAddress) *HolderChange {
 	}
 	return change
 }
+
+// LastDetachment returns where and when Mooring itself took the address off, or nil if it has been on a node or been in doubt since.
+func (s *Status) LastDetachment() (from *v1alpha1.Placement, at time.Time) {
+	if len(s.History) == 0 || s.Former == nil || s.Former.UnansweredAt != nil || s.Loss() != nil || (s.Phase != v1alpha1.PhaseFree && s.Phase != v1alpha1.PhaseAttaching) {
+		return nil, at
+	}
+	last := s.History[len(s.History)-1]
+	if last.ProviderID != s.Former.ProviderID || (s.Target != nil && s.Target.Interface == s.Former.Interface) {
+		return nil, at
+	}
+	return s.Former, last.Until.Time
+}

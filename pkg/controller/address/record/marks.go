@@ -80,6 +80,7 @@ func (s *Status) HeldSince() *metav1.Time {
 	return nil
 }
 
+// EvictedAt returns when an eviction from the holder was recorded, or nil.
 func (s *Status) EvictedAt() *metav1.Time {
 	if c := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionEvicted); c != nil {
 		return &c.LastTransitionTime
@@ -95,6 +96,7 @@ func (s *Status) setEvicted(evicted bool, now time.Time) {
 	}
 }
 
+// Approval returns the status of the Approved condition, or "".
 func (s *Status) Approval() metav1.ConditionStatus {
 	if c := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionApproved); c != nil {
 		return c.Status
@@ -113,6 +115,7 @@ func (s *Status) setApproval(approval metav1.ConditionStatus, now time.Time) {
 	}
 }
 
+// Retiring returns the Retiring condition, or nil.
 func (s *Status) Retiring() *metav1.Condition {
 	return meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionRetiring)
 }
@@ -135,6 +138,7 @@ func (s *Status) setRetiring(reason string, now time.Time) {
 	}
 }
 
+// Serving returns the status of the Serving condition, or "".
 func (s *Status) Serving() metav1.ConditionStatus {
 	if c := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionServing); c != nil {
 		return c.Status
@@ -154,7 +158,10 @@ func (s *Status) setServing(status metav1.ConditionStatus, now time.Time) {
 }
 
 // The reasons of the Retiring condition.
-const ReasonNotInPool, ReasonNotListed = "NotInPool", "NotListed"
+const (
+	ReasonNotInPool = "NotInPool"
+	ReasonNotListed = "NotListed"
+)
 
 // RetiringSince returns when the address was seen to stop matching its pool, or the zero time if it matches.
 func RetiringSince(record *v1alpha1.PublicAddress) time.Time {

@@ -164,6 +164,7 @@ func (s *Status) LastError() string {
 // Machine identifies an instance. On GCP a recreated one has the same provider ID, and another UID.
 type Machine struct{ ProviderID, UID string }
 
+// MachineAt returns a placement's instance.
 func MachineAt(at *v1alpha1.Placement) Machine { return Machine{at.ProviderID, at.InstanceID} }
 
 // owedTo returns the instance's index in OwedEphemeral, or -1.
@@ -177,6 +178,7 @@ func (s *Status) owe(at *v1alpha1.Placement) {
 	}
 }
 
+// Enter sets the phase, with its condition and the history.
 func (s *Status) Enter(phase v1alpha1.AddressPhase, now time.Time, message string) {
 	if s.Phase != phase {
 		s.Phase, s.Since = phase, metav1.NewTime(now).Rfc3339Copy()
@@ -192,6 +194,7 @@ func (s *Status) Enter(phase v1alpha1.AddressPhase, now time.Time, message strin
 	s.SetCondition(v1alpha1.ConditionAttached, status, string(phase), message, now)
 }
 
+// SetCondition changes the transition time only with the status.
 func (s *Status) SetCondition(kind string, status metav1.ConditionStatus, reason, message string, now time.Time) {
 	kube.SetCondition(&s.Conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message}, now)
 }
@@ -204,6 +207,7 @@ func NodeName(at *v1alpha1.Placement) string {
 	return at.NodeName
 }
 
+// ReasonDenied is that of a CutOff condition for which a permission is missing.
 const ReasonDenied = "Denied"
 
 // CutOff records that a node cannot be given back the IP that it had.
@@ -215,6 +219,7 @@ func (s *Status) CutOff(message string, err error, now time.Time) {
 	s.SetCondition(v1alpha1.ConditionCutOff, metav1.ConditionTrue, reason, message, now)
 }
 
+// CutOffCondition returns the CutOff condition, or nil.
 func (s *Status) CutOffCondition() *metav1.Condition {
 	return meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionCutOff)
 }
@@ -237,6 +242,7 @@ func IsAt(binding cloud.Binding, at *v1alpha1.Placement) bool {
 	return binding.InUse() && at != nil && binding.Interface == at.Interface
 }
 
+// IsPlaced reports whether the node, which may be nil, has the placement's provider ID.
 func IsPlaced(node *corev1.Node, at *v1alpha1.Placement) bool {
 	return node != nil && node.Spec.ProviderID == at.ProviderID
 }

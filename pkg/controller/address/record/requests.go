@@ -22,6 +22,7 @@ func WithoutRequest(record *v1alpha1.PublicAddress) *v1alpha1.PublicAddress {
 	return record
 }
 
+// AsksToReplace reports whether the requested move may take the place of the node's address.
 func AsksToReplace(record *v1alpha1.PublicAddress) bool {
 	return strings.EqualFold(strings.TrimSpace(record.Annotations[v1alpha1.ReplaceAnnotation]), "true")
 }

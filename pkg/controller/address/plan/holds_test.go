@@ -1,0 +1,76 @@
+package plan_test
+
+import (
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/controller/address/record"
+	"mooring.dev/mooring/test/world"
+)
+
+func TestHolds(t *testing.T) {
+	// The pool selects only the node "new". The address on "old" has been held for an hour.
+	held := func(w *world.World, confirmed bool) {
+		selecting(w.Specs[0], "new")
+		w.Holder("old", 1)
+		marks := record.MarksOf(w.Records[world.IP(1)])
+		marks.Held, marks.Confirmed = true, confirmed
+		marks.Apply(w.Records[world.IP(1)], w.Now.Add(-time.Hour))
+	}
+	hold := func(w *world.World, d time.Duration) { w.Spec().ReleaseHold = &metav1.Duration{Duration: d} }
+	runCases(t, []planCase{
+		{"held for good by default, also from a waiting node", func(w *world.World) { held(w, false); w.Node("new") }, ""},
+		{"no free address is given out meanwhile", func(w *world.World) { held(w, false); w.Node("new"); w.Address(2) }, ""},
+		{"before the deadline", func(w *world.World) { held(w, false); hold(w, 61*time.Minute) }, ""},
+		{"at the deadline", func(w *world.World) { held(w, false); hold(w, time.Hour) }, "release 1 old> HoldExpired"},
+		{"with no hold", func(w *world.World) { held(w, false); hold(w, 0) }, "release 1 old> Deselected"},
+		{"confirmed", func(w *world.World) { held(w, true) }, "release 1 old> Deselected"},
+		{"confirmed while a node waits", func(w *world.World) { held(w, true); w.Node("new") }, "move 1 old>new Handover"},
+		{"confirmed in a paused pool", func(w *world.World) { held(w, true); w.Spec().Paused = true }, ""},
+		{"a held address fails over", func(w *world.World) { held(w, false); w.Down(w.Nodes[0], time.Hour); w.Node("new") }, "move 1 old>new Failover"},
+	})
+}
+
+func TestApproval(t *testing.T) {
+	approve := func(w *world.World) {
+		w.Spec().Approved = &v1alpha1.AddressSelector{Addresses: []v1alpha1.IPv4{"192.0.0.2"}}
+	}
+	runCases(t, []planCase{
+		{"only an approved address is given out", func(w *world.World) { approve(w); w.Address(1); w.Address(2); w.Node("a"); w.Node("b") }, "attach 2 >a Assigned"},
+		{"one in service stays", func(w *world.World) { approve(w); w.Holder("a", 1); w.Address(2) }, ""},
+		{"and fails over", func(w *world.World) { approve(w); w.Down(w.Holder("a", 1), time.Hour); w.Node("b") }, "move 1 a>b Failover"},
+		{"a staged address does not hide a mistyped addressSelector", func(w *world.World) {
+			approve(w)
+			w.Down(w.Holder("a", 1), time.Hour)
+			w.Node("b")
+			delete(w.Listing.Addresses[world.IP(1)].Tags, "pool")
+			w.Address(3)
+		}, "move 1 a>b Failover"},
+	})
+}
+
+func TestReplacement(t *testing.T) {
+	// Address 2 is to take the place of address 1 on the node "a".
+	asked := func(w *world.World) {
+		w.Holder("a", 1)
+		w.Address(2)
+		rec := w.Plan().Orders[0].Apply(w.Now)
+		rec.UID, rec.Annotations = "stored", map[string]string{v1alpha1.MoveToAnnotation: "a", v1alpha1.ReplaceAnnotation: "true"}
+		w.Records[world.IP(2)] = rec
+	}
+	released := func(w *world.World) {
+		asked(w)
+		record.StatusOf(w.Records[world.IP(1)]).Free(record.ReasonReplacing, w.Now)
+		w.Bind(world.IP(1), "")
+	}
+	runCases(t, []planCase{
+		{"the present address goes first", asked, "release 1 a> Replacing"},
+		{"then the new one comes, and the old one goes to nobody", func(w *world.World) { released(w); w.Node("b") }, "attach 2 >a Requested"},
+		{"without the request, the old one is put back", func(w *world.World) { released(w); w.Records[world.IP(2)].Annotations = nil }, "attach 1 >a PutBack"},
+		{"also in a paused pool", func(w *world.World) { released(w); w.Records[world.IP(2)].Annotations, w.Spec().Paused = nil, true }, "attach 1 >a PutBack"},
+		{"not on a leaving node", func(w *world.World) { asked(w); w.Nodes[0].Spec.Unschedulable = true }, `answer 2 > not moved to node "a": the node is leaving, so it gets no new address`},
+	})
+}
