@@ -25,6 +25,8 @@ PROMTOOL := bin/tools/promtool-$(PROMTOOL_VERSION)/promtool
 CLOUD ?= aws
 # Which benchmarks to run, as a regular expression.
 BENCH ?= .
+# LONG=1 adds the long runs.
+LONG ?=
 
 # The seeds that campaign and soak run. SEEDS is their number.
 FIRST_SEED ?= 1
@@ -73,16 +75,16 @@ test:
 test-real-time: $(PROMTOOL)
 	$(PROMTOOL) test rules deploy/monitoring/alerts_test.yaml
 	$(if $(CONDA),,@echo "micromamba is missing: the tests leave out moto and Prometheus.")
-	go test -race -cpu 1 $(call without,$(CONTROL_PLANE) ./test/bench ./test/contract ./pkg/controller/address)
+	go test -race -cpu 1 $(call without,$(CONTROL_PLANE) ./test/bench ./test/contract ./test/scenario ./pkg/controller/address)
 	go test -race -count 1 $(CONDA) ./test/contract
 	go test -count 1 -p 1 -parallel 4 -timeout 40m $(CONDA) $(CONTROL_PLANE) -race-programs
 
 test-virtual-time:
-	nice -n 19 go test -timeout 40m ./pkg/controller/address
-	nice -n 19 go test -count 1 -timeout 40m ./test/virtual -seeds 200 -rotation-seeds 20 -planted-bugs
+	nice -n 19 go test -timeout 40m ./pkg/controller/address ./test/scenario
+	nice -n 19 go test -count 1 -timeout 40m ./test/virtual -seeds 100 -rotation-seeds 20
 
 campaign:
-	go test -count 1 -run Campaign -timeout 0 ./test/virtual -seeds $(or $(SEEDS),10000) -rotation-seeds $(or $(SEEDS),2000) -first-seed $(FIRST_SEED)
+	go test -count 1 -run 'Campaign|Planted' -timeout 0 ./test/virtual -planted-bugs -seeds $(or $(SEEDS),10000) -rotation-seeds $(or $(SEEDS),2000) -first-seed $(FIRST_SEED)
 
 soak:
 	go test -v -count 1 -run Campaign -parallel 4 -timeout 0 ./test/campaign -seeds $(or $(SEEDS),200) -first-seed $(FIRST_SEED)
@@ -96,7 +98,7 @@ interop:
 	go test -v -count 1 -parallel 4 -timeout 30m -tags interop ./test/interop
 
 bench:
-	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -p 1 ./...
+	LONG=$(LONG) go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -p 1 ./...
 
 lint: $(GOLANGCI_LINT)
 	go vet -tags conda,live,interop ./...

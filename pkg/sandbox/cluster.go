@@ -44,10 +44,14 @@ func NewCluster(ctx context.Context, plane *ControlPlane, cloud *Cloud, program,
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{
-		ControlPlane: plane, Cloud: cloud, Actor: actor, Program: program, dir: dir, instances: map[string]string{},
-		env: append(env, "KUBECONFIG="+kubeconfig, "MOORING_LEADER_ELECT_NAMESPACE="+Namespace, "MOORING_V=2"),
-	}, nil
+	c := NewClusterWithoutReplicas(plane, cloud, actor)
+	c.Program, c.dir, c.env = program, dir, append(env, "KUBECONFIG="+kubeconfig, "MOORING_LEADER_ELECT_NAMESPACE="+Namespace, "MOORING_V=2")
+	return c, nil
+}
+
+// NewClusterWithoutReplicas is for a caller that runs Mooring in its own way.
+func NewClusterWithoutReplicas(plane *ControlPlane, cloud *Cloud, actor string) *Cluster {
+	return &Cluster{ControlPlane: plane, Cloud: cloud, Actor: actor, instances: map[string]string{}}
 }
 
 // Replica is one mooring process.

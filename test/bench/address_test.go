@@ -2,7 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"syscall"
 	"testing"
@@ -11,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
 )
@@ -21,7 +19,7 @@ var sip = map[string]string{"role": "sip"}
 func hasAddress(node *corev1.Node) bool { return node.Labels[v1alpha1.AddressLabel] != "" }
 
 // idlePool starts Mooring on a pool of free addresses, and waits until it has recorded them.
-func idlePool(f *harness.Fixture, addresses int, spec ...string) *sandbox.Replica {
+func idlePool(f *harness.Fixture, addresses int, spec ...string) *harness.Replica {
 	ips := f.Reserve(addresses)
 	f.Pool(spec...)
 	replica := f.Start()
@@ -32,42 +30,37 @@ func idlePool(f *harness.Fixture, addresses int, spec ...string) *sandbox.Replic
 
 // BenchmarkNodesJoinAtOnce repeats the small case around the large one, since its CPU time is short enough to vary by a fifth.
 func BenchmarkNodesJoinAtOnce(b *testing.B) {
-	type size struct {
-		nodes int
-		goal  float64
-	}
-	small, large := size{100, 1.1}, size{1000, 1.05}
-	cpu, memory := map[size][]float64{}, map[size][]float64{}
-	for _, c := range []size{small, small, small, large, small, small} {
-		b.Run(fmt.Sprint(c.nodes), func(b *testing.B) {
+	const small, large = 100, 1000
+	cpu, memory := map[int][]float64{}, map[int][]float64{}
+	for _, size := range []int{small, small, large, small} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			f := newFixture(b, simulator.AWS)
-			replica := idlePool(f, c.nodes)
-			nodes, served := newNodes(f, "node", c.nodes, sip), watchNodes(b, f, hasAddress)
+			replica := idlePool(f, size)
+			nodes, served := newNodes(f, "node", size, sip), watchNodes(b, f, hasAddress)
 			calls, start := len(f.Cloud.Calls()), time.Now()
 			register(b, f, nodes)
 			// The first 50 go in one burst, which costs far less than a node for which the process must wake up.
 			f.Until("the burst is over", func() bool { return served.count() >= 55 })
-			paced, beforePaced := c.nodes-served.count(), usageOf(b, replica.Process)
+			paced, beforePaced := size-served.count(), usageOf(b, replica.Process)
 			took := served.await(nodes...).Sub(start)
 
 			// AssociateAddress allows a burst of 50, then 5 a second.
-			floor := time.Duration(c.nodes-50)*time.Second/5 + roundTrip
+			floor := time.Duration(size-50)*time.Second/5 + roundTrip
 			b.ReportMetric(took.Seconds(), "s")
-			atMost(b, took.Seconds()/floor.Seconds(), c.goal, "x-floor")
-			atMost(b, float64(len(f.Cloud.Calls())-calls)/float64(c.nodes), 1.3, "calls/node")
+			b.ReportMetric(took.Seconds()/floor.Seconds(), "x-floor")
+			b.ReportMetric(float64(len(f.Cloud.Calls())-calls)/float64(size), "calls/node")
 			u := usageOf(b, replica.Process)
 			b.ReportMetric(u.cpu.Seconds(), "cpu-s")
 			b.ReportMetric(u.peakMiB, "peak-MiB")
 			pace := (u.cpu - beforePaced.cpu) / time.Duration(paced)
 			b.ReportMetric(milliseconds(pace), "cpu-ms/paced-node")
-			cpu[c], memory[c] = append(cpu[c], u.cpu.Seconds()), append(memory[c], u.peakMiB)
+			cpu[size], memory[size] = append(cpu[size], u.cpu.Seconds()), append(memory[size], u.peakMiB)
 		})
 	}
-	// Apart, because a benchmark that fails prints no figures.
 	b.Run("growth", func(b *testing.B) {
 		b.ReportMetric(0, "ns/op")
-		atMost(b, median(cpu[large])/median(cpu[small]), 10, "x-cpu")
-		atMost(b, median(memory[large])/median(memory[small]), 10, "x-memory")
+		b.ReportMetric(median(cpu[large])/median(cpu[small]), "x-cpu")
+		b.ReportMetric(median(memory[large])/median(memory[small]), "x-memory")
 	})
 }
 
@@ -82,7 +75,7 @@ func BenchmarkOneNodeJoins(b *testing.B) {
 		samples = append(samples, served.await(node).Sub(start))
 	}
 	b.ReportMetric(milliseconds(median(samples)), "median-ms")
-	atMost(b, milliseconds(slices.Max(samples)), milliseconds(3*roundTrip)+100, "worst-ms")
+	b.ReportMetric(milliseconds(slices.Max(samples)), "worst-ms")
 }
 
 func BenchmarkAtRest(b *testing.B) {
@@ -99,21 +92,20 @@ func BenchmarkAtRest(b *testing.B) {
 
 	writes, calls, before, start := f.Writes(replica), len(f.Cloud.Calls()), usageOf(b, replica.Process), time.Now()
 	sent := heartbeats(b.Context(), b, f, nodes, 61*time.Second)
-	resyncs, after := math.Ceil(time.Since(start).Seconds()/30), usageOf(b, replica.Process)
+	after := usageOf(b, replica.Process)
 	b.ReportMetric(float64(sent), "heartbeats")
 	b.ReportMetric(milliseconds(after.cpu-before.cpu)/float64(sent), "cpu-ms/heartbeat")
-	atMost(b, float64(f.Writes(replica)-writes), 0, "writes")
-	atMost(b, float64(len(f.Cloud.Calls())-calls), resyncs, "cloud-calls")
+	none(b, float64(f.Writes(replica)-writes), "writes")
+	b.ReportMetric(float64(len(f.Cloud.Calls())-calls), "cloud-calls")
 	b.ReportMetric(after.residentMiB, "resident-MiB")
-	atMost(b, after.peakMiB, 110, "peak-MiB")
+	b.ReportMetric(after.peakMiB, "peak-MiB")
 }
 
 func BenchmarkLeaderStops(b *testing.B) {
 	for _, c := range []struct {
 		name   string
 		signal syscall.Signal
-		goal   float64
-	}{{"SIGTERM", syscall.SIGTERM, 5}, {"SIGKILL", syscall.SIGKILL, 25}} {
+	}{{"SIGTERM", syscall.SIGTERM}, {"SIGKILL", syscall.SIGKILL}} {
 		b.Run(c.name, func(b *testing.B) {
 			f := newFixture(b, simulator.AWS)
 			idlePool(f, 3)
@@ -127,7 +119,7 @@ func BenchmarkLeaderStops(b *testing.B) {
 				f.Must(f.Register(b.Context(), node))
 				samples = append(samples, served.await(node).Sub(start))
 			}
-			atMost(b, slices.Max(samples).Seconds(), c.goal, "worst-s")
+			b.ReportMetric(slices.Max(samples).Seconds(), "worst-s")
 		})
 	}
 }

@@ -17,6 +17,7 @@ import (
 // BenchmarkChurn runs for CHURN. Twice a second a node and a Service are replaced by ones with new
 // names, and a group is rotated without pause. It compares the last quarter of the run with the second.
 func BenchmarkChurn(b *testing.B) {
+	onRequest(b)
 	const live = 50
 	length, err := time.ParseDuration(cmp.Or(os.Getenv("CHURN"), "30m"))
 	f := newFixture(b, simulator.AWS)
@@ -67,6 +68,6 @@ func BenchmarkChurn(b *testing.B) {
 		quarter := len(samples) / 4
 		second, last := median(samples[quarter:2*quarter]), median(samples[3*quarter:])
 		b.Logf("%s by quarter: %.1f %.1f %.1f %.1f", unit, median(samples[:quarter]), second, median(samples[2*quarter:3*quarter]), last)
-		atMost(b, last/second, 1.1, "x-"+unit)
+		b.ReportMetric(last/second, "x-"+unit)
 	}
 }

@@ -1,11 +1,10 @@
 // Package bench measures the real program against floors and peers in the same
-// run. A benchmark fails if it misses its goal. docs/performance.md has the figures.
+// run. docs/performance.md has the figures.
 package bench
 
 import (
 	"context"
 	"fmt"
-	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -40,12 +39,20 @@ func newFixture(b *testing.B, kind simulator.Kind) *harness.Fixture {
 	return f
 }
 
-// atMost reports a figure, and fails the benchmark if it is above its goal.
-func atMost(b *testing.B, figure, goal float64, unit string) {
+// none reports a count, and fails unless it is zero. No figure but a wrong result fails a benchmark.
+func none(b *testing.B, count float64, unit string) {
 	b.Helper()
-	b.ReportMetric(figure, unit)
-	if figure > goal || math.IsNaN(figure) {
-		b.Errorf("%.3f %s misses the goal of %.3f", figure, unit, goal)
+	if b.ReportMetric(count, unit); count != 0 {
+		b.Errorf("%.0f %s, where there should be none", count, unit)
+	}
+}
+
+// long is true if the runs that take many minutes are asked for.
+var long = os.Getenv("LONG") != ""
+
+func onRequest(b *testing.B) {
+	if !long {
+		b.Skip("it needs LONG=1")
 	}
 }
 

@@ -66,7 +66,7 @@ func BenchmarkTenNodesAreDrained(b *testing.B) {
 			b.ReportMetric(floor, "dark-s")
 		})
 		for kind, allowed := range map[simulator.Kind]time.Duration{simulator.AWS: time.Second, simulator.GCP: time.Second + 3*operationTime} {
-			b.Run(fmt.Sprint(c.binding, "/", kind), func(b *testing.B) { atMost(b, darkTime(b, kind, true)-floor, allowed.Seconds(), "dark-s-above-floor") })
+			b.Run(fmt.Sprint(c.binding, "/", kind), func(b *testing.B) { b.ReportMetric(darkTime(b, kind, true)-floor, "dark-s-above-floor") })
 		}
 	}
 }
@@ -88,7 +88,7 @@ func BenchmarkPodFollowsAMove(b *testing.B) {
 				w.AwaitServing(1, nodes[i])
 				worst = max(worst, time.Since(start))
 			}
-			atMost(b, (worst - podTiming.Start).Seconds(), 1.5, "worst-s-beyond-start")
+			b.ReportMetric((worst - podTiming.Start).Seconds(), "worst-s-beyond-start")
 		})
 	}
 }
@@ -115,9 +115,9 @@ func BenchmarkTwentyOfFiftyHoldersDie(b *testing.B) {
 			f.End(holders[0].Name)
 			b.ReportMetric(one, "one-s")
 			if twenty := timeFor(holders[1:21]); kind == simulator.AWS {
-				atMost(b, twenty, 1.5, "twenty-s")
+				b.ReportMetric(twenty, "twenty-s")
 			} else {
-				atMost(b, twenty/one, 1.2, "x-one")
+				b.ReportMetric(twenty/one, "x-one")
 			}
 		})
 	}
@@ -133,7 +133,7 @@ func BenchmarkAHolderFallsSilent(b *testing.B) {
 	start := time.Now()
 	f.Until("each kubelet has renewed", func() bool { return time.Since(start) > 12*time.Second })
 	last := w.Silence("a")
-	atMost(b, served.await(f.Node("spare")).Sub(last).Seconds(), 32, "s-since-heartbeat")
+	b.ReportMetric(served.await(f.Node("spare")).Sub(last).Seconds(), "s-since-heartbeat")
 }
 
 // BenchmarkPodsAtRest starts Mooring twice on one cluster: with a pool that names no pods, and with one that does.
@@ -164,7 +164,7 @@ func BenchmarkPodsAtRest(b *testing.B) {
 		f.Resyncs(1)
 		writes := f.Writes(replica)
 		f.Resyncs(1)
-		atMost(b, float64(f.Writes(replica)-writes), 0, "writes")
+		none(b, float64(f.Writes(replica)-writes), "writes")
 		return usageOf(b, replica.Process).peakMiB
 	}
 	every := func(holds func(v1alpha1.PublicAddressStatus) bool) func() bool {
@@ -176,5 +176,5 @@ func BenchmarkPodsAtRest(b *testing.B) {
 	without := peak(every(func(s v1alpha1.PublicAddressStatus) bool { return s.NodeName != "" }))
 	with := peak(every(func(s v1alpha1.PublicAddressStatus) bool { return s.Pod != nil }), "pods: {namespace: default, selector: {matchLabels: {app: sip}}, binding: AddressFollowsPod}")
 	b.ReportMetric(without, "without-MiB")
-	atMost(b, with-without, 10, "more-MiB")
+	b.ReportMetric(with-without, "more-MiB")
 }

@@ -28,7 +28,7 @@ func BenchmarkRotation(b *testing.B) {
 	start := time.Now()
 	f.Request("all", "sip")
 	f.AwaitRequest("all", v1.PhaseSuccessful, fmt.Sprint(nodes))
-	atMost(b, (time.Since(start)/nodes - boot - stop).Seconds(), 3, "added-s/node")
+	b.ReportMetric((time.Since(start)/nodes - boot - stop).Seconds(), "added-s/node")
 }
 
 // groupedNodes adds groups of 50 on one template, each with its NodeGroup, and returns their Nodes unregistered.
@@ -57,7 +57,7 @@ func BenchmarkDriftLook(b *testing.B) {
 	if outdated := f.Metric(replica, "mooring_drift_outdated_nodes"); outdated != 5000 {
 		b.Errorf("%.0f nodes are outdated", outdated)
 	}
-	atMost(b, float64(len(f.Cloud.Calls()))/3, 10, "calls/look")
+	b.ReportMetric(float64(len(f.Cloud.Calls()))/3, "calls/look")
 	b.ReportMetric(usageOf(b, replica.Process).peakMiB, "peak-MiB")
 }
 
@@ -93,7 +93,7 @@ func BenchmarkRotationDarkTime(b *testing.B) {
 				b.Fatal(output, err)
 			}
 			w.AwaitServing(nodes)
-			atMost(b, (stop()/nodes - timing.Start).Seconds(), 1, "dark-s-above-start")
+			b.ReportMetric((stop()/nodes - timing.Start).Seconds(), "dark-s-above-start")
 		})
 	}
 }

@@ -62,14 +62,14 @@ func BenchmarkAllControllers(b *testing.B) {
 			run.usage = usageOf(b, replica.Process)
 			b.ReportMetric(run.seconds, "s")
 			b.ReportMetric(run.cpu.Seconds(), "cpu-s")
-			atMost(b, run.peakMiB, 150, "peak-MiB")
+			b.ReportMetric(run.peakMiB, "peak-MiB")
 			runs[count] = run
 		})
 	}
 	b.Run("growth", func(b *testing.B) {
 		b.ReportMetric(0, "ns/op")
-		atMost(b, runs[5000].seconds/runs[500].seconds, 10, "x-time")
-		atMost(b, runs[5000].peakMiB/runs[500].peakMiB, 10, "x-memory")
+		b.ReportMetric(runs[5000].seconds/runs[500].seconds, "x-time")
+		b.ReportMetric(runs[5000].peakMiB/runs[500].peakMiB, "x-memory")
 	})
 }
 

@@ -1,7 +1,6 @@
 package campaign
 
 import (
-	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
@@ -54,8 +53,7 @@ type cluster struct {
 	nodes []string
 }
 
-// newStorm runs the given mooring program; "" is the real one.
-func newStorm(t *testing.T, seed uint64, program string) *storm {
+func newStorm(t *testing.T, seed uint64) *storm {
 	s := &storm{t: t, random: rand.New(rand.NewPCG(seed, 1)), ledger: newLedger()}
 	coin := func() bool { return s.random.IntN(2) == 0 }
 	pageSize := 4 + s.random.IntN(10)
@@ -73,7 +71,6 @@ func newStorm(t *testing.T, seed uint64, program string) *storm {
 		c.Range("large", "perNodeHostBits: 8", "ipv4: 10.0.0.0/21")
 		c.Range("small", "perNodeHostBits: 6", "ipv4: 10.0.0.0/21",
 			"nodeSelector: {nodeSelectorTerms: [{matchExpressions: [{key: size, operator: In, values: ['0']}]}]}")
-		c.Program = cmp.Or(program, c.Program)
 		c.Pool("handover: WhenLeaving", "failover: {after: 1s}", "taints: {untilAssigned: example.com/no-ip}", "nodeStatus: "+[]string{"Update", "Ignore"}[i])
 		s.clusters = append(s.clusters, c)
 	}
@@ -147,8 +144,8 @@ func (s *storm) endFaults(now time.Time) {
 	}
 }
 
-func (c *cluster) running() []*sandbox.Replica {
-	return slices.DeleteFunc(c.Replicas(), func(r *sandbox.Replica) bool { return r.Exited() != nil })
+func (c *cluster) running() []*harness.Replica {
+	return slices.DeleteFunc(c.Replicas(), func(r *harness.Replica) bool { return r.Exited() != nil })
 }
 
 func (c *cluster) restartReplicas() {
@@ -242,9 +239,12 @@ func (s *storm) cloudFault(c *cluster) {
 }
 
 // leader falls back to any replica while the lease is changing hands.
-func (c *cluster) leader() *sandbox.Replica {
-	if leader, err := c.Leader(c.TB.Context()); err == nil {
-		return leader
+func (c *cluster) leader() *harness.Replica {
+	leader, _ := c.Leader(c.TB.Context())
+	for _, replica := range c.Replicas() {
+		if replica.Replica == leader {
+			return replica
+		}
 	}
 	return c.Replicas()[len(c.Replicas())-1]
 }

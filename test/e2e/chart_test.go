@@ -60,7 +60,7 @@ func deployment(f *fixture) *appsv1.Deployment {
 }
 
 // startAsDeployed does a kubelet's part: it gives the program the Deployment's arguments, variables and ConfigMap.
-func startAsDeployed(t *testing.T, f *fixture) *sandbox.Replica {
+func startAsDeployed(t *testing.T, f *fixture) *harness.Replica {
 	t.Helper()
 	pod, root := deployment(f).Spec.Template.Spec, t.TempDir()
 	var env []string

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
 )
@@ -18,7 +17,7 @@ import (
 // applied and before it is answered. The next process must reach the same end.
 func crashAfterEachStep(t *testing.T, f *fixture, minSteps int, scene func(round int) (act func(), done func() error)) {
 	var countdown atomic.Int32
-	var victim atomic.Pointer[sandbox.Replica]
+	var victim atomic.Pointer[harness.Replica]
 	step := func() {
 		if countdown.Add(-1) == 0 {
 			victim.Load().Kill()

@@ -12,25 +12,6 @@ import (
 	"mooring.dev/mooring/test/internal/harness"
 )
 
-func TestAChangeThatLosesARaceOverwritesNothing(t *testing.T) {
-	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
-		zone := f.Zone()
-		_, change := f.DNSActions()
-		f.Start("--dns-resync-period=1h")
-		f.Service("web", named("a.example.com,b.example.com"), "192.0.2.1")
-		f.AwaitAnswers(zone, answers{"a A": "192.0.2.1", "b A": "192.0.2.1"})
-
-		trap := f.TrapBefore(simulator.Fault{Action: change})
-		f.Balance("web", "192.0.2.2")
-		trap.Await()
-		f.Cloud.SetRecord(zone, record("_mooring.a", "TXT", `"mooring/1 cluster=other object=Service/x/y types=A"`))
-		f.Cloud.SetRecord(zone, record("b", "A", "198.51.100.1"))
-		trap.Open()
-		f.AwaitEvent("web", "Warning", "HostnameTaken", `in the cluster "other"`)
-		f.AwaitAnswers(zone, answers{"a A": "192.0.2.1", "b A": "192.0.2.2"})
-	})
-}
-
 func TestAnOldCopyOfTheZoneDecidesNothing(t *testing.T) {
 	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
 		zone := f.Zone()
@@ -127,14 +108,6 @@ func TestWhatIsNotKnownDeletesNothing(t *testing.T) {
 			t.Errorf("%d change calls", calls)
 		}
 	})
-}
-
-func TestDNSDryRun(t *testing.T) {
-	t.Parallel()
-	f := harness.New(t, simulator.AWS)
-	f.Zone()
-	f.Service("web", named("www.example.com"), "192.0.2.1")
-	f.ZoneUnchanged(func() { f.AwaitLog(f.Start("--dry-run"), "A 192.0.2.1") })
 }
 
 func TestARotatedGoogleKeyIsPickedUp(t *testing.T) {

@@ -26,7 +26,7 @@ func drifting(f *fixture) *fixture {
 	return f
 }
 
-func awaitLooks(f *fixture, replica *sandbox.Replica) {
+func awaitLooks(f *fixture, replica *harness.Replica) {
 	f.TB.Helper()
 	want := f.Metric(replica, "mooring_drift_looks_total") + 4
 	f.Until("drift has looked again", func() bool { return f.Metric(replica, "mooring_drift_looks_total") >= want })

@@ -178,7 +178,7 @@ func TestRestartWritesOnlyWhatChangedAndChainsTakeOnePatch(t *testing.T) {
 	}
 	f.Join("a", "b", "c")
 	mustContain(t, plugin(f.fixture, true, "labels", f.dir), "a add x=true a add y=true a add z=true b add")
-	expectWrites := func(replica *sandbox.Replica, evaluations float64, want int) {
+	expectWrites := func(replica *harness.Replica, evaluations float64, want int) {
 		f.Until("every node is evaluated", func() bool { return f.Metric(replica, "mooring_label_evaluations_total") >= evaluations })
 		if got := f.Writes(replica); got != want {
 			t.Errorf("%d writes, not %d", got, want)

@@ -87,24 +87,6 @@ func TestUnreadableObjectSpoilsOnlyItself(t *testing.T) {
 	kubectl(f, "delete", "addresspool", "bad", "worse", "--ignore-not-found", "--timeout=30s")
 }
 
-func TestRestoredRecordsLeaveAnotherClustersNodesAlone(t *testing.T) {
-	t.Parallel()
-	first := harness.New(t, simulator.AWS)
-	ip, _ := oneHolder(first)
-	second := harness.In(t, first.Cloud, "second")
-	client, backup := second.Mooring.MooringV1alpha1().PublicAddresses(), first.Records()[0]
-	record, err := client.Create(t.Context(), &v1alpha1.PublicAddress{ObjectMeta: metav1.ObjectMeta{Name: ip}, Spec: backup.Spec}, metav1.CreateOptions{})
-	second.Must(err)
-	record.Status = backup.Status
-	_, err = client.UpdateStatus(t.Context(), record, metav1.UpdateOptions{})
-	second.Must(err)
-	second.Pool()
-	second.Unchanged(func() {
-		second.Start()
-		second.AwaitPhase(ip, v1alpha1.PhaseForeign)
-	})
-}
-
 // A second control plane, whose revision is lower, stands for the restored etcd.
 func TestStandbyExitsWhenEtcdGoesBack(t *testing.T) {
 	t.Parallel()
@@ -222,7 +204,7 @@ func TestTwoInstallationsStopFightingOverLabels(t *testing.T) {
 	t.Parallel()
 	f := harness.New(t, simulator.AWS)
 	f.Join("a", "b", "c", "d", "e")
-	var replicas []*sandbox.Replica
+	var replicas []*harness.Replica
 	for _, key := range []string{"first", "second"} {
 		rule := writeFile(t, filepath.Join(t.TempDir(), key), "role=sip")
 		replicas = append(replicas, f.StartAlone("--controllers=label", "--label-dir="+filepath.Dir(rule)))

@@ -42,10 +42,10 @@ func allow(group, resources, verbs string) string {
 }
 
 // secondPort returns a view of a replica's other address.
-func secondPort(f *harness.Fixture) *sandbox.Replica {
+func secondPort(f *harness.Fixture) *harness.Replica {
 	address, err := sandbox.FreeAddress()
 	f.Must(err)
-	return &sandbox.Replica{Address: address}
+	return &harness.Replica{Replica: &sandbox.Replica{Address: address}}
 }
 
 func wantNoLease(f *harness.Fixture) {

@@ -48,6 +48,9 @@ func (t *table) sorted() []*entry {
 
 func (q *request) selects(object Object) bool {
 	own := fields.Set{"metadata.name": object.GetName()}
+	if event, ok := object.(*corev1.Event); ok {
+		own["involvedObject.name"] = event.InvolvedObject.Name
+	}
 	if pod, ok := object.(*corev1.Pod); ok {
 		own["spec.nodeName"] = pod.Spec.NodeName
 	}

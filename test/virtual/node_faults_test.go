@@ -87,18 +87,18 @@ func (s *storm) recreate(c *cluster) {
 }
 
 // editNode changes a node now, and back later.
-func (s *storm) editNode(c *cluster, limit time.Duration, change func(name string) (undo func())) {
+func (s *storm) editNode(c *cluster, change func(name string) (undo func())) {
 	name := s.victim(c)
 	c.busy[name] = true
 	undo := change(name)
-	s.lasting(limit, func() {
+	s.lasting(time.Minute, func() {
 		undo()
 		c.busy[name] = false
 	})
 }
 
 func (s *storm) deselect(c *cluster) {
-	s.editNode(c, time.Minute, func(name string) func() {
+	s.editNode(c, func(name string) func() {
 		setRole := func(role string) {
 			s.note("%s has the role %s", name, role)
 			c.EditNode(name, func(node *corev1.Node) { node.Labels["role"] = role })
@@ -114,7 +114,7 @@ func (s *storm) deselect(c *cluster) {
 
 // confirmRelease deselects a node, and confirms its release if that is held by then.
 func (s *storm) confirmRelease(c *cluster) {
-	s.editNode(c, time.Minute, func(name string) func() {
+	s.editNode(c, func(name string) func() {
 		s.note("%s is deselected", name)
 		c.EditNode(name, func(node *corev1.Node) { node.Labels["role"] = "web" })
 		time.Sleep(s.upTo(5 * time.Second))
@@ -141,7 +141,7 @@ func (s *storm) confirmRelease(c *cluster) {
 
 // cordon also empties the node in some runs, where the pool waits for that. Its pod is evicted, or ends by itself.
 func (s *storm) cordon(c *cluster) {
-	s.editNode(c, time.Minute, func(name string) func() {
+	s.editNode(c, func(name string) func() {
 		set := func(cordoned bool) {
 			s.note("%s is cordoned: %t", name, cordoned)
 			c.EditNode(name, func(node *corev1.Node) { node.Spec.Unschedulable = cordoned })
@@ -170,7 +170,7 @@ func (s *storm) cordon(c *cluster) {
 }
 
 func (s *storm) fail(c *cluster) {
-	s.editNode(c, 3*failoverAfter, func(name string) func() { return s.makeNotReady(c, name) })
+	s.editNode(c, func(name string) func() { return s.makeNotReady(c, name) })
 }
 
 // hang has a node stay not Ready for about as long as the default failover waits.

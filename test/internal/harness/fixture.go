@@ -8,12 +8,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/virtual"
 )
 
 // quickTiming shortens every wait that a test would otherwise sit out.
@@ -32,7 +34,13 @@ type Fixture struct {
 	Patience time.Duration
 	// ExpectDenials lets the logs show requests that RBAC refused.
 	ExpectDenials bool
+
+	replicas []*Replica
+	// virtual is nil on a real control plane.
+	virtual *virtual.Cluster
 }
+
+const patience = 40 * time.Second
 
 // New returns an empty cluster in a cloud of its own. Mooring is not running yet.
 func New(tb testing.TB, kind simulator.Kind) *Fixture {
@@ -43,12 +51,19 @@ func New(tb testing.TB, kind simulator.Kind) *Fixture {
 // In returns an empty cluster in the given cloud, which knows its Mooring as actor.
 func In(tb testing.TB, cloud *sandbox.Cloud, actor string) *Fixture {
 	tb.Helper()
+	if t, ok := tb.(*testing.T); ok && inVirtualTime {
+		return inMemory(t, cloud, actor)
+	}
 	return On(tb, borrowPlane(tb), cloud, actor)
 }
 
 // NewCloud starts a cloud that ends with the test.
 func NewCloud(tb testing.TB, kind simulator.Kind, behaviour simulator.Behaviour, seed uint64) *sandbox.Cloud {
 	tb.Helper()
+	if t, ok := tb.(*testing.T); ok && inVirtualTime {
+		behaviour.Policy = virtual.ShippedPolicy(t)
+		return &sandbox.Cloud{Cloud: simulator.New(kind, behaviour, seed)}
+	}
 	cloud, err := sandbox.StartCloud(kind, behaviour, seed)
 	Must(tb, err)
 	tb.Cleanup(cloud.Stop)
@@ -60,7 +75,7 @@ func On(tb testing.TB, plane *sandbox.ControlPlane, cloud *sandbox.Cloud, actor 
 	tb.Helper()
 	cluster, err := sandbox.NewCluster(tb.Context(), plane, cloud, Program("mooring"), tb.TempDir(), actor)
 	Must(tb, err)
-	f := &Fixture{Cluster: cluster, TB: tb, Env: slices.Clone(quickTiming), Patience: 40 * time.Second}
+	f := &Fixture{Cluster: cluster, TB: tb, Env: slices.Clone(quickTiming), Patience: patience}
 	tb.Cleanup(f.finish)
 	return f
 }
@@ -68,7 +83,7 @@ func On(tb testing.TB, plane *sandbox.ControlPlane, cloud *sandbox.Cloud, actor 
 // finish fails a test whose replicas raced, crashed, or lacked a permission.
 func (f *Fixture) finish() {
 	f.KillReplicas()
-	for _, replica := range f.Replicas() {
+	for _, replica := range f.replicas {
 		log := replica.Log()
 		for _, sign := range []string{"DATA RACE", "panic:", "fatal error:", "is forbidden:"} {
 			if i := strings.Index(log, sign); i >= 0 && (sign != "is forbidden:" || !f.ExpectDenials) {
@@ -77,9 +92,9 @@ func (f *Fixture) finish() {
 		}
 	}
 	if f.TB.Failed() {
-		for _, replica := range f.Replicas() {
+		for _, replica := range f.replicas {
 			log := noise.ReplaceAllString(replica.Log(), "")
-			f.TB.Logf("%s ends:\n%s", replica.LogPath, log[max(0, len(log)-logTail):])
+			f.TB.Logf("a replica's log ends:\n%s", log[max(0, len(log)-logTail):])
 		}
 	}
 }
@@ -93,8 +108,7 @@ func EachCloud(t *testing.T, test func(t *testing.T, f *Fixture)) {
 	t.Parallel()
 	for _, kind := range Clouds {
 		t.Run(string(kind), func(t *testing.T) {
-			t.Parallel()
-			test(t, New(t, kind))
+			Bubble(t, func(t *testing.T) { test(t, New(t, kind)) })
 		})
 	}
 }
@@ -109,28 +123,38 @@ func (f *Fixture) Must(err error) {
 }
 
 // Spawn starts a replica, and waits for nothing.
-func (f *Fixture) Spawn(args []string, env ...string) *sandbox.Replica {
+func (f *Fixture) Spawn(args []string, env ...string) *Replica {
 	f.TB.Helper()
-	replica, err := f.StartReplica(args, slices.Concat(f.Env, env)...)
-	f.Must(err)
-	return replica
+	if env = slices.Concat(f.Env, env); f.virtual != nil {
+		f.replicas = append(f.replicas, f.spawnInMemory(args, env))
+	} else {
+		process, err := f.StartReplica(args, env...)
+		f.Must(err)
+		f.replicas = append(f.replicas, &Replica{Replica: process})
+	}
+	return f.replicas[len(f.replicas)-1]
 }
 
 // Start starts a replica, and waits until it is ready.
-func (f *Fixture) Start(args ...string) *sandbox.Replica {
+func (f *Fixture) Start(args ...string) *Replica {
 	f.TB.Helper()
 	return f.AwaitReady(f.Spawn(args))
 }
 
 // StartAlone starts a replica without leader election, so that it follows a killed one at once.
-func (f *Fixture) StartAlone(args ...string) *sandbox.Replica {
+func (f *Fixture) StartAlone(args ...string) *Replica {
 	f.TB.Helper()
 	return f.AwaitReady(f.Spawn(args, "MOORING_ENABLE_LEADER_ELECTION=false"))
 }
 
 // AwaitReady waits until the replica's /readyz passes.
-func (f *Fixture) AwaitReady(replica *sandbox.Replica) *sandbox.Replica {
+func (f *Fixture) AwaitReady(replica *Replica) *Replica {
 	f.TB.Helper()
+	if f.virtual != nil {
+		f.AwaitLog(replica, "Starting")
+		synctest.Wait()
+		return replica
+	}
 	f.Eventually(func() error {
 		if replica.Exited() != nil {
 			return fmt.Errorf("mooring %w: %s", sandbox.ErrHopeless, replica.Exited())
@@ -142,24 +166,32 @@ func (f *Fixture) AwaitReady(replica *sandbox.Replica) *sandbox.Replica {
 }
 
 // AwaitLeader returns the leader once there is one.
-func (f *Fixture) AwaitLeader() (leader *sandbox.Replica) {
+func (f *Fixture) AwaitLeader() (leader *Replica) {
 	f.TB.Helper()
-	f.Eventually(func() (err error) {
-		leader, err = f.Leader(f.TB.Context())
-		return err
+	f.Until("a replica leads", func() bool {
+		process, _ := f.Leader(f.TB.Context())
+		for _, r := range f.replicas {
+			if (process != nil && r.Replica == process) || (f.virtual != nil && r.virtual == f.virtual.Leader()) {
+				leader = r
+			}
+		}
+		return leader != nil
 	})
 	return leader
 }
 
 // AwaitExit returns the replica's exit code once it has one.
-func (f *Fixture) AwaitExit(replica *sandbox.Replica) int {
+func (f *Fixture) AwaitExit(replica *Replica) (code int) {
 	f.TB.Helper()
-	f.Until("the replica exits", func() bool { return replica.Exited() != nil })
-	return replica.Exited().ExitCode()
+	f.Until("the replica exits", func() (exited bool) {
+		code, exited = replica.ExitCode()
+		return exited
+	})
+	return code
 }
 
 // AwaitLog waits until the replica has logged the text.
-func (f *Fixture) AwaitLog(replica *sandbox.Replica, text string) {
+func (f *Fixture) AwaitLog(replica *Replica, text string) {
 	f.TB.Helper()
 	f.Until("the log has "+text, func() bool { return strings.Contains(replica.Log(), text) })
 }
@@ -182,7 +214,7 @@ func (f *Fixture) Until(what string, condition func() bool) {
 }
 
 // Metric returns the sum of the replica's matching series.
-func (f *Fixture) Metric(replica *sandbox.Replica, name string, labels ...string) float64 {
+func (f *Fixture) Metric(replica *Replica, name string, labels ...string) float64 {
 	f.TB.Helper()
 	value, err := replica.Metric(f.TB.Context(), name, labels...)
 	f.Must(err)
@@ -190,7 +222,7 @@ func (f *Fixture) Metric(replica *sandbox.Replica, name string, labels ...string
 }
 
 // Writes counts the replica's requests that were not reads, the lease's included.
-func (f *Fixture) Writes(replica *sandbox.Replica) int {
+func (f *Fixture) Writes(replica *Replica) int {
 	f.TB.Helper()
 	total := 0.0
 	for _, method := range []string{"POST", "PUT", "PATCH", "DELETE"} {

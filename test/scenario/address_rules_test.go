@@ -1,4 +1,4 @@
-package e2e
+package scenario
 
 import (
 	"strings"
@@ -11,8 +11,6 @@ import (
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
 )
-
-// These tests follow guarantees 1 to 4 in docs/guarantees.md.
 
 func TestRule1IntentIsRecordedFirstAndUndoneWithoutTheNode(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
@@ -47,22 +45,23 @@ func TestRule1LostReplyKeepsTheTarget(t *testing.T) {
 		"a repeat gets a new ID": func(b *simulator.Behaviour) { b.RepeatRenewsID = true },
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := harness.New(t, simulator.AWS)
-			ip := f.Reserve(1)[0]
-			f.Pool("releaseHold: 0s")
-			f.Join("a", "b")
-			f.Cloud.Behave(behave)
-			// Reads show the attachment only after the call has been repeated.
-			f.Cloud.Inject(simulator.Fault{Action: f.Actions().Attach, Times: 1, Effect: simulator.LoseReply})
-			f.Cloud.Inject(simulator.Fault{Action: f.Actions().Attach, Times: 1, After: f.Cloud.FreezeReads()})
-			f.Start()
-			f.AwaitHolders(holding{"a": ip})
-			if calls := f.Calls(func(c simulator.Call) bool { return c.Mutates && c.Instance == f.InstanceOf("b").ID }); calls != 0 {
-				t.Errorf("%d calls were made for the other node", calls)
-			}
-			f.Label("a", "role", "")
-			f.AwaitHolders(holding{"b": ip})
+			harness.Bubble(t, func(t *testing.T) {
+				f := harness.New(t, simulator.AWS)
+				ip := f.Reserve(1)[0]
+				f.Pool("releaseHold: 0s")
+				f.Join("a", "b")
+				f.Cloud.Behave(behave)
+				// Reads show the attachment only after the call has been repeated.
+				f.Cloud.Inject(simulator.Fault{Action: f.Actions().Attach, Times: 1, Effect: simulator.LoseReply})
+				f.Cloud.Inject(simulator.Fault{Action: f.Actions().Attach, Times: 1, After: f.Cloud.FreezeReads()})
+				f.Start()
+				f.AwaitHolders(holding{"a": ip})
+				if calls := f.Calls(func(c simulator.Call) bool { return c.Mutates && c.Instance == f.InstanceOf("b").ID }); calls != 0 {
+					t.Errorf("%d calls were made for the other node", calls)
+				}
+				f.Label("a", "role", "")
+				f.AwaitHolders(holding{"b": ip})
+			})
 		})
 	}
 }
@@ -166,19 +165,20 @@ func TestRule3StaticAddressFromOutsideStays(t *testing.T) {
 }
 
 func TestRule3StaticAddressAttachedWhileWaitingForTheRateLimitStays(t *testing.T) {
-	t.Parallel()
-	f := harness.New(t, simulator.AWS)
-	ips := f.Reserve(2)
-	outside := f.ReserveAs(simulator.Address{Tags: map[string]string{}})
-	f.Pool()
-	f.Start("--resync-period=1h", "--cloud-qps=0.25", "--cloud-burst=1")
-	f.Join("a")
-	f.AwaitHolders(holding{"a": ips[0]})
-	f.Join("b")
-	f.AwaitPhase(ips[1], v1alpha1.PhaseAttaching)
-	f.Cloud.Bind(harness.IP(outside), f.InstanceOf("b").ID, 0)
-	f.AwaitEvent("b", "Warning", "HasOtherStaticAddress", outside)
-	f.AwaitHolders(holding{"a": ips[0]})
+	harness.Bubble(t, func(t *testing.T) {
+		f := harness.New(t, simulator.AWS)
+		ips := f.Reserve(2)
+		outside := f.ReserveAs(simulator.Address{Tags: map[string]string{}})
+		f.Pool()
+		f.Start("--resync-period=1h", "--cloud-qps=0.25", "--cloud-burst=1")
+		f.Join("a")
+		f.AwaitHolders(holding{"a": ips[0]})
+		f.Join("b")
+		f.AwaitPhase(ips[1], v1alpha1.PhaseAttaching)
+		f.Cloud.Bind(harness.IP(outside), f.InstanceOf("b").ID, 0)
+		f.AwaitEvent("b", "Warning", "HasOtherStaticAddress", outside)
+		f.AwaitHolders(holding{"a": ips[0]})
+	})
 }
 
 func TestRule3ClusterThatLosesARaceTakesTheNextAddress(t *testing.T) {
