@@ -90,7 +90,7 @@ func BenchmarkAtRest(b *testing.B) {
 	f.AwaitPool("sip", func(s v1alpha1.AddressPoolStatus) bool { return s.Assigned == 50 })
 	f.Resyncs(1)
 
-	writes, calls, before, start := f.Writes(replica), len(f.Cloud.Calls()), usageOf(b, replica.Process), time.Now()
+	writes, calls, before := f.Writes(replica), len(f.Cloud.Calls()), usageOf(b, replica.Process)
 	sent := heartbeats(b.Context(), b, f, nodes, 61*time.Second)
 	after := usageOf(b, replica.Process)
 	b.ReportMetric(float64(sent), "heartbeats")

@@ -219,7 +219,9 @@ func TestRule4AdoptionChangesNothing(t *testing.T) {
 		// A deleted record is rebuilt, and the node does not notice.
 		version, old := f.Node("a").ResourceVersion, f.AwaitPhase(ips[2], v1alpha1.PhaseAttached)
 		f.Unchanged(func() {
-			f.Must(f.Mooring.MooringV1alpha1().PublicAddresses().DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+			for _, record := range f.Records() {
+				f.Must(f.Mooring.MooringV1alpha1().PublicAddresses().Delete(f.TB.Context(), record.Name, metav1.DeleteOptions{}))
+			}
 			f.AwaitRecord(ips[2], func(r *v1alpha1.PublicAddress) bool { return r.UID != old.UID && r.Status.NodeName == "a" })
 			f.AwaitPhase(ips[0], v1alpha1.PhaseFree)
 		})
