@@ -65,7 +65,7 @@ func BenchmarkTenNodesAreDrained(b *testing.B) {
 			floor = darkTime(b, simulator.AWS, false)
 			b.ReportMetric(floor, "dark-s")
 		})
-		for kind, allowed := range map[simulator.Kind]time.Duration{simulator.AWS: time.Second, simulator.GCP: time.Second + 3*operationTime} {
+		for _, kind := range harness.Clouds {
 			b.Run(fmt.Sprint(c.binding, "/", kind), func(b *testing.B) { b.ReportMetric(darkTime(b, kind, true)-floor, "dark-s-above-floor") })
 		}
 	}

@@ -199,5 +199,8 @@ status: {addresses: [%s]}`, name, hostnames, addresses), &object.Object))
 	// Without the permission, the records stay.
 	replica.Kill()
 	account := accountWith(f, "no-gateways", allow("", "services, nodes, namespaces", "get, list, watch"), allow("networking.k8s.io", "ingresses", "list, watch"), allow("mooring.dev", "'*'", "list, watch"))
-	f.ZoneUnchanged(func() { f.AwaitReady(f.Spawn([]string{"--enable-leader-election=false"}, account)) })
+	f.ExpectDenials = true
+	f.ZoneUnchanged(func() {
+		f.AwaitLog(f.Spawn([]string{"--enable-leader-election=false"}, account), "RBAC must allow list and watch on gateways")
+	})
 }

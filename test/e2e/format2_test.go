@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -121,7 +122,21 @@ func (u *atRest) resume() {
 		u.TB.Fatalf("the capture lacks a history, a claim or what the pod was told: %+v, %+v", before, pod)
 	}
 
-	u.Unchanged(func() { u.Start(); u.AwaitLeader() })
+	// The ownership records of the per-address names are brought up to date, and nothing else.
+	transfers := len(u.Cloud.History())
+	u.Start()
+	u.AwaitLeader()
+	u.Resyncs(3)
+	for _, change := range u.Cloud.RecordChanges() {
+		if slices.ContainsFunc(slices.Concat(change.Added, change.Removed), func(r simulator.Record) bool {
+			return r.Type != "TXT" && !(slices.ContainsFunc(change.Added, sameAs(r)) && slices.ContainsFunc(change.Removed, sameAs(r)))
+		}) {
+			u.TB.Errorf("the upgrade changed an answer: %+v", change)
+		}
+	}
+	if moved := u.Cloud.History()[transfers:]; len(moved) > 0 {
+		u.TB.Errorf("the upgrade moved %+v", moved)
+	}
 	for i, record := range u.Records() {
 		// The simulator numbers its associations anew, and format 2 has no Serving condition.
 		was := before[i]
@@ -149,4 +164,8 @@ func (u *atRest) resume() {
 		u.TB.Errorf("the stored handover became %s", mail.Spec.Handover)
 	}
 	u.AwaitCondition("mail", v1alpha1.ConditionReady, "Ready", "selected nodes: 4")
+}
+
+func sameAs(a simulator.Record) func(simulator.Record) bool {
+	return func(b simulator.Record) bool { return equality.Semantic.DeepEqual(a, b) }
 }

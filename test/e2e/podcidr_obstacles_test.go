@@ -20,8 +20,11 @@ func TestRangeThatHoldsTheServiceIPWaitsForTheServiceRange(t *testing.T) {
 		}
 		forward.ServeHTTP(w, r)
 	})
-	service, err := f.Kube.CoreV1().Services("default").Get(t.Context(), "kubernetes", metav1.GetOptions{})
-	f.Must(err)
+	var service *corev1.Service
+	f.Eventually(func() (err error) {
+		service, err = f.Kube.CoreV1().Services("default").Get(t.Context(), "kubernetes", metav1.GetOptions{})
+		return err
+	})
 	network := strings.TrimSuffix(service.Spec.ClusterIP, ".0.1")
 	f.Range("pods", slash24s, "ipv4: "+network+".0.0/16")
 	f.Join("a")

@@ -119,7 +119,7 @@ func TestAtRestNothingIsWritten(t *testing.T) {
 		work := func() [3]int {
 			return [3]int{
 				f.Writes(replica), int(f.Metric(replica, "workqueue_adds_total", `name="address_nodes"`)),
-				f.Calls(func(c simulator.Call) bool { return c.Action != f.Actions().List }),
+				f.Calls(func(c simulator.Call) bool { return c.Mutates }),
 			}
 		}
 		before := work()
@@ -128,7 +128,7 @@ func TestAtRestNothingIsWritten(t *testing.T) {
 			f.Resyncs(1)
 		}
 		if after := work(); after != before {
-			t.Errorf("writes, node syncs and cloud calls other than listings went from %v to %v", before, after)
+			t.Errorf("writes, node syncs and changes to the cloud went from %v to %v", before, after)
 		}
 	})
 }

@@ -72,7 +72,7 @@ func TestNodeIPAMControllerUnderItsOwnRBAC(t *testing.T) {
 	account := accountWith(f, "ipam", append(rules, allow("networking.x-k8s.io", "clustercidrs", "create, delete, get, list, patch, update, watch"))...)
 	replica := f.AwaitReady(f.Spawn([]string{"as", "node-ipam-controller", "--logtostderr", "--service-cluster-ip-range=10.0.0.0/24"}, account))
 	f.AwaitPodCIDRs("a", "10.0.1.0/24")
-	f.AwaitLog(replica, "knows Service ranges only from --service-cluster-ip-range")
+	f.AwaitLog(replica, `works without it" resource="servicecidrs`)
 }
 
 func TestAutoLabellerUnderItsOwnRBAC(t *testing.T) {
