@@ -11,6 +11,6 @@ RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -tags grpcnotrace -trimpath \
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /mooring /mooring
+COPY --from=build /mooring /bin/mooring
 USER 65532:65532
-ENTRYPOINT ["/mooring"]
+ENTRYPOINT ["/bin/mooring"]

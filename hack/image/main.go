@@ -30,7 +30,7 @@ func main() {
 	if flag.Parse(); flag.NArg() < 2 {
 		log.Fatal("usage: image [-as TOOL] REGISTRY/NAME:TAG PROGRAM...")
 	}
-	entrypoint := []string{"/mooring"}
+	entrypoint := []string{"/bin/mooring"}
 	if *tool != "" {
 		entrypoint = append(entrypoint, "as", *tool)
 	}
@@ -117,9 +117,10 @@ func filesystem(program string) ([]byte, error) {
 		add(tar.Header{Name: dir, Typeflag: tar.TypeDir}, nil)
 	}
 	add(tar.Header{Name: "etc/ssl/certs/ca-certificates.crt"}, authorities())
-	add(tar.Header{Name: "mooring"}, content)
+	// Not /mooring, where pods mount the file that has their address.
+	add(tar.Header{Name: "bin/mooring"}, content)
 	// cyclops's manifest runs this.
-	add(tar.Header{Name: "bin/observer", Typeflag: tar.TypeSymlink, Linkname: "../mooring"}, nil)
+	add(tar.Header{Name: "bin/observer", Typeflag: tar.TypeSymlink, Linkname: "mooring"}, nil)
 	err = errors.Join(err, archive.Close())
 	return layer.Bytes(), err
 }
