@@ -1,4 +1,5 @@
 # Mail senders that each keep one address. Mooring needs the chart's podNamespaces: [mail].
+# AWS and GCP block outgoing port 25 by default. AWS lifts that on request; on GCP, relay through port 587.
 apiVersion: mooring.dev/v1alpha1
 kind: AddressPool
 metadata: {name: senders}
@@ -44,19 +45,14 @@ spec:
                 matchLabels: {app: sender}
       readinessGates:
         - conditionType: mooring.dev/address
-      initContainers:
-        - name: wait-for-address
-          image: registry.example.com/mooring:v0.1.0
-          args: [wait-for-address, --file, /mooring/address]
-          volumeMounts:
-            - {name: mooring, mountPath: /mooring}
       containers:
         - name: sender
+          # Its Dockerfile has: COPY --from=registry.example.com/mooring:v0.1.0 /bin/mooring /bin/
           image: registry.example.com/mail-sender:v1
-          env:
-            - name: PUBLIC_IP
-              valueFrom:
-                fieldRef: {fieldPath: "metadata.annotations['mooring.dev/address']"}
+          # mail-sender starts once the node has the pod's address, and finds that in MOORING_ADDRESS.
+          command: [mooring, wait-for-address, --file, /mooring/address, --, mail-sender]
+          volumeMounts:
+            - {name: mooring, mountPath: /mooring}
       volumes:
         - name: mooring
           downwardAPI:

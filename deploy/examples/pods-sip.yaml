@@ -31,21 +31,18 @@ spec:
       hostNetwork: true
       readinessGates:
         - conditionType: mooring.dev/address
-      initContainers:
-        - name: wait-for-address
-          image: registry.example.com/mooring:v0.1.0
-          args: [wait-for-address, --file, /mooring/address]
-          volumeMounts:
-            - {name: mooring, mountPath: /mooring}
       containers:
         - name: proxy
           image: registry.example.com/sip-proxy:v1
+          # sip-proxy starts once the node has the pod's address, and finds that in MOORING_ADDRESS.
+          command:
+            - sh
+            - -c
+            - trap exit TERM; until [ -s /mooring/address ]; do sleep 0.05; done; MOORING_ADDRESS=`cat /mooring/address` exec sip-proxy
           ports:
             - {containerPort: 5060, hostPort: 5060, protocol: UDP}
-          env:
-            - name: PUBLIC_IP
-              valueFrom:
-                fieldRef: {fieldPath: "metadata.annotations['mooring.dev/address']"}
+          volumeMounts:
+            - {name: mooring, mountPath: /mooring}
       volumes:
         - name: mooring
           downwardAPI:
