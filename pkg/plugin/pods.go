@@ -116,6 +116,8 @@ func (s *snapshot) podRow(pod *corev1.Pod, pool string, plan *addressplan.Plan) 
 		row.Reason, row.Message = "Serving", "it is Ready, and its node holds its address"
 	case told.IsValid():
 		row.Reason, row.Message = "NotReady", "its node holds its address, and it is not Ready"
+	case verdict.Cause.Transient() && addresspool.MayBePulling(pod) && len(pod.Status.ContainerStatuses) > 0:
+		row.Reason, row.Message = string(addressplan.CausePulling), "its containers have not started, and a change of its node's IP would break the download of their images"
 	case verdict.Cause != "":
 		row.Reason, row.Message = string(verdict.Cause), verdict.Message
 	case held != nil && held.Spec.Pool == pool:
@@ -127,9 +129,10 @@ func (s *snapshot) podRow(pod *corev1.Pod, pool string, plan *addressplan.Plan) 
 }
 
 var podAdvice = map[string]string{
-	"NotScheduled": "see kubectl describe pod. Under PodFollowsAddress, it needs a node that holds an address and has no such pod.",
-	"Stranded":     "Mooring deletes it within seconds, unless its pool is paused or no controller owns it; then delete it yourself.",
-	"NotReady":     "see kubectl describe pod.",
+	"NotScheduled":                   "see kubectl describe pod. Under PodFollowsAddress, it needs a node that holds an address and has no such pod.",
+	"Stranded":                       "Mooring deletes it within seconds, unless its pool is paused or no controller owns it; then delete it yourself.",
+	"NotReady":                       "see kubectl describe pod.",
+	string(addressplan.CausePulling): "wait; the address comes once a container runs, or after two minutes.",
 
 	string(addressplan.CauseNodeNotSelected): "check the pool's nodeSelector, and give the workload one that keeps it on the pool's nodes.",
 	string(addressplan.CauseNodeTaken):       "add anti-affinity or a host port, and delete this pod.",

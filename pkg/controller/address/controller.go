@@ -20,6 +20,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
@@ -70,6 +71,7 @@ type addressController struct {
 	pools      atomic.Pointer[pool.Pools]
 	drains     *drains
 	workloads  *workloads
+	pulls      *pulls
 	heartbeats *heartbeats
 
 	records  *records
@@ -110,6 +112,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 	c.cloud = newCloudState(env, config.Cloud, c.settings, c.pools.Load, c.planner)
 	c.drains = newDrains(env.Kube.CoreV1(), c.planner.runSoon)
 	c.workloads = newWorkloads(env.Kube, c.podChanged, c.planner.runSoon)
+	c.pulls = &pulls{client: env.Kube.CoreV1().Nodes(), needs: map[types.UID]bool{}}
 	c.heartbeats = newHeartbeats(env.Kube.CoordinationV1(), c.planner.runSoon)
 	return c
 }

@@ -77,6 +77,7 @@ func (c *addressController) state(ctx context.Context, previous *plan.Plan) *pla
 	c.history.fillIn(state)
 	c.workloads.watch(ctx, state.Pools)
 	c.workloads.fillIn(state)
+	c.pulls.fillIn(state)
 	state.Heartbeats, state.HeartbeatErr = c.heartbeats.of(previous.WatchLeases)
 	for name := range previous.FailoverPaused {
 		state.FailoverPausedAt[name] = state.Now

@@ -28,6 +28,11 @@ func (c *addressController) syncPod(ctx context.Context, ref v1alpha1.PodReferen
 		}
 		return nil
 	}
+	if learnt, err := c.pulls.find(ctx, pod); err != nil {
+		return err
+	} else if learnt {
+		c.planner.runSoon()
+	}
 	// Without the records' CRD, nothing is known of any address.
 	if c.DryRun || c.records.unserved() {
 		return nil

@@ -71,9 +71,15 @@ func trimPod(pod *corev1.Pod) {
 		}
 	}
 	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodReady || c.Type == corev1.DisruptionTarget || c.Type == v1alpha1.PodAddressCondition {
+		if c.Type == corev1.PodReady || c.Type == corev1.PodScheduled || c.Type == corev1.DisruptionTarget || c.Type == v1alpha1.PodAddressCondition {
 			trimmed.Status.Conditions = append(trimmed.Status.Conditions, c)
 		}
+	}
+	if pod.Status.Phase == corev1.PodPending {
+		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			trimmed.Spec.Containers = append(trimmed.Spec.Containers, corev1.Container{Image: c.Image, ImagePullPolicy: c.ImagePullPolicy})
+		}
+		trimmed.Status.InitContainerStatuses, trimmed.Status.ContainerStatuses = pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses
 	}
 	*pod = trimmed
 }

@@ -148,6 +148,9 @@ func (f *follower) serve(pod *corev1.Pod) Verdict {
 		return cmp.Or(pause(a.Pool), undecided)
 	case here != nil && here.Pool.Live() && !f.active(here.Pool):
 		return cmp.Or(pause(here.Pool), undecided)
+	case f.isPulling(pod, n):
+		f.promise(a)
+		return Verdict{CausePulling, fmt.Sprintf("it gets the address %s once its images are on the node, since a change of IP would break their download", a.IP)}
 	case here != nil:
 		f.promise(a)
 		f.inTheWay = append(f.inTheWay, here)
@@ -162,6 +165,12 @@ func (f *follower) serve(pod *corev1.Pod) Verdict {
 	c.pool, c.pod = f.pool, pod
 	f.propose(c)
 	return cmp.Or(n.Verdict, undecided)
+}
+
+// isPulling is false on a node that has no public IP, where the address may be what the pull is waiting for.
+func (f *follower) isPulling(pod *corev1.Pod, n *Node) bool {
+	scheduled := Latest(pod.CreationTimestamp.Time, pool.PodCondition(pod, corev1.PodScheduled).LastTransitionTime.Time)
+	return f.Pulling.Has(pod.UID) && (n.Holds || f.Instances[n.ID].PublicIP.IsValid()) && !f.due(scheduled.Add(pullPatience))
 }
 
 func awaits(a *Address) Verdict {

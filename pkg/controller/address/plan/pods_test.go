@@ -1,12 +1,16 @@
 package plan_test
 
 import (
+	"net/netip"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/controller/address/plan"
 	"mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/test/world"
 )
@@ -20,6 +24,9 @@ func TestPods(t *testing.T) {
 			w.Node("a")
 			w.Node("b")
 		}, "attach 1 >b Assigned"},
+		{"it waits while the pod's image is pulled", func(w *world.World) { pulling(w, time.Second, world.IP(9)) }, ""},
+		{"but not for long", func(w *world.World) { pulling(w, time.Hour, world.IP(9)) }, "attach 1 >a Assigned"},
+		{"nor on a node that has no way out", func(w *world.World) { pulling(w, time.Second, netip.Addr{}) }, "attach 1 >a Assigned"},
 		{"an idle address comes before a free one", func(w *world.World) {
 			w.Follow(w.Specs[0], w.Pod("", "web", "b"))
 			w.Address(1)
@@ -106,4 +113,13 @@ func givenBack(w *world.World, ago time.Duration) {
 	delete(w.Listing.Addresses, world.IP(1))
 	w.Address(2)
 	w.Node("b")
+}
+
+func pulling(w *world.World, age time.Duration, ephemeral netip.Addr) {
+	pod := w.Pod("", "web", "a")
+	pod.CreationTimestamp, w.Pulling = metav1.NewTime(w.Now.Add(-age)), sets.New(pod.UID)
+	w.Follow(w.Specs[0], pod)
+	w.Address(1)
+	w.Node("a")
+	w.Instance("a", func(o *plan.Observation) { o.PublicIP = ephemeral })
 }

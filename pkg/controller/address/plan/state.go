@@ -74,6 +74,8 @@ type State struct {
 	// Workloads has the pods of each pool that names some, and PodReads the answers about Plan.Strays.
 	Workloads map[string]pool.Workload
 	PodReads  map[v1alpha1.PodReference]pool.PodRead
+	// Pulling has the pods whose images may be on their way.
+	Pulling sets.Set[types.UID]
 	// PodRefusals has, by pool, why the API server last refused a write to one of its pods.
 	PodRefusals map[string]string
 	// Heartbeats has the nodes whose Leases are watched and exist. HeartbeatErr is why some cannot be watched.

@@ -43,6 +43,8 @@ const (
 
 	// strayPoll is how often a pod that the selector no longer shows is read while another waits for an address.
 	strayPoll = 2 * time.Second
+	// pullPatience is the longest that an address waits for its pod's images. A pod may look as if it were pulling while a hook of its own waits for the address.
+	pullPatience = 2 * time.Minute
 	// StrandedGrace is how long a pod outlives its node's address, which may be put back. It is 10 s, and one more because a condition's time is cut to whole seconds.
 	StrandedGrace = 11 * time.Second
 	// LongestStatusWait is how long a taint waits for the Node's status to show the address: two rounds of the cloud controller manager.

@@ -47,6 +47,7 @@ const (
 	CauseNodeTaken       Cause = "NodeHasAnotherPod"
 	CauseAddressBusy     Cause = "AddressUnavailable"
 	CausePredecessor     Cause = "WaitingForPredecessor"
+	CausePulling         Cause = "PullingImage"
 	// CauseNoPod is the verdict on a node that needs no address.
 	CauseNoPod Cause = "NoPod"
 )
@@ -58,7 +59,7 @@ func (c Cause) Decided() bool {
 
 // Transient reports whether the cause passes by itself within moments.
 func (c Cause) Transient() bool {
-	return c == CauseUndecided || c == CauseAttaching || c == CauseTrialSwap
+	return c == CauseUndecided || c == CauseAttaching || c == CauseTrialSwap || c == CausePulling
 }
 
 // EventType returns the type of the Event that tells a node of the cause, or "" if it gets none.
