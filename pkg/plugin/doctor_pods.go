@@ -37,6 +37,7 @@ func (p *plugin) checkPods(ctx context.Context, i *installation, d *diagnosis, p
 		return err
 	}
 	before := len(d.Findings)
+	p.checkSNAT(ctx, d, subject, workload.Pods)
 	if pool.FollowsPods() {
 		if err := p.checkFollowed(ctx, d, pool, workload.Pods, subject); err != nil {
 			return err

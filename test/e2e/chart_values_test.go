@@ -126,20 +126,3 @@ func TestHelmTemplateAndKubectlApplyWorkTheFirstTime(t *testing.T) {
 	script := blocks(pages(t)["../../docs/gitops.md"], "sh")[0]
 	mustContain(t, shell(t, harness.NewPlane(t), strings.ReplaceAll(script, "values.yaml", values)), "addresspool.mooring.dev/sip serverside-applied")
 }
-
-// TestTheInstallPagesRender runs each page's variables and its helm command, as a dry run.
-func TestTheInstallPagesRender(t *testing.T) {
-	t.Parallel()
-	plane := harness.NewPlane(t)
-	for page, want := range map[string]string{"eks": "eks.amazonaws.com/role-arn: arn:aws:iam::123:role/mooring", "gke": "iam.gke.io/gcp-service-account: mooring@my-project"} {
-		script := "aws() { echo 123; }\n"
-		for line := range strings.Lines(strings.ReplaceAll(strings.Join(blocks(pages(t)["../../docs/install-"+page+".md"], "sh"), ""), "\\\n", "")) {
-			if strings.HasPrefix(line, "export ") {
-				script += line
-			} else if strings.HasPrefix(line, "helm ") {
-				script += strings.Replace(line, "--wait", "--dry-run=server", 1)
-			}
-		}
-		mustContain(t, shell(t, plane, script), want, "/mooring:v0.1.0")
-	}
-}

@@ -67,6 +67,12 @@ func TestTheMailExample(t *testing.T) {
 	if output, err := w.Run("mooring", "wait-for-address", "--file", file); err != nil || !strings.Contains(output, before["sender-0"]) {
 		t.Errorf("wait-for-address gave %v: %s", err, output)
 	}
+	if output, err := w.Run("mooring", "wait-for-address", "--file", file, "--", "/bin/sh", "-c", "echo got $MOORING_ADDRESS"); err != nil || !strings.Contains(output, "got "+before["sender-0"]) {
+		t.Errorf("with a command, it gave %v: %s", err, output)
+	}
+
+	w.Must(w.Apply(t.Context(), []byte(externalSNAT)))
+	mustContain(t, plugin(w.Fixture, false, "doctor"), "EXTERNALSNAT=true", "ip-masq-agent has 0.0.0.0/0")
 }
 
 func TestADeploymentRollsWithAndWithoutASpareAddress(t *testing.T) {
@@ -136,3 +142,20 @@ func TestPodPermissionsAreGrantedOnlyWhereNeeded(t *testing.T) {
 		}
 	}
 }
+
+const externalSNAT = `apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: aws-node, namespace: kube-system}
+spec:
+  selector: {matchLabels: {app: cni}}
+  template:
+    metadata: {labels: {app: cni}}
+    spec:
+      nodeSelector: {role: none}
+      containers: [{name: cni, image: cni, env: [{name: AWS_VPC_K8S_CNI_EXTERNALSNAT, value: "true"}]}]
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: ip-masq-agent, namespace: kube-system}
+data: {config: "nonMasqueradeCIDRs: [10.0.0.0/8, 0.0.0.0/0]"}
+`
