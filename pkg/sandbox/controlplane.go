@@ -41,11 +41,12 @@ type ControlPlane struct {
 	Mooring    versioned.Interface
 	Dynamic    dynamic.Interface
 
-	dir       string
-	etcd      *embed.Etcd
-	apiserver *Process
-	program   string
-	args      []string
+	dir         string
+	etcd        *embed.Etcd
+	apiserver   *Process
+	controllers []*Process
+	program     string
+	args        []string
 }
 
 // StartControlPlane starts an empty control plane that keeps its files in dir.
@@ -53,15 +54,35 @@ func StartControlPlane(ctx context.Context, dir string) (*ControlPlane, error) {
 	return StartControlPlaneWith(ctx, dir)
 }
 
-// StartControlPlaneWith is StartControlPlane with further flags for kube-apiserver.
 func StartControlPlaneWith(ctx context.Context, dir string, flags ...string) (*ControlPlane, error) {
+	// These count on controllers that do not run here.
+	own := []string{"--endpoint-reconciler-type=none", "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"}
+	return startControlPlane(ctx, dir, []net.IP{net.IPv4(127, 0, 0, 1)}, append(own, flags...))
+}
+
+// StartWholeControlPlane starts one for real kubelets, with the scheduler and the controller manager.
+// It listens on the first IP, and its certificate has the others too.
+func StartWholeControlPlane(ctx context.Context, dir string, ips ...net.IP) (*ControlPlane, error) {
+	p, err := startControlPlane(ctx, dir, append(ips, net.IPv4(10, 96, 0, 1)), nil)
+	if err != nil {
+		return nil, err
+	}
+	const forPods = ",serviceaccount,root-ca-cert-publisher,endpointslice,resourcequota,clusterrole-aggregation"
+	if err := p.startControllers(ctx, "--controllers="+workloadControllers+forPods, "--root-ca-file="+filepath.Join(dir, "apiserver.crt")); err != nil {
+		p.Stop()
+		return nil, err
+	}
+	return p, nil
+}
+
+func startControlPlane(ctx context.Context, dir string, ips []net.IP, flags []string) (*ControlPlane, error) {
 	program, err := Program(ctx, "kube-apiserver")
 	if err != nil {
 		return nil, err
 	}
 	p := &ControlPlane{dir: dir, program: program, Kubeconfig: filepath.Join(dir, "kubeconfig")}
 	if err = p.startEtcd(); err == nil {
-		err = p.configure()
+		err = p.configure(ips)
 	}
 	if err == nil {
 		p.args = append(p.args, flags...)
@@ -72,6 +93,22 @@ func StartControlPlaneWith(ctx context.Context, dir string, flags ...string) (*C
 		return nil, err
 	}
 	return p, nil
+}
+
+// startControllers starts kube-scheduler, and kube-controller-manager with these flags.
+func (p *ControlPlane) startControllers(ctx context.Context, flags ...string) error {
+	for name, args := range map[string][]string{"kube-scheduler": nil, "kube-controller-manager": flags} {
+		program, err := Program(ctx, name)
+		if err != nil {
+			return err
+		}
+		process, err := StartProcess(program, append(args, "--kubeconfig="+p.Kubeconfig, "--secure-port=0", "--leader-elect=false"), nil, filepath.Join(p.dir, name+".log"))
+		if err != nil {
+			return err
+		}
+		p.controllers = append(p.controllers, process)
+	}
+	return nil
 }
 
 // startEtcd embeds etcd, because packaged builds are too old for streaming lists.
@@ -91,13 +128,15 @@ func (p *ControlPlane) startEtcd() (err error) {
 	return nil
 }
 
-func (p *ControlPlane) configure() error {
+func (p *ControlPlane) configure(ips []net.IP) error {
 	address, err := FreeAddress()
 	if err != nil {
 		return err
 	}
-	host, port, _ := net.SplitHostPort(address)
-	certificate, key, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
+	_, port, _ := net.SplitHostPort(address)
+	host := ips[0].String()
+	address = net.JoinHostPort(host, port)
+	certificate, key, err := cert.GenerateSelfSignedCertKey(host, ips[1:], nil)
 	if err != nil {
 		return err
 	}
@@ -115,15 +154,12 @@ func (p *ControlPlane) configure() error {
 	p.args = []string{
 		"--etcd-servers=" + p.EtcdURL(),
 		"--bind-address=" + host, "--advertise-address=" + host, "--secure-port=" + port,
-		"--endpoint-reconciler-type=none",
 		"--tls-cert-file=" + file("apiserver.crt", certificate), "--tls-private-key-file=" + file("apiserver.key", key),
 		"--token-auth-file=" + file("tokens.csv", []byte(token+",admin,admin,system:masters\n")),
 		"--authorization-mode=RBAC",
 		"--service-account-issuer=https://" + address,
 		"--service-account-key-file=" + signingKeyPath, "--service-account-signing-key-file=" + signingKeyPath,
 		"--service-cluster-ip-range=10.96.0.0/16",
-		// These two count on controllers that do not run here.
-		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
 	}
 	if err != nil {
 		return err
@@ -169,6 +205,9 @@ func (p *ControlPlane) KillAPIServer() { p.apiserver.Kill() }
 
 // Stop ends the control plane, and leaves its files.
 func (p *ControlPlane) Stop() {
+	for _, process := range p.controllers {
+		process.Kill()
+	}
 	if p.apiserver != nil {
 		p.apiserver.Kill()
 	}

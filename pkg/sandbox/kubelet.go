@@ -19,30 +19,33 @@ import (
 	"mooring.dev/mooring/pkg/simulator"
 )
 
-const kubeletTick, leasePeriod = 20 * time.Millisecond, 10 * time.Second
+const (
+	kubeletTick, leasePeriod = 20 * time.Millisecond, 10 * time.Second
+	// relistPeriod is how often a real kubelet looks at its containers. It acts on a change to their pod only after that.
+	relistPeriod = time.Second
+)
 
 // PodTiming is how long a pod's containers take to start, and to stop. They serve until they have stopped.
 type PodTiming struct{ Start, Stop time.Duration }
 
 // Kubelets stand in for the kubelets of the nodes whose instances run and that are Ready. They renew
-// Leases, hold a pod in a wait-for-address init container, and honour readiness gates and grace periods.
+// Leases, hold a pod that waits for the file with its address, and honour readiness gates and grace periods.
 type Kubelets struct {
-	cluster   *Cluster
-	timing    PodTiming
-	pods      *kube.Cache[*corev1.Pod]
-	nodes     *kube.Cache[*corev1.Node]
-	processes []*Process
-	stop      func()
+	cluster *Cluster
+	timing  PodTiming
+	pods    *kube.Cache[*corev1.Pod]
+	nodes   *kube.Cache[*corev1.Node]
+	stop    func()
 
 	mu         sync.Mutex
 	containers map[types.UID]*containers
-	// renewAt is when each node's Lease is next due, and renewed when it was last written.
-	renewAt, renewed map[string]time.Time
-	silent           map[string]bool
+	// renewAt is when each node's Lease is next due.
+	renewAt map[string]time.Time
 }
 
 type containers struct {
-	started, signalled time.Time
+	// seen is when the kubelet got the pod, and started is zero while that waits for its address.
+	seen, started, signalled time.Time
 	// address is the annotation as their environment has it.
 	address string
 }
@@ -50,9 +53,9 @@ type containers struct {
 func startKubelets(ctx context.Context, c *Cluster, timing PodTiming) *Kubelets {
 	k := &Kubelets{
 		cluster: c, timing: timing, containers: map[types.UID]*containers{},
-		renewAt: map[string]time.Time{}, renewed: map[string]time.Time{}, silent: map[string]bool{},
-		pods:  kube.NewCache(kube.NewInformer(c.Kube.CoreV1().Pods(metav1.NamespaceAll), &corev1.Pod{}, "", func(p *corev1.Pod) { p.ManagedFields = nil })),
-		nodes: kube.NewCache(kube.NewInformer(c.Kube.CoreV1().Nodes(), &corev1.Node{}, "", func(n *corev1.Node) { n.ManagedFields = nil })),
+		renewAt: map[string]time.Time{},
+		pods:    kube.NewCache(kube.NewInformer(c.Kube.CoreV1().Pods(metav1.NamespaceAll), &corev1.Pod{}, "", func(p *corev1.Pod) { p.ManagedFields = nil })),
+		nodes:   kube.NewCache(kube.NewInformer(c.Kube.CoreV1().Nodes(), &corev1.Node{}, "", func(n *corev1.Node) { n.ManagedFields = nil })),
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
@@ -65,21 +68,7 @@ func startKubelets(ctx context.Context, c *Cluster, timing PodTiming) *Kubelets 
 	return k
 }
 
-// Stop ends the kubelets, the scheduler and the controller manager.
-func (k *Kubelets) Stop() {
-	k.stop()
-	for _, process := range k.processes {
-		process.Kill()
-	}
-}
-
-// Silence has a node's kubelet write nothing more, and returns when it last renewed its Lease.
-func (k *Kubelets) Silence(node string) time.Time {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.silent[node] = true
-	return k.renewed[node]
-}
+func (k *Kubelets) Stop() { k.stop() }
 
 // Serving returns the address of each Ready pod whose instance has the address that the pod knows. A pod that knows none has "".
 func (k *Kubelets) Serving() map[string]string {
@@ -87,7 +76,7 @@ func (k *Kubelets) Serving() map[string]string {
 	defer k.mu.Unlock()
 	serving := map[string]string{}
 	for _, pod := range k.pods.List() {
-		if own := k.containers[pod.UID]; own != nil && conditionHolds(pod, corev1.PodReady) {
+		if own := k.containers[pod.UID]; own != nil && conditionHolds(pod, corev1.PodReady) && (own.signalled.IsZero() || time.Since(own.signalled) < k.timing.Stop) {
 			if instance := k.cluster.InstanceOf(pod.Spec.NodeName); instance.State == simulator.Running && (own.address == "" || own.address == instance.PublicIP.String()) {
 				serving[pod.Name] = own.address
 			}
@@ -113,10 +102,8 @@ func (k *Kubelets) MeasureDarkTime(ctx context.Context, want int) (stop func() t
 }
 
 func (k *Kubelets) alive(name string) bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
 	node := k.nodes.Get(name)
-	return node != nil && kube.NodeReady(node) && !k.silent[name] && k.cluster.InstanceOf(name).State == simulator.Running
+	return node != nil && kube.NodeReady(node) && k.cluster.InstanceOf(name).State == simulator.Running
 }
 
 func (k *Kubelets) renewLeases(ctx context.Context) {
@@ -138,14 +125,10 @@ func (k *Kubelets) renewLeases(ctx context.Context) {
 		if stored, err := leases.Get(ctx, node.Name, metav1.GetOptions{}); err == nil {
 			lease.ResourceVersion = stored.ResourceVersion
 		}
-		k.mu.Lock()
-		if !k.silent[node.Name] {
-			// An update of a Lease creates it if need be.
-			if _, err := leases.Update(ctx, lease, metav1.UpdateOptions{}); err == nil {
-				k.renewAt[node.Name], k.renewed[node.Name] = time.Now().Add(next), time.Now()
-			}
+		// An update of a Lease creates it if need be.
+		if _, err := leases.Update(ctx, lease, metav1.UpdateOptions{}); err == nil {
+			k.renewAt[node.Name] = time.Now().Add(next)
 		}
-		k.mu.Unlock()
 	}
 }
 
@@ -177,30 +160,37 @@ func (k *Kubelets) runPods(ctx context.Context) {
 	}
 }
 
-// advance starts or signals the pod's containers, and returns its phase.
 func (k *Kubelets) advance(pod *corev1.Pod) corev1.PodPhase {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	own, address := k.containers[pod.UID], pod.Annotations[v1alpha1.PodAddressAnnotation]
-	waits := slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool {
-		return slices.Contains(slices.Concat(c.Command, c.Args), "wait-for-address")
-	})
-	switch {
-	case own == nil && pod.DeletionTimestamp != nil:
-		return corev1.PodSucceeded
-	case own == nil && waits && address == "":
-		return corev1.PodPending
-	case own == nil:
-		own = &containers{started: time.Now(), address: address}
+	own, now := k.containers[pod.UID], time.Now()
+	if own == nil {
+		own = &containers{seen: now}
 		k.containers[pod.UID] = own
 	}
+	nextRelist := func(after time.Time) time.Time {
+		return own.seen.Add(after.Sub(own.seen).Truncate(relistPeriod) + relistPeriod)
+	}
+	waits := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.DownwardAPI != nil })
+	switch address := pod.Annotations[v1alpha1.PodAddressAnnotation]; {
+	case !own.started.IsZero():
+	case pod.DeletionTimestamp != nil:
+		return corev1.PodSucceeded
+	case !waits:
+		own.started, own.address = now, address
+	case address == "":
+		return corev1.PodPending
+	default:
+		// An init container's end takes one more look.
+		own.started, own.address = nextRelist(now).Add(time.Duration(len(pod.Spec.InitContainers))*relistPeriod), address
+	}
 	if pod.DeletionTimestamp != nil && own.signalled.IsZero() {
-		own.signalled = time.Now()
+		own.signalled = now
 	}
 	switch grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second; {
-	case pod.DeletionTimestamp != nil && time.Since(own.signalled) >= min(k.timing.Stop, grace):
+	case pod.DeletionTimestamp != nil && now.After(nextRelist(own.signalled.Add(min(k.timing.Stop, grace)))):
 		return corev1.PodSucceeded
-	case time.Since(own.started) < k.timing.Start:
+	case now.Sub(own.started) < k.timing.Start:
 		return corev1.PodPending
 	default:
 		return corev1.PodRunning

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -27,20 +26,10 @@ func (c *Cluster) RunPods(ctx context.Context, timing PodTiming) (k *Kubelets, e
 	if kube.IgnoreNotFound(err) != nil {
 		return nil, err
 	}
-	k = startKubelets(ctx, c, timing)
-	for name, args := range map[string][]string{"kube-scheduler": nil, "kube-controller-manager": {"--controllers=" + workloadControllers}} {
-		program, err := Program(ctx, name)
-		var process *Process
-		if err == nil {
-			process, err = StartProcess(program, append(args, "--kubeconfig="+c.Kubeconfig, "--secure-port=0", "--leader-elect=false"), nil, filepath.Join(c.dir, name+".log"))
-		}
-		if err != nil {
-			k.Stop()
-			return nil, err
-		}
-		k.processes = append(k.processes, process)
+	if err := c.startControllers(ctx, "--controllers="+workloadControllers); err != nil {
+		return nil, err
 	}
-	return k, nil
+	return startKubelets(ctx, c, timing), nil
 }
 
 // GrantPods makes a namespace, and gives Mooring the shipped permissions for its pods.

@@ -18,81 +18,6 @@ import (
 
 var podTiming = sandbox.PodTiming{Start: time.Second}
 
-// withoutPool has an example's pods start at once, with no gate.
-var withoutPool = []string{"      readinessGates:\n        - conditionType: mooring.dev/address\n", "", "[wait-for-address, ", "[other, "}
-
-// operationTime is short here, because ten drains take thirty operations one after the other.
-const operationTime = time.Second
-
-// BenchmarkTenNodesAreDrained cordons them at once. The floor is the same with no pool.
-func BenchmarkTenNodesAreDrained(b *testing.B) {
-	const nodes = 10
-	for _, c := range []struct {
-		binding v1alpha1.PodBinding
-		example harness.Example
-		replace []string
-	}{
-		{v1alpha1.PodFollowsAddress, harness.SIP, harness.AsDeployment(nodes)},
-		{v1alpha1.AddressFollowsPod, harness.Mail, []string{"replicas: 3", fmt.Sprint("replicas: ", nodes)}},
-	} {
-		darkTime := func(b *testing.B, kind simulator.Kind, pooled bool) float64 {
-			f := newFixture(b, kind)
-			f.Cloud.Behave(func(b *simulator.Behaviour) { b.OperationTime = operationTime })
-			w := f.RunPods(c.example, podTiming)
-			if pooled {
-				w.AddAddresses(nodes)
-				w.Deploy(w.Manifests(c.replace...))
-				w.Start()
-			} else {
-				w.Taints = nil
-				w.Deploy(w.Manifests(slices.Concat(c.replace, withoutPool)...)[1:])
-			}
-			old := w.AddNodes("old", nodes)
-			w.AwaitServing(nodes)
-			w.AddNodes("new", nodes)
-			stop := w.MeasureDarkTime(b.Context(), nodes)
-			for _, name := range old {
-				w.Cordon(name)
-			}
-			for _, name := range old {
-				w.Must(w.Drain(b.Context(), name, w.Patience))
-			}
-			w.AwaitServing(nodes, old...)
-			return stop().Seconds() / nodes
-		}
-		var floor float64
-		b.Run(fmt.Sprint(c.binding, "/floor"), func(b *testing.B) {
-			floor = darkTime(b, simulator.AWS, false)
-			b.ReportMetric(floor, "dark-s")
-		})
-		for _, kind := range harness.Clouds {
-			b.Run(fmt.Sprint(c.binding, "/", kind), func(b *testing.B) { b.ReportMetric(darkTime(b, kind, true)-floor, "dark-s-above-floor") })
-		}
-	}
-}
-
-// BenchmarkPodFollowsAMove times five moves, from the request until a pod serves on the new node.
-func BenchmarkPodFollowsAMove(b *testing.B) {
-	for kind, replace := range map[string][]string{"DaemonSet": nil, "Deployment": harness.AsDeployment(1)} {
-		b.Run(kind, func(b *testing.B) {
-			w := newFixture(b, simulator.AWS).RunPods(harness.SIP, podTiming)
-			w.AddAddresses(1)
-			nodes := w.AddNodes("node", 6)
-			w.Deploy(w.Manifests(replace...))
-			w.Start()
-			w.AwaitServing(1)
-			var worst time.Duration
-			for i, next := range nodes[1:] {
-				start := time.Now()
-				w.Must(w.AskMove(w.Node(nodes[i]).Labels[v1alpha1.AddressLabel], next))
-				w.AwaitServing(1, nodes[i])
-				worst = max(worst, time.Since(start))
-			}
-			b.ReportMetric((worst - podTiming.Start).Seconds(), "worst-s-beyond-start")
-		})
-	}
-}
-
 // BenchmarkTwentyOfFiftyHoldersDie compares with one holder that dies alone.
 func BenchmarkTwentyOfFiftyHoldersDie(b *testing.B) {
 	const after = 2 * time.Second
@@ -121,19 +46,6 @@ func BenchmarkTwentyOfFiftyHoldersDie(b *testing.B) {
 			}
 		})
 	}
-}
-
-func BenchmarkAHolderFallsSilent(b *testing.B) {
-	f := newFixture(b, simulator.AWS)
-	w, served := f.RunPods(harness.SIP, podTiming), watchNodes(b, f, hasAddress)
-	idlePool(f, 3, "failover: {after: 1m, heartbeatTimeout: 25s}")
-	f.Join("a", "b", "c")
-	f.Until("all are served", func() bool { return served.count() == 3 })
-	f.Join("spare")
-	start := time.Now()
-	f.Until("each kubelet has renewed", func() bool { return time.Since(start) > 12*time.Second })
-	last := w.Silence("a")
-	b.ReportMetric(served.await(f.Node("spare")).Sub(last).Seconds(), "s-since-heartbeat")
 }
 
 // BenchmarkPodsAtRest starts Mooring twice on one cluster: with a pool that names no pods, and with one that does.
