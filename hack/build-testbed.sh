@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Gathers in bin/testbed/usr all that the testbed runs. Its namespaces lay that over /usr, so the machine gets no package.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+stage=$PWD/bin/testbed
+packages=('containerd=1.6.*' 'runc=1.1.*' 'containernetworking-plugins=1.1.*' 'nftables=1.0.*' 'conntrack=1:1.4.*' iproute2
+  'busybox-static=1:1.35.*' 'sip-tester=1:3.6.*' 'squid=5.7*' 'haproxy=2.6.*')
+
+if [[ $(cat "$stage/packages" 2>/dev/null) != "${packages[*]}" ]]; then
+  grep -qx VERSION_CODENAME=bookworm /etc/os-release || { echo "The testbed takes its programs from Debian 12, and this is another system." >&2; exit 1; }
+  echo "Unpacking ${packages[*]%%=*} into $stage" >&2
+  rm -rf "$stage"
+  mkdir -p "$stage"/{apt/lists/partial,apt/archives/partial,usr/{bin,sbin,lib,share/testbed}}
+  apt=(apt-get -qq -o Debug::NoLocking=1 -o APT::Sandbox::User="$(id -un)" -o Dir::State::Lists="$stage/apt/lists" -o Dir::Cache="$stage/apt")
+  "${apt[@]}" update
+  "${apt[@]}" install --reinstall --download-only --no-install-recommends "${packages[@]}"
+  ln -s usr/bin usr/sbin usr/lib "$stage"
+  for deb in "$stage"/apt/archives/*.deb; do
+    dpkg-deb --fsys-tarfile "$deb" | tar --extract --keep-directory-symlink --directory "$stage"
+  done
+  rm -r "$stage/apt"
+  echo "${packages[*]}" >"$stage/packages"
+fi
+[[ ${1:-} != --packages-only ]] || exit 0
+
+hack/helm.sh version >/dev/null
+cp -u bin/tools/helm-*/bin/helm "$stage/usr/bin"
+go build -o "$stage/usr/bin" ./cmd/kubectl-mooring
+share=$stage/usr/share/testbed
+rm -rf "$share"/*
+cp -rL deploy/chart "$share"
+
+# Two layers: a shell, which is also every pod's sandbox, and the applications of the examples.
+mkdir -p "$share"/{shell,app}/bin
+cp "$stage/usr/bin/busybox" "$share/shell/bin"
+for name in sh sleep cat; do ln -s busybox "$share/shell/bin/$name"; done
+CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w' -o "$share/app/bin" ./test/testbed/app
+for name in sip-proxy mail-sender; do ln -s app "$share/app/bin/$name"; done
+cp "$stage/usr/bin/sipp" "$share/app/bin"
+for library in $(LD_LIBRARY_PATH=$(echo "$stage"/usr/lib/*-linux-gnu) ldd "$stage/usr/bin/sipp" | grep -o '/[^ ]*'); do
+  install -D "$library" "$share/app/${library#"$stage"/}"
+done
+for layer in shell app; do
+  tar --create --directory "$share/$layer" . | gzip -1 >"$share/$layer.tar.gz"
+  rm -r "${share:?}/$layer"
+done
+chmod -R a+rX "$stage"

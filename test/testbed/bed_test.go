@@ -1,0 +1,209 @@
+//go:build testbed
+
+package testbed
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/yaml"
+
+	"mooring.dev/mooring/pkg/sandbox"
+	"mooring.dev/mooring/pkg/simulator"
+)
+
+const patience = 90 * time.Second
+
+// world is a cloud account with its network, and what lies beyond.
+type world struct {
+	t          *testing.T
+	ctx        context.Context
+	background sync.WaitGroup
+	cloud      *simulator.Cloud
+	partner    partner
+	nodes      map[string]*node
+
+	booted, faults atomic.Int32
+}
+
+// bed is one cluster in that world.
+type bed struct {
+	*world
+	*sandbox.ControlPlane
+	dir string
+}
+
+// newBed starts a cluster with no nodes. The cloud's calls take 100 ms, and its operations a second.
+func newBed(t *testing.T, kind simulator.Kind) *bed {
+	cloud, err := sandbox.StartCloud(kind, simulator.Behaviour{Latency: 100 * time.Millisecond, OperationTime: time.Second}, 1)
+	b := &bed{world: &world{t: t, ctx: t.Context(), nodes: map[string]*node{}}}
+	b.must(err)
+	b.cloud = cloud.Cloud
+	t.Cleanup(b.background.Wait)
+	b.startNetwork()
+	b.serve(cloudAddress, b.cloud)
+	b.serveImages()
+	b.startPartner()
+	t.Cleanup(func() {
+		if strays := b.partner.strays(); len(strays) > 0 {
+			t.Errorf("%d datagrams came from another address than their pod was told, the first %+v", len(strays), strays[0])
+		}
+	})
+	b = b.anotherCluster()
+	b.publishAPIServer()
+	return b
+}
+
+func (b *bed) anotherCluster() *bed {
+	dir, err := os.MkdirTemp("", "cluster")
+	b.must(err)
+	plane, err := sandbox.StartWholeControlPlane(b.ctx, dir, net.ParseIP(routerIP), net.ParseIP(partnerIP))
+	b.must(err)
+	other := &bed{b.world, plane, dir}
+	b.t.Cleanup(other.explainFailure)
+	return other
+}
+
+// install runs the chart as the guides do, on the nodes with the role "system". The values are YAML.
+func (b *bed) install(values string) {
+	b.t.Helper()
+	variables, err := b.cloud.Kind().ClientEnv("http://"+cloudAddress, b.dir, "mooring")
+	b.must(err)
+	var env []corev1.EnvVar
+	args := []string{
+		"upgrade", "--install", "mooring", share + "/chart", "--kubeconfig", b.Kubeconfig, "--namespace", sandbox.Namespace, "--wait", "--timeout", patience.String(),
+		"--set", "image.repository=" + registryName + "/mooring,image.tag=v0.1.0,cloud=" + string(b.cloud.Kind()), "--values", "values.yaml", "--values", "-",
+	}
+	b.addNamespaces(sandbox.Namespace)
+	for _, variable := range variables {
+		switch name, value, _ := strings.Cut(variable, "="); name {
+		case "MOORING_CLOUD":
+		case "GOOGLE_APPLICATION_CREDENTIALS":
+			b.kubectl("create", "secret", "generic", "key", "--namespace", sandbox.Namespace, "--from-file", "key.json="+value)
+			args = append(args, "--set", "gcp.credentialsSecret=key")
+		default:
+			env = append(env, corev1.EnvVar{Name: name, Value: value})
+		}
+	}
+	text, err := yaml.Marshal(map[string][]corev1.EnvVar{"env": env})
+	b.must(err)
+	b.must(os.WriteFile("values.yaml", append(text, "nodeSelector: {role: system}\n"...), 0o600))
+	b.run(values, "helm", args...)
+	b.leader()
+}
+
+// installOnSystemNodes is install on new nodes in a private subnet.
+func (b *bed) installOnSystemNodes(values string, names ...string) {
+	b.t.Helper()
+	b.addNodes(nodeSpec{role: "system", private: true}, names...)
+	b.install(values)
+}
+
+func (b *bed) addNamespaces(names ...string) {
+	for _, name := range names {
+		b.must(b.Apply(b.ctx, []byte("apiVersion: v1\nkind: Namespace\nmetadata: {name: "+name+"}")))
+	}
+}
+
+// reserve adds addresses to a pool, and has the partner send to them.
+func (b *bed) reserve(pool string, count int) (ips []netip.Addr) {
+	for range count {
+		ip := b.cloud.Reserve(simulator.Address{Tags: map[string]string{"pool": pool}}).IP
+		b.partner.ask(ip)
+		ips = append(ips, ip)
+	}
+	return ips
+}
+
+func (b *bed) pods(namespace string) []corev1.Pod {
+	b.t.Helper()
+	pods, err := b.Kube.CoreV1().Pods(namespace).List(b.ctx, metav1.ListOptions{})
+	b.must(err)
+	return pods.Items
+}
+
+func (b *bed) leader() (leader corev1.Pod) {
+	b.t.Helper()
+	b.await(func() error {
+		lease, err := b.Kube.CoordinationV1().Leases(sandbox.Namespace).Get(b.ctx, "mooring", metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		holder, pods := ptr.Deref(lease.Spec.HolderIdentity, ""), b.pods(sandbox.Namespace)
+		i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return strings.HasPrefix(holder, pod.Name) })
+		if i < 0 {
+			return fmt.Errorf("the lease is held by %q", holder)
+		}
+		leader = pods[i]
+		return nil
+	})
+	return leader
+}
+
+// darkSeconds is what the leader has counted.
+func (b *bed) darkSeconds() time.Duration {
+	b.t.Helper()
+	seconds, err := (&sandbox.Replica{Address: b.leader().Status.PodIP + ":8081"}).Metric(b.ctx, "mooring_address_dark_seconds_total")
+	b.must(err)
+	return time.Duration(seconds * float64(time.Second))
+}
+
+func (b *bed) apply(manifests string) {
+	b.t.Helper()
+	b.run(manifests, "kubectl", "apply", "--kubeconfig", b.Kubeconfig, "--validate=false", "--filename", "-")
+}
+
+func (b *bed) kubectl(args ...string) string {
+	b.t.Helper()
+	return b.run("", "kubectl", append(args, "--kubeconfig", b.Kubeconfig)...)
+}
+
+func (b *bed) drain(name string) {
+	b.t.Helper()
+	b.kubectl("drain", name, "--ignore-daemonsets", "--timeout", patience.String())
+}
+
+func (w *world) run(input, program string, args ...string) string {
+	w.t.Helper()
+	output, err := run(w.ctx, input, program, args...)
+	w.must(err)
+	return output
+}
+
+func (w *world) await(condition func() error) {
+	w.t.Helper()
+	w.must(sandbox.Await(w.ctx, patience, condition))
+}
+
+func (w *world) must(err error) {
+	w.t.Helper()
+	if err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+// explainFailure prints what goes away with the namespaces.
+func (b *bed) explainFailure() {
+	if !b.t.Failed() {
+		return
+	}
+	script := `kubectl get nodes,pods,publicaddresses -A -o wide; kubectl get events -A --sort-by .metadata.resourceVersion | grep -v -e ClusterDNS -e Normal.*Node | tail -n 30`
+	for name, n := range b.nodes {
+		script += fmt.Sprintf("\ntail -v -n 1 %s; grep -sh -v -e envvar -e reflector /proc/%d/root/var/log/pods/*/*/* | cut -d' ' -f 4- | tail -n 30", filepath.Join("/tmp", name+".log"), n.process.Process.Pid)
+	}
+	output, _ := run(context.Background(), "", "env", "KUBECONFIG="+b.Kubeconfig, "sh", "-c", script)
+	b.t.Log(output)
+}
