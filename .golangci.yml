@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [conda, live, interop]
+  build-tags: [conda, live, interop, testbed]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, misspell, nilerr, nolintlint, revive, unconvert, unparam, usestdlibvars]

@@ -31,7 +31,7 @@ LONG ?=
 # The seeds that campaign and soak run. SEEDS is their number.
 FIRST_SEED ?= 1
 
-.PHONY: image dist build demo sandbox unit test test-real-time test-virtual-time campaign soak live interop bench lint generate verify
+.PHONY: image dist build demo sandbox unit test testbed test-real-time test-virtual-time campaign soak live interop bench lint generate verify
 
 build:
 	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -83,6 +83,11 @@ test-virtual-time:
 	nice -n 19 go test -timeout 40m ./pkg/controller/address ./test/scenario
 	nice -n 19 go test -count 1 -timeout 40m ./test/virtual -seeds 100 -rotation-seeds 20
 
+# Which scenes of the testbed to run, as a regular expression.
+SCENES ?= .
+testbed:
+	go test -v -count 1 -parallel 1 -timeout 2h -tags testbed -run '$(SCENES)' ./test/testbed
+
 campaign:
 	go test -count 1 -run 'Campaign|Planted' -timeout 0 ./test/virtual -planted-bugs -seeds $(or $(SEEDS),10000) -rotation-seeds $(or $(SEEDS),2000) -first-seed $(FIRST_SEED)
 
@@ -101,7 +106,7 @@ bench:
 	LONG=$(LONG) go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -p 1 ./...
 
 lint: $(GOLANGCI_LINT)
-	go vet -tags conda,live,interop ./...
+	go vet -tags conda,live,interop,testbed ./...
 	$(GOLANGCI_LINT) run
 
 $(GOLANGCI_LINT):
