@@ -156,6 +156,7 @@ func (c *Cloud) setPTR(id, name string) {
 type gceInterface struct {
 	Name          string            `json:"name"`
 	Subnetwork    string            `json:"subnetwork"`
+	NetworkIP     string            `json:"networkIP,omitempty"`
 	AccessConfigs []gceListedConfig `json:"accessConfigs,omitempty"`
 }
 
@@ -179,6 +180,7 @@ func (c *Cloud) getInstance(w http.ResponseWriter, r *http.Request) {
 			interfaces[i].Name = "nic" + strconv.Itoa(i)
 			interfaces[i].Subnetwork = fmt.Sprintf("%s/regions/%s/subnetworks/nodes", projectURL(cmp.Or(c.behaviour.HostProject, instance.Project)), c.dialect.region)
 		}
+		interfaces[0].NetworkIP = instance.PrivateIP.String()
 		if instance.AccessConfig != "" {
 			config := gceAccessConfig{Name: instance.AccessConfig, Type: "ONE_TO_ONE_NAT", Tier: instance.Tier, SetPTR: instance.PTR != "", PTR: instance.PTR}
 			if instance.PublicIP.IsValid() {

@@ -248,17 +248,22 @@ spec:
                   disabled:
                     description: Disabled turns failover off.
                     type: boolean
+                  force:
+                    description: |-
+                      Force lets Mooring delete a StatefulSet's pod by force while the instance of its dead node still runs. Two pods
+                      of one name may then run at once, though only one has the address. It matters only under AddressFollowsPod.
+                    type: boolean
                   heartbeatTimeout:
                     description: |-
-                      HeartbeatTimeout has a holder fail over once its node Lease has not changed for this long,
-                      before Kubernetes calls it not Ready. Off unless set.
+                      HeartbeatTimeout has a holder fail over before Kubernetes calls it not Ready: once its node Lease has not
+                      changed for this long, and it has stopped answering the leader's TCP probe of its kubelet's port. Off unless set.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: 'must be a duration of at least 25s: a kubelet renews
-                        every 10s, and one hung renewal costs 10s more'
+                    - message: must be a duration of at least 12s, since a kubelet
+                        renews its Lease every 10s
                       rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
-                        >= duration('25s')
+                        >= duration('12s')
                   maxConcurrent:
                     description: MaxConcurrent is how many failovers of the pool may
                       be under way at once; 1 unless set.

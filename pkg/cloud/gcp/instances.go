@@ -113,7 +113,10 @@ func (e *externalAddresses) instance(ctx context.Context, id cloud.InstanceID) (
 		Untagged: !slices.ContainsFunc(slices.Collect(maps.Keys(in.Labels)), clusterLabel.MatchString),
 	}}
 	for _, nic := range in.NetworkInterfaces {
-		if nic.Name != primaryInterface || len(nic.AccessConfigs) == 0 {
+		if nic.Name != primaryInterface {
+			continue
+		}
+		if out.PrivateIP, _ = netip.ParseAddr(nic.NetworkIP); len(nic.AccessConfigs) == 0 {
 			continue
 		}
 		config := nic.AccessConfigs[0]

@@ -191,12 +191,15 @@ type Failover struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=1000
 	MaxConcurrent int32 `json:"maxConcurrent,omitempty"`
-	// HeartbeatTimeout has a holder fail over once its node Lease has not changed for this long,
-	// before Kubernetes calls it not Ready. Off unless set.
+	// HeartbeatTimeout has a holder fail over before Kubernetes calls it not Ready: once its node Lease has not
+	// changed for this long, and it has stopped answering the leader's TCP probe of its kubelet's port. Off unless set.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('25s')",message="must be a duration of at least 25s: a kubelet renews every 10s, and one hung renewal costs 10s more"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('12s')",message="must be a duration of at least 12s, since a kubelet renews its Lease every 10s"
 	HeartbeatTimeout *metav1.Duration `json:"heartbeatTimeout,omitempty"`
+	// Force lets Mooring delete a StatefulSet's pod by force while the instance of its dead node still runs. Two pods
+	// of one name may then run at once, though only one has the address. It matters only under AddressFollowsPod.
+	Force bool `json:"force,omitempty"`
 }
 
 // NodeStatusPolicy says how to deal with the lag of a Node's status.addresses.

@@ -11,6 +11,10 @@ const (
 	TagLabelPrefix = "tag.mooring.dev/"
 	// TaintsAnnotation lists the taint keys that Mooring looks after on the node.
 	TaintsAnnotation = "mooring.dev/taints"
+	// GatewayLabel has the name of an egress gateway, on its pods and in its pool's pods.selector. It is also the key of the taint that they tolerate.
+	GatewayLabel = "mooring.dev/gateway"
+	// SilentTaint keeps pods off a node that has missed its heartbeatTimeout, under AddressFollowsPod.
+	SilentTaint = "mooring.dev/silent"
 )
 
 const (
@@ -63,6 +67,8 @@ const (
 	ConditionApproved = "Approved"
 	// ConditionServing says whether an address is on a Ready node, with a Ready pod of its pool there. Only the addresses of a pool with pods have it.
 	ConditionServing = "Serving"
+	// ConditionReachable says whether an address's holder answers the leader's probe, if its pool has a heartbeatTimeout.
+	ConditionReachable = "Reachable"
 	// ConditionLost says that something other than Mooring, or a move that failed for good, took the address off its holder, and that no node has had it since.
 	ConditionLost = "Lost"
 	// ConditionCutOff says that a node could not be given back its ephemeral IP, or this address.
