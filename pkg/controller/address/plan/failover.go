@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -66,11 +65,9 @@ func (v *View) pollInstance(pool *pool.Pool, at *v1alpha1.Placement) cloud.Insta
 	return cloud.Instance{}
 }
 
-// mostHoldersDown suggests that the fault is between the nodes and the control
-// plane, and that the holders are serving their traffic.
 func (v *View) mostHoldersDown(pool *pool.Pool) bool {
 	h := v.holdersOf[pool]
-	return h != nil && h.down >= 2 && 2*h.down > h.count
+	return h != nil && h.mostDown
 }
 
 // movesUnderWay leaves out a move that has failed or stalled. That one keeps trying, and must not hold up the others.
@@ -111,13 +108,11 @@ func (v *View) witnesses(a *Address, nodes []*Node, timed bool) succession {
 	if notReady && stopped {
 		return succession{nodes: nodes}
 	}
-	beat, timeout := v.Heartbeats[a.Holder.Name], a.Pool.HeartbeatTimeout()
-	if timeout == 0 || !a.Holder.silent || (!stopped && !v.deadFor(a, beat.Last, timeout)) {
+	beat, patience := v.Heartbeats[a.Holder.Name], max(a.Holder.patience, a.Pool.HeartbeatTimeout())
+	if a.Pool.HeartbeatTimeout() == 0 || !a.Holder.silent || (!stopped && !v.deadFor(a, beat.Last, patience)) {
 		return succession{}
 	}
-	// A node that has renewed twice in that time shows that the API server is not merely slow.
-	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return !v.Heartbeats[n.Name].BeforeLast.After(beat.Last) })
-	return succession{nodes, Death{beat.Version, timeout}}
+	return succession{v.heardSince(a.Holder, nodes), Death{beat.Version, patience}}
 }
 
 // deadFor counts only the time in which the control plane was well. Nodes come back from a partition one by one, so the clock restarts when a pause ends.

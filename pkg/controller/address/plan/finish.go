@@ -1,6 +1,7 @@
 package plan
 
 func (p *planner) finish() {
+	p.watchHeartbeats()
 	p.explainWaiting()
 	p.refreshRecords()
 	p.findUnfinished()

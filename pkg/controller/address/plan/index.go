@@ -46,7 +46,7 @@ func (v *View) indexNodes() {
 		}
 		n := &Node{Node: object, Pools: pools, ready: kube.NodeReady(object)}
 		n.Leaving = slices.ContainsFunc(pools, func(pool *pool.Pool) bool { return pool.Shuns(object, v.LeavingTaints) })
-		v.checkHeartbeat(n)
+		v.checkHeartbeat(n, heartbeatTimeout(pools...))
 		n.ID, n.idErr = v.ParseProviderID(object.Spec.ProviderID)
 		v.Selected = append(v.Selected, n)
 		v.byName[n.Name] = n

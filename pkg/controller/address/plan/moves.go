@@ -59,7 +59,7 @@ func (p *planner) refusal(a *Address, n *Node, replaced *Address) string {
 	case a.Staged():
 		return "the address is not approved; add it to the pool's approved first"
 	case a.Pod != nil:
-		return "it is bound to pod " + a.Pod.Name + ", and follows that pod's successor"
+		return "it is bound to pod " + a.Pod.Name + ", and follows that pod's successor; if its node is dead, see kubectl mooring why " + a.Status.NodeName
 	case n == nil || !slices.Contains(n.Pools, a.Pool):
 		return "there is no such node among those that pool " + a.Pool.Name + " selects"
 	case replaced == nil && n.Holds:

@@ -28,6 +28,8 @@ type Plan struct {
 	PodVerdicts map[v1alpha1.PodReference]Verdict
 	// PodFailovers has the pods that are to be deleted because their nodes are dead.
 	PodFailovers map[v1alpha1.PodReference]PodFailover
+	// Silent has the nodes that are to have v1alpha1.SilentTaint.
+	Silent sets.Set[string]
 	// FailoverPaused has the pools that have too many holders down to believe it.
 	FailoverPaused sets.Set[string]
 	// Unfinished has the addresses whose records have work left that this replica can do.
@@ -49,9 +51,11 @@ type Needs struct {
 	ToDescribe []cloud.InstanceID
 	// Relist is true if a decision waits for a new listing.
 	Relist bool
-	// WatchPods names the nodes for which State.Drains matters, and WatchLeases those for which State.Heartbeats does.
-	WatchPods, WatchLeases []string
-	Strays                 []Stray
+	// WatchPods names the nodes for which State.Drains matters.
+	WatchPods []string
+	// Watch has those for which State.Heartbeats and State.Probes do, each with its private IP if that is known.
+	Watch  map[string]netip.Addr
+	Strays []Stray
 	Alarm
 }
 
@@ -87,7 +91,7 @@ type planner struct {
 // get no order: their intent is finished or undone first.
 func Make(state *State) *Plan {
 	plan := &Plan{
-		Verdicts: map[string]Verdict{}, FailoverPaused: sets.New[string](),
+		Verdicts: map[string]Verdict{}, FailoverPaused: sets.New[string](), Silent: sets.New[string](),
 		PodVerdicts: map[v1alpha1.PodReference]Verdict{}, PodFailovers: map[v1alpha1.PodReference]PodFailover{},
 	}
 	plan.View = index(state, &plan.Needs)

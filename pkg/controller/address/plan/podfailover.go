@@ -5,9 +5,11 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/controller/address/record"
@@ -17,7 +19,7 @@ import (
 // PodFailover is the deletion of a pod whose node is dead, so that a successor comes.
 type PodFailover struct {
 	Pool string
-	// Force is true once the instance has stopped or ended.
+	// Force is true once the instance has stopped or ended, or if the pool asks for it.
 	Force bool
 	Death Death
 }
@@ -59,10 +61,10 @@ func (f *follower) failOverPods() {
 		if a.Claimant == nil && (kube.PinnedToNode(pod) || !pool.Staying(pod)) {
 			f.heirs[a] = witnesses
 		}
-		if kube.PinnedToNode(pod) || f.cameBack(a) {
+		if kube.PinnedToNode(pod) || f.cameBack(a) || f.awaitsTaint(a.Holder) {
 			continue
 		}
-		force := f.pollInstance(f.pool, a.Status.Target).Off()
+		force := (a.Claimant != nil && f.pool.Spec.Failover.Force) || f.pollInstance(f.pool, a.Status.Target).Off()
 		if pool.Staying(pod) {
 			if slots--; slots < 0 {
 				continue
@@ -83,13 +85,18 @@ func (f *follower) podWitnesses(a *Address) succession {
 	return f.witnesses(a, nodes, !leftToKubernetes || !pool.Staying(a.User))
 }
 
+// awaitsTaint reports whether nothing keeps a successor off the node yet.
+func (f *follower) awaitsTaint(n *Node) bool {
+	return kube.NodeReady(n.Node) && f.Refusals[n.Name] == "" && !slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == v1alpha1.SilentTaint })
+}
+
 // cameBack reports whether the pod was put on the node after that had died, and its successor is likely to be put there too.
 func (f *follower) cameBack(a *Address) bool {
 	created := a.User.CreationTimestamp.Time
 	since, notReady := f.NotReadySince[a.Holder.Name]
 	if !notReady {
-		// The scheduler still takes the node for Ready.
-		return created.After(f.Heartbeats[a.Holder.Name].Last.Add(renewPeriod))
+		// It tolerates Mooring's taint, and the scheduler still takes the node for Ready.
+		return created.After(f.Heartbeats[a.Holder.Name].Last.Add(a.Holder.patience - time.Second))
 	}
 	// Each such pod stays for as long as the node had been dead when it came, so the waits double.
 	return !created.Before(since.Truncate(time.Second)) && !f.due(created.Add(min(max(created.Sub(since), minPodBackoff), maxBackoff)))

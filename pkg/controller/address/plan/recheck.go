@@ -21,8 +21,9 @@ type Recheck struct {
 	// ToInstance is the target's instance, just described. Listing needs only the address that it has.
 	ToInstance Observation
 	Listing    Listing
-	// Heartbeat is the version of the holder's Lease, if the order has one.
+	// Heartbeat is the version of the holder's Lease, if the order has one, and Probe how the holder answers now.
 	Heartbeat string
+	Probe     Probe
 	// LastOutage is taken after the reads, which may be the API server's first answers after one.
 	LastOutage time.Time
 }
@@ -66,7 +67,7 @@ func (r Recheck) stillDead(death Death, gone bool) bool {
 	case r.Pool.Spec.Failover.Disabled || r.Now.Sub(r.LastOutage) < death.Waited:
 		return false
 	case death.Heartbeat != "":
-		return death.Heartbeat == r.Heartbeat && r.Pool.HeartbeatTimeout() > 0
+		return death.Heartbeat == r.Heartbeat && !r.Probe.Answers() && r.Pool.HeartbeatTimeout() > 0
 	default:
 		return gone || !kube.NodeReady(r.From)
 	}

@@ -54,9 +54,10 @@ func (v *View) keepsHistory(a *Address) bool {
 
 // marks returns what the record should say after an order with that verb.
 func (v *View) marks(a *Address, verb Verb) record.Marks {
+	stays := !verb.changesCloud() && verb != WriteOff
 	m := record.Marks{
 		Pool: a.poolName(), Pod: ptr.Deref(a.Pod, v1alpha1.PodReference{}), Claimant: ptr.Deref(a.Claimant, v1alpha1.Claimant{}),
-		Approved: a.approval(), Serving: v.servingStatus(a, !verb.changesCloud() && verb != WriteOff),
+		Approved: a.approval(), Serving: v.servingStatus(a, stays), Reachable: v.reachability(a, stays),
 		Held: a.recordsHold() && verb != WriteOff, Evicted: a.evicted, PTR: record.PTROf(a.Record),
 	}
 	if verb != WriteOff || a.Listed != nil {

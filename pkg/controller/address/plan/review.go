@@ -3,13 +3,12 @@ package plan
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/controller/address/record"
-	"mooring.dev/mooring/pkg/kube"
 )
 
 // review finds out what is true. Each step relies on those before it.
@@ -41,7 +40,11 @@ func (p *planner) repair() {
 type holders struct {
 	// down counts those that are not Ready, and held those whose release is held and not confirmed.
 	count, down, held int
-	confirmed         []*Address
+	// suspects are the nodes that are down, or are about to be.
+	suspects []*Node
+	// mostDown suggests that the fault is between the nodes and the control plane, and that the holders are serving their traffic.
+	mostDown  bool
+	confirmed []*Address
 }
 
 func (v *View) countHolders() {
@@ -54,8 +57,11 @@ func (v *View) countHolders() {
 			v.holdersOf[a.Pool] = &holders{}
 		}
 		h := v.holdersOf[a.Pool]
-		if h.count++; !n.ready || v.overdue(n) {
+		if h.count++; !n.ready {
 			h.down++
+		}
+		if !n.ready || n.overdue {
+			h.suspects = append(h.suspects, n)
 		}
 		if a.confirmed() {
 			h.confirmed = append(h.confirmed, a)
@@ -63,6 +69,24 @@ func (v *View) countHolders() {
 			h.held++
 		}
 	}
+	for pool, h := range v.holdersOf {
+		h.mostDown = h.down > 0 && len(h.suspects) >= 2 && 2*len(h.suspects) > h.count && !v.zoneIsLost(pool, h.suspects)
+	}
+}
+
+// zoneIsLost reports whether the holders share a zone, and the control plane hears most of the pool's nodes elsewhere.
+func (v *View) zoneIsLost(pool *pool.Pool, holders []*Node) bool {
+	zone, majority := holders[0].zone(), 0
+	for _, n := range v.NodesOf[pool] {
+		switch {
+		case n.zone() == zone:
+		case n.unreachable() || n.overdue:
+			majority--
+		case n.ready:
+			majority++
+		}
+	}
+	return zone != "" && majority > 0 && !slices.ContainsFunc(holders, func(n *Node) bool { return n.zone() != zone })
 }
 
 // reviewServing finds out which addresses are serving.
@@ -93,18 +117,12 @@ func (v *View) reviewServing() {
 		if at == nil || !a.Pool.Live() || (a.Listed != nil && !record.IsAt(a.Listed.Binding, at)) {
 			continue
 		}
-		if a.NodeReady = v.isReady(a, at); a.NodeReady {
+		n := v.holderOf(a)
+		if a.NodeReady = n != nil && n.ready; a.NodeReady {
 			a.Serving = !v.LacksRoute(a) && (!a.Pool.HasPods() || ready[use{a.IP, at.NodeName}])
 		}
 	}
 	v.PodWaits = podWaits
-}
-
-func (v *View) isReady(a *Address, at *v1alpha1.Placement) bool {
-	if n := v.NodeAt(at); n != nil {
-		return n.ready || (n.silent && kube.NodeReady(n.Node))
-	}
-	return a.HeldOn != nil && kube.NodeReady(a.HeldOn)
 }
 
 // isStillLost counts a loss for a while, and for as long as the node that suffered it has no address.

@@ -81,6 +81,7 @@ type State struct {
 	// Heartbeats has the nodes whose Leases are watched and exist. HeartbeatErr is why some cannot be watched.
 	Heartbeats   map[string]Heartbeat
 	HeartbeatErr error
+	Probes       map[string]Probe
 	// NotReadySince is when this leader first saw each node not Ready.
 	NotReadySince map[string]time.Time
 	// LastOutage is when the API server last failed to answer.

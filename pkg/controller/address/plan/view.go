@@ -94,8 +94,10 @@ type Node struct {
 	ID             cloud.InstanceID
 	idErr          error
 	ready, Leaving bool
-	// silent is true if the node has missed its heartbeatTimeout. It then does not count as ready.
-	silent bool
+	// silent is true if the node does not answer, and its Lease has not changed for patience. It then does not count as ready.
+	// overdue is true if that may be so within one renewal.
+	silent, overdue bool
+	patience        time.Duration
 	// Holds is true if the cloud has confirmed an address on the node.
 	Holds bool
 
@@ -187,7 +189,9 @@ func (v *View) holderOf(a *Address) *Node {
 	if n := v.NodeAt(at); n != nil || a.HeldOn == nil {
 		return n
 	}
-	return &Node{Node: a.HeldOn, ID: v.InstanceOf(at), ready: kube.NodeReady(a.HeldOn), Holds: true}
+	n := &Node{Node: a.HeldOn, ID: v.InstanceOf(at), ready: kube.NodeReady(a.HeldOn), Holds: true}
+	v.checkHeartbeat(n, a.Pool.HeartbeatTimeout())
+	return n
 }
 
 // observation returns the instance as described at since or later. If there is no such description, it asks for one.

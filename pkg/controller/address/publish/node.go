@@ -27,6 +27,8 @@ type NodeState struct {
 	OnNode *v1alpha1.PublicAddress
 	// Verdict is the last plan's; its cause is empty if that plan gave none.
 	Verdict plan.Verdict
+	// Silent is true if that plan wants no pod scheduled there.
+	Silent bool
 	// Record finds any address's record, or nil.
 	Record func(netip.Addr) *v1alpha1.PublicAddress
 	// PublicDNSName is the cloud's.
@@ -47,6 +49,12 @@ func RecordOn(node *corev1.Node, records []*v1alpha1.PublicAddress) (held *v1alp
 // Desired returns a copy of the node as it should be.
 func (s NodeState) Desired() *corev1.Node {
 	node := s.Node.DeepCopy()
+	silent := corev1.Taint{Key: v1alpha1.SilentTaint, Effect: corev1.TaintEffectNoSchedule}
+	if i := slices.Index(node.Spec.Taints, silent); i < 0 && s.Silent {
+		node.Spec.Taints = append(node.Spec.Taints, silent)
+	} else if i >= 0 && !s.Silent {
+		node.Spec.Taints = slices.Delete(node.Spec.Taints, i, i+1)
+	}
 	var pool *pool.Pool
 	if s.OnNode != nil {
 		pool = s.Pools.Get(s.OnNode.Spec.Pool)
@@ -217,7 +225,7 @@ func (s NodeState) taint(node *corev1.Node, held *pool.Pool) {
 
 // WithoutTaints returns a copy of the node that has none of the pools' taints, and the keys that it had.
 func WithoutTaints(node *corev1.Node, pools *pool.Pools) (*corev1.Node, []string) {
-	ours, had := sets.New[string](), sets.New[string]()
+	ours, had := sets.New(v1alpha1.SilentTaint), sets.New[string]()
 	for _, pool := range pools.All {
 		for _, key := range slices.Concat(pool.TaintKeys(), pool.Status.TaintKeys) {
 			if pool.Err == nil && (pool.MatchesLabels(node) || slices.Contains(ManagedTaints(node), key)) {

@@ -17,9 +17,9 @@ type Marks struct {
 	// Pod and Claimant are zero for none.
 	Pod      v1alpha1.PodReference
 	Claimant v1alpha1.Claimant
-	// Approved and Serving are empty for no such condition, and so is Retiring, which is a reason.
-	Approved, Serving metav1.ConditionStatus
-	Retiring          string
+	// These three are empty for no such condition, and so is Retiring, which is a reason.
+	Approved, Serving, Reachable metav1.ConditionStatus
+	Retiring                     string
 	// Held is true while the release is held, and Confirmed once someone has confirmed it.
 	Held, Confirmed bool
 	Evicted         bool
@@ -31,7 +31,7 @@ func MarksOf(record *v1alpha1.PublicAddress) Marks {
 	s := StatusOf(record)
 	return Marks{
 		Pool: record.Spec.Pool, Pod: ptr.Deref(s.Pod, v1alpha1.PodReference{}), Claimant: ptr.Deref(s.Claimant, v1alpha1.Claimant{}),
-		Approved: s.Approval(), Serving: s.Serving(), Retiring: s.whyRetiring(),
+		Approved: s.Approval(), Serving: s.Serving(), Reachable: s.Reachable(), Retiring: s.whyRetiring(),
 		Held: s.HeldSince() != nil, Confirmed: ConfirmsRelease(record.Annotations), Evicted: s.EvictedAt() != nil, PTR: PTROf(record),
 	}
 }
@@ -49,6 +49,7 @@ func (m Marks) Apply(record *v1alpha1.PublicAddress, now time.Time) {
 	s.setApproval(m.Approved, now)
 	s.setRetiring(m.Retiring, now)
 	s.setServing(m.Serving, now)
+	s.setReachable(m.Reachable, now)
 	if !m.Confirmed && ConfirmsRelease(record.Annotations) {
 		delete(record.Annotations, v1alpha1.ConfirmReleaseAnnotation)
 	} else if m.Confirmed && !ConfirmsRelease(record.Annotations) {
@@ -96,9 +97,10 @@ func (s *Status) setEvicted(evicted bool, now time.Time) {
 	}
 }
 
-// Approval returns the status of the Approved condition, or "".
-func (s *Status) Approval() metav1.ConditionStatus {
-	if c := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionApproved); c != nil {
+func (s *Status) Approval() metav1.ConditionStatus { return s.statusOf(v1alpha1.ConditionApproved) }
+
+func (s *Status) statusOf(kind string) metav1.ConditionStatus {
+	if c := meta.FindStatusCondition(s.Conditions, kind); c != nil {
 		return c.Status
 	}
 	return ""
@@ -138,13 +140,7 @@ func (s *Status) setRetiring(reason string, now time.Time) {
 	}
 }
 
-// Serving returns the status of the Serving condition, or "".
-func (s *Status) Serving() metav1.ConditionStatus {
-	if c := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionServing); c != nil {
-		return c.Status
-	}
-	return ""
-}
+func (s *Status) Serving() metav1.ConditionStatus { return s.statusOf(v1alpha1.ConditionServing) }
 
 func (s *Status) setServing(status metav1.ConditionStatus, now time.Time) {
 	switch status {
@@ -154,6 +150,20 @@ func (s *Status) setServing(status metav1.ConditionStatus, now time.Time) {
 		s.SetCondition(v1alpha1.ConditionServing, status, "NotServing", "no packet to the address reaches a Ready pod", now)
 	default:
 		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionServing)
+	}
+}
+
+// Reachable returns the status of the Reachable condition, or "".
+func (s *Status) Reachable() metav1.ConditionStatus { return s.statusOf(v1alpha1.ConditionReachable) }
+
+func (s *Status) setReachable(status metav1.ConditionStatus, now time.Time) {
+	switch status {
+	case metav1.ConditionTrue:
+		s.SetCondition(v1alpha1.ConditionReachable, status, "HolderAnswers", "the leader reaches its node", now)
+	case metav1.ConditionFalse:
+		s.SetCondition(v1alpha1.ConditionReachable, status, "NoAnswer", "the leader cannot reach its node on TCP port 10250", now)
+	default:
+		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionReachable)
 	}
 }
 
