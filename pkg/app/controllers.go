@@ -61,6 +61,7 @@ func buildAddress(ctx context.Context, m *manager) (controller.Interface, error)
 		SettleTime:    m.settleTime(),
 		LeavingTaints: m.leavingTaints(),
 		NodeName:      m.process.NodeName,
+		Dial:          m.process.DialNode,
 		Pool:          options.Pool,
 	}
 	return address.New(m.env, config), nil

@@ -4,6 +4,8 @@ import (
 	"net/http"
 
 	"k8s.io/client-go/rest"
+
+	"mooring.dev/mooring/pkg/controller/address"
 )
 
 // Environment is where one manager runs.
@@ -18,6 +20,8 @@ type Environment struct {
 	CloudTransport http.RoundTripper
 	// NotifyTransport, if set, carries the posts to --notify-url.
 	NotifyTransport http.RoundTripper
+	// DialNode, if set, carries the probes of nodes.
+	DialNode address.Dial
 	// ServeProbes, if set, starts serving the handler of the probes and the metrics.
 	ServeProbes func(http.Handler) error
 }

@@ -123,8 +123,9 @@ func TestPodPermissionsAreGrantedOnlyWhereNeeded(t *testing.T) {
 	}
 
 	f.ExpectDenials = true
-	f.Reserve(1)
+	ip := f.Reserve(1)[0]
 	f.Join("a")
+	f.Cloud.Bind(harness.IP(ip), f.InstanceOf("a").ID, 0)
 	f.Pool("pods: {namespace: default, selector: {all: true}, binding: AddressFollowsPod}", "failover: {after: 1m, heartbeatTimeout: 25s}")
 	startAsDeployed(t, f)
 	f.AwaitCondition("sip", v1alpha1.ConditionDegraded, "PodsUnavailable", "HeartbeatsUnavailable")
@@ -135,7 +136,7 @@ func TestPodPermissionsAreGrantedOnlyWhereNeeded(t *testing.T) {
 		"pods: {namespace: a, selector: {all: true}, binding: AddressFollowsPod}\n  taints: {untilDecided: a}": "takes no taints",
 		"pods: {namespace: a, selector: {all: true}, binding: AddressFollowsPod}\n  handover: WhenDrained":     "takes no handover",
 		"pods: {namespace: a, selector: {matchLabels: {}}, binding: AddressFollowsPod}":                        "matchLabels is empty",
-		"failover: {after: 1m, heartbeatTimeout: 24s}":                                                         "at least 25s",
+		"failover: {after: 1m, heartbeatTimeout: 11s}":                                                         "at least 12s",
 	} {
 		if err := f.Apply(t.Context(), harness.PoolYAML("bad", spec, "nodeSelector: {all: true}", "addressSelector: {matchTags: {a: b}}")); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", spec, err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -40,6 +41,8 @@ type Cluster struct {
 	Mooring versioned.Interface
 
 	replicas []*Replica
+	// faults has a Fault by node name.
+	faults sync.Map
 
 	mu sync.Mutex
 	// instances has the ID of the instance last launched for each node name.
@@ -126,7 +129,8 @@ func (c *Cluster) Until(limit time.Duration, what string, condition func() bool)
 // Join launches an instance and registers its Ready Node. On GCP the instance takes the node's name.
 func (c *Cluster) Join(name string, labels map[string]string, instance simulator.Instance) simulator.Instance {
 	c.T.Helper()
-	instance.ID = name
+	serial := len(c.Cloud.Instances())
+	instance.ID, instance.PrivateIP = name, netip.AddrFrom4([4]byte{127, 1, byte(serial >> 8), byte(serial)})
 	instance = c.Cloud.Launch(instance)
 	c.Register(name, labels, instance)
 	return instance

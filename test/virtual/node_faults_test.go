@@ -19,7 +19,7 @@ func (s *storm) join(c *cluster) { c.nodes = append(c.nodes, s.joinAs(c, "sip"))
 func (s *storm) joinAs(c *cluster, role string) string {
 	s.serial++
 	name := fmt.Sprint("node-", s.serial)
-	instance := c.Join(name, map[string]string{"role": role, "size": fmt.Sprint(s.serial % 3)}, simulator.Instance{Interfaces: 1 + s.random.IntN(2), Private: s.oneIn(5)})
+	instance := c.Join(name, map[string]string{"role": role, "size": fmt.Sprint(s.serial % 3)}, simulator.Instance{Interfaces: 1 + s.random.IntN(2), Private: s.oneIn(5), Zone: s.zone(s.serial)})
 	s.note("%s joins %s as %s, with the IP %s", name, c.Actor, instance.ID, instance.PublicIP)
 	s.ledger.instances[instance.ID] = &instanceEntry{actor: c.Actor, node: name}
 	if c.handover == v1alpha1.HandoverWhenDrained || c.handover == v1alpha1.HandoverWhenEvicted {
@@ -71,7 +71,7 @@ func (s *storm) recreate(c *cluster) {
 	name := s.victim(c)
 	old, labels := c.InstanceOf(name), c.Node(name).Labels
 	s.cloud.SetState(old.ID, simulator.Terminated)
-	instance := s.cloud.Launch(simulator.Instance{ID: name, Private: old.Private})
+	instance := s.cloud.Launch(simulator.Instance{ID: name, Private: old.Private, PrivateIP: old.PrivateIP, Zone: old.Zone})
 	s.note("%s is recreated as %s", name, instance.ID)
 	if i := slices.Index(c.homes, name); i >= 0 {
 		c.running[i].Kill()
@@ -212,4 +212,46 @@ func (s *storm) stop(c *cluster) {
 		s.cloud.SetState(id, simulator.Terminated)
 		c.DeleteNode(name)
 	})
+}
+
+// zone spreads the nodes over three zones, in the runs with heartbeats.
+func (s *storm) zone(serial int) string {
+	zone := s.cloud.Kind().Zone()
+	if !s.heartbeats {
+		return zone
+	}
+	return zone[:len(zone)-1] + string("abc"[serial%3])
+}
+
+// halfSilence takes away one witness, which is no cause to move an address.
+func (s *storm) halfSilence(c *cluster) {
+	name, fault := s.victim(c), []virtual.Fault{virtual.StalledLease, virtual.CutOffFromLeader}[s.random.IntN(2)]
+	s.note("%s has the fault %d", name, fault)
+	c.busy[name] = true
+	repair := c.Break(name, fault)
+	// With the 10 s before it, that is the longest that a healthy kubelet's Lease stands still.
+	s.lasting(45*time.Second, func() {
+		s.note("%s is repaired", name)
+		repair()
+		c.busy[name] = false
+	})
+}
+
+// silence hangs a node, or all that can be spared of its zone.
+func (s *storm) silence(c *cluster) {
+	first, whole := s.victim(c), s.oneIn(2)
+	for _, name := range c.nodes[1:] {
+		if c.busy[name] || (name != first && (!whole || c.InstanceOf(name).Zone != c.InstanceOf(first).Zone)) {
+			continue
+		}
+		s.note("%s hangs", name)
+		c.busy[name] = true
+		repair, end := c.Break(name, virtual.Hung), s.ledger.excuseFrom(time.Now().Add(2*time.Second), c.InstanceOf(name).ID, hasFailed)
+		s.lasting(2*time.Minute, func() {
+			s.note("%s is back", name)
+			repair()
+			end()
+			c.busy[name] = false
+		})
+	}
 }

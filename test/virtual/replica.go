@@ -79,7 +79,7 @@ func (c *Cluster) StartAs(spec ReplicaSpec) *Replica {
 	environment := app.Environment{
 		Kube:      &rest.Config{Host: endpoint, Transport: r.connect(c.API, spec.API)},
 		Namespace: Namespace, NodeName: spec.NodeName, CloudTransport: r.connect(cloud, spec.Cloud),
-		NotifyTransport: r.connect(spec.Receiver, nil),
+		NotifyTransport: r.connect(spec.Receiver, nil), DialNode: c.dialNode,
 	}
 	ctx := klog.NewContext(context.Background(), funcr.New(r.record, funcr.Options{Verbosity: 2}))
 	ctx, r.stop = context.WithCancel(ctx)

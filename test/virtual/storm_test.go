@@ -39,6 +39,8 @@ type storm struct {
 	serial   int
 	// defaults is true if the pools have only their selectors, and what their pods need.
 	defaults bool
+	// heartbeats is true if the kubelets renew Leases, and the pools have a heartbeatTimeout.
+	heartbeats bool
 	// stormed is how many of the clusters get faults. A restored one comes after them.
 	stormed int
 	// wanted is the first pool's reserve.count, if it has one.
@@ -81,6 +83,7 @@ func newStorm(t *testing.T, seed uint64) *storm {
 	s := &storm{t: t, random: rand.New(rand.NewPCG(seed, 1)), start: time.Now(), ledger: newLedger()}
 	// The kept seeds have found their faults with options set.
 	s.defaults = seed/2%3 != 0 && !slices.Contains(keptSeeds, seed)
+	s.heartbeats = !s.defaults && seed/6%2 == 1 && !slices.Contains(keptSeeds, seed)
 	kind := simulator.Kind(providers.Names()[seed%uint64(len(providers.All))])
 	behaviour := simulator.Behaviour{
 		Latency: 10*time.Millisecond + s.upTo(300*time.Millisecond), OperationTime: time.Second + s.upTo(10*time.Second), PageSize: 4 + s.random.IntN(10),
@@ -123,6 +126,10 @@ func (s *storm) addCluster(actor string, nodes int) *cluster {
 	if c.handover, c.failoverAfter = v1alpha1.HandoverWhenEvicted, 5*time.Minute; !s.defaults {
 		spec = s.options()
 		c.handover, c.failoverAfter = spec.Handover, failoverAfter
+	}
+	if s.heartbeats {
+		spec.Failover.HeartbeatTimeout = &metav1.Duration{Duration: 12 * time.Second}
+		c.RenewLeases()
 	}
 	s.note("%s has handover %s, failover after %s and releaseHold %v", actor, c.handover, c.failoverAfter, spec.ReleaseHold)
 	c.CreatePool(spec)
@@ -177,6 +184,9 @@ func (s *storm) blow() {
 	var bag []func(*cluster)
 	for _, fault := range s.faults() {
 		bag = append(bag, slices.Repeat([]func(*cluster){fault.do}, fault.weight)...)
+	}
+	if s.heartbeats {
+		bag = append(bag, slices.Repeat([]func(*cluster){s.halfSilence, s.silence}, len(bag)/5)...)
 	}
 	time.Sleep(s.upTo(10 * time.Second))
 	lag := s.upTo(resyncPeriod * 2 / 3)

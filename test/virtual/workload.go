@@ -84,7 +84,7 @@ func (w *Workload) Evict(name string) { w.delete(w.cluster.T.Context(), name, me
 func (w *Workload) Serving() map[string]string {
 	serving := map[string]string{}
 	for _, pod := range w.Pods() {
-		if isTrue(pod, corev1.PodReady) && w.cluster.InstanceOf(pod.Spec.NodeName).PublicIP.String() == pod.Annotations[v1alpha1.PodAddressAnnotation] {
+		if isTrue(pod, corev1.PodReady) && !w.cluster.has(pod.Spec.NodeName, Hung) && w.cluster.InstanceOf(pod.Spec.NodeName).PublicIP.String() == pod.Annotations[v1alpha1.PodAddressAnnotation] {
 			serving[pod.Spec.NodeName] = pod.Name
 		}
 	}
@@ -156,7 +156,7 @@ func (w *Workload) schedule(ctx context.Context, pod *corev1.Pod) {
 
 func (w *Workload) run(ctx context.Context, pod *corev1.Pod) {
 	node := w.cluster.Node(pod.Spec.NodeName)
-	alive := node != nil && kube.NodeReady(node) && w.cluster.InstanceOf(node.Name).State == simulator.Running
+	alive := node != nil && kube.NodeReady(node) && !w.cluster.has(node.Name, Hung)
 	if node == nil && w.orphaned[pod.UID].IsZero() {
 		w.orphaned[pod.UID] = time.Now()
 	}
@@ -177,7 +177,9 @@ func (w *Workload) run(ctx context.Context, pod *corev1.Pod) {
 		w.since[pod.UID] = time.Now()
 	}
 	running := !w.since[pod.UID].IsZero() && time.Since(w.since[pod.UID]) >= StartTime
-	if ready := alive && running && isTrue(pod, v1alpha1.PodAddressCondition); ready != isTrue(pod, corev1.PodReady) {
+	// Only Kubernetes's verdict on a dead node changes its pods' status.
+	unnoticed := !alive && node != nil && kube.NodeReady(node) && w.cluster.InstanceOf(node.Name).State == simulator.Running
+	if ready := alive && running && isTrue(pod, v1alpha1.PodAddressCondition); ready != isTrue(pod, corev1.PodReady) && !unnoticed {
 		pod = pod.DeepCopy()
 		pod.Status.Phase = corev1.PodRunning
 		pod.Status.Conditions = slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })

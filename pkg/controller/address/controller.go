@@ -9,7 +9,7 @@
 //
 // Each kind of state has one owner: records has the PublicAddresses, cloudState
 // what the cloud was last seen to have, inFlight the changes that are under
-// way, nodeHistory and heartbeats what this leader has seen happen to nodes, and workloads the pods.
+// way, nodeHistory, heartbeats and probes what this leader has seen happen to nodes, and workloads the pods.
 package address
 
 import (
@@ -44,6 +44,8 @@ type Config struct {
 	LeavingTaints []string
 	// NodeName is the node that this process runs on, if that is known.
 	NodeName string
+	// Dial, if set, carries the probes of nodes.
+	Dial Dial
 	// Pool, if set, is kept in existence with this spec's selectors.
 	Pool *v1alpha1.AddressPool
 }
@@ -73,6 +75,7 @@ type addressController struct {
 	workloads  *workloads
 	pulls      *pulls
 	heartbeats *heartbeats
+	probes     *probes
 
 	records  *records
 	cloud    *cloudState
@@ -113,6 +116,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 	c.drains = newDrains(env.Kube.CoreV1(), c.planner.runSoon)
 	c.workloads = newWorkloads(env.Kube, c.podChanged, c.planner.runSoon)
 	c.pulls = &pulls{client: env.Kube.CoreV1().Nodes(), needs: map[types.UID]bool{}}
+	c.probes = newProbes(config.Dial, c.planner.runSoon)
 	c.heartbeats = newHeartbeats(env.Kube.CoordinationV1(), c.planner.runSoon)
 	return c
 }

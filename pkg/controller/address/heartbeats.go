@@ -3,6 +3,8 @@ package address
 import (
 	"cmp"
 	"context"
+	"maps"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -17,30 +19,30 @@ import (
 	"mooring.dev/mooring/pkg/kube"
 )
 
-// heartbeats owns when the nodes' Leases were seen to change. It watches each by its name, so
-// that its cost follows the pools that have a heartbeatTimeout, and not the size of the cluster.
+// fewLeases is the most that are watched by name, at 120 KiB each. For more, one watch of all is cheaper.
+const fewLeases = 32
+
+// heartbeats owns when the nodes' Leases were seen to change.
 type heartbeats struct {
 	client  coordinationclient.LeasesGetter
 	watches *kube.Watches[*coordinationv1.Lease]
 
 	mu   sync.Mutex
-	seen map[string]heartbeat
-}
-
-type heartbeat struct {
-	plan.Heartbeat
-	// renewed is false while Last is the first sight.
-	renewed bool
+	seen map[string]plan.Heartbeat
 }
 
 func newHeartbeats(client coordinationclient.LeasesGetter, statusChanged func()) *heartbeats {
-	h := &heartbeats{client: client, seen: map[string]heartbeat{}}
+	h := &heartbeats{client: client, seen: map[string]plan.Heartbeat{}}
 	h.watches = kube.NewWatches(func(namespace string) kube.Source[*coordinationv1.LeaseList] { return client.Leases(namespace) },
 		&coordinationv1.Lease{}, func(l *coordinationv1.Lease) { *l = coordinationv1.Lease{ObjectMeta: kube.Identity(&l.ObjectMeta)} }, h.note, statusChanged)
 	return h
 }
 
-func leaseOf(node string) kube.Selection {
+// leaseOf returns the watch that has a node's Lease, if that many are wanted.
+func leaseOf(node string, wanted int) kube.Selection {
+	if wanted > fewLeases {
+		return kube.Selection{Namespace: corev1.NamespaceNodeLease}
+	}
 	return kube.Selection{Namespace: corev1.NamespaceNodeLease, Fields: fields.OneTermEqualSelector("metadata.name", node).String()}
 }
 
@@ -49,44 +51,32 @@ func (h *heartbeats) note(before, after *coordinationv1.Lease) {
 	defer h.mu.Unlock()
 	if after == nil {
 		delete(h.seen, before.Name)
-		return
+	} else if h.seen[after.Name].Version != after.ResourceVersion {
+		h.seen[after.Name] = plan.Heartbeat{Version: after.ResourceVersion, Last: time.Now(), Renewed: before != nil}
 	}
-	last := h.seen[after.Name]
-	if before != nil && last.Version == after.ResourceVersion {
-		return
-	}
-	next := heartbeat{plan.Heartbeat{Version: after.ResourceVersion, Last: time.Now()}, before != nil}
-	if next.renewed && last.renewed {
-		next.BeforeLast = last.Last
-	}
-	h.seen[after.Name] = next
 }
 
-func (h *heartbeats) watch(ctx context.Context, nodes []string) {
+func (h *heartbeats) watch(ctx context.Context, nodes map[string]netip.Addr) {
 	selections := sets.New[kube.Selection]()
-	for _, name := range nodes {
-		selections.Insert(leaseOf(name))
+	for name := range nodes {
+		selections.Insert(leaseOf(name, len(nodes)))
 	}
 	h.watches.Keep(ctx, selections)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for name := range h.seen {
-		if !selections.Has(leaseOf(name)) {
-			delete(h.seen, name)
-		}
-	}
+	maps.DeleteFunc(h.seen, func(name string, _ plan.Heartbeat) bool { return !selections.Has(leaseOf(name, len(nodes))) })
 }
 
 // of leaves out a node whose watch is failing, and returns the first such error.
-func (h *heartbeats) of(nodes []string) (beats map[string]plan.Heartbeat, err error) {
+func (h *heartbeats) of(nodes map[string]netip.Addr) (beats map[string]plan.Heartbeat, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	beats = make(map[string]plan.Heartbeat, len(nodes))
-	for _, name := range nodes {
-		if w := h.watches.Get(leaseOf(name)); w != nil && w.Err() != nil {
+	for name := range nodes {
+		if w := h.watches.Get(leaseOf(name, len(nodes))); w != nil && w.Err() != nil {
 			err = cmp.Or(err, w.Err())
 		} else if seen, ok := h.seen[name]; ok {
-			beats[name] = seen.Heartbeat
+			beats[name] = seen
 		}
 	}
 	return beats, err

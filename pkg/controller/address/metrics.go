@@ -26,6 +26,10 @@ var (
 		Name: "mooring_serving_addresses",
 		Help: "Addresses that are on a Ready node and, if the pool has pods, have a Ready pod there, by pool.",
 	}, []string{"pool"})
+	servingReplicas = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Name: "mooring_gateway_serving_replicas",
+		Help: "Replicas that are Ready and have their address, by egress gateway.",
+	}, []string{"gateway"})
 	darkSeconds = metrics.NewCounterVec(&metrics.CounterOpts{
 		Name: "mooring_address_dark_seconds_total",
 		Help: "Seconds for which addresses that should have been serving were not, by pool.",
@@ -49,7 +53,7 @@ var (
 	}, []string{"pool"})
 
 	registerMetrics = sync.OnceFunc(func() {
-		legacyregistry.MustRegister(addresses, waitingNodes, servingAddresses, darkSeconds, holderChanges, heldAddresses, degraded, assignmentSeconds)
+		legacyregistry.MustRegister(addresses, waitingNodes, servingAddresses, servingReplicas, darkSeconds, holderChanges, heldAddresses, degraded, assignmentSeconds)
 	})
 
 	phases = []v1alpha1.AddressPhase{v1alpha1.PhaseFree, v1alpha1.PhaseAttaching, v1alpha1.PhaseAttached, v1alpha1.PhaseDetaching, v1alpha1.PhaseForeign, plan.PhaseStaged}
@@ -61,6 +65,9 @@ func reportMetrics(previous, reports *report.Reports, dark map[string]time.Durat
 			if now := reports.Pools[pool]; now == nil || !slices.Contains(now.Faults(), reason) {
 				degraded.DeleteLabelValues(pool, reason)
 			}
+		}
+		if now := reports.Pools[pool]; now == nil || now.Gateway != report.Gateway {
+			servingReplicas.DeleteLabelValues(report.Gateway)
 		}
 		if reports.Pools[pool] != nil {
 			continue
@@ -78,6 +85,9 @@ func reportMetrics(previous, reports *report.Reports, dark map[string]time.Durat
 	for pool, report := range reports.Pools {
 		waitingNodes.WithLabelValues(pool).Set(float64(report.Waiting - report.Standby))
 		servingAddresses.WithLabelValues(pool).Set(float64(report.Serving))
+		if report.Gateway != "" {
+			servingReplicas.WithLabelValues(report.Gateway).Set(float64(report.Serving))
+		}
 		darkSeconds.WithLabelValues(pool).Add(dark[pool].Seconds())
 		heldAddresses.WithLabelValues(pool).Set(float64(report.Held))
 		for _, reason := range report.Faults() {

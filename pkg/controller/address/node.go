@@ -24,7 +24,7 @@ func (c *addressController) syncNode(ctx context.Context, name string) error {
 		return nil
 	}
 	state := publish.NodeState{
-		Now: time.Now(), Node: node, Pools: c.pools.Load(), Verdict: c.plan.Load().Verdicts[name],
+		Now: time.Now(), Node: node, Pools: c.pools.Load(), Verdict: c.plan.Load().Verdicts[name], Silent: c.plan.Load().Silent.Has(name),
 		OnNode: publish.RecordOn(node, c.records.about(name)), Record: c.records.get, PublicDNSName: c.Cloud.PublicDNSName,
 	}
 	desired := state.Desired()
@@ -46,6 +46,9 @@ func (c *addressController) syncNode(ctx context.Context, name string) error {
 	}
 	if c.history.noteRefusal(name, "") {
 		c.planner.runForStatus()
+	}
+	if state.Silent && len(desired.Spec.Taints) > len(node.Spec.Taints) {
+		c.planner.runSoon()
 	}
 	if left, givenUp := state.StatusWait(); left > 0 && len(desired.Spec.Taints) > 0 {
 		c.nodeQueue.AddAfter(name, left)

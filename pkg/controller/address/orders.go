@@ -87,12 +87,9 @@ func (c *addressController) recheck(ctx context.Context, order *plan.Order) (val
 		}
 		r.Listing = c.cloud.listed(r.ToInstance.PublicIP)
 	}
-	if order.Death.Heartbeat != "" {
-		if r.Heartbeat, err = c.heartbeats.read(ctx, order.From.NodeName); err != nil {
-			return false, err
-		}
+	if err := c.rereadWitnesses(ctx, &r, order.Death, record.NodeName(order.From)); err != nil {
+		return false, err
 	}
-	r.Now, r.LastOutage = time.Now(), c.LastOutage()
 	return order.StillValid(r), nil
 }
 

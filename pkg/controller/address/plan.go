@@ -53,7 +53,8 @@ func (c *addressController) makePlan(ctx context.Context) {
 		}
 	}
 	c.drains.watch(ctx, plan.WatchPods)
-	c.heartbeats.watch(ctx, plan.WatchLeases)
+	c.heartbeats.watch(ctx, plan.Watch)
+	c.probes.watch(ctx, plan.Watch)
 	c.forgetDeparted(state)
 	c.yield(previous, plan)
 }
@@ -70,6 +71,7 @@ func (c *addressController) state(ctx context.Context, previous *plan.Plan) *pla
 		HasStandby:       c.Term.HasStandby(),
 		AskingSince:      c.planner.askingSince,
 		Drains:           c.drains.of(previous.WatchPods),
+		Probes:           c.probes.all(),
 		LastOutage:       c.LastOutage(),
 		FailoverPausedAt: c.planner.failoverPausedAt,
 	}
@@ -78,7 +80,7 @@ func (c *addressController) state(ctx context.Context, previous *plan.Plan) *pla
 	c.workloads.watch(ctx, state.Pools)
 	c.workloads.fillIn(state)
 	c.pulls.fillIn(state)
-	state.Heartbeats, state.HeartbeatErr = c.heartbeats.of(previous.WatchLeases)
+	state.Heartbeats, state.HeartbeatErr = c.heartbeats.of(previous.Watch)
 	for name := range previous.FailoverPaused {
 		state.FailoverPausedAt[name] = state.Now
 	}
@@ -118,6 +120,9 @@ func (c *addressController) queueNodes(state *plan.State, previous, plan *plan.P
 	}
 	c.planner.pools, c.planner.unserved = state.Pools, unserved
 
+	for name := range plan.Silent.SymmetricDifference(previous.Silent) {
+		c.nodeQueue.Add(name)
+	}
 	c.history.noteWaiting(plan.Verdicts)
 	for name := range previous.Verdicts {
 		if _, still := plan.Verdicts[name]; !still {

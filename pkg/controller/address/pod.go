@@ -143,16 +143,11 @@ func (c *addressController) failOverPod(ctx context.Context, pod *corev1.Pod, fa
 		return false, err
 	}
 	r := plan.Recheck{Settings: c.settings, Live: *live}
-	if failover.Death.Heartbeat != "" {
-		if r.Heartbeat, err = c.heartbeats.read(ctx, pod.Spec.NodeName); err != nil {
-			return false, err
-		}
-	}
-	if r.Now, r.LastOutage = time.Now(), c.LastOutage(); !failover.StillValid(r) {
-		return false, nil
+	if err := c.rereadWitnesses(ctx, &r, failover.Death, pod.Spec.NodeName); err != nil || !failover.StillValid(r) {
+		return false, err
 	}
 	why := "its node " + pod.Spec.NodeName + " is dead"
-	if failover.Force {
+	if failover.Force && !live.Pool.Spec.Failover.Force {
 		why += ", and the instance has stopped"
 	}
 	return true, c.deletePod(ctx, pod, failover.Force, record.ReasonFailover, why)

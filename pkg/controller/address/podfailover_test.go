@@ -30,7 +30,7 @@ func TestADeadNodesPodIsForcedOnlyOnceItsInstanceHasStopped(t *testing.T) {
 				if pod := f.Pods()[0]; pod.DeletionTimestamp == nil || f.InstanceOf("a").PublicIP != f.ips[0] {
 					t.Fatalf("the pod is %+v, on %+v", pod, f.InstanceOf("a"))
 				}
-				f.AwaitCondition(time.Second, v1alpha1.ConditionDegraded, "HolderNotReady", "stop its instance")
+				f.AwaitCondition(time.Second, v1alpha1.ConditionDegraded, "HolderNotReady", "kubectl mooring why")
 				f.Cloud.SetState(f.InstanceOf("a").ID, states[0])
 				if time.Sleep(2 * time.Minute); f.Pods()[0].Spec.NodeName != "a" {
 					t.Fatalf("the pod was forced while it might run: %q", f.Events("sip-0"))

@@ -127,3 +127,11 @@ func EvictedAt(pod *corev1.Pod) time.Time {
 	}
 	return time.Time{}
 }
+
+// GatewayOf returns the name of the egress gateway whose replicas are the pool's pods, or "".
+func GatewayOf(pool *v1alpha1.AddressPool) string {
+	if pool.Spec.Pods == nil {
+		return ""
+	}
+	return string(pool.Spec.Pods.Selector.MatchLabels[v1alpha1.GatewayLabel])
+}

@@ -98,7 +98,7 @@ func (m *maker) deadHolders(pool *pool.Pool, own []*plan.Address) string {
 	case len(nodes) == 0:
 		return ""
 	case pool.FollowsPods():
-		return "an address stays with its pod on " + someOf("node", nodes) + ", which is not Ready; if the node is dead, stop its instance or delete the pod by force"
+		return "an address stays with its pod on " + someOf("node", nodes) + ", which is not Ready; kubectl mooring why NODE says what helps"
 	default:
 		return "an address stays on " + someOf("node", nodes) + ", which is not Ready"
 	}

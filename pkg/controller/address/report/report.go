@@ -46,8 +46,8 @@ type maker struct {
 // Make sums up a finished plan.
 func Make(plan *plan.Plan) *Reports {
 	m := &maker{plan.View, plan, &Reports{Pools: map[string]*Pool{}}}
-	for _, pool := range m.Pools.All {
-		m.out.Pools[pool.Name] = &Pool{Phases: map[v1alpha1.AddressPhase]int{}, FailoverPaused: plan.FailoverPaused.Has(pool.Name)}
+	for _, pl := range m.Pools.All {
+		m.out.Pools[pl.Name] = &Pool{Gateway: pool.GatewayOf(pl.AddressPool), Phases: map[v1alpha1.AddressPhase]int{}, FailoverPaused: plan.FailoverPaused.Has(pl.Name)}
 	}
 	m.reportPools()
 	m.reportTraffic()
@@ -61,6 +61,8 @@ type Pool struct {
 	// UID and Generation are those that were planned on.
 	UID        types.UID
 	Generation int64
+	// Gateway is the name of the egress gateway that has the pool, if one does.
+	Gateway string
 	// Phases counts the pool's addresses.
 	Phases map[v1alpha1.AddressPhase]int
 	// Serving counts those that reach their software.
@@ -252,7 +254,7 @@ func (r *Pool) Status(previous *v1alpha1.AddressPoolStatus, now time.Time) v1alp
 	}
 	if r.FailoverPaused {
 		set(metav1.Condition{Type: v1alpha1.ConditionFailoverPaused, Status: metav1.ConditionTrue, Reason: "MostHoldersNotReady",
-			Message: "most holders are not Ready, so only those that the cloud shows as stopped fail over"})
+			Message: "most holders are not Ready or have fallen silent, and no lost zone explains that, so only those that the cloud shows as stopped fail over"})
 	} else {
 		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionFailoverPaused)
 	}
