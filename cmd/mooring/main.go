@@ -23,6 +23,9 @@ func main() {
 	if len(os.Args) > 1 && os.Args[1] == "wait-for-address" {
 		os.Exit(waitForAddress(os.Args[2:]))
 	}
+	if len(os.Args) > 1 && os.Args[1] == "gateway" {
+		os.Exit(runGateway(os.Args[2:]))
+	}
 	options, err := parse(os.Args[1:])
 	if err == nil {
 		err = options.Validate()

@@ -1,0 +1,322 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/component-base/metrics/testutil"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/kube"
+	"mooring.dev/mooring/pkg/sandbox"
+	"mooring.dev/mooring/test/memapi"
+	"mooring.dev/mooring/test/memhttp"
+	"mooring.dev/mooring/test/virtual"
+)
+
+// fixture is a gateway on loopback, in front of a server that echoes. Each client pod has an IP of its own there.
+type fixture struct {
+	*testing.T
+	*Gateway
+	kube        kubernetes.Interface
+	bank, plain string
+	stop        context.CancelFunc
+	exited      chan error
+}
+
+func TestMain(m *testing.M) { virtual.Main(m) }
+
+func clientOf(api http.Handler) kubernetes.Interface {
+	return kubernetes.NewForConfigOrDie(&rest.Config{Host: "http://api.invalid", Transport: memhttp.Transport(api), QPS: -1})
+}
+
+func start(t *testing.T) *fixture {
+	t.Parallel()
+	f := &fixture{T: t, kube: clientOf(memapi.New()), exited: make(chan error, 1)}
+	bank, err := net.Listen("tcp", "127.0.0.1:0")
+	f.must(err)
+	t.Cleanup(func() { _ = bank.Close() })
+	go func() {
+		for c, err := bank.Accept(); err == nil; c, err = bank.Accept() {
+			go func() { defer c.Close(); _, _ = io.Copy(c, c) }()
+		}
+	}()
+	f.bank, f.plain = bank.Addr().String(), f.freeAddress()
+	f.Gateway = New(Options{Config: filepath.Join(t.TempDir(), "config"), Pod: "gateway", ProxyAddress: f.freeAddress(), MaxConnections: 3, ShutdownDelay: time.Second}, f.kube.CoreV1(), "own")
+	f.configure("payouts")
+	f.setOwnPod(corev1.ConditionTrue)
+	f.setPod("known", "payouts", "127.0.0.2", nil)
+	var ctx context.Context
+	ctx, f.stop = context.WithCancel(t.Context())
+	go func() { f.exited <- f.Gateway.Run(ctx) }()
+	f.eventually(f.Ready)
+	return f
+}
+
+func (f *fixture) must(err error) {
+	f.Helper()
+	if err != nil {
+		f.Fatal(err)
+	}
+}
+
+func (f *fixture) eventually(condition func() error) {
+	f.Helper()
+	f.must(sandbox.Await(f.Context(), 20*time.Second, condition))
+}
+
+func (f *fixture) freeAddress() string {
+	address, err := sandbox.FreeAddress()
+	f.must(err)
+	return address
+}
+
+func (f *fixture) configure(app string) {
+	f.must(os.WriteFile(f.Config, fmt.Appendf(nil, "from: [{namespace: pay, selector: {matchLabels: {app: %s}}}]\nto: [{cidr: 127.0.0.1/32, port: %[2]d}, {host: 127.0.0.1, port: %[2]d, listen: %d}]",
+		app, netip.MustParseAddrPort(f.bank).Port(), netip.MustParseAddrPort(f.plain).Port()), 0o600))
+}
+
+func (f *fixture) put(pod *corev1.Pod) {
+	f.Helper()
+	pods := f.kube.CoreV1().Pods(pod.Namespace)
+	if _, err := pods.Get(f.Context(), pod.Name, metav1.GetOptions{}); err != nil {
+		_, err = pods.Create(f.Context(), pod, metav1.CreateOptions{})
+		f.must(err)
+	}
+	_, err := pods.UpdateStatus(f.Context(), pod, metav1.UpdateOptions{})
+	f.must(err)
+}
+
+func (f *fixture) setOwnPod(holds corev1.ConditionStatus) {
+	f.put(&corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "own", Name: "gateway"},
+		Status:     corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: v1alpha1.PodAddressCondition, Status: holds, Message: "203.0.113.1"}}},
+	})
+}
+
+func (f *fixture) setPod(name, app, ip string, edit func(*corev1.Pod)) {
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "pay", Name: name, Labels: map[string]string{"app": app}},
+		Spec:       corev1.PodSpec{NodeName: "a"}, Status: corev1.PodStatus{Phase: corev1.PodRunning, PodIP: ip},
+	}
+	if edit != nil {
+		edit(pod)
+	}
+	f.put(pod)
+}
+
+func (f *fixture) dial(source, address, text string) *net.TCPConn {
+	f.Helper()
+	c, err := net.DialTCP("tcp", &net.TCPAddr{IP: net.ParseIP(source)}, net.TCPAddrFromAddrPort(netip.MustParseAddrPort(address)))
+	f.must(err)
+	f.Cleanup(func() { _ = c.Close() })
+	go func() { _, _ = io.WriteString(c, text) }()
+	return c
+}
+
+func (f *fixture) request() string { return "CONNECT " + f.bank + " HTTP/1.1\r\n\r\n" }
+
+// ask returns all that the gateway answers to a client that sends the text and no more.
+func (f *fixture) ask(source, address, text string) string {
+	c := f.dial(source, address, "")
+	go func() { _, _ = io.WriteString(c, text); _ = c.CloseWrite() }()
+	answer, _ := io.ReadAll(c)
+	_ = c.Close()
+	return string(answer)
+}
+
+func (f *fixture) expect(source, want string) {
+	f.Helper()
+	f.eventually(func() error {
+		if got := f.ask(source, f.ProxyAddress, f.request()+"hello"); !strings.Contains(got, want) {
+			return fmt.Errorf("%s got %q", source, got)
+		}
+		return nil
+	})
+}
+
+// tunnel opens a connection, and returns the check that it still works.
+func (f *fixture) tunnel() (c *net.TCPConn, check func()) {
+	c = f.dial("127.0.0.2", f.plain, "")
+	check = func() {
+		f.Helper()
+		_, _ = io.WriteString(c, "ping")
+		echo := make([]byte, 4)
+		if _, err := io.ReadFull(c, echo); string(echo) != "ping" {
+			f.Fatalf("the open connection got %q and %v", echo, err)
+		}
+	}
+	check()
+	return c, check
+}
+
+const served = "200 OK\r\n\r\nhello"
+
+func TestBytesPassUnchanged(t *testing.T) {
+	f := start(t)
+	var text strings.Builder
+	for i := range 500_000 {
+		fmt.Fprint(&text, i)
+	}
+	if f.ask("127.0.0.2", f.ProxyAddress, f.request()+text.String()) != "HTTP/1.1 200 OK\r\n\r\n"+text.String() || f.ask("127.0.0.2", f.plain, text.String()) != text.String() {
+		t.Error("the echo differs")
+	}
+}
+
+func TestWhoIsAClient(t *testing.T) {
+	f := start(t)
+	f.setPod("other", "web", "127.0.0.3", nil)
+	f.setPod("host", "payouts", "127.0.0.4", func(pod *corev1.Pod) { pod.Spec.HostNetwork = true })
+	f.expect("127.0.0.2", served)
+	f.setPod("known", "payouts", "127.0.0.2", func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodSucceeded })
+	f.setPod("next-owner", "web", "127.0.0.2", nil)
+	for _, source := range []string{"127.0.0.2", "127.0.0.3", "127.0.0.4", "127.0.0.5"} {
+		f.expect(source, "403 ClientNotListed")
+	}
+	if got := f.ask("127.0.0.3", f.plain, "hello"); !strings.HasPrefix(got, "mooring gateway: ClientNotListed") {
+		t.Errorf("on the listen port, it got %q", got)
+	}
+
+	f.setPod("new", "payouts", "", nil)
+	f.eventually(func() error {
+		return map[bool]error{false: errors.New("the pod is not seen")}[f.pods.roster().starting]
+	})
+	time.AfterFunc(300*time.Millisecond, func() { f.setPod("new", "payouts", "127.0.0.6", nil) })
+	if got := f.ask("127.0.0.6", f.ProxyAddress, f.request()+"hello"); !strings.Contains(got, served) {
+		t.Errorf("in its first moment, a pod got %q", got)
+	}
+}
+
+func TestBadRequestsHarmNoOtherConnection(t *testing.T) {
+	f := start(t)
+	_, check := f.tunnel()
+	slow := f.dial("127.0.0.2", f.ProxyAddress, "CONNECT ")
+	for text, want := range map[string]string{
+		"GET http://bank.example/ HTTP/1.1\r\n\r\n": "405 BadRequest",
+		"\x16\x03\x01\r\n":                          "400 BadRequest",
+		"CONNECT 127.0.0.1:1 HTTP/1.1\r\n\r\n":      "403 DestinationNotListed",
+		"CONNECT " + f.bank + " HTTP/1.1\r\nX: " + strings.Repeat("x", 9000) + "\r\n\r\n": "at most 8 KiB",
+	} {
+		f.eventually(func() error {
+			if got := f.ask("127.0.0.2", f.ProxyAddress, text); !strings.Contains(got, want) {
+				return fmt.Errorf("%.50q got %q", text, got)
+			}
+			return nil
+		})
+	}
+	if answer, _ := io.ReadAll(slow); !strings.Contains(string(answer), "within 5s") {
+		t.Errorf("the slow request got %q", answer)
+	}
+	check()
+}
+
+func TestTheLimitIsForClientsAlone(t *testing.T) {
+	f := start(t)
+	for range 10 {
+		f.dial("127.0.0.9", f.ProxyAddress, "")
+	}
+	first, _ := f.tunnel()
+	f.tunnel()
+	_, check := f.tunnel()
+	f.expect("127.0.0.2", "503 TooManyConnections")
+	f.must(first.Close())
+	f.expect("127.0.0.2", served)
+	check()
+}
+
+func TestItOpensNothingWithoutItsAddress(t *testing.T) {
+	f := start(t)
+	f.setOwnPod(corev1.ConditionFalse)
+	if f.expect("127.0.0.2", "503 NoAddress"); f.Ready() == nil {
+		t.Error("it is ready")
+	}
+}
+
+func TestReloadKeepsTheLastGoodConfig(t *testing.T) {
+	f := start(t)
+	f.must(os.WriteFile(f.Config, []byte("from: ["), 0o600))
+	f.eventually(func() error {
+		if value, err := testutil.GetGaugeMetricValue(configErrors); err != nil || value == 0 {
+			return errors.New("no error is reported")
+		}
+		return nil
+	})
+	f.expect("127.0.0.2", served)
+	f.setPod("other", "web", "127.0.0.3", nil)
+	f.configure("web")
+	f.expect("127.0.0.3", served)
+	f.expect("127.0.0.2", "ClientNotListed")
+}
+
+func TestShutdownLeavesTheServiceAndThenLetsConnectionsFinish(t *testing.T) {
+	f := start(t)
+	open, check := f.tunnel()
+	f.stop()
+	f.eventually(func() error { return map[bool]error{true: errors.New("it is ready")}[f.Ready() == nil] })
+	f.expect("127.0.0.2", served)
+	f.eventually(func() error {
+		c, err := net.Dial("tcp", f.ProxyAddress)
+		if err == nil {
+			return errors.Join(errors.New("it still accepts"), c.Close())
+		}
+		return nil
+	})
+	if check(); len(f.exited) > 0 {
+		t.Error("it has exited")
+	}
+	f.must(open.Close())
+	f.must(<-f.exited)
+}
+
+func TestWhatItKnewLastsTenMinutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// A bubble must not end while a reflector sleeps in its backoff.
+		t.Cleanup(func() { time.Sleep(time.Hour) })
+		api := memapi.New()
+		f := &fixture{T: t, kube: clientOf(api)}
+		f.setOwnPod(corev1.ConditionTrue)
+		f.setPod("known", "payouts", "127.0.0.2", nil)
+		var away atomic.Bool
+		up, goAway := context.WithCancel(t.Context())
+		p := newPods(clientOf(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if away.Load() {
+				w.WriteHeader(http.StatusServiceUnavailable)
+				return
+			}
+			ctx, cancel := context.WithCancel(r.Context())
+			defer cancel()
+			defer context.AfterFunc(up, cancel)()
+			api.ServeHTTP(w, r.WithContext(ctx))
+		})).CoreV1(), "own", "gateway")
+		knowsAfter := func(duration time.Duration) bool {
+			for range int(duration.Seconds()) {
+				p.watch(t.Context(), sets.New(kube.Selection{Namespace: "pay"}))
+				time.Sleep(time.Second)
+			}
+			return p.roster().address.IsValid() && p.roster().client(netip.MustParseAddr("127.0.0.2")) != nil
+		}
+		before := knowsAfter(time.Minute)
+		away.Store(true)
+		goAway()
+		if during, after := knowsAfter(9*time.Minute+50*time.Second), knowsAfter(time.Minute); !before || !during || after {
+			t.Errorf("it knew before: %t, during: %t, and after: %t", before, during, after)
+		}
+	})
+}

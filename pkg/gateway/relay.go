@@ -1,0 +1,56 @@
+package gateway
+
+import (
+	"errors"
+	"io"
+	"net"
+	"sync"
+
+	"k8s.io/component-base/metrics"
+)
+
+// relay copies both ways until both have ended. early goes to the server first.
+func relay(client, server *net.TCPConn, early []byte) {
+	openConnections.Inc()
+	defer openConnections.Dec()
+	if len(early) > 0 {
+		size, _ := server.Write(early)
+		relayedBytes.WithLabelValues("sent").Add(float64(size))
+	}
+	var back sync.WaitGroup
+	back.Go(func() { pass(client, server, relayedBytes.WithLabelValues("received")) })
+	pass(server, client, relayedBytes.WithLabelValues("sent"))
+	back.Wait()
+}
+
+const idleBuffer, busyBuffer = 1 << 10, 128 << 10
+
+var busyBuffers = sync.Pool{New: func() any { return new([busyBuffer]byte) }}
+
+// pass is io.Copy with a large buffer only while there is much to read. io.Copy itself would hold two
+// pipes for each idle connection, and the kernel gives a user who has some dozens only tiny ones.
+func pass(to, from *net.TCPConn, count metrics.CounterMetric) {
+	var small [idleBuffer]byte
+	size, err := 0, error(nil)
+	step := func(buffer []byte) {
+		if size, err = from.Read(buffer); size > 0 {
+			_, err = to.Write(buffer[:size])
+			count.Add(float64(size))
+		}
+	}
+	for err == nil {
+		if step(small[:]); err == nil && size == idleBuffer {
+			large, _ := busyBuffers.Get().(*[busyBuffer]byte)
+			for step(large[:]); err == nil && size == busyBuffer; {
+				step(large[:])
+			}
+			busyBuffers.Put(large)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		_ = to.CloseWrite()
+		return
+	}
+	// A reset passes on as one, so that the other side does not take what it has for all.
+	_, _, _ = to.SetLinger(0), to.Close(), from.Close()
+}
