@@ -33,6 +33,9 @@ podNamespaces: []
 # Whether one of those pools has a failover.heartbeatTimeout.
 nodeLeases: false
 
+# Egress gateways: each name with its pool, replicas, from and to. See docs/gateway.md.
+gateways: {}
+
 # Label rules: each label's key with its selectors.
 labelRules: {}
 

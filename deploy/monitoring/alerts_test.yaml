@@ -168,3 +168,15 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: A node runs outside its Auto Scaling group after a failed replacement. kubectl mooring status names it.
+  - interval: 1m
+    input_series:
+      - {series: 'mooring_gateway_serving_replicas{gateway="bank"}', values: 1+0x22 0+0x40}
+    alert_rule_test:
+      - {alertname: MooringGatewayDown, eval_time: 22m}
+      - alertname: MooringGatewayDown
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: critical, gateway: bank}
+            exp_annotations:
+              summary: No replica of the gateway bank serves. Run kubectl mooring status.
+              runbook_url: docs/runbooks.md#an-address-is-dark

@@ -61,6 +61,13 @@ spec:
           annotations:
             summary: Pool {{ $labels.pool }} has the fault {{ $labels.reason }}. Run kubectl mooring doctor.
             runbook_url: docs/runbooks.md#a-pool-is-degraded
+        - alert: MooringGatewayDown
+          expr: max by (gateway) (mooring_gateway_serving_replicas) == 0
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: No replica of the gateway {{ $labels.gateway }} serves. Run kubectl mooring status.
+            runbook_url: docs/runbooks.md#an-address-is-dark
         - alert: MooringRangeNearlyFull
           expr: max by (range) (mooring_podcidr_usage_ratio) > 0.9
           for: 15m

@@ -16,6 +16,7 @@ import (
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	addressplan "mooring.dev/mooring/pkg/controller/address/plan"
 	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	addressreport "mooring.dev/mooring/pkg/controller/address/report"
 )
 
@@ -143,7 +144,7 @@ func (p *plugin) checkPools(ctx context.Context, i *installation, d *diagnosis) 
 	for _, pool := range pools.Items {
 		message, fix := diagnosePool(&pool)
 		d.add("Pool "+pool.Name, message, fix)
-		if err := p.checkPods(ctx, i, d, addresspool.Compile(&pool, nil)); err != nil {
+		if err := errors.Join(p.checkPods(ctx, i, d, addresspool.Compile(&pool, nil)), p.checkGateway(ctx, d, &pool)); err != nil {
 			return err
 		}
 	}
@@ -158,6 +159,17 @@ func (p *plugin) checkWarnings(ctx context.Context, i *installation, d *diagnosi
 	if err != nil {
 		d.addUnknown("Nodes and addresses", err.Error())
 		return nil
+	}
+	for _, pool := range s.pools {
+		reached := 0
+		for _, record := range s.records {
+			if record.Spec.Pool == pool.Name && addressrecord.StatusOf(record).Reachable() == metav1.ConditionTrue {
+				reached++
+			}
+		}
+		if reached > 0 {
+			d.add("Probes of pool "+pool.Name, fmt.Sprintf("the leader reaches %d of %d holders", reached, pool.Status.Assigned), "")
+		}
 	}
 	namespace, _ := i.lease()
 	for _, w := range p.warnings(ctx, s, namespace) {
@@ -208,7 +220,7 @@ var poolFixes = map[string]string{
 	addressreport.MoveStuck:             "fix what the cloud's error names; Mooring keeps trying",
 	addressreport.MassRelease:           "if it was meant, nothing: this clears after 15 minutes, once the pool selects some node or those nodes are gone",
 	addressreport.PodsUnavailable:       "add the pods' namespace to the chart's podNamespaces, or fix what the message names",
-	addressreport.HolderNotReady:        "repair or replace the node, and see that the pool has a spare node, and that its failover is not disabled",
+	addressreport.HolderNotReady:        "see kubectl mooring why NODE; repair or replace the node, and see that the pool has a spare node, and that its failover is not disabled",
 	addressreport.PodNotServed:          "kubectl mooring why pod/NAME says what to do",
 	addressreport.NoReadyPod:            "check pods.namespace and pods.selector, and then the pods themselves; kubectl mooring status lists them",
 	addressreport.HeartbeatsUnavailable: "set the chart's nodeLeases to true",

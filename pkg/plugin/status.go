@@ -20,6 +20,7 @@ type statusResult struct {
 	Addresses []addressRow           `json:"addresses"`
 	Waiting   []v1alpha1.WaitingNode `json:"waiting"`
 	Pods      []podRow               `json:"pods,omitempty"`
+	Gateways  []gatewayRow           `json:"gateways,omitempty"`
 	Ranges    []rangeRow             `json:"ranges,omitempty"`
 	// WithoutPodCIDR is empty in a cluster without ranges.
 	WithoutPodCIDR []v1alpha1.WaitingNode `json:"withoutPodCIDR,omitempty"`
@@ -83,7 +84,7 @@ func (s *snapshot) status() *statusResult {
 		r.Addresses = append(r.Addresses, addressRow{record.Name, record.Spec.Pool, record.Status.Phase, record.Status.NodeName, noteOn(record)})
 	}
 	plan := s.plan()
-	r.Pods = s.podRows(plan)
+	r.Pods, r.Gateways = s.podRows(plan), s.gatewayRows()
 	for _, node := range s.nodes {
 		if verdict, ok := plan.Verdicts[node.Name]; ok && verdict.Cause != addressplan.CauseLeaving && verdict.Cause != addressplan.CauseNoPod {
 			r.Waiting = append(r.Waiting, v1alpha1.WaitingNode{NodeName: node.Name, Reason: string(verdict.Cause), Message: verdict.Message})
@@ -169,6 +170,7 @@ func (r *statusResult) describe(p printer) {
 	table(p, "ADDRESS POOL PHASE NODE NOTE", r.Addresses, func(row addressRow) []string {
 		return []string{row.Address, row.Pool, string(row.Phase), row.Node, row.Note}
 	})
+	gatewayTable(p, r.Gateways)
 	podTable(p, r.Pods)
 	waitingTable(p, "WAITING", r.Waiting)
 	rangeTable(p, r.Ranges)

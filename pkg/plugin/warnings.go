@@ -93,6 +93,9 @@ func (s *snapshot) poolWarnings(pool *addresspool.Pool, recorded sets.Set[v1alph
 		if record.Status.NodeName != "" && goesWithHolder(record, pool.AddressPool) {
 			messages = append(messages, fmt.Sprintf("%s on node %s no longer matches its addressSelector, and will not fail over", record.Name, record.Status.NodeName))
 		}
+		if addressrecord.StatusOf(record).Reachable() == metav1.ConditionFalse {
+			messages = append(messages, fmt.Sprintf("the leader cannot reach node %s, so the failover of %s waits 70s instead of heartbeatTimeout; let Mooring's pods connect to its TCP port 10250", record.Status.NodeName, record.Name))
+		}
 		if record.Status.Phase != v1alpha1.PhaseForeign {
 			continue
 		}
@@ -158,7 +161,7 @@ func (s *snapshot) forgottenTaints(pools *addresspool.Pools) (found []warning) {
 		for _, taint := range node.Spec.Taints {
 			manages := func(pool *addresspool.Pool) bool { return slices.Contains(pool.TaintKeys(), taint.Key) }
 			if holders.Has(node.Name) && (known.Has(taint.Key) || startupTaint.MatchString(taint.Key)) &&
-				!strings.Contains(taint.Key, "kubernetes.io/") && !slices.ContainsFunc(pools.Selecting(node), manages) {
+				!strings.Contains(taint.Key, "kubernetes.io/") && taint.Key != v1alpha1.SilentTaint && !slices.ContainsFunc(pools.Selecting(node), manages) {
 				nodesByKey[taint.Key] = append(nodesByKey[taint.Key], node.Name)
 			}
 		}

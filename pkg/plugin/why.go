@@ -144,6 +144,8 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 		e.say("Note: " + note + ".")
 	}
 	switch {
+	case isHeld(record) && isDown(node) && pool.Live():
+		explainDeadHolder(&e, record, pool)
 	case isHeld(record) && pool != nil && trueCondition(pool.AddressPool, v1alpha1.ConditionReleaseHeld) != nil:
 		e.say("Pool " + pool.Name + " says: " + trueCondition(pool.AddressPool, v1alpha1.ConditionReleaseHeld).Message)
 		e.Advice = fmt.Sprintf("have the pool select the node again, or: kubectl mooring release %s %s", pool.Name, node.Name)
@@ -154,20 +156,12 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 	case goesWithHolder(record, pool.AddressPool):
 		e.say("The address no longer matches the pool, so it neither fails over nor moves.")
 		e.Advice = "if that is a mistake, correct the pool's addressSelector or the address's tags."
-	case !kube.NodeReady(node) && pool.Spec.Failover.Disabled:
-		e.say("The node is not Ready. It keeps the address, because the pool's failover is disabled.")
-		if record.Status.Pod == nil {
-			e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"
-		}
-	case !kube.NodeReady(node) && record.Status.Pod != nil:
-		e.say("The node is not Ready. The address goes to the pod's successor once the instance has stopped or, for a Deployment, once the pod is evicted.")
+	case isDown(node) && (record.Status.Pod != nil || !pool.FollowsPods()):
+		explainDeadHolder(&e, record, pool)
 	case pool.FollowsPods() && record.Status.Pod == nil:
 		e.say("It is idle, and stays until a pod needs it or the node.")
 	case pool.FollowsPods():
 		e.say("It stays until that pod has ended.")
-	case !kube.NodeReady(node):
-		e.say(fmt.Sprintf("The node is not Ready. Its address moves to a Ready waiting node once the instance has stopped, or after %s.", addressplan.FailoverAfter(pool)))
-		e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"
 	case kube.NodeLeaving(node, s.leavingTaints):
 		e.say(fmt.Sprintf("The node is leaving. The pool's handover is %s, so its address moves %s.", pool.Handover(), handovers[pool.Handover()]))
 		e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"
@@ -180,6 +174,29 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 		}
 	}
 	return e
+}
+
+func isDown(node *corev1.Node) bool {
+	return !kube.NodeReady(node) || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == v1alpha1.SilentTaint })
+}
+
+func explainDeadHolder(e *explanation, record *v1alpha1.PublicAddress, pool *addresspool.Pool) {
+	pod, paused := record.Status.Pod, trueCondition(pool.AddressPool, v1alpha1.ConditionFailoverPaused)
+	switch {
+	case pool.Spec.Failover.Disabled:
+		e.say("The node is not Ready. It keeps the address, because the pool's failover is disabled.")
+	case paused != nil:
+		e.say("The node is not Ready, and the pool's failover is paused: " + paused.Message + ".")
+	case pod == nil:
+		e.say(fmt.Sprintf("The node is not Ready. Its address moves to a Ready waiting node once the instance has stopped, or after %s.", addressplan.FailoverAfter(pool)))
+	case record.Status.Claimant != nil && !pool.Spec.Failover.Force:
+		e.say("The node is not Ready. A StatefulSet's pod has no successor until the instance has stopped, since the pool's failover has no force.")
+	default:
+		e.say("The node is not Ready. The address goes to the pod's successor once the instance has stopped, or the pod is evicted.")
+	}
+	if e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"; pod != nil {
+		e.Advice = fmt.Sprintf("if the node is dead: kubectl delete pod %s --namespace %s --force", pod.Name, pod.Namespace)
+	}
 }
 
 func (s *snapshot) explainWaiting(node *corev1.Node, verdict addressplan.Verdict, pools []*addresspool.Pool) explanation {

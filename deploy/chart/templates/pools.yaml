@@ -10,6 +10,12 @@
 {{- if and $spec.reserve (not (has "reserve" $.Values.controllers)) }}
 {{- fail (printf "pool %s has reserve, which needs reserve among the controllers" $name) }}
 {{- end }}
+{{- range $gateway, $entry := $.Values.gateways }}
+{{- if eq $entry.pool $name }}
+{{- $selector := dict "matchLabels" (dict "mooring.dev/gateway" $gateway) }}
+{{- $spec = set (deepCopy $spec) "pods" (dict "namespace" $.Release.Namespace "selector" $selector "binding" "AddressFollowsPod") }}
+{{- end }}
+{{- end }}
 ---
 apiVersion: mooring.dev/v1alpha1
 kind: AddressPool

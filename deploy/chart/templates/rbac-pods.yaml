@@ -2,6 +2,7 @@
 {{- if has "address" .Values.controllers }}
 {{- $namespaces := .Values.podNamespaces | default list }}
 {{- range .Values.pools }}{{ with .pods }}{{ $namespaces = append $namespaces (required "a pool's pods need a namespace" .namespace) }}{{ end }}{{ end }}
+{{- if .Values.gateways }}{{ $namespaces = append $namespaces .Release.Namespace }}{{ end }}
 {{- range uniq $namespaces }}
 {{ include "mooring.grant" (list $ "pods" .) }}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
