@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 stage=$PWD/bin/testbed
-packages=('containerd=1.6.*' 'runc=1.1.*' 'containernetworking-plugins=1.1.*' 'nftables=1.0.*' 'conntrack=1:1.4.*' iproute2
+packages=('containerd=1.6.*' 'runc=1.1.*' 'containernetworking-plugins=1.1.*' 'nftables=1.0.*' 'conntrack=1:1.4.*' iproute2 curl
   'busybox-static=1:1.35.*' 'sip-tester=1:3.6.*' 'squid=5.7*' 'haproxy=2.6.*')
 
 if [[ $(cat "$stage/packages" 2>/dev/null) != "${packages[*]}" ]]; then
@@ -28,7 +28,9 @@ cp -u bin/tools/helm-*/bin/helm "$stage/usr/bin"
 go build -o "$stage/usr/bin" ./cmd/kubectl-mooring
 share=$stage/usr/share/testbed
 rm -rf "$share"/*
-cp -rL deploy/chart "$share"
+mkdir "$share/deploy"
+cp -rL deploy/chart "$share/deploy"
+cp docs/gateway.md "$share"
 
 # Two layers: a shell, which is also every pod's sandbox, and the applications of the examples.
 mkdir -p "$share"/{shell,app}/bin
@@ -36,9 +38,13 @@ cp "$stage/usr/bin/busybox" "$share/shell/bin"
 for name in sh sleep cat; do ln -s busybox "$share/shell/bin/$name"; done
 CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w' -o "$share/app/bin" ./test/testbed/app
 for name in sip-proxy mail-sender; do ln -s app "$share/app/bin/$name"; done
-cp "$stage/usr/bin/sipp" "$share/app/bin"
-for library in $(LD_LIBRARY_PATH=$(echo "$stage"/usr/lib/*-linux-gnu) ldd "$stage/usr/bin/sipp" | grep -o '/[^ ]*'); do
-  install -D "$library" "$share/app/${library#"$stage"/}"
+# The partner's certificate is its own.
+echo insecure >"$share/app/.curlrc"
+for program in "$stage"/usr/bin/{sipp,curl}; do
+  cp "$program" "$share/app/bin"
+  for library in $(LD_LIBRARY_PATH=$(echo "$stage"/usr/lib/*-linux-gnu) ldd "$program" | grep -o '/[^ ]*'); do
+    install -D "$library" "$share/app/${library#"$stage"/}"
+  done
 done
 for layer in shell app; do
   tar --create --directory "$share/$layer" . | gzip -1 >"$share/$layer.tar.gz"

@@ -63,7 +63,7 @@ func StartControlPlaneWith(ctx context.Context, dir string, flags ...string) (*C
 // StartWholeControlPlane starts one for real kubelets, with the scheduler and the controller manager.
 // It listens on the first IP, and its certificate has the others too.
 func StartWholeControlPlane(ctx context.Context, dir string, ips ...net.IP) (*ControlPlane, error) {
-	p, err := startControlPlane(ctx, dir, append(ips, net.IPv4(10, 96, 0, 1)), nil)
+	p, err := startControlPlane(ctx, dir, append(ips, net.IPv4(10, 96, 0, 1)), []string{"--kubelet-preferred-address-types=InternalIP"})
 	if err != nil {
 		return nil, err
 	}

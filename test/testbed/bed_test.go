@@ -36,6 +36,9 @@ type world struct {
 	partner    partner
 	nodes      map[string]*node
 
+	// addressesLead is true under PodFollowsAddress, where a pod outlives its address by a moment.
+	addressesLead bool
+
 	booted, faults atomic.Int32
 }
 
@@ -58,12 +61,17 @@ func newBed(t *testing.T, kind simulator.Kind) *bed {
 	b.serveImages()
 	b.startPartner()
 	t.Cleanup(func() {
-		if strays := b.partner.strays(); len(strays) > 0 {
-			t.Errorf("%d datagrams came from another address than their pod was told, the first %+v", len(strays), strays[0])
+		before, after := b.partner.strays()
+		if before+after > 0 {
+			t.Logf("From another address than their pod was told came %d datagrams before it had its own, and %d after that had left", before, after)
+		}
+		if before > 0 || (after > 0 && !b.addressesLead) {
+			t.Fail()
 		}
 	})
 	b = b.anotherCluster()
 	b.publishAPIServer()
+	b.serveDNS()
 	return b
 }
 
@@ -84,7 +92,7 @@ func (b *bed) install(values string) {
 	b.must(err)
 	var env []corev1.EnvVar
 	args := []string{
-		"upgrade", "--install", "mooring", share + "/chart", "--kubeconfig", b.Kubeconfig, "--namespace", sandbox.Namespace, "--wait", "--timeout", patience.String(),
+		"upgrade", "--install", "mooring", share + "/deploy/chart", "--kubeconfig", b.Kubeconfig, "--namespace", sandbox.Namespace, "--wait", "--timeout", patience.String(),
 		"--set", "image.repository=" + registryName + "/mooring,image.tag=v0.1.0,cloud=" + string(b.cloud.Kind()), "--values", "values.yaml", "--values", "-",
 	}
 	b.addNamespaces(sandbox.Namespace)
@@ -163,6 +171,7 @@ func (b *bed) darkSeconds() time.Duration {
 
 func (b *bed) apply(manifests string) {
 	b.t.Helper()
+	b.addressesLead = b.addressesLead || strings.Contains(manifests, "PodFollowsAddress")
 	b.run(manifests, "kubectl", "apply", "--kubeconfig", b.Kubeconfig, "--validate=false", "--filename", "-")
 }
 
@@ -200,7 +209,7 @@ func (b *bed) explainFailure() {
 	if !b.t.Failed() {
 		return
 	}
-	script := `kubectl get nodes,pods,publicaddresses -A -o wide; kubectl get events -A --sort-by .metadata.resourceVersion | grep -v -e ClusterDNS -e Normal.*Node | tail -n 30`
+	script := `kubectl get nodes,pods,publicaddresses -A -o wide; kubectl get events -A --sort-by .metadata.resourceVersion | grep -v -e Normal.*Node | tail -n 30`
 	for name, n := range b.nodes {
 		script += fmt.Sprintf("\ntail -v -n 1 %s; grep -sh -v -e envvar -e reflector /proc/%d/root/var/log/pods/*/*/* | cut -d' ' -f 4- | tail -n 30", filepath.Join("/tmp", name+".log"), n.process.Process.Pid)
 	}

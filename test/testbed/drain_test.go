@@ -119,6 +119,11 @@ func (b *bed) drainInTurn(namespace string) func(round int) {
 	}
 }
 
+func (b *bed) moveToSpare(ip netip.Addr, names []string) {
+	b.t.Helper()
+	b.kubectl("mooring", "move", ip.String(), names[slices.IndexFunc(names, func(name string) bool { return !b.cloud.Instance(b.nodes[name].instance.ID).Static })])
+}
+
 // awaitMove waits until the address is on another node.
 func (b *bed) awaitMove(ip netip.Addr, old string) {
 	b.t.Helper()
@@ -191,7 +196,7 @@ func TestDrain(t *testing.T) {
 				b.awaitMove(ip, old)
 				b.kubectl("uncordon", old)
 			}))
-			t.Log("A move was silent for", b.countedSilences(1, streams(answersOf, ips), func(int) { b.kubectl("mooring", "move", ips[0].String()) }))
+			t.Log("A move was silent for", b.countedSilences(1, streams(answersOf, ips), func(int) { b.moveToSpare(ips[0], names) }))
 		})
 	}
 }

@@ -74,7 +74,7 @@ func (b *bed) serveImages() {
 		if entrypoint != nil {
 			file, err := image.ConfigFile()
 			b.must(err)
-			file.OS, file.Architecture, file.Config = "linux", runtime.GOARCH, v1.Config{User: "65532", Entrypoint: entrypoint, Env: []string{"PATH=/bin"}}
+			file.OS, file.Architecture, file.Config = "linux", runtime.GOARCH, v1.Config{User: "65532", Entrypoint: entrypoint, Env: []string{"PATH=/bin", "HOME=/"}}
 			image, err = mutate.ConfigFile(image, file)
 			b.must(err)
 		}
@@ -94,6 +94,7 @@ func (b *bed) serveImages() {
 	push(mooringImage, mooring, nil)
 	push(pauseImage, empty.Image, []string{"sleep", "inf"}, shellLayer)
 	push(sipImage, empty.Image, []string{"sip-proxy"}, shellLayer, app)
+	push(registryName+"/curlimages/curl:latest", empty.Image, []string{"curl"}, app)
 	mail := push(mailImage, mooring, []string{"mail-sender"}, shellLayer, app)
 
 	shell(b.t, "echo "+rand.Text()+" >padding; tar -czf padding.tar.gz padding")

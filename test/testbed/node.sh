@@ -34,7 +34,7 @@ disable_apparmor = true
 disable_hugetlb_controller = true
 restrict_oom_score_adj = true
 cni = {bin_dir = "/usr/lib/cni", conf_dir = "/run/cni.d"}
-[plugins."io.containerd.grpc.v1.cri".registry.mirrors."${PAUSE%%/*}"]
+[plugins."io.containerd.grpc.v1.cri".registry.mirrors."*"]
 endpoint = ["http://$REGISTRY"]
 END
 containerd --config /run/containerd.toml --log-level warn &
@@ -56,6 +56,10 @@ failSwapOn: false
 localStorageCapacityIsolation: false
 makeIPTablesUtilChains: false
 resolvConf: ""
+clusterDNS: [$ROUTER]
+clusterDomain: cluster.local
+authentication: {anonymous: {enabled: true}}
+authorization: {mode: AlwaysAllow}
 END
 kube-proxy --kubeconfig "$KUBECONFIG" --proxy-mode nftables --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0 &
 while :; do

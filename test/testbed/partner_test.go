@@ -22,8 +22,8 @@ const (
 type datagram struct {
 	at     time.Time
 	source netip.Addr
-	// sender is the pod's hostname, and believed the address that it was told.
-	sender, believed string
+	// sender is the pod's hostname, believed the address that it was told, and process differs from one start to the next.
+	sender, believed, process string
 	// answer is true if it answers one of the partner's own.
 	answer bool
 }
@@ -60,8 +60,8 @@ func (b *bed) startPartner() {
 func (p *partner) receive(socket *net.UDPConn, answers bool) {
 	for buffer := make([]byte, 512); ; {
 		if size, from, err := socket.ReadFromUDPAddrPort(buffer); err == nil {
-			sender, believed, _ := strings.Cut(string(buffer[:size]), " ")
-			p.note(datagram{source: from.Addr(), sender: sender, believed: believed, answer: answers})
+			fields := strings.Split(string(buffer[:size]), ",")
+			p.note(datagram{source: from.Addr(), sender: fields[0], believed: fields[1], process: fields[2], answer: answers})
 		}
 	}
 }
@@ -124,7 +124,18 @@ func (p *partner) hears(streams ...stream) func() error {
 	}
 }
 
-// strays returns what came from another address than its sender was told.
-func (p *partner) strays() []datagram {
-	return p.all(func(d datagram) bool { return d.believed != "" && d.believed != d.source.String() })
+// strays counts what came from another address than its sender was told: before that had its own, and after that had left.
+func (p *partner) strays() (before, after int) {
+	hadIt := map[string]bool{}
+	for _, d := range p.all(func(d datagram) bool { return d.believed != "" }) {
+		switch {
+		case d.believed == d.source.String():
+			hadIt[d.process] = true
+		case hadIt[d.process]:
+			after++
+		default:
+			before++
+		}
+	}
+	return before, after
 }

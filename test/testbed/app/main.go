@@ -44,9 +44,11 @@ func main() {
 	_ = sipp.Wait()
 }
 
-// identity is the sender's name, and the address that it believes it has.
+var began = time.Now()
+
+// identity is the sender's name, the address that it believes it has, and what tells this process from its namesakes.
 func identity() []byte {
-	return fmt.Appendf(nil, "%s %s", must(os.Hostname()), os.Getenv("MOORING_ADDRESS"))
+	return fmt.Appendf(nil, "%s,%s,%d", must(os.Hostname()), os.Getenv("MOORING_ADDRESS"), began.UnixNano())
 }
 
 func send(partner net.Conn) {

@@ -1,0 +1,187 @@
+//go:build testbed
+
+package testbed
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"mooring.dev/mooring/pkg/simulator"
+)
+
+const gatewayValues = `pools:
+  payments:
+    nodeSelector: {matchLabels: {role: egress}}
+    addressSelector: {matchTags: {pool: payments}}
+    failover: {heartbeatTimeout: 12s}
+gateways:
+  bank:
+    pool: payments
+    from: [{namespace: default, selector: {matchLabels: {app: payouts}}}]
+    to: [{cidr: 198.51.100.0/24, port: 443}]
+`
+
+const clientPod = `apiVersion: v1
+kind: Pod
+metadata: {name: payouts, namespace: default, labels: {app: payouts}}
+spec:
+  nodeSelector: {role: clients}
+  containers:
+    - name: client
+      image: ` + sipImage + `
+      command: [app, client, "mooring-gateway-bank.mooring-system:3128"]
+`
+
+var gatewayNodes = nodeSpec{role: "egress", taint: "mooring.dev/gateway"}
+
+// gatewayBed has two addresses, three gateway nodes, and a client in a private subnet that opens 50 connections a second.
+type gatewayBed struct {
+	*bed
+	ips []netip.Addr
+
+	mu sync.Mutex
+	// failures has how each connection that failed ended, by when it began.
+	failures  map[time.Time]string
+	succeeded int
+}
+
+func newGatewayBed(t *testing.T) *gatewayBed {
+	b := &gatewayBed{bed: newBed(t, simulator.AWS), failures: map[time.Time]string{}}
+	b.ips = b.reserve("payments", 2)
+	b.accept(partnerIP+":443", func(c net.Conn) {
+		b.partner.note(datagram{source: netip.MustParseAddrPort(c.RemoteAddr().String()).Addr(), sender: "bank"})
+		_, _ = io.WriteString(c, "welcome\n")
+	})
+	reports, err := net.ListenPacket("udp4", routerIP+":9001")
+	b.must(err)
+	go b.collect(reports)
+
+	b.addNodes(gatewayNodes, "old0", "old1", "old2")
+	b.addNodes(nodeSpec{role: "clients", private: true}, "clients")
+	b.installOnSystemNodes("", "system")
+	b.kubectl("label", "namespace", "mooring-system", "pod-security.kubernetes.io/enforce=restricted")
+	b.install(gatewayValues)
+	b.apply(clientPod)
+	b.await(b.partner.hears(streams(from, b.ips)...))
+	b.await(b.doctor)
+	t.Cleanup(func() {
+		if others := b.partner.all(func(d datagram) bool { return !slices.Contains(b.ips, d.source) }); len(others) > 0 {
+			t.Errorf("the partner saw %s", others[0].source)
+		}
+	})
+	return b
+}
+
+func (b *gatewayBed) collect(reports net.PacketConn) {
+	for buffer := make([]byte, 1024); ; {
+		size, _, _ := reports.ReadFrom(buffer)
+		began, outcome, _ := strings.Cut(string(buffer[:size]), " ")
+		nanoseconds, _ := strconv.ParseInt(began, 10, 64)
+		b.mu.Lock()
+		if outcome == "<nil>" {
+			b.succeeded++
+		} else {
+			b.failures[time.Unix(0, nanoseconds)] = outcome
+		}
+		b.mu.Unlock()
+	}
+}
+
+// lastFailure returns when the last connection that failed began, once both addresses are in use and every report is in.
+func (b *gatewayBed) lastFailure() (last time.Time) {
+	b.await(b.partner.hears(streams(from, b.ips)...))
+	// That is the client's patience.
+	time.Sleep(4 * time.Second)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for began := range b.failures {
+		if began.After(last) {
+			last = began
+		}
+	}
+	b.t.Logf("%d connections succeeded, and %d failed. The last error: %q", b.succeeded, len(b.failures), b.failures[last])
+	return last
+}
+
+func (b *gatewayBed) awaitReplicas() {
+	b.t.Helper()
+	b.kubectl("rollout", "status", "deployment/mooring-gateway-bank", "-n", "mooring-system", "--timeout", patience.String())
+	b.await(b.partner.hears(streams(from, b.ips)...))
+}
+
+func TestGateway(t *testing.T) {
+	scene(t, "drained-and-upgraded", func(t *testing.T) {
+		b := newGatewayBed(t)
+		for i := range 3 {
+			old := fmt.Sprint("old", i)
+			b.drain(old)
+			b.powerOff(old, simulator.Terminated)
+			b.kubectl("delete", "node", old)
+			b.addNodes(gatewayNodes, fmt.Sprint("new", i))
+			b.awaitReplicas()
+		}
+		b.install(gatewayValues + "podAnnotations: {upgrade: first}\n")
+		if b.awaitReplicas(); !b.lastFailure().IsZero() {
+			t.Fail()
+		}
+	})
+	scene(t, "hung", func(t *testing.T) {
+		b := newGatewayBed(t)
+		b.awaitReachable(true)
+		began, old := time.Now(), b.holder(b.ips[0])
+		b.hang(old)
+		b.awaitMove(b.ips[0], old)
+		t.Logf("New connections failed for %v, and the address was silent for %v", b.lastFailure().Sub(began), b.partner.silence(from(b.ips[0]), began))
+	})
+	scene(t, "API-server-away", func(t *testing.T) {
+		b := newGatewayBed(t)
+		b.KillAPIServer()
+		time.Sleep(time.Minute)
+		b.must(b.StartAPIServer(b.ctx))
+		if b.await(b.doctor); !b.lastFailure().IsZero() {
+			t.Fail()
+		}
+	})
+}
+
+func TestTheGatewayPage(t *testing.T) {
+	scene(t, "aws", func(t *testing.T) {
+		b := newBed(t, simulator.AWS)
+		checkIP := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, _ = fmt.Fprintln(w, netip.MustParseAddrPort(r.RemoteAddr).Addr())
+		}))
+		checkIP.Listener = b.listen(partnerIP + ":443")
+		checkIP.StartTLS()
+		ips := b.reserve("payments", 2)
+		b.installOnSystemNodes("", "system")
+		b.addNodes(nodeSpec{}, "node-a", "node-b", "node-c")
+
+		page, err := os.ReadFile(share + "/gateway.md")
+		b.must(err)
+		script := "ln -s " + share + "/deploy .\n"
+		for _, block := range regexp.MustCompile("(?s)```(sh|yaml)\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
+			if block[1] == "sh" {
+				script += block[2]
+			} else {
+				b.must(os.WriteFile("gateway.yaml", []byte(block[2]), 0o600))
+			}
+		}
+		output := b.run("", "env", "KUBECONFIG="+b.Kubeconfig, "sh", "-ec", script)
+		if !slices.ContainsFunc(ips, func(ip netip.Addr) bool { return strings.HasSuffix(strings.TrimSpace(output), ip.String()) }) {
+			t.Errorf("the pool has %v, and the page printed:\n%s", ips, output)
+		}
+		t.Log(b.kubectl("mooring", "status"))
+	})
+}
