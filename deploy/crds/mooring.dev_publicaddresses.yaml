@@ -220,6 +220,10 @@ spec:
                         adopted it.
                       format: date-time
                       type: string
+                    lost:
+                      description: Lost is true if something other than Mooring took
+                        the address off this node.
+                      type: boolean
                     nodeName:
                       description: NodeName is the Node's name.
                       type: string
@@ -372,6 +376,9 @@ spec:
         x-kubernetes-validations:
         - message: a PublicAddress is named by its address
           rule: self.metadata.name == self.spec.address
+    selectableFields:
+    - jsonPath: .spec.pool
+    - jsonPath: .status.nodeName
     served: true
     storage: true
     subresources:

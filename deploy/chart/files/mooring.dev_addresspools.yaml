@@ -207,6 +207,11 @@ spec:
                         maxLength: 253
                         minLength: 1
                         type: string
+                      reverse:
+                        description: Reverse also makes the name the address's PTR,
+                          and tells it to the pool's pods. It needs the reverse policy
+                          in deploy/iam.
+                        type: boolean
                       tag:
                         description: Tag is the AWS tag or GCP label whose value is
                           the name, or replaces {tag} in the pattern.
@@ -545,9 +550,20 @@ spec:
                         - STANDARD
                         type: string
                     type: object
+                  max:
+                    description: Max lets Mooring reserve beyond count, up to this
+                      many, for nodes and pods that wait for lack of an address. It
+                      gives none back.
+                    format: int32
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
                 required:
                 - count
                 type: object
+                x-kubernetes-validations:
+                - message: max must be at least count
+                  rule: '!has(self.max) || self.max >= self.count'
               standbyNodes:
                 description: |-
                   StandbyNodes is how many nodes may wait for a free address without a Warning, as the spares that a failover needs.
@@ -619,6 +635,9 @@ spec:
               rule: '!has(self.reserve) || (has(self.addressSelector.matchTags) &&
                 size(self.addressSelector.matchTags) > 0 && !has(self.addressSelector.addresses)
                 && !has(self.addressSelector.cidrs))'
+            - message: 'reserve.max cannot go with approved: it is for addresses that
+                no partner lists'
+              rule: '!has(self.reserve) || !has(self.reserve.max) || !has(self.approved)'
             - message: addressSelector.matchTags cannot change while reserve is set,
                 because a whole new set of addresses would be reserved; remove reserve
                 first
@@ -635,8 +654,8 @@ spec:
                 minimum: 0
                 type: integer
               conditions:
-                description: Conditions are Ready, Degraded, NodesWaiting, ReleaseHeld,
-                  FailoverPaused and Reserved.
+                description: Conditions are Ready, Serving, Degraded, NodesWaiting,
+                  ReleaseHeld, FailoverPaused and Reserved.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -746,6 +765,13 @@ spec:
               serving:
                 description: Serving counts the addresses that are on a Ready node
                   and, if the pool has pods, have a Ready pod there.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              shortfall:
+                description: Shortfall counts those of them that wait for lack of
+                  a free address, standby nodes aside.
                 format: int32
                 maximum: 2147483647
                 minimum: 0

@@ -37,6 +37,7 @@ type AddressPool struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.pods) || self.pods.binding != 'AddressFollowsPod' || !has(self.taints) || (!has(self.taints.untilAssigned) && !has(self.taints.untilDecided))",message="pods.binding AddressFollowsPod takes no taints: a node gets an address only after a pod has come"
 // +kubebuilder:validation:XValidation:rule="!has(self.pods) || self.pods.binding != 'AddressFollowsPod' || self.handover in ['WhenEvicted', 'WhenGone']",message="pods.binding AddressFollowsPod takes no handover: the address stays until its pod has ended"
 // +kubebuilder:validation:XValidation:rule="!has(self.reserve) || (has(self.addressSelector.matchTags) && size(self.addressSelector.matchTags) > 0 && !has(self.addressSelector.addresses) && !has(self.addressSelector.cidrs))",message="reserve needs addressSelector.matchTags, with which it tags new addresses, and no addresses or cidrs"
+// +kubebuilder:validation:XValidation:rule="!has(self.reserve) || !has(self.reserve.max) || !has(self.approved)",message="reserve.max cannot go with approved: it is for addresses that no partner lists"
 // +kubebuilder:validation:XValidation:rule="!has(self.reserve) || !has(oldSelf.reserve) || !has(self.addressSelector.matchTags) || !has(oldSelf.addressSelector.matchTags) || self.addressSelector.matchTags == oldSelf.addressSelector.matchTags",message="addressSelector.matchTags cannot change while reserve is set, because a whole new set of addresses would be reserved; remove reserve first"
 type AddressPoolSpec struct {
 	// NodeSelector picks the nodes; {all: true} is every node.
@@ -112,6 +113,8 @@ type PerAddressName struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	Pattern string `json:"pattern,omitempty"`
+	// Reverse also makes the name the address's PTR, and tells it to the pool's pods. It needs the reverse policy in deploy/iam.
+	Reverse bool `json:"reverse,omitempty"`
 }
 
 // PoolDNS says under which names a pool is published.
@@ -275,6 +278,10 @@ type AddressPoolStatus struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	WaitingNodes int32 `json:"waitingNodes"`
+	// Shortfall counts those of them that wait for lack of a free address, standby nodes aside.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
+	Shortfall int32 `json:"shortfall,omitempty"`
 	// Waiting says why, for up to 100 nodes that wait for something other than a free address, or whose Node cannot be patched.
 	// +listType=atomic
 	Waiting []WaitingNode `json:"waiting,omitempty"`
@@ -289,7 +296,7 @@ type AddressPoolStatus struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=9007199254740992
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Conditions are Ready, Degraded, NodesWaiting, ReleaseHeld, FailoverPaused and Reserved.
+	// Conditions are Ready, Serving, Degraded, NodesWaiting, ReleaseHeld, FailoverPaused and Reserved.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

@@ -22,6 +22,14 @@ const (
 	MoveToAnnotation = "mooring.dev/move-to"
 	// ReplaceAnnotation with the value "true", beside MoveToAnnotation, lets the address take the place of the node's present one.
 	ReplaceAnnotation = "mooring.dev/replace"
+	// GiveAnnotation with the value "true" asks for the address to be detached and left for another cluster. Mooring removes it.
+	GiveAnnotation = "mooring.dev/give"
+	// ExpectAnnotation has the time at which another cluster gave the address up. For two minutes, Mooring lists the cloud every second until it has the address.
+	ExpectAnnotation = "mooring.dev/expect"
+	// ReverseNameAnnotation on a PublicAddress is the PTR name that Mooring has set. Its A record stays for as long as this does.
+	ReverseNameAnnotation = "mooring.dev/reverse-name"
+	// PodHostnameAnnotation on a pod is the name of its address, if its pool has dns.perAddress.reverse.
+	PodHostnameAnnotation = "mooring.dev/hostname"
 	// ConfirmReleaseAnnotation ends a hold: on an AddressPool for all its held
 	// addresses, and on a PublicAddress for that one. Mooring removes it.
 	ConfirmReleaseAnnotation = "mooring.dev/confirm-release"
@@ -65,7 +73,8 @@ const (
 
 	// ConditionApproved says whether an address matches its pool's approved, if the pool has that.
 	ConditionApproved = "Approved"
-	// ConditionServing says whether an address is on a Ready node, with a Ready pod of its pool there. Only the addresses of a pool with pods have it.
+	// ConditionServing says whether an address is on a Ready node and, if its pool has pods, has a Ready one there.
+	// On a pool, it says that some address serves, and that none is waited for.
 	ConditionServing = "Serving"
 	// ConditionReachable says whether an address's holder answers the leader's probe, if its pool has a heartbeatTimeout.
 	ConditionReachable = "Reachable"

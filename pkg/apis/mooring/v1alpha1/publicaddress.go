@@ -10,6 +10,8 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=mooring
 // +kubebuilder:subresource:status
+// +kubebuilder:selectablefield:JSONPath=`.spec.pool`
+// +kubebuilder:selectablefield:JSONPath=`.status.nodeName`
 // +kubebuilder:printcolumn:name=Pool,type=string,JSONPath=`.spec.pool`
 // +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name=Node,type=string,JSONPath=`.status.nodeName`
@@ -101,6 +103,8 @@ type Holding struct {
 	// Until is when Mooring saw it gone. The present holder has none.
 	// +optional
 	Until metav1.Time `json:"until,omitzero"`
+	// Lost is true if something other than Mooring took the address off this node.
+	Lost bool `json:"lost,omitempty"`
 	// Reason is why the node got the address.
 	Reason string `json:"reason,omitempty"`
 }

@@ -3,11 +3,17 @@ package v1alpha1
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // PoolReserve says how many addresses a pool should have, and of which kind.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.max) || self.max >= self.count",message="max must be at least count"
 type PoolReserve struct {
 	// Count is how many addresses should have the pool's matchTags. Lowering it gives none back.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000
 	Count int32 `json:"count"`
+	// Max lets Mooring reserve beyond count, up to this many, for nodes and pods that wait for lack of an address. It gives none back.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1000
+	Max int32 `json:"max,omitempty"`
 	// AWS has the options on AWS.
 	AWS *ReserveOnAWS `json:"aws,omitempty"`
 	// GCP has the options on GCP.
