@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -34,6 +35,10 @@ type Action struct {
 	// Timeout replaces the default deadline of 30 s.
 	Timeout time.Duration
 }
+
+// KeepAlive is for connections to a cloud. A change to the public IP of this process's own node breaks them without a word, also
+// the one on which that change is to be confirmed. The first probe from the new IP is reset, so the call fails in a second instead of in 30.
+var KeepAlive = net.KeepAliveConfig{Enable: true, Idle: time.Second, Interval: time.Second, Count: 15}
 
 // Caller paces, fences, bounds and counts cloud calls. It never repeats one, and
 // providers turn off their SDK's retries: the workqueue alone retries, so that

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -48,7 +49,7 @@ func newSession(ctx context.Context, region, fallbackRegion string, caller *clou
 }
 
 func loadConfig(ctx context.Context, region, fallbackRegion string, timeout time.Duration) (aws.Config, error) {
-	client := awshttp.NewBuildableClient().WithTimeout(timeout)
+	client := awshttp.NewBuildableClient().WithDialerOptions(func(d *net.Dialer) { d.KeepAliveConfig = cloud.KeepAlive }).WithTimeout(timeout)
 	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(region), config.WithDefaultRegion(fallbackRegion),
 		config.WithRetryer(func() aws.Retryer { return aws.NopRetryer{} }),
 		config.WithHTTPClient(client),

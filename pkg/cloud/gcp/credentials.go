@@ -2,15 +2,20 @@ package gcp
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"sync"
+	"time"
 
 	"cloud.google.com/go/auth"
 	"cloud.google.com/go/auth/credentials"
 	"cloud.google.com/go/auth/httptransport"
 	"k8s.io/klog/v2"
+
+	"mooring.dev/mooring/pkg/cloud"
 )
 
 // identity is Google's default credentials, found anew whenever their file changes.
@@ -50,7 +55,7 @@ func (i *identity) load() error {
 	if err != nil {
 		return err
 	}
-	client, err := httptransport.NewClient(&httptransport.Options{Credentials: found, DisableTelemetry: true, BaseRoundTripper: i.base})
+	client, err := httptransport.NewClient(&httptransport.Options{Credentials: found, DisableTelemetry: true, BaseRoundTripper: cmp.Or(i.base, newTransport())})
 	if err == nil {
 		i.credentials, i.transport = found, client.Transport
 	}
@@ -63,4 +68,11 @@ func (i *identity) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	return transport.RoundTrip(request)
+}
+
+func newTransport() http.RoundTripper {
+	return &http.Transport{
+		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{KeepAliveConfig: cloud.KeepAlive}).DialContext,
+		ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 100, IdleConnTimeout: 90 * time.Second,
+	}
 }
