@@ -32,6 +32,9 @@ var ec2Parameters = map[string]string{
 	"DescribeRouteTables": "Filter.N.Name Filter.N.Value.N NextToken",
 	"DescribeSubnets":     "Filter.N.Name Filter.N.Value.N NextToken",
 
+	"DescribeAddressesAttribute":             "AllocationId.1 Attribute",
+	"ModifyAddressAttribute":                 "AllocationId DomainName",
+	"ResetAddressAttribute":                  "AllocationId Attribute",
 	"DescribeInstanceAttribute":              "InstanceId Attribute",
 	"DescribeLaunchTemplateVersions":         "LaunchTemplateId LaunchTemplateName LaunchTemplateVersion.1",
 	"DescribeVpcBlockPublicAccessExclusions": "MaxResults NextToken",
@@ -86,6 +89,11 @@ func (c *Cloud) serveEC2(w http.ResponseWriter, r *http.Request) {
 		call.Mutates, call.limit = true, limit{action, 50, 5}
 		call.authorize = func() string { return c.authorizeAllocation(form) }
 		call.apply = func(Effect) reply { return c.allocateAddress(form) }
+	case "ModifyAddressAttribute", "ResetAddressAttribute":
+		call.Mutates, call.limit = true, limit{action, 50, 5}
+		fallthrough
+	case "DescribeAddressesAttribute":
+		call.apply = func(Effect) reply { return c.addressAttribute(action, form) }
 	case "CreateTags":
 		call.Mutates, call.limit = true, limit{action, 100, 10}
 		call.apply = func(Effect) reply { return c.createTags(form) }

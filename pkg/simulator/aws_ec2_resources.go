@@ -30,6 +30,8 @@ func (c *Cloud) ec2Resources(action string, form url.Values) (resources []awsRes
 		addAddress(func(a Address) bool { return a.ID == form.Get("AllocationId") })
 		addInterface(form.Get("NetworkInterfaceId"))
 		addInstance(form.Get("InstanceId"))
+	case "ModifyAddressAttribute", "ResetAddressAttribute":
+		addAddress(func(a Address) bool { return a.ID == form.Get("AllocationId") })
 	case "DisassociateAddress":
 		if address, found := addAddress(func(a Address) bool { return a.Association == form.Get("AssociationId") }); found {
 			addInterface(c.ec2Address(address).InterfaceID)

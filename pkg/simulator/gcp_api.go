@@ -98,6 +98,7 @@ var googleParameters = map[string]string{
 	"compute.addresses.create":             "requestId",
 	"compute.instances.get":                "fields",
 	"compute.instances.addAccessConfig":    "networkInterface requestId",
+	"compute.instances.updateAccessConfig": "networkInterface requestId",
 	"compute.instances.deleteAccessConfig": "networkInterface requestId accessConfig",
 	"dns.resourceRecordSets.list":          "name pageToken",
 }

@@ -34,6 +34,7 @@ func (c *Cloud) routeGCE() {
 	c.mux.HandleFunc("POST "+project+"/regions/{region}/operations/{operation}/wait", c.waitForOperation)
 	c.mux.HandleFunc("GET "+instance, c.getInstance)
 	c.mux.HandleFunc("POST "+instance+"/addAccessConfig", c.addAccessConfig)
+	c.mux.HandleFunc("POST "+instance+"/updateAccessConfig", c.updateAccessConfig)
 	c.mux.HandleFunc("POST "+instance+"/deleteAccessConfig", c.deleteAccessConfig)
 	c.mux.HandleFunc("POST "+project+"/zones/{zone}/operations/{operation}/wait", c.waitForOperation)
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
-	"slices"
 	"strings"
 	"time"
 
@@ -128,10 +127,8 @@ func (c *Cloud) addAccessConfig(w http.ResponseWriter, r *http.Request) {
 			switch {
 			case instance.AccessConfig != "":
 				return &googleProblem{http.StatusBadRequest, "badRequest", "At most one access config currently supported."}
-			case config.PTR != "" && !config.SetPTR:
-				return new(invalid("publicPtrDomainName needs setPublicPtr."))
-			case config.PTR != "" && !slices.ContainsFunc(c.behaviour.VerifiedDomains, func(domain string) bool { return strings.HasSuffix(strings.TrimSuffix(config.PTR, "."), domain) }):
-				return new(invalid("Please verify ownership of the PTR domain."))
+			case c.checkPTR(config) != nil:
+				return c.checkPTR(config)
 			case config.NatIP == "":
 			case !reserved:
 				return new(invalid("The specified external IP address '" + config.NatIP + "' was not found in the region."))

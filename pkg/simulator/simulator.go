@@ -129,6 +129,7 @@ type Cloud struct {
 
 	instances map[string]*timeline[Instance]
 	addresses map[netip.Addr]*timeline[Address]
+	ptrs      map[netip.Addr]ec2PTR
 	subnets   map[string]Subnet
 	gce       gceState
 	groups    map[string]*timeline[Group]
@@ -149,6 +150,7 @@ func New(kind Kind, behaviour Behaviour, seed uint64) *Cloud {
 		instances:    map[string]*timeline[Instance]{},
 		addresses:    map[netip.Addr]*timeline[Address]{},
 		subnets:      defaultSubnets(),
+		ptrs:         map[netip.Addr]ec2PTR{},
 		groups:       map[string]*timeline[Group]{},
 		templates:    map[string]Template{},
 		deregistered: map[string]bool{},

@@ -36,6 +36,9 @@ type elasticIPs struct {
 	associateAddress    operation[ec2.AssociateAddressInput, ec2.AssociateAddressOutput]
 	disassociateAddress operation[ec2.DisassociateAddressInput, ec2.DisassociateAddressOutput]
 	allocateAddress     operation[ec2.AllocateAddressInput, ec2.AllocateAddressOutput]
+	describeAttribute   operation[ec2.DescribeAddressesAttributeInput, ec2.DescribeAddressesAttributeOutput]
+	modifyAttribute     operation[ec2.ModifyAddressAttributeInput, ec2.ModifyAddressAttributeOutput]
+	resetAttribute      operation[ec2.ResetAddressAttributeInput, ec2.ResetAddressAttributeOutput]
 }
 
 type operation[In, Out any] func(context.Context, *In, ...func(*ec2.Options)) (*Out, error)
@@ -54,6 +57,9 @@ func NewAddresses(ctx context.Context, region string, caller *cloud.Caller) (clo
 		associateAddress:    client.AssociateAddress,
 		disassociateAddress: client.DisassociateAddress,
 		allocateAddress:     client.AllocateAddress,
+		describeAttribute:   client.DescribeAddressesAttribute,
+		modifyAttribute:     client.ModifyAddressAttribute,
+		resetAttribute:      client.ResetAddressAttribute,
 	}, nil
 }
 

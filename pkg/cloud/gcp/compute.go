@@ -14,6 +14,7 @@ type computeCalls struct {
 	getInstance        func(ctx context.Context, v vm) (*compute.Instance, error)
 	addAccessConfig    func(ctx context.Context, v vm, config *compute.AccessConfig, requestID string) (*compute.Operation, error)
 	deleteAccessConfig func(ctx context.Context, v vm, name, requestID string) (*compute.Operation, error)
+	updateAccessConfig func(ctx context.Context, v vm, config *compute.AccessConfig) (*compute.Operation, error)
 	waitForOperation   func(ctx context.Context, v vm, name string) (*compute.Operation, error)
 	testSubnetwork     func(ctx context.Context, project, region, name, permission string) (*compute.TestPermissionsResponse, error)
 
@@ -43,6 +44,9 @@ func newComputeCalls(service *compute.Service) computeCalls {
 		},
 		deleteAccessConfig: func(ctx context.Context, v vm, name, requestID string) (*compute.Operation, error) {
 			return service.Instances.DeleteAccessConfig(v.project, v.zone, v.name, name, primaryInterface).RequestId(requestID).Context(ctx).Do()
+		},
+		updateAccessConfig: func(ctx context.Context, v vm, config *compute.AccessConfig) (*compute.Operation, error) {
+			return service.Instances.UpdateAccessConfig(v.project, v.zone, v.name, primaryInterface, config).Context(ctx).Do()
 		},
 		testSubnetwork: func(ctx context.Context, project, region, name, permission string) (*compute.TestPermissionsResponse, error) {
 			request := &compute.TestPermissionsRequest{Permissions: []string{permission}}
