@@ -118,6 +118,7 @@ func (w *World) Holder(name string, n int) *corev1.Node {
 		Target: &v1alpha1.Placement{NodeName: name, ProviderID: name, Interface: name}, Tags: maps.Clone(w.Listing.Addresses[IP(n)].Tags),
 	}
 	record.StatusOf(rec).Attached("", w.Now.Add(-time.Hour))
+	record.StatusOf(rec).SetServing(metav1.ConditionTrue, w.Now.Add(-time.Hour))
 	w.Records[IP(n)] = rec
 	return node
 }

@@ -1,6 +1,13 @@
 package plan
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"mooring.dev/mooring/pkg/cloud"
+	"mooring.dev/mooring/pkg/controller/address/pool"
+)
 
 // Staged is false for a StatefulSet's address, which counts as in service between two of its pods.
 func (a *Address) Staged() bool {
@@ -26,4 +33,13 @@ func (a *Address) approval() metav1.ConditionStatus {
 	default:
 		return metav1.ConditionFalse
 	}
+}
+
+// unlessStagedEarlier leaves out the pools that would give out an address which an older pool has staged. Partners may not allow it yet.
+func unlessStagedEarlier(pools []*pool.Pool, address *cloud.Address) []*pool.Pool {
+	return slices.DeleteFunc(slices.Clone(pools), func(newer *pool.Pool) bool {
+		return newer.Approves(address) && slices.ContainsFunc(pools, func(older *pool.Pool) bool {
+			return !older.Approves(address) && !newer.CreationTimestamp.Before(&older.CreationTimestamp)
+		})
+	})
 }

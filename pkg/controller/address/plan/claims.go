@@ -76,7 +76,7 @@ func (v *View) reviewPods(f *following) {
 		if a.Claimant != nil {
 			a.Claimed = present[*a.Claimant] || f.workload.Includes(a.Claimant)
 		}
-		if a.Claimant != nil && a.lostApproval() {
+		if a.Claimant != nil && (a.lostApproval() || (a.Status.Given() && a.Status.Phase == v1alpha1.PhaseForeign)) {
 			a.Claimant, a.Claimed = nil, false
 		} else if a.Claimant != nil {
 			v.noteClaim(f, a)

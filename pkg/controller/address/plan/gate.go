@@ -164,6 +164,8 @@ func (*planner) noteReplacement(n *Node) { n.awaitsReplacement = true }
 
 func (*planner) noteWithheld(n *Node, pool *pool.Pool) { n.withheldBy = pool }
 
+func (*planner) setClaim(a *Address, to *v1alpha1.Claimant) { a.Claimant, a.Claimed = to, to != nil }
+
 func (p *planner) bind(a *Address, in *pool.Pool, pod *corev1.Pod) {
 	a.Pool, a.Pod, a.User, a.Claimant = in, new(pool.ReferenceTo(pod)), pod, pool.ClaimantOf(pod)
 	a.Claimed, p.boundTo[pod.UID], p.onNode[pod.Spec.NodeName] = a.Claimant != nil, a, a

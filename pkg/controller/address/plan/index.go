@@ -87,6 +87,9 @@ func (v *View) indexAddresses() {
 			a = &Address{IP: ip, Status: &record.Status{}}
 		}
 		a.Listed, a.matching = &address, v.Pools.Matching(&address)
+		if len(a.matching) > 1 && a.Status.Target == nil && !address.Binding.InUse() {
+			a.matching = unlessStagedEarlier(a.matching, &address)
+		}
 		if len(a.matching) > 0 && a.Status.Target == nil && !a.Status.Moving() && (!a.spokenFor() || !slices.Contains(a.matching, a.Pool)) {
 			a.Pool = a.matching[0]
 		}

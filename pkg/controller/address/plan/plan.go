@@ -69,6 +69,7 @@ func (p *Plan) Undecided(node string) bool {
 // what is wanted, and a free address is given out before one is taken off a holder.
 var passes = []func(*planner){
 	(*planner).repair,
+	(*planner).give,
 	(*planner).answerMoves,
 	(*planner).finishReplacements,
 	(*planner).endHolds,

@@ -50,6 +50,13 @@ func TestPods(t *testing.T) {
 			w.Node("a")
 			w.Node("b")
 		}, "attach 1 >a Assigned; attach 2 >b Assigned"},
+		{"a newer pool does not give out what an older one has staged", func(w *world.World) {
+			newer := twin(w)
+			newer.CreationTimestamp, newer.Spec.Priority = metav1.NewTime(w.Now), 1
+			w.Spec().Approved = &v1alpha1.AddressSelector{Addresses: []v1alpha1.IPv4{"192.0.0.2"}}
+			w.Address(1)
+			w.Node("a")
+		}, ""},
 		{"another pool's idle address makes way", func(w *world.World) {
 			w.Follow(w.Specs[0])
 			w.Follow(w.Pool("other"), w.Pod("", "web", "a"))

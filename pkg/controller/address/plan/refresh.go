@@ -43,7 +43,7 @@ func (v *View) obsolete(a *Address) bool {
 		return false
 	default:
 		// The record has the only copy of a PTR name, and the tag may be mistyped.
-		return a.Status.Target == nil && v.Retiring(a) && record.PTROf(a.Record) == "" && !a.StillLost && !v.keepsHistory(a)
+		return a.Status.Target == nil && v.Retiring(a) && record.PTROf(a.Record) == "" && record.ReverseNameOf(a.Record) == "" && !a.StillLost && !v.keepsHistory(a)
 	}
 }
 
@@ -76,9 +76,9 @@ func (v *View) marks(a *Address, verb Verb) record.Marks {
 // servingStatus returns what the record's Serving condition should be, or "" for none. stays is false if the address is about to change nodes.
 func (v *View) servingStatus(a *Address, stays bool) metav1.ConditionStatus {
 	switch {
-	case !a.Pool.Live() || !a.Pool.HasPods():
+	case !a.Pool.Live():
 		return ""
-	case stays && !v.Workloads[a.Pool.Name].Listed:
+	case stays && a.Pool.HasPods() && !v.Workloads[a.Pool.Name].Listed:
 		return a.Status.Serving()
 	case stays && a.Serving:
 		return metav1.ConditionTrue

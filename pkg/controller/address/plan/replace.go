@@ -3,7 +3,10 @@ package plan
 import (
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/controller/address/record"
 )
 
@@ -12,6 +15,8 @@ import (
 //  1. The node's present address is released, with the reason Replacing. While it has that reason, it goes to no other node.
 //  2. The request, which still stands, is granted like any move to a node that waits.
 //  3. If the node then has an address, the reason becomes Replaced. If not, the former address is put back.
+//
+// A running pod cannot change its address. For a StatefulSet's, the old address gives up its claim and then the new one gets it, so the pod's successor takes the new one.
 
 // toBeReplaced returns the address whose place a's request asks for, or nil. n may be nil.
 func (p *planner) toBeReplaced(a *Address, n *Node) *Address {
@@ -44,6 +49,10 @@ func (p *planner) replacementRefusal(a *Address, n *Node, old *Address) string {
 		return n.Verdict.Message
 	case old.Pool != a.Pool:
 		return "its address " + old.IP.String() + " belongs to pool " + old.poolName() + ", and only one of the same pool can be replaced"
+	case a.Claimed && (old.User == nil || !ptr.Equal(a.Claimant, pool.ClaimantOf(old.User))):
+		return "it is kept for pod " + pool.ClaimantName(a.Claimant)
+	case old.User != nil && pool.ClaimantOf(old.User) != nil:
+		return ""
 	case old.Pod != nil:
 		return "its address " + old.IP.String() + " is bound to pod " + old.Pod.Name + " until that has ended"
 	case old.Status.Moving():
@@ -61,6 +70,11 @@ func (p *planner) replacementRefusal(a *Address, n *Node, old *Address) string {
 func (p *planner) replace(a *Address, n *Node, old *Address) {
 	p.noteReplacement(n)
 	switch {
+	case old.Pod != nil && old.Status.Claimant != nil:
+		p.setClaim(old, nil)
+	case old.Pod != nil:
+		p.setClaim(a, pool.ClaimantOf(old.User))
+		p.propose(change{address: a, verb: Answer})
 	case old.Status.Holder() == nil && n.waiting():
 		p.grant(a, n)
 	case old.Holder == n && !old.reserved:

@@ -54,6 +54,9 @@ const (
 	// LongestStatusWait is how long a taint waits for the Node's status to show the address: two rounds of the cloud controller manager.
 	LongestStatusWait = 10 * time.Minute
 
+	// giveResyncs is for how many resync periods another cluster may take an address that it was given, and expectFor how long that one looks out for it.
+	giveResyncs, expectFor = 2, 2 * time.Minute
+
 	// ptrInterval is how often a holder's PTR name is copied, because an instance may be deleted with the address on it.
 	ptrInterval = 10 * time.Minute
 	// routeResyncs is after how many resync periods a holder's route to the internet is checked again.
@@ -63,7 +66,7 @@ const (
 
 	// GivenUpAfter is how long an address that nothing waits for may still come back into service, as when a node's replacement has to boot.
 	GivenUpAfter = 15 * time.Minute
-	// SuccessorTime is that for an address which lacks only a pod, whose controller makes the next one at once.
+	// SuccessorTime is that after a planned change, such as for a pod whose controller makes the next one at once.
 	SuccessorTime = 10 * time.Second
 	// StartTime is how long after its attachment an address is taken to have served, by a leader that did not see it.
 	StartTime = 5 * time.Minute

@@ -40,6 +40,11 @@ func (p *planner) roomForStandbys() map[*pool.Pool]int {
 		}
 	}
 	for _, a := range p.Addresses {
+		if a.Status.Given() && a.Pool.Live() && !a.Pool.FollowsPods() {
+			room[a.Pool]++
+		}
+	}
+	for _, a := range p.Addresses {
 		if len(room) > 0 && (a.StillLost || (a.Status.Loss() != nil && !p.Retiring(a)) || (a.Listed == nil && a.Status.Target != nil)) {
 			delete(room, a.Pool)
 		}

@@ -43,6 +43,8 @@ type PodStep struct {
 	Write     bool
 	Condition *corev1.PodCondition
 	Address   netip.Addr
+	// Hostname, if set, goes into the annotation for that.
+	Hostname string
 	// Stranded, if set, says why the pod has to go. Delete is true if Mooring may see to that.
 	Stranded string
 	Delete   bool
@@ -81,7 +83,10 @@ func (s PodState) Next() (step PodStep) {
 		}
 	}
 	step.Condition = gateChange(s.Pod, step.Address, onNode, s.Now)
-	if step.Write = step.Condition != nil || annotation != step.Address.String(); step.Write || onNode || !pool.Staying(s.Pod) {
+	if own := s.poolOf(s.OnNode); onNode && own != nil && pool.WantsReverse(own.AddressPool) && s.Pod.Annotations[v1alpha1.PodHostnameAnnotation] == "" {
+		step.Hostname, _ = pool.NameOf(own.Spec.DNS.PerAddress, s.OnNode)
+	}
+	if step.Write = step.Condition != nil || step.Hostname != "" || annotation != step.Address.String(); step.Write || onNode || !pool.Staying(s.Pod) {
 		return step
 	}
 	step.Stranded, step.RecheckAfter = s.stranded(step.Address, pool.AddressCondition(s.Pod).LastTransitionTime.Time)
@@ -135,6 +140,8 @@ func (s PodState) stranded(ip netip.Addr, since time.Time) (why string, left tim
 	case status.Moving() && status.LastError() == "" && s.mayComeBack(status):
 		// On GCP, putting an address back takes longer than the grace.
 		return "", 0
+	case status.Given() && !status.Moving() && s.nodeRepels():
+		return fmt.Sprintf("its address %s was given to another cluster", ip), 0
 	case status.Phase == v1alpha1.PhaseAttached && status.IsMove() && s.nodeRepels():
 		return fmt.Sprintf("its address %s has moved to node %s", ip, status.NodeName), 0
 	}

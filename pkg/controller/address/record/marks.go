@@ -48,7 +48,7 @@ func (m Marks) Apply(record *v1alpha1.PublicAddress, now time.Time) {
 	s.setEvicted(m.Evicted, now)
 	s.setApproval(m.Approved, now)
 	s.setRetiring(m.Retiring, now)
-	s.setServing(m.Serving, now)
+	s.SetServing(m.Serving, now)
 	s.setReachable(m.Reachable, now)
 	if !m.Confirmed && ConfirmsRelease(record.Annotations) {
 		delete(record.Annotations, v1alpha1.ConfirmReleaseAnnotation)
@@ -142,12 +142,13 @@ func (s *Status) setRetiring(reason string, now time.Time) {
 
 func (s *Status) Serving() metav1.ConditionStatus { return s.statusOf(v1alpha1.ConditionServing) }
 
-func (s *Status) setServing(status metav1.ConditionStatus, now time.Time) {
+// SetServing takes "" for no condition.
+func (s *Status) SetServing(status metav1.ConditionStatus, now time.Time) {
 	switch status {
 	case metav1.ConditionTrue:
-		s.SetCondition(v1alpha1.ConditionServing, status, "PodReady", "a Ready pod uses the address", now)
+		s.SetCondition(v1alpha1.ConditionServing, status, "Serving", "its node is Ready, and so is its pod if the pool has pods", now)
 	case metav1.ConditionFalse:
-		s.SetCondition(v1alpha1.ConditionServing, status, "NotServing", "no packet to the address reaches a Ready pod", now)
+		s.SetCondition(v1alpha1.ConditionServing, status, "NotServing", "it is on no Ready node, or lacks a Ready pod there", now)
 	default:
 		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionServing)
 	}
@@ -208,4 +209,12 @@ func PTROf(record *v1alpha1.PublicAddress) string {
 		return ""
 	}
 	return strings.TrimSpace(record.Annotations[v1alpha1.PTRNameAnnotation])
+}
+
+// ReverseNameOf returns the PTR name that Mooring has set, or "". The record may be nil.
+func ReverseNameOf(record *v1alpha1.PublicAddress) string {
+	if record == nil {
+		return ""
+	}
+	return record.Annotations[v1alpha1.ReverseNameAnnotation]
 }

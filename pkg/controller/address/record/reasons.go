@@ -22,6 +22,8 @@ const (
 	ReasonLost         = "Lost"
 	ReasonAttachFailed = "AttachFailed"
 	ReasonCalledOff    = "CalledOff"
+	// ReasonGiven is a release in favour of another cluster.
+	ReasonGiven = "Given"
 	// ReasonReplacing is a release in favour of another address. It becomes ReasonReplaced once the node has that one.
 	ReasonReplacing = "Replacing"
 	ReasonReplaced  = "Replaced"
@@ -81,6 +83,7 @@ var rules = map[string]Rule{
 	ReasonHoldExpired: {Urgent: true, Risk: RiskyIfSwapCutsOff, Valid: WhileDeselected},
 	ReasonPoolDeleted: {Urgent: true, Risk: RiskyIfSwapCutsOff},
 	ReasonReplacing:   {Urgent: true, Risk: AlwaysRisky},
+	ReasonGiven:       {Urgent: true, Risk: RiskyIfSwapCutsOff},
 	ReasonLateCall:    {Urgent: true},
 }
 

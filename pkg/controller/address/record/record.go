@@ -131,6 +131,9 @@ func (s *Status) Free(reason string, now time.Time) {
 
 // Lose records that something other than Mooring has taken the address off its holder.
 func (s *Status) Lose(now time.Time) {
+	if len(s.History) > 0 {
+		s.History[len(s.History)-1].Lost = true
+	}
 	s.SetCondition(v1alpha1.ConditionLost, metav1.ConditionTrue, "TakenOff", "something other than Mooring took it off node "+s.NodeName, now)
 }
 

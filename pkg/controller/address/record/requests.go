@@ -2,6 +2,7 @@ package record
 
 import (
 	"strings"
+	"time"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
@@ -14,11 +15,12 @@ func RequestedNode(record *v1alpha1.PublicAddress) (name string, requested bool)
 	return strings.ToLower(strings.TrimSpace(name)), requested
 }
 
-// WithoutRequest returns a copy of the record that asks for no move.
+// WithoutRequest returns a copy of the record that asks for nothing.
 func WithoutRequest(record *v1alpha1.PublicAddress) *v1alpha1.PublicAddress {
 	record = record.DeepCopy()
-	delete(record.Annotations, v1alpha1.MoveToAnnotation)
-	delete(record.Annotations, v1alpha1.ReplaceAnnotation)
+	for _, key := range []string{v1alpha1.MoveToAnnotation, v1alpha1.ReplaceAnnotation, v1alpha1.GiveAnnotation, v1alpha1.ExpectAnnotation} {
+		delete(record.Annotations, key)
+	}
 	return record
 }
 
@@ -26,3 +28,18 @@ func WithoutRequest(record *v1alpha1.PublicAddress) *v1alpha1.PublicAddress {
 func AsksToReplace(record *v1alpha1.PublicAddress) bool {
 	return strings.EqualFold(strings.TrimSpace(record.Annotations[v1alpha1.ReplaceAnnotation]), "true")
 }
+
+// AsksToGive reports whether the address is to go to another cluster.
+func AsksToGive(record *v1alpha1.PublicAddress) bool {
+	return strings.EqualFold(strings.TrimSpace(record.Annotations[v1alpha1.GiveAnnotation]), "true")
+}
+
+// ExpectedSince returns when another cluster gave the address up for this one, if the record says so.
+func ExpectedSince(record *v1alpha1.PublicAddress) (since time.Time, expected bool) {
+	text, expected := record.Annotations[v1alpha1.ExpectAnnotation]
+	since, _ = time.Parse(time.RFC3339, strings.TrimSpace(text))
+	return since, expected
+}
+
+// Given reports whether the address has been let go for another cluster, and no node here has had it since.
+func (s *Status) Given() bool { return s.Reason == ReasonGiven && s.Target == nil }

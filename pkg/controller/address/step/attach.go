@@ -14,6 +14,7 @@ import (
 	"mooring.dev/mooring/pkg/controller/address/plan"
 	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/controller/address/record"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // errChanged stops a call that was decided on a state which has passed.
@@ -130,6 +131,10 @@ func (s *stepper) attached(binding cloud.Binding) Step {
 	step := s.advance(func(status *record.Status, now time.Time) {
 		s.noteUnanswered(status.Target)
 		status.Attached(binding.ID, now)
+		// The next plan would say so, in a write of its own.
+		if s.Pool.Live() && !s.Pool.HasPods() && s.Target != nil && kube.NodeReady(s.Target) {
+			status.SetServing(metav1.ConditionTrue, now)
+		}
 	})
 	step.Confirmed, step.Worked = &binding, true
 	return step
