@@ -116,6 +116,9 @@ func (c *addressController) tell(ctx context.Context, pod *corev1.Pod, pools []*
 	if step.Address.IsValid() {
 		patch.Metadata.Annotations[v1alpha1.PodAddressAnnotation] = new(step.Address.String())
 	}
+	if step.Hostname != "" {
+		patch.Metadata.Annotations[v1alpha1.PodHostnameAnnotation] = &step.Hostname
+	}
 	if step.Condition != nil {
 		patch.Status.Conditions = append(patch.Status.Conditions, step.Condition)
 	}

@@ -421,6 +421,16 @@ func TestAPoolSaysThatItHasNoPods(t *testing.T) {
 	})
 }
 
+func (f *fleet) scaleDown(names ...string) {
+	for _, name := range names {
+		f.EditNode(name, func(node *corev1.Node) { node.Spec.Unschedulable = true })
+	}
+	time.Sleep(5 * time.Second)
+	for _, name := range names {
+		f.DeleteNode(name)
+	}
+}
+
 func TestDarkTime(t *testing.T) {
 	for name, test := range map[string]struct {
 		spec        v1alpha1.AddressPoolSpec
@@ -448,7 +458,20 @@ func TestDarkTime(t *testing.T) {
 			time.Sleep(time.Minute)
 			f.SetReady("a", true)
 		}, 40, 46},
-		"no pods, and a node goes for good": {v1alpha1.AddressPoolSpec{}, func(f *fleet) { f.DeleteNode("a") }, 0, 0},
+		"no pods, and a node goes without first leaving": {v1alpha1.AddressPoolSpec{}, func(f *fleet) { f.DeleteNode("a") }, 899, 906},
+		"no pods, a planned scale-down, and a scale-up 30 s later": {v1alpha1.AddressPoolSpec{}, func(f *fleet) {
+			f.Reserve(3)
+			f.JoinPool("c", "d", "e")
+			time.Sleep(time.Minute)
+			f.scaleDown("b", "c", "d", "e")
+			time.Sleep(30 * time.Second)
+			f.JoinPool("f")
+		}, 0, 0},
+		"no pods, and a planned change leaves nothing serving": {v1alpha1.AddressPoolSpec{}, func(f *fleet) {
+			f.scaleDown("a", "b")
+			time.Sleep(time.Minute)
+			f.JoinPool("c", "d")
+		}, 119, 123},
 		"no pods, and a node's replacement boots": {v1alpha1.AddressPoolSpec{}, func(f *fleet) {
 			f.DeleteNode("a")
 			time.Sleep(2 * time.Minute)

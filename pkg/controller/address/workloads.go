@@ -65,7 +65,7 @@ func newWorkloads(client kubernetes.Interface, podChanged func(*corev1.Pod), cha
 func trimPod(pod *corev1.Pod) {
 	trimmed := corev1.Pod{ObjectMeta: kube.Identity(&pod.ObjectMeta), Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName}, Status: corev1.PodStatus{Phase: pod.Status.Phase}}
 	trimmed.OwnerReferences, trimmed.DeletionGracePeriodSeconds = pod.OwnerReferences, pod.DeletionGracePeriodSeconds
-	for _, key := range []string{corev1.MirrorPodAnnotationKey, v1alpha1.PodAddressAnnotation} {
+	for _, key := range []string{corev1.MirrorPodAnnotationKey, v1alpha1.PodAddressAnnotation, v1alpha1.PodHostnameAnnotation} {
 		if value, ok := pod.Annotations[key]; ok {
 			metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, key, value)
 		}

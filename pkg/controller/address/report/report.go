@@ -81,11 +81,12 @@ type Pool struct {
 	// Cleared is true for a deleted pool that has left no record, and no label or taint on a node.
 	Cleared bool
 
-	selected    int
-	details     []v1alpha1.WaitingNode
-	causes      map[plan.Cause]*waiters
-	taintKeys   sets.Set[string]
-	heldMessage string
+	// stuck counts the waiting nodes that are not about to be served, and wanted the addresses that something waits for.
+	selected, stuck, wanted int
+	details                 []v1alpha1.WaitingNode
+	causes                  map[plan.Cause]*waiters
+	taintKeys               sets.Set[string]
+	heldMessage             string
 }
 
 // waiters are the nodes that wait for one cause.
@@ -151,6 +152,9 @@ func (r *Pool) count(n *plan.Node, refusal string, needsNone bool) {
 	}
 	if cause := n.Verdict.Cause; !cause.Transient() && cause != plan.CauseExhausted && len(r.details) < maxDetails {
 		r.details = append(r.details, v1alpha1.WaitingNode{NodeName: n.Name, Reason: string(cause), Message: n.Verdict.Message})
+	}
+	if !n.Verdict.Cause.Transient() {
+		r.stuck++
 	}
 	if r.causes == nil {
 		r.causes = map[plan.Cause]*waiters{}
@@ -240,11 +244,15 @@ func (r *Pool) Status(previous *v1alpha1.AddressPoolStatus, now time.Time) v1alp
 		ObservedGeneration: r.Generation,
 		Conditions:         slices.Clone(previous.Conditions),
 	}
+	if lacking := r.causes[plan.CauseExhausted]; lacking != nil {
+		status.Shortfall = int32(lacking.count)
+	}
 	set := func(c metav1.Condition) {
 		c.ObservedGeneration, c.LastTransitionTime = r.Generation, metav1.NewTime(now)
 		kube.SetCondition(&status.Conditions, c, now)
 	}
 	set(*r.Ready)
+	set(r.servingCondition())
 	set(r.waitingCondition())
 	set(r.degradedCondition())
 	if r.Held > 0 {
@@ -275,6 +283,14 @@ func withoutClusterSize(status v1alpha1.AddressPoolStatus) v1alpha1.AddressPoolS
 }
 
 var clusterSize = regexp.MustCompile(`of the cluster's \d+ nodes`)
+
+func (r *Pool) servingCondition() metav1.Condition {
+	c := metav1.Condition{Type: v1alpha1.ConditionServing, Status: metav1.ConditionFalse, Reason: "NotServing", Message: fmt.Sprintf("addresses that serve: %d, that are waited for: %d", r.Serving, r.wanted)}
+	if r.Serving > 0 && r.wanted == 0 {
+		c.Status, c.Reason = metav1.ConditionTrue, "Serving"
+	}
+	return c
+}
 
 func (r *Pool) waitingCondition() metav1.Condition {
 	if r.Waiting == 0 {

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"net/netip"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 // TrafficState says whether an address reaches its users' software, and if not, whether it should.
 type TrafficState int
 
-// The states. An Unused address is not serving, and it does not show yet whether that is meant.
+// The states. Something waits for a Wanted address, and nothing for an Unused one.
 const (
 	GivenUp TrafficState = iota
 	Serving
@@ -26,8 +27,8 @@ type Traffic struct {
 	Address netip.Addr
 	Pool    string
 	State   TrafficState
-	// Patience is how long it may be Unused, and not count as given up.
-	Patience time.Duration
+	// OnNode is true while its node exists, Leaving if that is leaving, and Orphaned once it has gone.
+	OnNode, Leaving, Orphaned bool
 	// SeemsToHaveServed is what the record suggests of the time before this leader.
 	SeemsToHaveServed bool
 }
@@ -37,31 +38,35 @@ func (m *maker) reportTraffic() {
 		if a.Record == nil || !a.Pool.Live() || (a.Pool.HasPods() && !m.Workloads[a.Pool.Name].Listed) {
 			continue
 		}
-		s, age := a.Status, m.Now.Sub(a.Status.Since.Time)
-		served := (s.Phase == v1alpha1.PhaseAttached && age > plan.StartTime) || (s.Former != nil && age < plan.GivenUpAfter && s.Reason != record.ReasonAttachFailed && s.Reason != record.ReasonAssigned)
-		patience := plan.GivenUpAfter
-		if a.Pool.FollowsPods() || a.NodeReady {
-			patience = plan.SuccessorTime
+		s, age, n, report := a.Status, m.Now.Sub(a.Status.Since.Time), m.NodeAt(a.Status.Target), m.out.Pools[a.Pool.Name]
+		t := Traffic{Address: a.IP, Pool: a.Pool.Name, OnNode: n != nil, Leaving: n != nil && n.Leaving}
+		t.Orphaned = (s.Target == nil && s.Reason == record.ReasonNodeGone) || (s.Target != nil && n == nil && m.ObjectAt(s.Target) == nil)
+		t.SeemsToHaveServed = (s.Phase == v1alpha1.PhaseAttached && age > plan.StartTime) ||
+			(s.Former != nil && age < plan.GivenUpAfter && s.Reason != record.ReasonAttachFailed && s.Reason != record.ReasonAssigned)
+		t.State = m.trafficState(a, t)
+		// A node that waits accounts for one address, however many are free.
+		if t.State == Unused && !a.NodeReady && s.Former != nil && report.wanted < report.stuck {
+			t.State = Wanted
 		}
-		m.out.Traffic = append(m.out.Traffic, Traffic{a.IP, a.Pool.Name, m.trafficState(a), patience, served})
-		if a.Serving {
-			m.out.Pools[a.Pool.Name].Serving++
+		if t.State == Wanted {
+			report.wanted++
+		} else if a.Serving {
+			report.Serving++
 		}
+		m.out.Traffic = append(m.out.Traffic, t)
 	}
 }
 
-func (m *maker) trafficState(a *plan.Address) TrafficState {
-	s, n, report := a.Status, m.NodeAt(a.Status.Target), m.out.Pools[a.Pool.Name]
+func (m *maker) trafficState(a *plan.Address, t Traffic) TrafficState {
+	s, report := a.Status, m.out.Pools[a.Pool.Name]
 	switch {
 	case a.Serving:
 		return Serving
 	case m.LacksRoute(a) && !a.Pool.FollowsPods(), s.Loss() != nil && report.Waiting > 0:
 		return Wanted
+	case s.Given(), a.Staged() && report.Waiting == report.Standby, a.Pool.FollowsPods() && a.Claimant != nil && !a.Claimed:
+		return GivenUp
 	case s.Target == nil && (s.Reason == record.ReasonDeselected || s.Reason == record.ReasonReplaced || m.GoesWithHolder(a)) && a.Pod == nil && !a.Claimed:
-		return GivenUp
-	case a.Staged() && report.Waiting == report.Standby:
-		return GivenUp
-	case a.Pool.FollowsPods() && a.Claimant != nil && !a.Claimed:
 		return GivenUp
 	case a.Pool.FollowsPods():
 		if a.Claimed || (a.User != nil && pool.Staying(a.User)) || m.PodWaits[a.Pool.Name] {
@@ -71,7 +76,7 @@ func (m *maker) trafficState(a *plan.Address) TrafficState {
 		if m.PodWaits[a.Pool.Name] {
 			return Wanted
 		}
-	case s.Target != nil && (n == nil || !n.Leaving), s.Reason == record.ReasonLost, s.Reason == record.ReasonHoldExpired, report.Waiting > 0:
+	case s.Target != nil && !t.Leaving && !t.Orphaned, s.Reason == record.ReasonLost, s.Reason == record.ReasonHoldExpired:
 		return Wanted
 	}
 	return Unused
@@ -82,38 +87,39 @@ type DarkClock struct{ addresses map[netip.Addr]darkSpell }
 
 type darkSpell struct {
 	// served is true from when the address serves until it is given up.
-	served bool
-	state  TrafficState
-	// counted is the time up to which it has been counted.
-	counted  time.Time
-	patience time.Duration
+	served, dark bool
+	// left is true if its last holder was leaving when it was last seen.
+	left bool
+	// counted is the time up to which it has been counted, and unusedSince is zero unless it is Unused.
+	counted, unusedSince time.Time
 }
 
 // Advance takes new reports, and returns each pool's further dark time, and when it should next get one.
-// The time in which an address was Unused counts only once it turns out to be wanted again.
 func (c *DarkClock) Advance(reports *Reports, now time.Time) (dark map[string]time.Duration, next time.Duration) {
 	dark = map[string]time.Duration{}
 	spells := make(map[netip.Addr]darkSpell, len(reports.Traffic))
-	for _, service := range reports.Traffic {
-		spell, known := c.addresses[service.Address]
+	for _, t := range reports.Traffic {
+		spell, known := c.addresses[t.Address]
 		if !known {
-			spell = darkSpell{served: service.SeemsToHaveServed && service.State == Wanted, state: Serving, counted: now}
+			spell.served = t.SeemsToHaveServed && t.State == Wanted
 		}
-		stillUnused := spell.state == Unused && (service.State == Unused || service.State == GivenUp)
-		switch {
-		case spell.state == Unused && now.Sub(spell.counted) > spell.patience:
+		patience := plan.SuccessorTime
+		if spell.dark {
+			dark[t.Pool], patience = dark[t.Pool]+now.Sub(spell.counted), plan.GivenUpAfter
+		}
+		if !spell.unusedSince.IsZero() && now.Sub(spell.unusedSince) >= patience {
 			spell.served = false
-		case spell.served && spell.state != Serving && !stillUnused:
-			dark[service.Pool] += now.Sub(spell.counted)
 		}
-		if !stillUnused {
-			spell.counted = now
+		if spell.unusedSince = cmp.Or(spell.unusedSince, now); t.State != Unused {
+			spell.unusedSince = time.Time{}
 		}
-		spell.patience = service.Patience
-		spell.state, spell.served = service.State, service.State == Serving || (spell.served && service.State != GivenUp)
-		if spells[service.Address] = spell; spell.served && spell.state == Wanted {
+		spell.counted, spell.left = now, t.Leaving || (spell.left && !t.OnNode)
+		spell.served = t.State == Serving || (spell.served && t.State != GivenUp)
+		unplanned := (t.Orphaned && !spell.left) || reports.Pools[t.Pool].Serving == 0
+		if spell.dark = spell.served && (t.State == Wanted || (t.State == Unused && unplanned)); spell.dark {
 			next = plan.DarkPoll
 		}
+		spells[t.Address] = spell
 	}
 	c.addresses = spells
 	return dark, next
