@@ -83,7 +83,7 @@ func (c *reserveController) Synced() bool { return c.pools.Synced() && c.records
 
 func (c *reserveController) Run(ctx context.Context) {
 	c.pools.OnChange(func(before, after *v1alpha1.AddressPool) {
-		if after != nil && (before == nil || before.Generation != after.Generation) {
+		if after != nil && (before == nil || before.Generation != after.Generation || (after.Spec.Reserve != nil && goal(after) > goal(before))) {
 			c.job.Now()
 		}
 	})

@@ -86,9 +86,23 @@ func count(pool *v1alpha1.AddressPool, pools []*v1alpha1.AddressPool, records []
 		}
 	}
 	if t.distrust == "" {
-		t.missing = max(0, int(pool.Spec.Reserve.Count)-len(counted))
+		t.missing = max(0, goal(pool)-len(counted))
 	}
 	return t
+}
+
+// goal returns how many addresses the pool should have. The three counts are of one moment, so a stale status asks for no more than a
+// fresh one did. A node that waits beside a free address cannot use that, and would not use the next either.
+func goal(pool *v1alpha1.AddressPool) int {
+	reserve, status := pool.Spec.Reserve, pool.Status
+	if status.Assigned == 0 && status.Shortfall > 0 {
+		// No node stands by until there is a holder.
+		status.Shortfall = max(1, status.Shortfall-int32(addresspool.Compile(pool, nil).StandbyNodes()))
+	}
+	if status.ObservedGeneration != pool.Generation || status.Shortfall <= status.Free {
+		return int(reserve.Count)
+	}
+	return int(max(reserve.Count, min(reserve.Max, status.Total+status.Shortfall-status.Free)))
 }
 
 // keepIfUnseen keeps a stored reservation that the listing does not show with the tags, for as long as the listing may be wrong about it.

@@ -156,7 +156,7 @@ func reservedCondition(pool *v1alpha1.AddressPool, t tally, l *listing, refusal 
 	c := metav1.Condition{Type: v1alpha1.ConditionReserved, Status: metav1.ConditionFalse, ObservedGeneration: pool.Generation, Reason: "Reserving"}
 	var why string
 	switch {
-	case t.listed >= int(pool.Spec.Reserve.Count):
+	case t.listed >= goal(pool):
 		c.Status, c.Reason = metav1.ConditionTrue, "Reserved"
 	case pool.Spec.Paused:
 		c.Reason, why = "Paused", "; the pool is paused"
@@ -171,7 +171,7 @@ func reservedCondition(pool *v1alpha1.AddressPool, t tally, l *listing, refusal 
 	case t.missing == 0 && !t.unseenSince.IsZero():
 		why = "; the others are not listed yet or any more, and are asked for again from " + t.unseenSince.Add(l.patience).UTC().Format(time.RFC3339)
 	}
-	c.Message = fmt.Sprintf("the pool has %d of %d addresses%s", t.listed, pool.Spec.Reserve.Count, why)
+	c.Message = fmt.Sprintf("the pool has %d of %d addresses%s", t.listed, goal(pool), why)
 	return c
 }
 
