@@ -3,6 +3,7 @@ package app
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -113,7 +114,15 @@ func buildDNS(ctx context.Context, m *manager) (controller.Interface, error) {
 	if checker, ok := provider.(cloud.AccessChecker); ok {
 		m.checkWith(checker, nil)
 	}
+	reverse := func(ctx context.Context) (cloud.ReverseDNS, error) {
+		addresses, err := providers.Addresses(ctx, string(m.options.Cloud.Name), m.cloudConfig())
+		if reverse, ok := addresses.(cloud.ReverseDNS); ok || err != nil {
+			return reverse, err
+		}
+		return nil, errors.New("this cloud cannot set reverse DNS")
+	}
 	return dns.New(m.env, dns.Config{
+		Reverse:  reverse,
 		Provider: provider, Zones: options.Zones, ClusterName: strings.TrimSpace(m.options.Kubernetes.ClusterName),
 		ResyncPeriod: options.ResyncPeriod, Adopt: options.Adopt.On, LeavingTaints: m.leavingTaints(), Estafette: options.Estafette,
 	}), nil

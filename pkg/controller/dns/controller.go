@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/netip"
 	"reflect"
 	"slices"
 	"sync"
@@ -35,6 +36,8 @@ const batchDelay = 50 * time.Millisecond
 // Config is what the controller needs besides its environment.
 type Config struct {
 	Provider cloud.DNS
+	// Reverse is called once a PTR is needed, since a cluster without pools may have no region.
+	Reverse func(context.Context) (cloud.ReverseDNS, error)
 	// Zones are hosted zone IDs or managed zone names.
 	Zones []string
 	// ClusterName marks this cluster's records; if empty, the UID of kube-system does.
@@ -75,6 +78,11 @@ type dnsController struct {
 	// warned is used only by sourceJob.
 	warned warnings
 
+	// Only reverseJob uses the next two.
+	reverseJob    *controller.Job
+	reverse       cloud.ReverseDNS
+	reverseWarned warnings
+
 	reportJob *controller.Job
 	// problems and titles are by zone.
 	reportMu sync.Mutex
@@ -90,6 +98,8 @@ type desiredState struct {
 	knownKinds []string
 	// named has the pools that name each address, and whether all their records are there to say which.
 	named map[plan.Owner]bool
+	// ptrs has the PTR name that each address is to have.
+	ptrs map[netip.Addr]string
 }
 
 // frozen reports whether an owner's records must stay because Mooring cannot tell what the owner wants.
@@ -118,6 +128,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 		shareOthers()
 	}
 	c.sourceJob = controller.NewJob(env, "dns_sources", c.syncSources)
+	c.reverseJob = controller.NewJob(env, "dns_reverse", c.syncPTRs)
 	c.reportJob, c.problems = controller.NewJob(env, "dns_report", c.reportProblems), map[string][]plan.Problem{}
 	c.zoneQueue = controller.NewQueue(env, "dns_zones", len(config.Zones), func(ctx context.Context, id string) error { return c.zones[id].sync(ctx) })
 	c.stateQueue = controller.NewQueue(env, "dns_estafette", 1, c.writeEstafetteState)
@@ -136,7 +147,7 @@ func (c *dnsController) Run(ctx context.Context) {
 	c.loadTitles(ctx)
 	c.watchSources()
 	c.sourceJob.Now()
-	controller.Run(ctx, c.sourceJob, c.zoneQueue, c.stateQueue, c.reportJob)
+	controller.Run(ctx, c.sourceJob, c.zoneQueue, c.stateQueue, c.reportJob, c.reverseJob)
 }
 
 func (c *dnsController) findClusterName(ctx context.Context) error {
@@ -187,7 +198,7 @@ func (c *dnsController) knownKinds() []string {
 
 // syncSources computes the desired records, and enqueues the zones for which they have changed.
 func (c *dnsController) syncSources(context.Context) error {
-	next := &desiredState{knownKinds: c.knownKinds(), named: map[plan.Owner]bool{}}
+	next := &desiredState{knownKinds: c.knownKinds(), named: map[plan.Owner]bool{}, ptrs: map[netip.Addr]string{}}
 	if len(next.knownKinds) < len(apiVersions) {
 		// Poll: the CRDs may be installed later, and a cache that syncs with no objects sends no event.
 		c.sourceJob.After(min(c.ResyncPeriod, time.Minute))
@@ -205,6 +216,9 @@ func (c *dnsController) syncSources(context.Context) error {
 	c.noteProblems("", next.Problems)
 
 	last := c.desired.Swap(next)
+	if last == nil || !maps.Equal(last.ptrs, next.ptrs) || !maps.Equal(last.Frozen, next.Frozen) {
+		c.reverseJob.Now()
+	}
 	for id, z := range c.zones {
 		if last == nil || !slices.Equal(last.knownKinds, next.knownKinds) || !reflect.DeepEqual(last.Frozen, next.Frozen) ||
 			!reflect.DeepEqual(last.Targets, next.Targets) || !reflect.DeepEqual(last.Claims[id], next.Claims[id]) || c.Estafette {

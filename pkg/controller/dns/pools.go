@@ -1,7 +1,6 @@
 package dns
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -9,12 +8,12 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
 	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	addressreport "mooring.dev/mooring/pkg/controller/address/report"
 	"mooring.dev/mooring/pkg/controller/dns/plan"
@@ -29,6 +28,7 @@ func (c *dnsController) readPools(desired *desiredState) (sources []plan.Source,
 	}
 	for _, pool := range c.pools.List() {
 		if !hasDNS(pool) {
+			sources = append(sources, heldForPTRs(desired, pool, records[pool.Name], nil)...)
 			continue
 		}
 		source := sourceFromAnnotations(kindPool, &pool.ObjectMeta)
@@ -39,6 +39,7 @@ func (c *dnsController) readPools(desired *desiredState) (sources []plan.Source,
 		}
 		sources, desired.objects[source.Owner] = append(sources, source), object{reference: referenceTo(kindPool, &pool.ObjectMeta)}
 		if pool.Spec.DNS.PerAddress == nil {
+			sources = append(sources, heldForPTRs(desired, pool, records[pool.Name], nil)...)
 			continue
 		}
 		desired.named[source.Owner], source.OwnTargets = complete, nil
@@ -46,7 +47,13 @@ func (c *dnsController) readPools(desired *desiredState) (sources []plan.Source,
 		for _, name := range slices.Sorted(maps.Keys(names)) {
 			source.Hostnames, source.IPs = name, names[name]
 			sources = append(sources, source)
+			if addresspool.WantsReverse(pool) {
+				for _, ip := range names[name] {
+					desired.ptrs[ip] = name
+				}
+			}
 		}
+		sources = append(sources, heldForPTRs(desired, pool, records[pool.Name], names)...)
 		for _, complaint := range complaints {
 			problems = append(problems, plan.Problem{Owner: source.Owner, Reason: plan.ReasonInvalid, Message: complaint})
 		}
@@ -95,18 +102,11 @@ func ipsOf(records []*v1alpha1.PublicAddress) []string {
 func addressNames(naming *v1alpha1.PerAddressName, records []*v1alpha1.PublicAddress) (names map[string][]netip.Addr, complaints []string) {
 	names = map[string][]netip.Addr{}
 	for _, record := range records {
-		switch tag := strings.TrimSpace(record.Status.Tags[naming.Tag]); {
-		case naming.Tag != "" && tag == "":
-			complaints = append(complaints, fmt.Sprintf("address %s has no tag %q to take its name from", record.Name, naming.Tag))
-		case strings.ContainsFunc(tag, func(r rune) bool { return r == ',' || r == '*' || unicode.IsSpace(r) }):
-			complaints = append(complaints, fmt.Sprintf("the tag %q of address %s must be one name, and is %q", naming.Tag, record.Name, tag))
-		default:
-			ip := addressrecord.IP(record)
-			name := strings.NewReplacer("{ip}", strings.ReplaceAll(ip.String(), ".", "-"), "{tag}", tag).Replace(cmp.Or(naming.Pattern, "{tag}"))
-			name = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(name)), ".")
-			if names[name] = append(names[name], ip); len(names[name]) == 2 {
-				complaints = append(complaints, fmt.Sprintf("several addresses have the name %s, which lists them all", name))
-			}
+		name, err := addresspool.NameOf(naming, record)
+		if err != nil {
+			complaints = append(complaints, err.Error())
+		} else if names[name] = append(names[name], addressrecord.IP(record)); len(names[name]) == 2 {
+			complaints = append(complaints, fmt.Sprintf("several addresses have the name %s, which lists them all", name))
 		}
 	}
 	slices.Sort(complaints)

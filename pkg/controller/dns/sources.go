@@ -13,6 +13,7 @@ import (
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/controller"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/controller/dns/plan"
 	"mooring.dev/mooring/pkg/kube"
 )
@@ -68,7 +69,9 @@ func (c *dnsController) watchSources() {
 	onRelevantChange(c.ingresses, hasAnnotations, resync)
 	onRelevantChange(c.gateways, hasAnnotations, resync)
 	onRelevantChange(c.pools, hasDNS, resync)
-	onRelevantChange(c.addresses, func(record *v1alpha1.PublicAddress) bool { return hasDNS(c.pools.Get(record.Spec.Pool)) }, resync)
+	onRelevantChange(c.addresses, func(record *v1alpha1.PublicAddress) bool {
+		return hasDNS(c.pools.Get(record.Spec.Pool)) || addressrecord.ReverseNameOf(record) != ""
+	}, resync)
 	c.nodes.OnChange(func(before, after *corev1.Node) {
 		if before == nil || after == nil || kube.NodeReady(before) != kube.NodeReady(after) || kube.NodeLeaving(before, c.LeavingTaints) != kube.NodeLeaving(after, c.LeavingTaints) {
 			resync()
