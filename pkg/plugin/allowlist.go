@@ -120,6 +120,9 @@ func (s *snapshot) allowlist(poolArgs []string) (*allowlist, error) {
 		}
 		l.Addresses = append(l.Addresses, a)
 	}
+	if len(l.Addresses) == 0 {
+		return nil, errors.New("the list would be empty, because every address is foreign or has left its pool; kubectl mooring status shows what uses each, such as another cluster")
+	}
 	return l, nil
 }
 

@@ -113,6 +113,11 @@ func (r *historyResult) describe(p printer) {
 		}
 		return []string{r.show(h.From.Time), until, h.NodeName, h.ProviderID, h.Reason}
 	})
+	for _, h := range r.Holders {
+		if h.Lost {
+			p.line(fmt.Sprintf("Something other than Mooring took it off node %s, shortly before %s. The cloud's audit log says what.", h.NodeName, r.show(h.Until.Time)))
+		}
+	}
 	if asked && r.AskedUntil.Before(r.KnownSince) {
 		return
 	}

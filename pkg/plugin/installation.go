@@ -150,3 +150,27 @@ func holder(lease *coordinationv1.Lease) string {
 	}
 	return ""
 }
+
+const noLeader = "No replica of Mooring leads, so what follows may be out of date, and nothing will change. Run kubectl mooring doctor."
+
+// leaderIsMissing is true if the lease has run out. It is false if there is none to go by, as without leader election.
+func (p *plugin) leaderIsMissing(ctx context.Context) bool {
+	// For why pod/NAME, --namespace is the pod's.
+	for _, namespace := range []string{p.namespace(), defaultNamespace} {
+		i, _ := p.findInstallation(ctx, namespace, defaultDeployment)
+		namespace, name := i.lease()
+		leases := p.kube.CoordinationV1().Leases(namespace)
+		lease, err := leases.Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			continue
+		}
+		if holder(lease) != "" || i.setting("enable-leader-election", "true") == "false" {
+			return false
+		}
+		// This machine's clock may be wrong. A leader renews every two seconds.
+		time.Sleep(2500 * time.Millisecond)
+		again, err := leases.Get(ctx, name, metav1.GetOptions{})
+		return err == nil && again.Spec.RenewTime.Equal(lease.Spec.RenewTime)
+	}
+	return false
+}

@@ -8,12 +8,16 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	watchtools "k8s.io/client-go/tools/watch"
 	"k8s.io/client-go/util/retry"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
 	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/kube"
 )
@@ -51,7 +55,7 @@ func (p *plugin) moveCommand() *cobra.Command {
 		},
 	}
 	command.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "How long to wait; 0 is without limit")
-	command.Flags().BoolVar(&replace, "replace", false, "Take the place of the node's present address, which must be of the same pool")
+	command.Flags().BoolVar(&replace, "replace", false, "Take the place of the node's present address, which must be of the same pool; a StatefulSet's pod there is evicted")
 	return command
 }
 
@@ -76,7 +80,10 @@ func (p *plugin) move(ctx context.Context, r *moveResult) error {
 	}
 	r.From = asked.Status.NodeName
 
-	last, err := p.follow(ctx, asked)
+	last, err := p.follow(ctx, asked, func(record *v1alpha1.PublicAddress) bool {
+		_, pending := addressrecord.RequestedNode(record)
+		return !pending && !addressrecord.StatusOf(record).Moving()
+	})
 	if err != nil {
 		return p.withdraw(ctx, r, err)
 	}
@@ -86,11 +93,43 @@ func (p *plugin) move(ctx context.Context, r *moveResult) error {
 	if refused := meta.FindStatusCondition(last.Status.Conditions, v1alpha1.ConditionMoveRefused); refused != nil {
 		return errors.New(refused.Message)
 	}
+	if r.replace && last.Status.Claimant != nil {
+		return p.replacePod(ctx, r, last)
+	}
 	return fmt.Errorf("the move failed, and %s is %s; see kubectl mooring why %s", r.Address, whereabouts(last), r.To)
 }
 
-// follow shows the record's progress, and returns it once the request is answered and the address at rest.
-func (p *plugin) follow(ctx context.Context, asked *v1alpha1.PublicAddress) (*v1alpha1.PublicAddress, error) {
+// replacePod evicts the StatefulSet's pod whose claim the address has got, and waits for its successor.
+func (p *plugin) replacePod(ctx context.Context, r *moveResult, record *v1alpha1.PublicAddress) error {
+	claimant := record.Status.Claimant
+	name := addresspool.ClaimantName(claimant)
+	p.progress.line(fmt.Sprintf("Evicting pod %s/%s, as soon as its disruption budget allows. Its successor gets %s.", claimant.Namespace, name, r.Address))
+	err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		pod, err := p.kube.CoreV1().Pods(claimant.Namespace).Get(ctx, name, metav1.GetOptions{})
+		if told := addresspool.Told(pod); err == nil && told.IsValid() && told.String() != r.Address {
+			err = p.kube.PolicyV1().Evictions(pod.Namespace).Evict(ctx, &policyv1.Eviction{
+				ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: pod.Namespace}, DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
+			})
+		}
+		if apierrors.IsTooManyRequests(err) || apierrors.IsConflict(err) {
+			return false, nil
+		}
+		return true, kube.IgnoreNotFound(err)
+	})
+	if err == nil {
+		record, err = p.follow(ctx, record, func(record *v1alpha1.PublicAddress) bool {
+			return record.Status.Pod != nil && record.Status.Phase == v1alpha1.PhaseAttached
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("stopped waiting (%w): pod %s gets %s when it is next replaced", err, name, r.Address)
+	}
+	r.To = record.Status.NodeName
+	return nil
+}
+
+// follow shows the record's progress, and returns it once it is done.
+func (p *plugin) follow(ctx context.Context, asked *v1alpha1.PublicAddress, done func(*v1alpha1.PublicAddress) bool) (*v1alpha1.PublicAddress, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	changes := watchObject(ctx, p.mooring.MooringV1alpha1().PublicAddresses(), asked)
@@ -108,7 +147,7 @@ func (p *plugin) follow(ctx context.Context, asked *v1alpha1.PublicAddress) (*v1
 				shown = now
 				p.progress.line(fmt.Sprintf("%5.1fs  %s", time.Since(start).Seconds(), shown))
 			}
-			if _, pending := addressrecord.RequestedNode(record); !pending && !addressrecord.StatusOf(record).Moving() {
+			if done(record) {
 				return record, nil
 			}
 		}

@@ -91,6 +91,9 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 		}
 		r.Waiting = append(r.Waiting, v1alpha1.WaitingNode{NodeName: name, Reason: string(verdict.Cause), Message: verdict.Message})
 	}
+	for _, note := range overlaps(state.Pools, state.Listing.Addresses) {
+		r.Notes = append(r.Notes, "Overlap: "+note+".")
+	}
 	reports := addressreport.Make(last).Pools
 	for _, pool := range state.Pools.All {
 		if ready := reports[pool.Name].Ready; ready != nil && ready.Reason != "Ready" {

@@ -46,7 +46,7 @@ func NewCommand(config *genericclioptions.ConfigFlags) *cobra.Command {
 	flags.VarP(&p.out.format, "output", "o", "Output format: json or yaml")
 	flags.StringSliceVar(&p.leavingTaints, "leaving-taints", kube.DefaultLeavingTaints, "The controller's --leaving-taints")
 	for _, command := range []*cobra.Command{
-		p.statusCommand(), p.whyCommand(), p.planCommand(), p.moveCommand(), p.releaseCommand(), p.historyCommand(), p.allowlistCommand(),
+		p.statusCommand(), p.whyCommand(), p.planCommand(), p.moveCommand(), p.giveCommand(), p.releaseCommand(), p.historyCommand(), p.allowlistCommand(),
 		p.labelsCommand(), p.cycleCommand(), p.doctorCommand(), p.uninstallCommand(),
 	} {
 		command.PreRunE = func(command *cobra.Command, _ []string) error {

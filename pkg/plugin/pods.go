@@ -112,6 +112,10 @@ func (s *snapshot) podRow(pod *corev1.Pod, pool string, plan *addressplan.Plan) 
 		row.Reason, row.Message = string(addressplan.CauseNodeNotSelected), "its node still has the address, but no pool looks after that"
 	case told.IsValid() && (held == nil || held.Name != row.Address):
 		row.Reason, row.Message = "Stranded", "its node does not hold the address that it was told"
+	case told.IsValid() && isDown(s.node(row.Node)):
+		row.Reason, row.Message = "NodeNotReady", "its node holds its address, and is not Ready"
+	case told.IsValid() && pod.DeletionTimestamp != nil:
+		row.Reason, row.Message = "Terminating", "it keeps its address until it has ended"
 	case told.IsValid() && addresspool.PodReady(pod):
 		row.Reason, row.Message = "Serving", "it is Ready, and its node holds its address"
 	case told.IsValid():
@@ -131,6 +135,7 @@ func (s *snapshot) podRow(pod *corev1.Pod, pool string, plan *addressplan.Plan) 
 var podAdvice = map[string]string{
 	"NotScheduled":                   "see kubectl describe pod. Under PodFollowsAddress, it needs a node that holds an address and has no such pod.",
 	"Stranded":                       "Mooring deletes it within seconds, unless its pool is paused or no controller owns it; then delete it yourself.",
+	"NodeNotReady":                   "see kubectl mooring why NODE.",
 	"NotReady":                       "see kubectl describe pod.",
 	string(addressplan.CausePulling): "wait; the address comes once a container runs, or after two minutes.",
 

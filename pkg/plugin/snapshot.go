@@ -98,6 +98,13 @@ func (s *snapshot) node(name string) *corev1.Node {
 	return nil
 }
 
+func (s *snapshot) record(ip string) *v1alpha1.PublicAddress {
+	if i := slices.IndexFunc(s.records, func(r *v1alpha1.PublicAddress) bool { return r.Name == ip }); i >= 0 {
+		return s.records[i]
+	}
+	return nil
+}
+
 // reported returns the causes that the controller has published, by node.
 func (s *snapshot) reported() map[string]addressplan.Verdict {
 	verdicts := map[string]addressplan.Verdict{}

@@ -1,9 +1,12 @@
 package plugin
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -16,6 +19,7 @@ import (
 )
 
 type statusResult struct {
+	NoLeader  bool                   `json:"noLeader,omitempty"`
 	Pools     []poolRow              `json:"pools"`
 	Addresses []addressRow           `json:"addresses"`
 	Waiting   []v1alpha1.WaitingNode `json:"waiting"`
@@ -51,28 +55,88 @@ type addressRow struct {
 	Note    string                `json:"note,omitempty"`
 }
 
+// ErrDegraded has an exit code of its own.
+var ErrDegraded = errors.New("degraded")
+
+const watchPeriod = 2 * time.Second
+
 func (p *plugin) statusCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "status", Short: "Show pools, addresses, their holders and pods, pod CIDR ranges, and the nodes that wait or are outdated", Args: arguments(0),
-		RunE: func(command *cobra.Command, _ []string) error {
-			s, err := p.snapshot(command.Context())
-			if err != nil {
-				return err
+	var watch bool
+	command := &cobra.Command{
+		Use: "status [POOL]", Short: "Show pools, addresses, their holders and pods, pod CIDR ranges, and the nodes that wait or are outdated",
+		Long: "Show pools, addresses, their holders and pods, pod CIDR ranges, and the nodes that wait or are outdated.\n\nIt exits with 3 if a pool is degraded, and with 1 if no replica leads or on any other error.",
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) > 1 {
+				return fmt.Errorf("usage: %s", command.UseLine())
 			}
-			r := s.status()
-			if r.NodeGroups, err = p.nodeGroupRows(command.Context()); err != nil {
-				return err
-			}
-			r.Warnings = p.warnings(command.Context(), s, p.namespace())
-			err = p.out.print(r)
-			for _, pool := range s.pools {
-				if degraded := trueCondition(pool, v1alpha1.ConditionDegraded); degraded != nil {
-					err = errors.Join(err, fmt.Errorf("pool %s is degraded: %s", pool.Name, degraded.Reason))
+			for ctx, shown := command.Context(), ""; ; {
+				var text strings.Builder
+				err := p.status(ctx, printer{&text, p.out.format}, args)
+				if text.String() != shown && text.Len() > 0 {
+					if shown = text.String(); watch {
+						p.progress.line("--- " + time.Now().Format(time.TimeOnly))
+					}
+					fmt.Fprint(p.out, shown)
+				}
+				if !watch || shown == "" {
+					return err
+				}
+				if text.Len() == 0 && ctx.Err() == nil {
+					p.progress.line("error: " + err.Error())
+				}
+				select {
+				case <-ctx.Done():
+					return nil
+				case <-time.After(watchPeriod):
 				}
 			}
-			return err
 		},
 	}
+	command.Flags().BoolVarP(&watch, "watch", "w", false, "Show it again whenever it has changed")
+	return command
+}
+
+func (p *plugin) status(ctx context.Context, out printer, poolArgs []string) error {
+	s, err := p.snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	r := s.status()
+	if r.NodeGroups, err = p.nodeGroupRows(ctx); err != nil {
+		return err
+	}
+	r.Warnings, r.NoLeader = p.warnings(ctx, s, p.namespace()), p.leaderIsMissing(ctx)
+	if len(poolArgs) > 0 {
+		if err := r.keepOnly(s, objectName(poolArgs[0])); err != nil {
+			return err
+		}
+	}
+	if err = out.print(r); r.NoLeader {
+		return errors.New("no replica of Mooring leads")
+	}
+	for _, pool := range s.pools {
+		if degraded := trueCondition(pool, v1alpha1.ConditionDegraded); degraded != nil && slices.ContainsFunc(r.Pools, func(row poolRow) bool { return row.Name == pool.Name }) {
+			err = errors.Join(err, fmt.Errorf("pool %s is %w: %s", pool.Name, ErrDegraded, degraded.Reason))
+		}
+	}
+	return err
+}
+
+func (r *statusResult) keepOnly(s *snapshot, name string) error {
+	pool := addresspool.CompileAll(s.pools, s.leavingTaints).Get(name)
+	if pool == nil {
+		return fmt.Errorf("there is no pool %q: see kubectl get addresspools", name)
+	}
+	*r = statusResult{
+		NoLeader:  r.NoLeader,
+		Pools:     slices.DeleteFunc(r.Pools, func(row poolRow) bool { return row.Name != name }),
+		Addresses: slices.DeleteFunc(r.Addresses, func(row addressRow) bool { return row.Pool != name }),
+		Waiting:   slices.DeleteFunc(r.Waiting, func(row v1alpha1.WaitingNode) bool { return !pool.Selects(s.node(row.NodeName)) }),
+		Pods:      slices.DeleteFunc(r.Pods, func(row podRow) bool { return row.Pool != name }),
+		Gateways:  slices.DeleteFunc(r.Gateways, func(row gatewayRow) bool { return row.Pool != name }),
+		Warnings:  slices.DeleteFunc(r.Warnings, func(w warning) bool { return w.Subject != "Pool "+name }),
+	}
+	return nil
 }
 
 func (s *snapshot) status() *statusResult {
@@ -149,6 +213,11 @@ func noteOn(record *v1alpha1.PublicAddress) string {
 	} else if addressrecord.Unapproved(record) && record.Status.Phase != v1alpha1.PhaseForeign {
 		notes = append(notes, "not approved, so it will be staged once it is free")
 	}
+	if addressrecord.AsksToGive(record) {
+		notes = append(notes, "to be given to another cluster")
+	} else if addressrecord.StatusOf(record).Given() {
+		notes = append(notes, "given to another cluster")
+	}
 	if pod := record.Status.Pod; pod != nil {
 		notes = append(notes, "bound to pod "+pod.Name)
 	} else if claimant := record.Status.Claimant; claimant != nil {
@@ -158,6 +227,9 @@ func noteOn(record *v1alpha1.PublicAddress) string {
 }
 
 func (r *statusResult) describe(p printer) {
+	if r.NoLeader {
+		p.line(noLeader)
+	}
 	switch {
 	case r.noPoolCRD:
 		p.line("No address pools: the CRD addresspools.mooring.dev is not installed.")

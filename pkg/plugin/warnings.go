@@ -78,6 +78,9 @@ func (p *plugin) unpublishedHostnames(ctx context.Context, namespace string) (pr
 	return problems, dnsRuns, nil
 }
 
+// fewSpares is how many free addresses any pool may well mean to have.
+const fewSpares = 10
+
 func (s *snapshot) poolWarnings(pool *addresspool.Pool, recorded sets.Set[v1alpha1.IPv4]) (messages []string) {
 	if !slices.ContainsFunc(s.nodes, pool.Selects) {
 		selector, _ := pool.Spec.NodeSelector.AsSelector()
@@ -102,6 +105,9 @@ func (s *snapshot) poolWarnings(pool *addresspool.Pool, recorded sets.Set[v1alph
 		if i := slices.IndexFunc(s.nodes, func(n *corev1.Node) bool { return kube.NodeShows(n, addressrecord.IP(record)) && !pool.Selects(n) }); i >= 0 {
 			messages = append(messages, fmt.Sprintf("%s is on node %s, which its nodeSelector does not match, and will not fail over", record.Name, s.nodes[i].Name))
 		}
+	}
+	if reserve, status := pool.Spec.Reserve, pool.Status; reserve != nil && status.Free > 0 && (status.Total > reserve.Count || status.Free > max(status.Assigned, fewSpares)) {
+		messages = append(messages, fmt.Sprintf("it has a surplus: %d of its %d addresses are free, and paid for; see \"Give back a surplus\" in docs/runbooks.md", status.Free, status.Total))
 	}
 	checkListed := func(field string, selector *v1alpha1.AddressSelector, why string) {
 		if selector == nil {

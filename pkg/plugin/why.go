@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -19,7 +20,7 @@ import (
 )
 
 type whyResult struct {
-	Node    string `json:"node"`
+	Node    string `json:"node,omitempty"`
 	Address string `json:"address,omitempty"`
 	explanation
 	PodCIDR *explanation `json:"podCIDR,omitempty"`
@@ -85,11 +86,20 @@ var handovers = map[v1alpha1.HandoverPolicy]string{
 
 func (p *plugin) whyCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "why NODE|pod/NAME", Short: "Explain why a node or a pod has no address, or a node no pod CIDR, and what to do about it", Args: arguments(1),
+		Use: "why NODE|IP|pod/NAME", Short: "Explain where an address is, or why a node or a pod has none, or a node no pod CIDR, and what to do about it", Args: arguments(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			s, err := p.snapshot(command.Context())
 			if err != nil {
 				return err
+			}
+			if notice := p.out; p.leaderIsMissing(command.Context()) {
+				if notice.format != "" {
+					notice = p.progress
+				}
+				notice.line(noLeader)
+			}
+			if ip, err := netip.ParseAddr(objectName(args[0])); err == nil && s.node(ip.String()) == nil {
+				return p.out.print(s.whyAddress(ip))
 			}
 			if kind, name, _ := strings.Cut(strings.ToLower(strings.TrimSpace(args[0])), "/"); name != "" && slices.Contains([]string{"pod", "pods", "po"}, kind) {
 				r, err := p.whyPod(command.Context(), s, name)

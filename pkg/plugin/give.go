@@ -1,0 +1,169 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	watchtools "k8s.io/client-go/tools/watch"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/cloud"
+	addressplan "mooring.dev/mooring/pkg/controller/address/plan"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
+	"mooring.dev/mooring/pkg/kube"
+)
+
+type giveResult struct {
+	Address string `json:"address"`
+	From    string `json:"from"`
+	Context string `json:"context"`
+	To      string `json:"to"`
+}
+
+func (r *giveResult) describe(p printer) {
+	p.line(fmt.Sprintf("%s is on node %s of %s.", r.Address, r.To, r.Context))
+}
+
+func (p *plugin) giveCommand() *cobra.Command {
+	var timeout time.Duration
+	var to string
+	command := &cobra.Command{
+		Use: "give IP --to-context CONTEXT", Short: "Pass an address to another cluster that shares its pool, and wait until it is there", Args: arguments(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			ip, err := netip.ParseAddr(objectName(args[0]))
+			if to = strings.TrimSpace(to); err != nil || to == "" {
+				return fmt.Errorf("it needs an IP address and a context; usage: %s", command.UseLine())
+			}
+			other := &plugin{config: genericclioptions.NewConfigFlags(true), leavingTaints: p.leavingTaints, progress: p.progress}
+			other.config.KubeConfig, other.config.Namespace, other.config.Context = p.config.KubeConfig, p.config.Namespace, &to
+			if err := other.connect(); err != nil {
+				return err
+			}
+			ctx, cancel := watchtools.ContextWithOptionalTimeout(command.Context(), timeout)
+			defer cancel()
+			r := &giveResult{Address: ip.String(), Context: to}
+			if err := p.give(ctx, other, r); err != nil {
+				return err
+			}
+			return p.out.print(r)
+		},
+	}
+	command.Flags().StringVar(&to, "to-context", "", "The kubeconfig's context of the cluster that is to get the address")
+	command.Flags().DurationVar(&timeout, "timeout", 10*time.Minute, "How long to wait; 0 is without limit")
+	return command
+}
+
+func (p *plugin) give(ctx context.Context, other *plugin, r *giveResult) error {
+	own, err := p.mooring.MooringV1alpha1().PublicAddresses().Get(ctx, r.Address, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if r.From = own.Status.NodeName; own.Status.Phase != v1alpha1.PhaseAttached {
+		return fmt.Errorf("no node here holds %s: it is %s", r.Address, whereabouts(own))
+	}
+	expected, err := other.wouldTake(ctx, r.Address)
+	if err != nil {
+		return fmt.Errorf("nothing was changed, because in %s %w", r.Context, err)
+	}
+	if err := p.letGo(ctx, r.Address); err != nil {
+		return err
+	}
+	if _, err := other.editRecord(ctx, r.Address, func(record *v1alpha1.PublicAddress) error {
+		metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.ExpectAnnotation, time.Now().UTC().Format(time.RFC3339))
+		return nil
+	}); err != nil {
+		p.progress.line(fmt.Sprintf("Warning: %s will notice only at its next listing: %v", r.Context, err))
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	here, there := watchObject(ctx, p.mooring.MooringV1alpha1().PublicAddresses(), own), watchObject(ctx, other.mooring.MooringV1alpha1().PublicAddresses(), expected)
+	for {
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("stopped waiting (%w): %s takes the address by itself, or else it is put back", ctx.Err(), r.Context)
+		case record := <-here:
+			if record != nil && record.Status.Phase == v1alpha1.PhaseAttached && kube.Newer(record, own) && record.Status.Reason == addressrecord.ReasonPutBack {
+				return fmt.Errorf("%s did not take the address, so it is %s", r.Context, whereabouts(record))
+			}
+		case record := <-there:
+			if record != nil && record.Status.Phase == v1alpha1.PhaseAttached {
+				r.To = record.Status.NodeName
+				return nil
+			}
+		}
+	}
+}
+
+// wouldTake returns this cluster's record of the address, if one of its nodes would get that as soon as it is free.
+func (p *plugin) wouldTake(ctx context.Context, name string) (*v1alpha1.PublicAddress, error) {
+	s, err := p.snapshot(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("the objects cannot be read: %w", err)
+	}
+	record := s.record(name)
+	switch {
+	case p.leaderIsMissing(ctx):
+		return nil, errors.New("no replica of Mooring leads")
+	case record == nil:
+		return nil, errors.New("no pool has the address")
+	case record.Status.Phase != v1alpha1.PhaseForeign:
+		return nil, fmt.Errorf("the address is %s; that is this very cluster, or it has not listed the cloud lately", whereabouts(record))
+	}
+	state, ip := s.state(), addressrecord.IP(record)
+	address, free := state.Listing.Addresses[ip], record.DeepCopy()
+	address.Binding, free.Status.Phase, free.Status.Reason = cloud.Binding{}, v1alpha1.PhaseFree, ""
+	state.Listing.Addresses[ip], state.Records[ip] = address, free
+	if orders, _ := addressplan.Forecast(state); !slices.ContainsFunc(orders, func(o addressplan.Order) bool { return o.Address == ip && o.Verb == addressplan.Attach }) {
+		return nil, errors.New("no node or pod waits that would get the address; see kubectl mooring status there")
+	}
+	return record, nil
+}
+
+// letGo returns once the address is off its node.
+func (p *plugin) letGo(ctx context.Context, name string) error {
+	asked, err := p.editRecord(ctx, name, func(record *v1alpha1.PublicAddress) error {
+		if node, requested := addressrecord.RequestedNode(record); requested {
+			return fmt.Errorf("a move of %s to node %s has been asked for, and not answered yet", name, node)
+		}
+		metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.GiveAnnotation, "true")
+		return nil
+	})
+	if err == nil {
+		if pod := asked.Status.Pod; pod != nil {
+			p.progress.line(fmt.Sprintf("%s goes once pod %s/%s has ended. Scale its workload down, or evict it.", name, pod.Namespace, pod.Name))
+		}
+		asked, err = p.follow(ctx, asked, func(record *v1alpha1.PublicAddress) bool {
+			status := addressrecord.StatusOf(record)
+			return !status.Moving() && (status.Given() || !addressrecord.AsksToGive(record))
+		})
+	} else if !errors.Is(err, errUnconfirmed) {
+		return err
+	}
+	if err != nil {
+		// The request would otherwise detach the address when nobody expects it.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		defer cancel()
+		if _, failure := p.editRecord(ctx, name, func(record *v1alpha1.PublicAddress) error {
+			delete(record.Annotations, v1alpha1.GiveAnnotation)
+			return nil
+		}); failure != nil {
+			return fmt.Errorf("stopped waiting (%w), and the request stands until: kubectl annotate publicaddress %s %s-", err, name, v1alpha1.GiveAnnotation)
+		}
+		return fmt.Errorf("stopped waiting (%w), and withdrew the request", err)
+	}
+	if refused := meta.FindStatusCondition(asked.Status.Conditions, v1alpha1.ConditionMoveRefused); refused != nil && asked.Status.Target != nil {
+		return errors.New(refused.Message)
+	} else if asked.Status.Target != nil {
+		return fmt.Errorf("the address was not given, and is %s", whereabouts(asked))
+	}
+	return nil
+}

@@ -1,0 +1,39 @@
+package plugin
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
+	"mooring.dev/mooring/pkg/kube"
+)
+
+// whyAddress is for an IP that a partner reports, which may be no pool's.
+func (s *snapshot) whyAddress(ip netip.Addr) *whyResult {
+	record, r := s.record(ip.String()), &whyResult{}
+	var first string
+	if i := slices.IndexFunc(s.nodes, func(n *corev1.Node) bool { return kube.NodeShows(n, ip) }); record == nil && i >= 0 {
+		r, first = s.why(s.nodes[i]), fmt.Sprintf("%s is in no pool. The status of node %s shows it.", ip, s.nodes[i].Name)
+	} else if record == nil {
+		r.Reason, first = "NotInPool", ip.String()+" is in no pool, and no Node's status shows it."
+		r.Advice = "see whether it is a NAT gateway's, or was a node's own before that got its address."
+	} else if node := s.node(record.Status.NodeName); node != nil {
+		r, first = s.why(node), ip.String()+" is not serving."
+		if addressrecord.StatusOf(record).Serving() == metav1.ConditionTrue {
+			first = ip.String() + " is serving."
+		}
+	} else {
+		r.Reason, first = string(record.Status.Phase), fmt.Sprintf("%s of pool %s is on no node here: it is %s.", ip, record.Spec.Pool, whereabouts(record))
+		if note := noteOn(record); note != "" && record.Status.Phase != v1alpha1.PhaseForeign {
+			r.say("Note: " + note + ".")
+		}
+		r.Advice = "kubectl mooring history " + ip.String() + " shows who had it, and kubectl mooring status " + record.Spec.Pool + " who waits."
+	}
+	r.Address, r.Explanation = ip.String(), append([]string{first}, r.Explanation...)
+	return r
+}
