@@ -16,19 +16,21 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/component-base/metrics/testutil"
+	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/kube"
 	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/test/memapi"
 	"mooring.dev/mooring/test/memhttp"
-	"mooring.dev/mooring/test/virtual"
 )
 
 // fixture is a gateway on loopback, in front of a server that echoes. Each client pod has an IP of its own there.
@@ -41,7 +43,12 @@ type fixture struct {
 	exited      chan error
 }
 
-func TestMain(m *testing.M) { virtual.Main(m) }
+func TestMain(m *testing.M) {
+	klog.SetLogger(logr.Discard())
+	// The default handlers sleep, by a clock from outside the bubble.
+	utilruntime.ErrorHandlers = nil
+	m.Run()
+}
 
 func clientOf(api http.Handler) kubernetes.Interface {
 	return kubernetes.NewForConfigOrDie(&rest.Config{Host: "http://api.invalid", Transport: memhttp.Transport(api), QPS: -1})

@@ -19,6 +19,8 @@ func (b *bed) serveDNS() {
 	socket, err := net.ListenPacket("udp4", routerIP+":53")
 	b.must(err)
 	go func() {
+		// As with a real cluster DNS, names outlast the API server.
+		known := map[dnsmessage.Name]netip.Addr{}
 		for buffer := make([]byte, 1500); ; {
 			var message dnsmessage.Message
 			size, from, err := socket.ReadFrom(buffer)
@@ -27,7 +29,10 @@ func (b *bed) serveDNS() {
 			}
 			question := message.Questions[0]
 			message.Response, message.RecursionAvailable, message.Additionals = true, true, nil
-			if ip := b.lookUp(question.Name.String()); !ip.IsValid() {
+			if !known[question.Name].IsValid() {
+				known[question.Name] = b.lookUp(question.Name.String())
+			}
+			if ip := known[question.Name]; !ip.IsValid() {
 				message.RCode = dnsmessage.RCodeNameError
 			} else if question.Type == dnsmessage.TypeA {
 				message.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class}, Body: &dnsmessage.AResource{A: ip.As4()}}}
@@ -43,7 +48,7 @@ func (b *bed) lookUp(name string) (ip netip.Addr) {
 	if name == checkIPName+"." {
 		return netip.MustParseAddr(partnerIP)
 	}
-	if labels := strings.Split(strings.TrimSuffix(name, ".svc.cluster.local."), "."); len(labels) == 2 {
+	if labels := strings.Split(strings.TrimSuffix(name, ".svc.cluster.local."), "."); len(labels) == 2 && labels[1] != "default" {
 		if service, err := b.Kube.CoreV1().Services(labels[1]).Get(b.ctx, labels[0], metav1.GetOptions{}); err == nil {
 			ip, _ = netip.ParseAddr(service.Spec.ClusterIP)
 		}

@@ -20,18 +20,27 @@ import (
 // early has an example's pool fail over by heartbeats.
 var early = []string{"  pods:\n", "  failover: {heartbeatTimeout: 12s, force: true, maxConcurrent: 10}\n  pods:\n"}
 
+// awaitReachable also waits for each node's Lease, which a new kubelet makes only after ten seconds.
 func (b *bed) awaitReachable(reachable bool) {
 	b.t.Helper()
+	b.await(func() error {
+		leases, err := b.Kube.CoordinationV1().Leases(corev1.NamespaceNodeLease).List(b.ctx, metav1.ListOptions{})
+		if nodes := strings.Fields(b.kubectl("get", "nodes", "-o", "name")); err == nil && len(leases.Items) < len(nodes) {
+			err = fmt.Errorf("%d of %d nodes have a Lease", len(leases.Items), len(nodes))
+		}
+		return err
+	})
 	b.kubectl("wait", "publicaddresses", "--all", "--for", fmt.Sprint("condition=Reachable=", reachable), "--timeout", patience.String())
 }
 
 // hangHolder hangs the address's node, at any moment between two of its renewals, until the address answers elsewhere.
-func (b *bed) hangHolder(ip netip.Addr) {
+func (b *bed) hangHolder(ip netip.Addr, meanwhile func()) {
 	b.t.Helper()
 	b.awaitReachable(true)
 	time.Sleep(rand.N(3 * time.Second))
 	old := b.holder(ip)
 	wake := b.hang(old)
+	meanwhile()
 	b.awaitMove(ip, old)
 	b.await(b.partner.hears(answersOf(ip)))
 	// Its pod would go on sending, from another address. So it is replaced, as a dead node is.
@@ -47,9 +56,9 @@ func TestAHungNodeIsReplaced(t *testing.T) {
 			b.addNodes(nodes, "first")
 			ip := b.reserve("sip", 1)[0]
 			b.apply(b.example(file, append(early, "replicas: 2", "replicas: 1")...))
-			t.Log("The address was silent for", b.silences(max(*rounds, 10), []stream{answersOf(ip)}, func(round int) {
-				b.addNodes(nodes, fmt.Sprint("spare", round))
-				b.hangHolder(ip)
+			b.addNodes(nodes, "spare")
+			t.Log("The address was silent for", b.silences(10, []stream{answersOf(ip)}, func(round int) {
+				b.hangHolder(ip, func() { b.boot(nodes, fmt.Sprint("spare", round)) })
 			}))
 			t.Log("Mooring counted", b.darkSeconds())
 		})
