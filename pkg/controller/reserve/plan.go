@@ -96,8 +96,8 @@ func count(pool *v1alpha1.AddressPool, pools []*v1alpha1.AddressPool, records []
 func goal(pool *v1alpha1.AddressPool) int {
 	reserve, status := pool.Spec.Reserve, pool.Status
 	if status.Assigned == 0 && status.Shortfall > 0 {
-		// No node stands by until there is a holder.
-		status.Shortfall = max(1, status.Shortfall-int32(addresspool.Compile(pool, nil).StandbyNodes()))
+		// No node counts as a standby until there is a holder. An empty pool needs one.
+		status.Shortfall = max(1-status.Total, status.Shortfall-int32(addresspool.Compile(pool, nil).StandbyNodes()))
 	}
 	if status.ObservedGeneration != pool.Generation || status.Shortfall <= status.Free {
 		return int(reserve.Count)
