@@ -104,7 +104,11 @@ func TestMooringIsDisturbed(t *testing.T) {
 			b.install(exampleValues + "nodeSelector: {role: sip}\ntolerations: [{operator: Exists}]\n")
 			ip := b.reserve("sip", 1)[0]
 			b.apply(b.example("pods-sip.yaml"))
-			t.Log("Moves to and from the leader's node were silent for", b.silences(3, []stream{answersOf(ip)}, func(int) { b.moveToSpare(ip, []string{"a", "b"}) }))
+			t.Log("Moves to and from the leader's node were silent for", b.silences(3, []stream{answersOf(ip)}, func(int) {
+				// The last move has broken the leader's connections, and it refuses another until it has reached the cloud again.
+				b.await(b.doctor)
+				b.moveToSpare(ip, []string{"a", "b"})
+			}))
 		})
 	}
 }
