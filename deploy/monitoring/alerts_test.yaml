@@ -180,3 +180,14 @@ tests:
             exp_annotations:
               summary: No replica of the gateway bank serves. Run kubectl mooring status.
               runbook_url: docs/runbooks.md#an-address-is-dark
+  - interval: 1m
+    input_series:
+      - {series: mooring_gateway_config_error, values: 0+0x20 1+0x40}
+    alert_rule_test:
+      - {alertname: MooringGatewayConfigRefused, eval_time: 22m}
+      - alertname: MooringGatewayConfigRefused
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A gateway runs on its last good configuration, and would not start again. Its log has the cause.

@@ -27,9 +27,8 @@ type file struct {
 		Selector  *metav1.LabelSelector `json:"selector"`
 	} `json:"from"`
 	To []entry `json:"to"`
-	// These two are for the chart alone.
-	Pool     string `json:"pool"`
-	Replicas int    `json:"replicas"`
+	// These are for the chart alone.
+	Pool, Replicas, Resources, Tolerations, TerminationGracePeriodSeconds json.RawMessage
 }
 
 type entry struct {
@@ -91,6 +90,11 @@ func parseConfig(text []byte) (*config, error) {
 	for i, to := range f.To {
 		if err := c.add(to); err != nil {
 			return nil, fmt.Errorf("to[%d]: %w", i, err)
+		}
+	}
+	for i, to := range f.To {
+		if ip, err := netip.ParseAddr(normal(to.Host)); err == nil && !c.allows(ip, to.Port) {
+			return nil, fmt.Errorf("to[%d]: %s is not public, so it needs a cidr with the same port; a link-local IP is never allowed", i, ip)
 		}
 	}
 	return c, nil

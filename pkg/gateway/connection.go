@@ -75,17 +75,32 @@ func (g *Gateway) handle(ctx context.Context, client *net.TCPConn, listen uint16
 // identify comes first, so that those who are no clients take none of the clients' connections.
 func (g *Gateway) identify(ctx context.Context, c *connection) *refusal {
 	pod := g.pods.roster().client(c.source)
-	if pod == nil && g.strangers.TryAcquire(1) {
-		ctx, cancel := context.WithTimeout(ctx, statusLag)
-		pod = g.pods.awaitClient(ctx, c.source)
-		cancel()
-		g.strangers.Release(1)
+	if pod == nil {
+		if g.countUnknown(c.source, 1) <= maxUnknown {
+			ctx, cancel := context.WithTimeout(ctx, statusLag)
+			pod = g.pods.awaitClient(ctx, c.source)
+			cancel()
+		}
+		g.countUnknown(c.source, -1)
+	}
+	if problem := g.pods.roster().problem; pod == nil && problem != nil {
+		return &refusal{http.StatusServiceUnavailable, "ClientsUnknown", problem.Error()}
 	}
 	if pod == nil {
 		return &refusal{http.StatusForbidden, "ClientNotListed", fmt.Sprintf("no running pod in the gateway's from has the IP %s", c.source)}
 	}
 	c.pod = klog.KObj(pod)
 	return nil
+}
+
+func (g *Gateway) countUnknown(source netip.Addr, change int) int {
+	g.unknownMu.Lock()
+	defer g.unknownMu.Unlock()
+	count := g.unknown[source] + change
+	if g.unknown[source] = count; count == 0 {
+		delete(g.unknown, source)
+	}
+	return count
 }
 
 func (g *Gateway) open(ctx context.Context, c *connection) (*net.TCPConn, *refusal) {

@@ -28,8 +28,8 @@ type Options struct {
 	ShutdownDelay  time.Duration `long:"shutdown-delay" default:"5s" description:"How long to go on accepting after SIGTERM, while the nodes take the pod out of the Service"`
 }
 
-// maxStrangers bounds the connections that are kept open for others than known clients.
-const maxStrangers = 1000
+// maxStrangers bounds the refused connections that are kept open, and maxUnknown those of one source that wait to be identified.
+const maxStrangers, maxUnknown = 1000, 256
 
 // Gateway is one replica.
 type Gateway struct {
@@ -37,6 +37,9 @@ type Gateway struct {
 	pods             *pods
 	lookUp           lookUp
 	slots, strangers *semaphore.Weighted
+	// unknown counts, by source, the connections that wait for that IP to show in a pod's status.
+	unknownMu sync.Mutex
+	unknown map[netip.Addr]int
 
 	config           atomic.Pointer[config]
 	started, leaving atomic.Bool
@@ -54,7 +57,7 @@ func New(options Options, client corev1client.PodsGetter, namespace string) *Gat
 	registerMetrics()
 	return &Gateway{
 		Options: options, pods: newPods(client, namespace, options.Pod), lookUp: net.DefaultResolver.LookupNetIP,
-		slots: semaphore.NewWeighted(options.MaxConnections), strangers: semaphore.NewWeighted(maxStrangers), listeners: map[uint16]net.Listener{},
+		slots: semaphore.NewWeighted(options.MaxConnections), strangers: semaphore.NewWeighted(maxStrangers), listeners: map[uint16]net.Listener{}, unknown: map[netip.Addr]int{},
 	}
 }
 
@@ -65,6 +68,8 @@ func (g *Gateway) Ready() error {
 		return errors.New("it is shutting down")
 	case !g.started.Load() || !g.pods.roster().listed:
 		return errors.New("it has yet to list the pods")
+	case g.pods.roster().blind:
+		return g.pods.roster().problem
 	case !g.pods.roster().address.IsValid():
 		return errors.New("its node is not known to hold its address")
 	default:

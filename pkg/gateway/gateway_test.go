@@ -317,7 +317,7 @@ func TestWhatItKnewLastsTenMinutes(t *testing.T) {
 				p.watch(t.Context(), sets.New(kube.Selection{Namespace: "pay"}))
 				time.Sleep(time.Second)
 			}
-			return p.roster().address.IsValid() && p.roster().client(netip.MustParseAddr("127.0.0.2")) != nil
+			return !p.roster().blind && p.roster().address.IsValid() && p.roster().client(netip.MustParseAddr("127.0.0.2")) != nil
 		}
 		before := knowsAfter(time.Minute)
 		away.Store(true)

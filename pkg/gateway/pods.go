@@ -40,6 +40,9 @@ type roster struct {
 	address netip.Addr
 	// listed is true once each watch has synced or failed.
 	listed bool
+	// problem is why some clients are not known, and blind is true if none is.
+	problem error
+	blind bool
 	// outdated is closed at the next change.
 	outdated chan struct{}
 }
@@ -96,13 +99,15 @@ func (p *pods) roster() *roster {
 	if p.current != nil {
 		return p.current
 	}
-	r := &roster{clients: map[netip.Addr]*corev1.Pod{}, listed: true, outdated: make(chan struct{})}
+	r := &roster{clients: map[netip.Addr]*corev1.Pod{}, listed: true, blind: true, outdated: make(chan struct{})}
 	list := func(selection kube.Selection) []*corev1.Pod {
 		watch := p.watches.Get(selection)
 		r.listed = r.listed && (watch.Synced() || watch.Err() != nil)
-		if since, failing := p.failingSince[selection]; failing && time.Since(since) > maxStaleness {
+		if since, failing := p.failingSince[selection]; failing && watch.Err() != nil && (!watch.Synced() || time.Since(since) > maxStaleness) {
+			r.problem = fmt.Errorf("the gateway cannot list the pods of the namespace %s: %w", selection.Namespace, watch.Err())
 			return nil
 		}
+		r.blind = r.blind && selection == p.own
 		return watch.List()
 	}
 	for _, own := range list(p.own) {

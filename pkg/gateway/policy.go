@@ -64,9 +64,7 @@ func (p *policy) resolve(ctx context.Context, lookUp lookUp, d destination) ([]n
 	}
 	var allowed []netip.Addr
 	for _, ip := range found {
-		ip = ip.Unmap()
-		i := slices.IndexFunc(notPublic, func(r netip.Prefix) bool { return r.Contains(ip) })
-		if ip.Is4() && !linkLocal.Contains(ip) && (i < 0 || p.covers(ip, d.port, notPublic[i].Bits())) {
+		if ip = ip.Unmap(); p.allows(ip, d.port) {
 			allowed = append(allowed, ip)
 		}
 	}
@@ -74,6 +72,12 @@ func (p *policy) resolve(ctx context.Context, lookUp lookUp, d destination) ([]n
 		return nil, &refusal{http.StatusForbidden, "DestinationNotPublic", fmt.Sprintf("%s is at %v; a private IP needs a cidr inside its own range, and a link-local one is never allowed", d, found)}
 	}
 	return allowed, nil
+}
+
+// allows reports whether a destination that is listed may be at that IP.
+func (p *policy) allows(ip netip.Addr, port uint16) bool {
+	i := slices.IndexFunc(notPublic, func(r netip.Prefix) bool { return r.Contains(ip) })
+	return ip.Is4() && !linkLocal.Contains(ip) && (i < 0 || p.covers(ip, port, notPublic[i].Bits()))
 }
 
 // covers reports whether a cidr of at least that many bits has the IP.

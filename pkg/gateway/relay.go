@@ -23,7 +23,7 @@ func relay(client, server *net.TCPConn, early []byte) {
 	back.Wait()
 }
 
-const idleBuffer, busyBuffer = 1 << 10, 128 << 10
+const idleBuffer, busyBuffer, busyTime = 1 << 10, 128 << 10, 20 * time.Millisecond
 
 var busyBuffers = sync.Pool{New: func() any { return new([busyBuffer]byte) }}
 
@@ -41,10 +41,15 @@ func pass(to, from *net.TCPConn, count metrics.CounterMetric) {
 	for err == nil {
 		if step(small[:]); err == nil && size == idleBuffer {
 			large, _ := busyBuffers.Get().(*[busyBuffer]byte)
-			for step(large[:]); err == nil && size == busyBuffer; {
+			// The burst may have ended just there, and the buffer must not wait for the next.
+			_ = from.SetReadDeadline(time.Now().Add(busyTime))
+			for err == nil && size >= idleBuffer {
 				step(large[:])
 			}
 			busyBuffers.Put(large)
+			if _ = from.SetReadDeadline(time.Time{}); errors.Is(err, os.ErrDeadlineExceeded) {
+				err = nil
+			}
 		}
 	}
 	if errors.Is(err, io.EOF) {

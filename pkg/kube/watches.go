@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
@@ -111,8 +112,8 @@ func (s selected[List]) List(ctx context.Context, options metav1.ListOptions) (L
 func (s selected[List]) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	options.LabelSelector = s.labels
 	stream, err := s.source.Watch(ctx, options)
-	// A server that cannot stream a list is asked for a plain one next.
-	if err == nil || options.SendInitialEvents == nil {
+	// A server that cannot stream a list is asked for a plain one next. One that is away or busy is not.
+	if err == nil || options.SendInitialEvents == nil || utilnet.IsConnectionRefused(err) || apierrors.IsTooManyRequests(err) {
 		s.report(err)
 	}
 	return stream, err

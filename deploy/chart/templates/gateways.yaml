@@ -9,6 +9,10 @@
 {{- $ports := list }}
 {{- range $i, $to := $spec.to }}
 {{- if eq (hasKey $to "host") (hasKey $to "cidr") }}{{ fail (printf "%s.to[%d] needs either a host or a cidr" $path $i) }}{{ end }}
+{{- if regexMatch `^169\.254\.[0-9]+\.[0-9]+(/[0-9]+)?$` ($to.host | default $to.cidr) }}{{ fail (printf "%s.to[%d] is link-local, which is never allowed" $path $i) }}{{ end }}
+{{- if regexMatch `^(0|10|127|172\.(1[6-9]|2[0-9]|3[01])|192\.168|198\.1[89]|100\.(6[4-9]|[7-9][0-9]|1[01][0-9]|12[0-7]))(\.[0-9]+)+$` ($to.host | default "") }}
+{{- if not (has (dict "cidr" (print $to.host "/32") "port" $to.port) $spec.to) }}{{ fail (printf "%s.to[%d] is a private IP, so also list {cidr: %s/32, port: %v}" $path $i $to.host $to.port) }}{{ end }}
+{{- end }}
 {{- with $to.cidr }}
 {{- $parts := regexSplit "[./]" . -1 }}
 {{- $number := 0 }}
@@ -29,7 +33,12 @@
 {{- $labels := include "mooring.overlay" (list $.Values.commonLabels $own) | fromYaml }}
 {{- $metadata := dict "name" $name "namespace" $.Release.Namespace "labels" $labels }}
 {{- $namespaces := list $.Release.Namespace }}
-{{- range $spec.from }}{{ $namespaces = append $namespaces .namespace }}{{ end }}
+{{- range $i, $from := $spec.from }}
+{{- $namespaces = append $namespaces .namespace }}
+{{- range (.selector).matchExpressions }}
+{{- if eq (hasSuffix "In" .operator) (empty .values) }}{{ fail (printf "%s.from[%d]: In and NotIn need values, and the other operators take none" $path $i) }}{{ end }}
+{{- end }}
+{{- end }}
 ---
 apiVersion: v1
 kind: ConfigMap
