@@ -37,8 +37,9 @@ linters:
             - {pkg: mooring.dev/mooring/pkg/app, desc: imports point away from the wiring}
             - {pkg: mooring.dev/mooring/pkg/cloud/, desc: controllers know a cloud by its interfaces}
         decisions-call-nothing:
-          files: ["**/pkg/controller/*/*/*.go", "!$test"]
+          files: ["**/pkg/controller/*/*/*.go", "!**/cycle/checks/*.go", "!$test"]
           deny:
+            - {pkg: net/http, desc: a controller's sub-packages are pure}
             - {pkg: mooring.dev/mooring/pkg/controller$, desc: a controller's sub-packages are pure}
             - {pkg: k8s.io/client-go, desc: a controller's sub-packages are pure}
         address-record:

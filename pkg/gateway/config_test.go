@@ -11,15 +11,15 @@ import (
 func TestBadConfigs(t *testing.T) {
 	const from, to = "from: [{namespace: pay}]\n", "to: [{host: bank.example, port: 443}]\n"
 	for text, want := range map[string]string{
-		"\ufeff" + strings.ReplaceAll(from+"\n"+to, "\n", "\r\n"): "<nil>",
-		"pool: payments\nreplicas: 2\nresources: {requests: {cpu: 1}}\n" + from + to:               "<nil>",
+		"\ufeff" + strings.ReplaceAll(from+"\n"+to, "\n", "\r\n"):                    "<nil>",
+		"pool: payments\nreplicas: 2\nresources: {requests: {cpu: 1}}\n" + from + to: "<nil>",
 		"":                            "need an entry",
 		from + to + "form: []":        `unknown field "form"`,
 		to + "from: [{selector: {}}]": "from[0]: \"\" is not a namespace",
 		to + "from: [{namespace: pay, selector: {}}]":                                                     "selector is empty",
 		to + "from: [{namespace: pay, selector: {matchLabels: }}]":                                        "selector is empty",
 		to + "from: [{namespace: a}, {namespace: pay, selector: }]":                                       "from[1]: the selector is empty",
-		from + "to: [{host: 10.1.2.3, port: 22}]": "needs a cidr",
+		from + "to: [{host: 10.1.2.3, port: 22}]":                                                         "needs a cidr",
 		from + "to: [{host: bank.example}]":                                                               "needs a port",
 		from + "to: [{host: bank.example, port: 70000}]":                                                  "uint16",
 		from + "to: [{host: 'https://bank.example', port: 443}]":                                          "neither a name",

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -39,7 +40,7 @@ type Gateway struct {
 	slots, strangers *semaphore.Weighted
 	// unknown counts, by source, the connections that wait for that IP to show in a pod's status.
 	unknownMu sync.Mutex
-	unknown map[netip.Addr]int
+	unknown   map[netip.Addr]int
 
 	config           atomic.Pointer[config]
 	started, leaving atomic.Bool

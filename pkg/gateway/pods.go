@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 	"sync"
 	"time"
@@ -42,7 +43,7 @@ type roster struct {
 	listed bool
 	// problem is why some clients are not known, and blind is true if none is.
 	problem error
-	blind bool
+	blind   bool
 	// outdated is closed at the next change.
 	outdated chan struct{}
 }

@@ -20,7 +20,7 @@ func (c *Cluster) StartPod(name, node, owner string) {
 // EvictPod evicts such a pod. It is terminating until EndPod.
 func (c *Cluster) EvictPod(name string) {
 	c.T.Helper()
-	c.Must(c.evict(c.T.Context(), metav1.NamespaceDefault, name))
+	c.Must(c.evict(c.T.Context(), metav1.NamespaceDefault, name, "EvictionByEvictionAPI"))
 }
 
 // EndPod removes such a pod.
@@ -30,13 +30,13 @@ func (c *Cluster) EndPod(name string) {
 }
 
 // evict makes the two writes that the eviction API and the taint manager both make.
-func (c *Cluster) evict(ctx context.Context, namespace, name string) error {
+func (c *Cluster) evict(ctx context.Context, namespace, name, reason string) error {
 	client := c.Kube.CoreV1().Pods(namespace)
 	pod, err := client.Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
-	pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()})
+	pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: reason, LastTransitionTime: metav1.Now()})
 	if _, err := client.UpdateStatus(ctx, pod, metav1.UpdateOptions{}); err != nil {
 		return err
 	}

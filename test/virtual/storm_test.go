@@ -81,9 +81,9 @@ type cluster struct {
 
 func newStorm(t *testing.T, seed uint64) *storm {
 	s := &storm{t: t, random: rand.New(rand.NewPCG(seed, 1)), start: time.Now(), ledger: newLedger()}
-	// The kept seeds have found their faults with options set.
-	s.defaults = seed/2%3 != 0 && !slices.Contains(keptSeeds, seed)
-	s.heartbeats = !s.defaults && seed/6%2 == 1 && !slices.Contains(keptSeeds, seed)
+	// These seeds have found their faults with options set.
+	s.defaults = seed/2%3 != 0 && !slices.Contains(keptWithOptions, seed)
+	s.heartbeats = !s.defaults && seed/6%2 == 1 && !slices.Contains(keptWithOptions, seed)
 	kind := simulator.Kind(providers.Names()[seed%uint64(len(providers.All))])
 	behaviour := simulator.Behaviour{
 		Latency: 10*time.Millisecond + s.upTo(300*time.Millisecond), OperationTime: time.Second + s.upTo(10*time.Second), PageSize: 4 + s.random.IntN(10),

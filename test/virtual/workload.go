@@ -170,7 +170,7 @@ func (w *Workload) run(ctx context.Context, pod *corev1.Pod) {
 	case w.notReady[pod.UID].IsZero():
 		w.notReady[pod.UID] = time.Now()
 	case time.Since(w.notReady[pod.UID]) >= EvictionTime && pod.DeletionTimestamp == nil:
-		_ = w.cluster.evict(ctx, PodNamespace, pod.Name)
+		_ = w.cluster.evict(ctx, PodNamespace, pod.Name, "DeletionByTaintManager")
 		return
 	}
 	if alive && w.since[pod.UID].IsZero() && pod.Annotations[v1alpha1.PodAddressAnnotation] != "" {

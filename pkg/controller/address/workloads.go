@@ -76,12 +76,17 @@ func trimPod(pod *corev1.Pod) {
 		}
 	}
 	if pod.Status.Phase == corev1.PodPending {
-		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-			trimmed.Spec.Containers = append(trimmed.Spec.Containers, corev1.Container{Image: c.Image, ImagePullPolicy: c.ImagePullPolicy})
-		}
+		trimmed.Spec.InitContainers, trimmed.Spec.Containers = imagesOf(pod.Spec.InitContainers), imagesOf(pod.Spec.Containers)
 		trimmed.Status.InitContainerStatuses, trimmed.Status.ContainerStatuses = pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses
 	}
 	*pod = trimmed
+}
+
+func imagesOf(containers []corev1.Container) (trimmed []corev1.Container) {
+	for _, c := range containers {
+		trimmed = append(trimmed, corev1.Container{Name: c.Name, Image: c.Image, ImagePullPolicy: c.ImagePullPolicy, RestartPolicy: c.RestartPolicy})
+	}
+	return trimmed
 }
 
 func trimStatefulSet(set *appsv1.StatefulSet) {

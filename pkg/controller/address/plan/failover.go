@@ -88,7 +88,7 @@ func (p *planner) movesUnderWay(pool *pool.Pool) (count int) {
 // stalled takes the time of the last progress, which is cut to whole seconds.
 func (v *View) stalled(progress time.Time) bool {
 	usual := v.Traits.Timing.UsualMove
-	return usual > 0 && v.due(progress.Add(time.Second+3*usual))
+	return usual > 0 && v.due(progress.Add(time.Second+stalledMoves*usual))
 }
 
 // succession is the nodes that may take a dead holder's place, and what that rests on.

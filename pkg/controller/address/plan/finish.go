@@ -1,6 +1,7 @@
 package plan
 
 func (p *planner) finish() {
+	clear(p.spares)
 	p.watchHeartbeats()
 	p.explainWaiting()
 	p.refreshRecords()

@@ -85,7 +85,10 @@ func (p *planner) propose(c change) (ordered bool) {
 		p.order(c)
 		return true
 	}
-	if pause(pool).Cause != "" && !rule.WhilePaused {
+	if paused := pause(pool); paused.Cause != "" && !rule.WhilePaused {
+		if to != nil && to.waiting() && len(to.Pools) == 1 {
+			to.Verdict = paused
+		}
 		return false
 	}
 	if c.pod != nil {

@@ -19,7 +19,7 @@ func (p *planner) give() {
 		case expected && (a.Status.Target != nil || since.Sub(p.Now) > expectFor || p.due(since.Add(expectFor))):
 			p.propose(change{address: a, verb: Answer})
 		case expected && a.Listed != nil && a.Listed.Binding.InUse():
-			p.listedSince(p.Listing.At.Add(time.Second))
+			p.listedSince(p.Listing.At.Add(lookAgain))
 		case !expected && a.Status.Given() && a.Listed != nil && !a.Listed.Binding.InUse():
 			p.awaitTaker(a)
 		}

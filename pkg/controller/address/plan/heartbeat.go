@@ -58,7 +58,7 @@ func (v *View) checkHeartbeat(n *Node, timeout time.Duration) {
 	if n.silent = v.due(deadline); n.silent {
 		n.ready = false
 		// A heartbeat causes no plan.
-		v.due(v.Now.Add(time.Second))
+		v.due(v.Now.Add(ProbePeriod))
 	}
 }
 
@@ -97,6 +97,12 @@ func (p *planner) watchHeartbeats() {
 	for _, pool := range p.Pools.All {
 		if !pool.Live() || pool.HeartbeatTimeout() == 0 {
 			continue
+		}
+		// The first in line may not suit this address.
+		for _, a := range p.movable(pool, func(a *Address) bool { return a.Holder.overdue }) {
+			if n := p.successor(a, p.queue(pool)); n != nil {
+				watch(n)
+			}
 		}
 		inLine, needed := map[string]int{}, min(len(p.addressesOf[pool]), maxConcurrent(pool))
 		for _, n := range p.NodesOf[pool] {

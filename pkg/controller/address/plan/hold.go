@@ -9,9 +9,9 @@ import (
 	"mooring.dev/mooring/pkg/controller/address/record"
 )
 
-// hold reports whether a holder that its pool does not select keeps the address for now, and notes that in a.heldOn.
+// reviewHold reports whether a holder that its pool does not select keeps the address for now, and notes that in a.HeldOn.
 // A hold that is over stays noted until the release is recorded, so that it cannot begin anew.
-func (v *View) hold(a *Address) bool {
+func (v *View) reviewHold(a *Address) bool {
 	at := a.Status.Target
 	object := v.ObjectAt(at)
 	if a.Pool.ReleasesAtOnce() || object == nil || v.Instances[v.InstanceOf(at)].State == cloud.InstanceEnded {

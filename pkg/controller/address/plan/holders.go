@@ -51,9 +51,9 @@ func (v *View) reviewHolder(a *Address) {
 	case !v.ListedFor(a.Pool):
 		if !wanted {
 			// Only so that it is reported.
-			v.hold(a)
+			v.reviewHold(a)
 		}
-	case !wanted && !v.hold(a) && v.active(a.Pool):
+	case !wanted && !v.reviewHold(a) && v.active(a.Pool):
 		v.needsRepair(release(a, v.whyUnwanted(a)))
 	case a.Listed == nil:
 		v.reviewUnlisted(a)

@@ -46,6 +46,7 @@ func (p *planner) grant(a *Address, n *Node) {
 }
 
 // refusal says why the address cannot go to the node; "" if it can, or if that is not known yet. replaced may be nil.
+// It is wider than availability on purpose: a person may move an address that is in service, or that is kept for an absent pod.
 func (p *planner) refusal(a *Address, n *Node, replaced *Address) string {
 	switch {
 	case !p.active(a.Pool):

@@ -78,7 +78,7 @@ func (v *View) checkInstance(n *Node) Verdict {
 	}
 	if verdict := cmp.Or(n.stranger(observed.Instance), Obstacle(observed.Instance, v.Listing), noRoute(observed.Instance)); verdict.Cause != "" {
 		// A new instance is described again soon, and one with a lasting obstacle once each resync.
-		if v.due(observed.At.Add(min(max(observed.At.Sub(observed.First)/2, time.Second), v.Resync))) {
+		if v.due(observed.At.Add(min(max(observed.At.Sub(observed.First)/2, lookAgain), v.Resync))) {
 			v.observation(n.ID, v.Now)
 		}
 		if verdict.Cause == CauseOccupied && v.Listing.At.Before(observed.First) {

@@ -4,7 +4,8 @@
 //
 //  1. Index joins the nodes, the records and the listing into a View (index.go).
 //  2. Review adds what is true of each address and node (review.go). After that, the facts are read-only.
-//  3. Passes propose changes, and one gate admits them (gate.go). Only the gate writes a draft.
+//  3. Passes propose changes, and one gate admits them (gate.go). Only that file writes a draft.
+//     The deletion of a dead node's pod changes no address, and does not pass the gate.
 //  4. Finish says why each node still waits, and what the leader does next (finish.go).
 package plan
 

@@ -79,10 +79,15 @@ func (f *follower) failOverPods() {
 // podWitnesses is witnesses for an address that is bound to a pod.
 func (f *follower) podWitnesses(a *Address) succession {
 	nodes, leftToKubernetes := f.NodesOf[f.pool], f.pool.LeavesEvictionToKubernetes()
-	if leftToKubernetes && !pool.Staying(a.User) && !pool.EvictedAt(a.User).IsZero() && !f.mostHoldersDown(f.pool) {
+	if leftToKubernetes && !pool.Staying(a.User) && evictedAsDead(a.User) && !f.mostHoldersDown(f.pool) {
 		return succession{nodes: nodes}
 	}
 	return f.witnesses(a, nodes, !leftToKubernetes || !pool.Staying(a.User))
+}
+
+// evictedAsDead is false for a pod that a drain has evicted, which may be finishing its calls.
+func evictedAsDead(pod *corev1.Pod) bool {
+	return !pool.EvictedAt(pod).IsZero() && pool.PodCondition(pod, corev1.DisruptionTarget).Reason == "DeletionByTaintManager"
 }
 
 // awaitsTaint reports whether nothing keeps a successor off the node yet.

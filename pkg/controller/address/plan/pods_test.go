@@ -50,6 +50,8 @@ func TestPods(t *testing.T) {
 			w.Node("a")
 			w.Node("b")
 		}, "attach 1 >a Assigned; attach 2 >b Assigned"},
+		{"a pod that Kubernetes has evicted from a dead node yields", func(w *world.World) { evictedFromDownNode(w, "DeletionByTaintManager") }, "move 1 a>b Failover"},
+		{"one that is being drained does not, when its node is not Ready for a moment", func(w *world.World) { evictedFromDownNode(w, "EvictionByEvictionAPI") }, ""},
 		{"a newer pool does not give out what an older one has staged", func(w *world.World) {
 			newer := twin(w)
 			newer.CreationTimestamp, newer.Spec.Priority = metav1.NewTime(w.Now), 1
@@ -129,4 +131,14 @@ func pulling(w *world.World, age time.Duration, ephemeral netip.Addr) {
 	w.Address(1)
 	w.Node("a")
 	w.Instance("a", func(o *plan.Observation) { o.PublicIP = ephemeral })
+}
+
+func evictedFromDownNode(w *world.World, reason string) {
+	old := w.Pod("", "old", "a")
+	old.DeletionTimestamp = new(metav1.NewTime(w.Now))
+	old.Status.Conditions = []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: reason, LastTransitionTime: *old.DeletionTimestamp}}
+	w.Follow(w.Specs[0], old, w.Pod("", "new", "b"))
+	w.Down(w.Holder("a", 1), 5*time.Second)
+	w.BindPod(1, old)
+	w.Node("b")
 }

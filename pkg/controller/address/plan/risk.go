@@ -38,7 +38,7 @@ func (o Outcomes) merge(other Outcomes) Outcomes {
 // Working reports whether the last word is that additions work.
 func (o Outcomes) Working() bool { return o.Worked.After(o.Failed) }
 
-// WorkingAt is Trusted, unless that word is too old.
+// WorkingAt is Working, unless that word is too old.
 func (o Outcomes) WorkingAt(now time.Time) bool {
 	return o.Working() && now.Sub(o.Worked) <= trustLasts
 }

@@ -145,5 +145,5 @@ func (f Failures) With(ip netip.Addr, message string, now time.Time) Failures {
 }
 
 func (f Failures) retryAt() time.Time {
-	return f.Last.Add(min(time.Second<<min(max(f.Count-1, 0), 10), maxBackoff))
+	return f.Last.Add(min(firstBackoff<<min(max(f.Count-1, 0), 10), maxBackoff))
 }

@@ -15,6 +15,10 @@ const (
 	PollDelay = 250 * time.Millisecond
 	// maxBackoff is the longest that a failing node waits for its next attempt. It also waits that long before an address is taken off a holder for it.
 	maxBackoff = 5 * time.Minute
+	// firstBackoff is the shortest such wait, and stalledMoves how many usual moves one may take before it holds up no other.
+	firstBackoff, stalledMoves = time.Second, 3
+	// lookAgain is how soon a new instance is described again, and the cloud listed again for an address that is expected.
+	lookAgain = time.Second
 	// bounceTime is how soon after it got an address a node must be deselected for that to look like a loop.
 	bounceTime = 5 * time.Second
 	// trustLasts is how long one addition of an IP vouches for the next. It is short, because a permission may be taken away at any time.

@@ -8,11 +8,13 @@ import (
 )
 
 // MayBePulling reports whether the pod is on a node, and its kubelet has yet to say that a container runs or cannot start.
+// A sidecar does not count, since the next pull follows its start at once.
 func MayBePulling(pod *corev1.Pod) bool {
 	return pod.Spec.NodeName != "" && pod.Status.Phase == corev1.PodPending && !Told(pod).IsValid() &&
 		!slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(s corev1.ContainerStatus) bool {
 			waiting := s.State.Waiting
-			return s.State.Running != nil || (waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing")
+			sidecar := slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == s.Name && c.RestartPolicy != nil })
+			return (s.State.Running != nil && !sidecar) || (waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing")
 		})
 }
 

@@ -26,3 +26,15 @@ func TestNeedsRegistry(t *testing.T) {
 		}
 	}
 }
+
+func TestARunningSidecarDoesNotEndThePull(t *testing.T) {
+	for policy, want := range map[*corev1.ContainerRestartPolicy]bool{nil: false, new(corev1.ContainerRestartPolicyAlways): true} {
+		pod := &corev1.Pod{
+			Spec:   corev1.PodSpec{NodeName: "a", InitContainers: []corev1.Container{{Name: "first", RestartPolicy: policy}}},
+			Status: corev1.PodStatus{Phase: corev1.PodPending, InitContainerStatuses: []corev1.ContainerStatus{{Name: "first", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}},
+		}
+		if MayBePulling(pod) != want {
+			t.Errorf("with the restart policy %v, it is not %t", policy, want)
+		}
+	}
+}
