@@ -38,7 +38,10 @@ spec:
           command:
             - sh
             - -c
-            - trap exit TERM; until [ -s /mooring/address ]; do sleep 0.05; done; MOORING_ADDRESS=`cat /mooring/address` exec sip-proxy
+            - |
+              trap exit TERM
+              until [ -n "$MOORING_ADDRESS" ]; do sleep 0.05; MOORING_ADDRESS=`cat /mooring/address` || exit; done
+              export MOORING_ADDRESS; exec sip-proxy
           ports:
             - {containerPort: 5060, hostPort: 5060, protocol: UDP}
           volumeMounts:

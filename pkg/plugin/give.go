@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,7 +65,9 @@ func (p *plugin) giveCommand() *cobra.Command {
 
 func (p *plugin) give(ctx context.Context, other *plugin, r *giveResult) error {
 	own, err := p.mooring.MooringV1alpha1().PublicAddresses().Get(ctx, r.Address, metav1.GetOptions{})
-	if err != nil {
+	if kube.Gone(err) {
+		return fmt.Errorf("%s is in no pool: see kubectl mooring status", r.Address)
+	} else if err != nil {
 		return err
 	}
 	if r.From = own.Status.NodeName; own.Status.Phase != v1alpha1.PhaseAttached {
@@ -74,7 +77,7 @@ func (p *plugin) give(ctx context.Context, other *plugin, r *giveResult) error {
 	if err != nil {
 		return fmt.Errorf("nothing was changed, because in %s %w", r.Context, err)
 	}
-	if err := p.letGo(ctx, r.Address); err != nil {
+	if own, err = p.letGo(ctx, r.Address); err != nil {
 		return err
 	}
 	if _, err := other.editRecord(ctx, r.Address, func(record *v1alpha1.PublicAddress) error {
@@ -91,7 +94,7 @@ func (p *plugin) give(ctx context.Context, other *plugin, r *giveResult) error {
 		case <-ctx.Done():
 			return fmt.Errorf("stopped waiting (%w): %s takes the address by itself, or else it is put back", ctx.Err(), r.Context)
 		case record := <-here:
-			if record != nil && record.Status.Phase == v1alpha1.PhaseAttached && kube.Newer(record, own) && record.Status.Reason == addressrecord.ReasonPutBack {
+			if status := addressrecord.StatusOf(cmp.Or(record, own)); record != nil && kube.Newer(record, own) && !status.Given() && !status.Moving() && status.Phase != v1alpha1.PhaseForeign {
 				return fmt.Errorf("%s did not take the address, so it is %s", r.Context, whereabouts(record))
 			}
 		case record := <-there:
@@ -128,42 +131,51 @@ func (p *plugin) wouldTake(ctx context.Context, name string) (*v1alpha1.PublicAd
 	return record, nil
 }
 
-// letGo returns once the address is off its node.
-func (p *plugin) letGo(ctx context.Context, name string) error {
-	asked, err := p.editRecord(ctx, name, func(record *v1alpha1.PublicAddress) error {
+// letGo returns the record once the address is off its node.
+func (p *plugin) letGo(ctx context.Context, name string) (*v1alpha1.PublicAddress, error) {
+	record, err := p.editRecord(ctx, name, func(record *v1alpha1.PublicAddress) error {
 		if node, requested := addressrecord.RequestedNode(record); requested {
 			return fmt.Errorf("a move of %s to node %s has been asked for, and not answered yet", name, node)
 		}
 		metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.GiveAnnotation, "true")
 		return nil
 	})
-	if err == nil {
-		if pod := asked.Status.Pod; pod != nil {
-			p.progress.line(fmt.Sprintf("%s goes once pod %s/%s has ended. Scale its workload down, or evict it.", name, pod.Namespace, pod.Name))
-		}
-		asked, err = p.follow(ctx, asked, func(record *v1alpha1.PublicAddress) bool {
-			status := addressrecord.StatusOf(record)
-			return !status.Moving() && (status.Given() || !addressrecord.AsksToGive(record))
-		})
-	} else if !errors.Is(err, errUnconfirmed) {
-		return err
+	if errors.Is(err, errUnconfirmed) {
+		return nil, p.withdrawGift(ctx, name, err)
+	} else if err != nil {
+		return nil, err
 	}
+	if pod := record.Status.Pod; pod != nil {
+		p.progress.line(fmt.Sprintf("%s goes once pod %s/%s has ended. Scale its workload down, or evict it.", name, pod.Namespace, pod.Name))
+	}
+	record, err = p.follow(ctx, record, func(record *v1alpha1.PublicAddress) bool {
+		status := addressrecord.StatusOf(record)
+		return !status.Moving() && (status.Given() || !addressrecord.AsksToGive(record))
+	})
 	if err != nil {
-		// The request would otherwise detach the address when nobody expects it.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-		defer cancel()
-		if _, failure := p.editRecord(ctx, name, func(record *v1alpha1.PublicAddress) error {
-			delete(record.Annotations, v1alpha1.GiveAnnotation)
-			return nil
-		}); failure != nil {
-			return fmt.Errorf("stopped waiting (%w), and the request stands until: kubectl annotate publicaddress %s %s-", err, name, v1alpha1.GiveAnnotation)
-		}
-		return fmt.Errorf("stopped waiting (%w), and withdrew the request", err)
+		return nil, p.withdrawGift(ctx, name, err)
 	}
-	if refused := meta.FindStatusCondition(asked.Status.Conditions, v1alpha1.ConditionMoveRefused); refused != nil && asked.Status.Target != nil {
-		return errors.New(refused.Message)
-	} else if asked.Status.Target != nil {
-		return fmt.Errorf("the address was not given, and is %s", whereabouts(asked))
+	if refused := meta.FindStatusCondition(record.Status.Conditions, v1alpha1.ConditionMoveRefused); refused != nil && record.Status.Target != nil {
+		return nil, errors.New(refused.Message)
+	} else if !addressrecord.StatusOf(record).Given() {
+		return nil, fmt.Errorf("the address was not given, and is %s", whereabouts(record))
 	}
-	return nil
+	return record, nil
+}
+
+// withdrawGift takes back a request that would otherwise detach the address when nobody expects it.
+func (p *plugin) withdrawGift(ctx context.Context, name string, cause error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	switch record, err := p.editRecord(ctx, name, func(record *v1alpha1.PublicAddress) error {
+		delete(record.Annotations, v1alpha1.GiveAnnotation)
+		return nil
+	}); {
+	case err != nil:
+		return fmt.Errorf("stopped waiting (%w), and the request stands until: kubectl annotate publicaddress %s %s-", cause, name, v1alpha1.GiveAnnotation)
+	case addressrecord.StatusOf(record).Given():
+		return fmt.Errorf("stopped waiting (%w), but the address is coming off its node: the other cluster takes it by itself, or else it is put back", cause)
+	default:
+		return fmt.Errorf("stopped waiting (%w), and withdrew the request", cause)
+	}
 }

@@ -107,7 +107,7 @@ func (s *snapshot) poolWarnings(pool *addresspool.Pool, recorded sets.Set[v1alph
 		}
 	}
 	if reserve, status := pool.Spec.Reserve, pool.Status; reserve != nil && status.Free > 0 && (status.Total > reserve.Count || status.Free > max(status.Assigned, fewSpares)) {
-		messages = append(messages, fmt.Sprintf("it has a surplus: %d of its %d addresses are free, and paid for; see \"Give back a surplus\" in docs/runbooks.md", status.Free, status.Total))
+		messages = append(messages, fmt.Sprintf("it has a surplus: %d of its %d paid addresses unused; see \"Give back a surplus\" in docs/runbooks.md", status.Free, status.Total))
 	}
 	checkListed := func(field string, selector *v1alpha1.AddressSelector, why string) {
 		if selector == nil {

@@ -195,17 +195,29 @@ func explainDeadHolder(e *explanation, record *v1alpha1.PublicAddress, pool *add
 	switch {
 	case pool.Spec.Failover.Disabled:
 		e.say("The node is not Ready. It keeps the address, because the pool's failover is disabled.")
+	case pool.Spec.Paused:
+		e.say("The node is not Ready. It keeps the address, because the pool is paused.")
 	case paused != nil:
 		e.say("The node is not Ready, and the pool's failover is paused: " + paused.Message + ".")
 	case pod == nil:
 		e.say(fmt.Sprintf("The node is not Ready. Its address moves to a Ready waiting node once the instance has stopped, or after %s.", addressplan.FailoverAfter(pool)))
+		if timeout := pool.HeartbeatTimeout(); timeout > 0 {
+			e.say(fmt.Sprintf("If its machine has stopped answering the leader too, it moves after %s.", timeout))
+		}
 	case record.Status.Claimant != nil && !pool.Spec.Failover.Force:
 		e.say("The node is not Ready. A StatefulSet's pod has no successor until the instance has stopped, since the pool's failover has no force.")
 	default:
-		e.say("The node is not Ready. The address goes to the pod's successor once the instance has stopped, or the pod is evicted.")
+		e.say("The node is not Ready. The address goes to the pod's successor once the instance has stopped, or the pod is evicted. A pod that no controller owns has none.")
 	}
-	if e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"; pod != nil {
-		e.Advice = fmt.Sprintf("if the node is dead: kubectl delete pod %s --namespace %s --force", pod.Name, pod.Namespace)
+	switch {
+	case pool.Spec.Paused:
+		e.Advice = advice[addressplan.CausePaused]
+	case pod == nil:
+		e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"
+	case paused != nil:
+		e.Advice = "check the control plane first. If the node is really dead, stop its instance."
+	default:
+		e.Advice = fmt.Sprintf("stop the instance. Or, unless the pod writes to shared storage: kubectl delete pod %s --namespace %s --force", pod.Name, pod.Namespace)
 	}
 }
 

@@ -33,6 +33,9 @@ func (s *snapshot) whyAddress(ip netip.Addr) *whyResult {
 			r.say("Note: " + note + ".")
 		}
 		r.Advice = "kubectl mooring history " + ip.String() + " shows who had it, and kubectl mooring status " + record.Spec.Pool + " who waits."
+		if addressrecord.Staged(record) {
+			r.Advice = "once your partners allow it, add it to the approved of pool " + record.Spec.Pool + "."
+		}
 	}
 	r.Address, r.Explanation = ip.String(), append([]string{first}, r.Explanation...)
 	return r

@@ -93,7 +93,7 @@ func (b *bed) install(values string) {
 	var env []corev1.EnvVar
 	args := []string{
 		"upgrade", "--install", "mooring", share + "/deploy/chart", "--kubeconfig", b.Kubeconfig, "--namespace", sandbox.Namespace, "--wait", "--timeout", patience.String(),
-		"--set", "image.repository=" + registryName + "/mooring,image.tag=v0.1.0,cloud=" + string(b.cloud.Kind()), "--values", "values.yaml", "--values", "-",
+		"--set", "cloud=" + string(b.cloud.Kind()), "--values", "values.yaml", "--values", "-",
 	}
 	b.addNamespaces(sandbox.Namespace)
 	for _, variable := range variables {
@@ -108,7 +108,7 @@ func (b *bed) install(values string) {
 	}
 	text, err := yaml.Marshal(map[string][]corev1.EnvVar{"env": env})
 	b.must(err)
-	b.must(os.WriteFile("values.yaml", append(text, "nodeSelector: {role: system}\n"...), 0o600))
+	b.must(os.WriteFile("values.yaml", append(text, "nodeSelector: {role: system}\nimage: {repository: "+registryName+"/mooring, tag: v0.1.0}\n"...), 0o600))
 	b.run(values, "helm", args...)
 	b.leader()
 }

@@ -78,7 +78,7 @@ func TestMooringIsDisturbed(t *testing.T) {
 		silences := b.silences(2, []stream{answersOf(sip), from(mail)}, func(round int) {
 			old := b.leader()
 			if round == 0 {
-				b.install(exampleValues + "podAnnotations: {upgrade: first}\n")
+				b.install(exampleValues + "image: {tag: next}\n")
 			} else {
 				b.signal(old.Spec.NodeName, "KILL", "mooring")
 			}

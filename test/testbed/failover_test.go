@@ -24,11 +24,12 @@ var early = []string{"  pods:\n", "  failover: {heartbeatTimeout: 12s, force: tr
 func (b *bed) awaitReachable(reachable bool) {
 	b.t.Helper()
 	b.await(func() error {
-		leases, err := b.Kube.CoordinationV1().Leases(corev1.NamespaceNodeLease).List(b.ctx, metav1.ListOptions{})
-		if nodes := strings.Fields(b.kubectl("get", "nodes", "-o", "name")); err == nil && len(leases.Items) < len(nodes) {
-			err = fmt.Errorf("%d of %d nodes have a Lease", len(leases.Items), len(nodes))
+		for name, n := range b.nodes {
+			if _, err := b.Kube.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(b.ctx, name, metav1.GetOptions{}); err != nil && n.process.ProcessState == nil {
+				return err
+			}
 		}
-		return err
+		return nil
 	})
 	b.kubectl("wait", "publicaddresses", "--all", "--for", fmt.Sprint("condition=Reachable=", reachable), "--timeout", patience.String())
 }

@@ -132,7 +132,7 @@ func TestGateway(t *testing.T) {
 			b.addNodes(gatewayNodes, fmt.Sprint("new", i))
 			b.awaitReplicas()
 		}
-		b.install(gatewayValues + "podAnnotations: {upgrade: first}\n")
+		b.install(gatewayValues + "image: {tag: next}\n")
 		if b.awaitReplicas(); !b.lastFailure().IsZero() {
 			t.Fail()
 		}

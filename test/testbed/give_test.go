@@ -16,12 +16,13 @@ func TestGivingToAnotherCluster(t *testing.T) {
 		green := blue.anotherCluster()
 		green.addNamespaces("mail", "voice")
 		green.installOnSystemNodes(exampleValues, "system2")
-		ip, sip := blue.reserve("sip", 1)[0], blue.example("pods-sip.yaml")
-		blue.addNodes(taintedSIPNodes, "a")
+		ips, sip := blue.reserve("sip", 3), blue.example("pods-sip.yaml")
+		blue.addNodes(taintedSIPNodes, "a", "b", "c")
 		blue.apply(sip)
-		blue.await(blue.partner.hears(answersOf(ip)))
-		green.addNodes(taintedSIPNodes, "b")
+		blue.await(blue.partner.hears(streams(answersOf, ips)...))
+		green.addNodes(taintedSIPNodes, "x", "y", "z")
 		green.apply(sip)
+		green.kubectl("wait", "addresspool/sip", "--for", "jsonpath={.status.shortfall}=3")
 
 		clusters, names := []*bed{blue, green}, []string{"blue", "green"}
 		for i, cluster := range clusters {
@@ -29,11 +30,9 @@ func TestGivingToAnotherCluster(t *testing.T) {
 			blue.must(err)
 			blue.must(os.WriteFile(names[i], []byte(strings.ReplaceAll(string(text), "mooring-sandbox", names[i])), 0o600))
 		}
-		t.Log("The address was silent for", blue.silences(min(*rounds, 4), []stream{answersOf(ip)}, func(round int) {
-			from, to := round%2, 1-round%2
-			clusters[to].kubectl("wait", "publicaddresses", "--all", "--for", "jsonpath={.status.phase}=Foreign", "--timeout", patience.String())
-			blue.run("", "env", "KUBECONFIG=blue:green", "kubectl", "mooring", "give", ip.String(), "--context", names[from], "--to-context", names[to])
-			clusters[from].await(clusters[from].doctor)
+		t.Log("The addresses were silent for", blue.silences(len(ips), streams(answersOf, ips), func(round int) {
+			blue.run("", "env", "KUBECONFIG=blue:green", "kubectl", "mooring", "give", ips[round].String(), "--to-context", "green")
 		}))
+		blue.await(blue.doctor)
 	})
 }

@@ -92,6 +92,7 @@ func (b *bed) serveImages() {
 	b.must(err)
 	shellLayer, app := layer(share+"/shell.tar.gz"), layer(share+"/app.tar.gz")
 	push(mooringImage, mooring, nil)
+	push(registryName+"/mooring:next", mooring, nil, shellLayer)
 	push(pauseImage, empty.Image, []string{"sleep", "inf"}, shellLayer)
 	push(sipImage, empty.Image, []string{"sip-proxy"}, shellLayer, app)
 	push(registryName+"/curlimages/curl:latest", empty.Image, []string{"curl"}, app)

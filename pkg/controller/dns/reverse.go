@@ -125,16 +125,18 @@ func (c *dnsController) syncPTR(ctx context.Context, record *v1alpha1.PublicAddr
 }
 
 func (c *dnsController) pointsTo(ctx context.Context, name string, ip netip.Addr) (bool, error) {
+	noZone := errors.New("no public zone has that name")
 	for _, zone := range c.zoneList {
 		if zone.Private || !strings.HasSuffix("."+name, "."+zone.Name) {
 			continue
 		}
+		noZone = nil
 		sets, err := c.Provider.Lookup(ctx, zone, name)
 		if found := slices.ContainsFunc(sets, func(set cloud.RecordSet) bool { return set.Type == "A" && slices.Contains(set.Values, ip.String()) }); found || err != nil {
 			return found, err
 		}
 	}
-	return false, nil
+	return false, noZone
 }
 
 func (c *dnsController) noteReverseName(ctx context.Context, record *v1alpha1.PublicAddress, name string) error {
