@@ -166,8 +166,8 @@ func TestEachControllerAloneUnderTheChartAndItsIAMFile(t *testing.T) {
 					t.Errorf("the simulator saw %v, and deploy/iam lists %v", sets.List(seen), listed)
 				}
 				roles, err := f.Kube.RbacV1().ClusterRoles().List(t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=Helm"})
-				if f.Must(err); len(roles.Items) != 1 {
-					t.Errorf("the chart made %d ClusterRoles", len(roles.Items))
+				if f.Must(err); len(roles.Items) != 2 {
+					t.Errorf("the chart made %d ClusterRoles, not the controller's and the viewer's", len(roles.Items))
 				}
 			})
 		}

@@ -34,6 +34,7 @@ func TestTheSmallestPoolSurvivesATypoADrainAndAStop(t *testing.T) {
 		f.Unchanged(func() {
 			f.Must(pods.EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name, Namespace: pod.Namespace}}))
 		})
+		kubectl(f, "wait", "publicaddress/"+ip, "--for=condition=Evicted")
 		f.Must(pods.Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0)))
 		f.AwaitHolders(holding{"b": ip})
 

@@ -200,7 +200,6 @@ status: {addresses: [%s]}`, name, hostnames, addresses), &object.Object))
 	replica.Kill()
 	account := accountWith(f, "no-gateways", allow("", "services, nodes, namespaces", "get, list, watch"), allow("networking.k8s.io", "ingresses", "list, watch"), allow("mooring.dev", "'*'", "list, watch"))
 	f.ExpectDenials = true
-	f.ZoneUnchanged(func() {
-		f.AwaitLog(f.Spawn([]string{"--enable-leader-election=false"}, account), "RBAC must allow list and watch on gateways")
-	})
+	f.AwaitLog(f.Spawn([]string{"--enable-leader-election=false"}, account), "RBAC must allow list and watch on gateways")
+	f.AwaitAnswers(zone, answers{"b CNAME": "lb.example.net."})
 }

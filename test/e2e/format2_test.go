@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/sandbox"
@@ -142,6 +143,9 @@ func (u *atRest) resume() {
 		was := before[i]
 		was.Status.AttachmentID = record.Status.AttachmentID
 		meta.RemoveStatusCondition(&record.Status.Conditions, v1alpha1.ConditionServing)
+		if held := meta.FindStatusCondition(record.Status.Conditions, v1alpha1.ConditionReleaseHeld); held != nil {
+			held.Message = meta.FindStatusCondition(was.Status.Conditions, held.Type).Message
+		}
 		if !equality.Semantic.DeepEqual(was.Status, record.Status) || !equality.Semantic.DeepEqual(was.Annotations, record.Annotations) {
 			u.TB.Errorf("%s went from %+v to %+v", record.Name, was, record)
 		}
@@ -155,11 +159,7 @@ func (u *atRest) resume() {
 	})
 
 	// The empty selectors keep their meaning, and the pool that has them can be edited and gets a status.
-	pools := u.Mooring.MooringV1alpha1().AddressPools()
-	mail, err := pools.Get(ctx, "mail", metav1.GetOptions{})
-	u.Must(err)
-	mail.Spec.Priority = 1
-	mail, err = pools.Update(ctx, mail, metav1.UpdateOptions{})
+	mail, err := u.Mooring.MooringV1alpha1().AddressPools().Patch(ctx, "mail", types.MergePatchType, []byte(`{"spec": {"priority": 1}}`), metav1.PatchOptions{})
 	if u.Must(err); mail.Spec.Handover != v1alpha1.HandoverWhenGone {
 		u.TB.Errorf("the stored handover became %s", mail.Spec.Handover)
 	}

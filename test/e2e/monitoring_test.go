@@ -42,6 +42,8 @@ func monitoringQueries(t *testing.T) map[string]string {
 		// So that the test need not wait for minutes of dark time.
 		queries[rule.Alert] = strings.ReplaceAll(rule.Expr, "[3m]", "[12s]")
 	}
+	// Only a gateway serves that series, and its own tests read it.
+	delete(queries, "MooringGatewayConfigRefused")
 	for _, panel := range files.Panels {
 		for i, target := range panel.Targets {
 			queries[fmt.Sprint(panel.Title, i)] = target.Expr
@@ -81,6 +83,9 @@ func TestEveryAlertAndPanelFindsItsSeries(t *testing.T) {
 	f.Cloud.Inject(simulator.Fault{Action: f.Actions().Attach, Effect: simulator.Throttle, Skip: 1})
 	replica := f.Start("--controllers=*", "--label-dir="+t.TempDir(), "--drift-check-interval=300ms")
 	f.NamedPool("empty", "nodeSelector: {matchLabels: {role: none}}", "addressSelector: {matchTags: {pool: none}}")
+	f.Must(f.GrantPods(t.Context(), "default"))
+	f.NamedPool("gateway", "nodeSelector: {matchLabels: {role: none}}", "addressSelector: {matchTags: {pool: none}}",
+		"pods: {namespace: default, selector: {matchLabels: {mooring.dev/gateway: bank}}, binding: AddressFollowsPod}")
 	for pool, spec := range map[string]string{"held": "releaseHold: 1h", "released": "releaseHold: 0s"} {
 		ip := f.ReserveAs(simulator.Address{Tags: map[string]string{"pool": pool}})
 		f.Cloud.Bind(harness.IP(ip), f.JoinAs(sandbox.NodeSpec{Name: pool, Labels: map[string]string{"role": pool}}).ID, 0)

@@ -25,9 +25,15 @@ func exitCode(f *fixture, args ...string) int {
 	return 0
 }
 
+func installedPlane(t *testing.T) *sandbox.ControlPlane {
+	plane := harness.NewPlane(t)
+	harness.Must(t, plane.Install(t.Context()))
+	return plane
+}
+
 func TestGive(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, blue *fixture) {
-		green, ip := harness.On(t, harness.NewPlane(t), blue.Cloud, "green"), blue.Reserve(1)[0]
+		green, ip := harness.On(t, installedPlane(t), blue.Cloud, "green"), blue.Reserve(1)[0]
 		blue.Pool()
 		blue.Join("a", "b")
 		blue.Start()
@@ -79,7 +85,7 @@ func TestWhatAnOperatorAsks(t *testing.T) {
 	mustContain(t, plugin(f, true, "why", "192.0.2.200"), "is in no pool")
 	mustContain(t, plugin(f, true, "status", "sip"), "surplus: 2 of its 3")
 	mustContain(t, plugin(f, false, "status", "spi"), `no pool "spi"`)
-	other := "apiVersion: mooring.dev/v1alpha1\nkind: AddressPool\nmetadata: {name: other}\nspec: {nodeSelector: {matchLabels: {role: other}}, addressSelector: {matchTags: {pool: sip}}}"
+	other := "apiVersion: mooring.dev/v1alpha1\nkind: AddressPool\nmetadata: {name: spare}\nspec: {nodeSelector: {matchLabels: {role: other}}, addressSelector: {matchTags: {pool: sip}}}"
 	mustContain(t, plugin(f, true, "plan", "--offline", "-f", writeFile(t, filepath.Join(t.TempDir(), "pool.yaml"), other)), "share 3 of their addresses")
 	if err := f.Apply(t.Context(), []byte(strings.Replace(other, "spec: {", "spec: {approved: {matchTags: {a: b}}, reserve: {count: 1, max: 2}, ", 1))); err == nil {
 		t.Error("reserve.max went with approved")
@@ -99,7 +105,7 @@ func TestWhatAnOperatorAsks(t *testing.T) {
 	f.AwaitHolderCount(1)
 	f.Cloud.Bind(harness.IP(ips[0]), f.Launch(sandbox.NodeSpec{Name: "thief"}).ID, 0)
 	f.Until("the pool is degraded", func() bool { return exitCode(f, "status") == 3 && strings.Contains(watch.Log(), "Degraded") })
-	if code := exitCode(f, "status", "other"); code != 0 {
+	if code := exitCode(f, "status", "spare"); code != 0 {
 		t.Errorf("the other pool's status exits with %d", code)
 	}
 
@@ -109,7 +115,7 @@ func TestWhatAnOperatorAsks(t *testing.T) {
 	lease.Spec.RenewTime.Time = time.Now().Add(-time.Hour)
 	_, err = f.Kube.CoordinationV1().Leases(sandbox.Namespace).Update(t.Context(), lease, metav1.UpdateOptions{})
 	f.Must(err)
-	for _, output := range []string{plugin(f, false, "status", "other"), plugin(f, true, "why", "a")} {
+	for _, output := range []string{plugin(f, false, "status", "spare"), plugin(f, true, "why", "a")} {
 		if !strings.HasPrefix(output, "No replica of Mooring leads") {
 			t.Errorf("with no leader: %s", output)
 		}
@@ -118,7 +124,7 @@ func TestWhatAnOperatorAsks(t *testing.T) {
 
 func TestRetiringAStatefulSetsAddress(t *testing.T) {
 	t.Parallel()
-	w := harness.On(t, harness.NewPlane(t), harness.NewCloud(t, simulator.AWS, simulator.Behaviour{}, 1), "mooring").RunPods(harness.Mail, sandbox.PodTiming{})
+	w := harness.On(t, installedPlane(t), harness.NewCloud(t, simulator.AWS, simulator.Behaviour{}, 1), "mooring").RunPods(harness.Mail, sandbox.PodTiming{})
 	w.AddAddresses(1)
 	w.AddNodes("node", 1)
 	budget := func(unavailable string) {
