@@ -123,8 +123,10 @@ func (g *Gateway) open(ctx context.Context, c *connection) (*net.TCPConn, *refus
 		c.dialled = netip.AddrPortFrom(ip, c.destination.port)
 		// An IP that is down must leave time for the next.
 		dialer := net.Dialer{Timeout: dialTimeout / time.Duration(min(len(ips)-i, 3))}
-		var server *net.TCPConn
-		if server, err = dialer.DialTCP(ctx, "tcp4", netip.AddrPort{}, c.dialled); err == nil {
+		// DialTCP would bind first, and so run out of ports that are in TIME_WAIT.
+		var dialled net.Conn
+		dialled, err = dialer.DialContext(ctx, "tcp4", c.dialled.String())
+		if server, connected := dialled.(*net.TCPConn); connected {
 			return server, nil
 		}
 	}
