@@ -46,9 +46,11 @@ type connection struct {
 	dialled netip.AddrPort
 }
 
-// handle takes a connection to its end. listen is the port that it came to, or zero for the proxy's.
+// keepAlive finds a dead peer, and keeps a NAT from forgetting an idle connection. The rest is left to the kernel, to save system calls.
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: time.Minute, Interval: -1, Count: -1}
+
+// handle refuses a connection, or starts to pass it on. listen is the port that it came to, or zero for the proxy's.
 func (g *Gateway) handle(ctx context.Context, client *net.TCPConn, listen uint16) {
-	defer client.Close()
 	remote, _ := client.RemoteAddr().(*net.TCPAddr)
 	c := &connection{client: client, source: remote.AddrPort().Addr().Unmap(), proxied: listen == 0, destination: g.config.Load().listen[listen]}
 	server, refused := (*net.TCPConn)(nil), g.identify(ctx, c)
@@ -57,19 +59,23 @@ func (g *Gateway) handle(ctx context.Context, client *net.TCPConn, listen uint16
 	case !g.slots.TryAcquire(1):
 		refused = &refusal{http.StatusServiceUnavailable, "TooManyConnections", fmt.Sprintf("this replica has its limit of %d connections", g.MaxConnections)}
 	default:
-		defer g.slots.Release(1)
-		server, refused = g.open(ctx, c)
+		if server, refused = g.open(ctx, c); refused != nil {
+			g.slots.Release(1)
+		}
 	}
-	c.report(klog.FromContext(ctx), refused)
-	if refused != nil {
+	if c.report(klog.FromContext(ctx), refused); refused != nil {
 		g.refuse(c, refused)
 		return
 	}
-	defer server.Close()
 	if c.proxied {
 		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
 	}
-	relay(client, server, c.early)
+	// This goroutine's stack has grown, and a connection may idle for hours.
+	early := c.early
+	g.active.Go(func() {
+		defer g.slots.Release(1)
+		relay(client, server, early)
+	})
 }
 
 // identify comes first, so that those who are no clients take none of the clients' connections.
@@ -122,7 +128,7 @@ func (g *Gateway) open(ctx context.Context, c *connection) (*net.TCPConn, *refus
 		}
 		c.dialled = netip.AddrPortFrom(ip, c.destination.port)
 		// An IP that is down must leave time for the next.
-		dialer := net.Dialer{Timeout: dialTimeout / time.Duration(min(len(ips)-i, 3))}
+		dialer := net.Dialer{KeepAliveConfig: keepAlive, Timeout: dialTimeout / time.Duration(min(len(ips)-i, 3))}
 		// DialTCP would bind first, and so run out of ports that are in TIME_WAIT.
 		var dialled net.Conn
 		dialled, err = dialer.DialContext(ctx, "tcp4", c.dialled.String())
@@ -150,6 +156,7 @@ func (c *connection) readRequest() (refused *refusal) {
 }
 
 func (g *Gateway) refuse(c *connection, r *refusal) {
+	defer c.client.Close()
 	text := "mooring gateway: " + r.reason + ": " + r.message + "\n"
 	if c.proxied {
 		// Many clients show only the status line.

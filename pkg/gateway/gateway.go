@@ -151,7 +151,7 @@ func (g *Gateway) keepListeners(ctx context.Context, c *config) error {
 }
 
 func (g *Gateway) listen(ctx context.Context, port uint16, address string) error {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	listener, err := (&net.ListenConfig{KeepAliveConfig: keepAlive}).Listen(ctx, "tcp", address)
 	if err != nil {
 		return err
 	}

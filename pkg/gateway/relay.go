@@ -11,8 +11,10 @@ import (
 	"k8s.io/component-base/metrics"
 )
 
-// relay copies both ways until both have ended. early goes to the server first.
+// relay copies both ways until both have ended, and closes them. early goes to the server first.
 func relay(client, server *net.TCPConn, early []byte) {
+	defer client.Close()
+	defer server.Close()
 	openConnections.Inc()
 	defer openConnections.Dec()
 	if len(early) > 0 {
