@@ -45,7 +45,7 @@ func NewCluster(ctx context.Context, plane *ControlPlane, cloud *Cloud, program,
 		return nil, err
 	}
 	c := NewClusterWithoutReplicas(plane, cloud, actor)
-	c.Program, c.dir, c.env = program, dir, append(env, "KUBECONFIG="+kubeconfig, "MOORING_LEADER_ELECT_NAMESPACE="+Namespace, "MOORING_V=2")
+	c.Program, c.dir, c.env = program, dir, slices.Concat(env, []string{"KUBECONFIG=" + kubeconfig, "MOORING_LEADER_ELECT_NAMESPACE=" + Namespace, "MOORING_V=2"})
 	return c, nil
 }
 

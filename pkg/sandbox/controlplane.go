@@ -54,6 +54,7 @@ func StartControlPlane(ctx context.Context, dir string) (*ControlPlane, error) {
 	return StartControlPlaneWith(ctx, dir)
 }
 
+// StartControlPlaneWith is StartControlPlane with further flags for kube-apiserver.
 func StartControlPlaneWith(ctx context.Context, dir string, flags ...string) (*ControlPlane, error) {
 	// These count on controllers that do not run here.
 	own := []string{"--endpoint-reconciler-type=none", "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"}

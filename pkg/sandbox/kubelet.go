@@ -68,6 +68,7 @@ func startKubelets(ctx context.Context, c *Cluster, timing PodTiming) *Kubelets 
 	return k
 }
 
+// Stop ends the kubelets.
 func (k *Kubelets) Stop() { k.stop() }
 
 // Serving returns the address of each Ready pod whose instance has the address that the pod knows. A pod that knows none has "".
@@ -160,6 +161,7 @@ func (k *Kubelets) runPods(ctx context.Context) {
 	}
 }
 
+// advance starts or signals the pod's containers, and returns its phase.
 func (k *Kubelets) advance(pod *corev1.Pod) corev1.PodPhase {
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -11,12 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
 )
-
-var podTiming = sandbox.PodTiming{Start: time.Second}
 
 // BenchmarkTwentyOfFiftyHoldersDie compares with one holder that dies alone.
 func BenchmarkTwentyOfFiftyHoldersDie(b *testing.B) {

@@ -130,7 +130,7 @@ func (u *atRest) resume() {
 	u.Resyncs(3)
 	for _, change := range u.Cloud.RecordChanges() {
 		if slices.ContainsFunc(slices.Concat(change.Added, change.Removed), func(r simulator.Record) bool {
-			return r.Type != "TXT" && !(slices.ContainsFunc(change.Added, sameAs(r)) && slices.ContainsFunc(change.Removed, sameAs(r)))
+			return r.Type != "TXT" && (!slices.ContainsFunc(change.Added, sameAs(r)) || !slices.ContainsFunc(change.Removed, sameAs(r)))
 		}) {
 			u.TB.Errorf("the upgrade changed an answer: %+v", change)
 		}

@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-
 	describeGroups  = "autoscaling:DescribeAutoScalingGroups"
 	detachFromGroup = "autoscaling:DetachInstances"
 	attachToGroup   = "autoscaling:AttachInstances"

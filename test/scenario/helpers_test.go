@@ -24,7 +24,3 @@ func settled(f *fixture, want holding, others ...string) func() error {
 		return nil
 	}
 }
-
-func allow(group, resources, verbs string) string {
-	return fmt.Sprintf("{apiGroups: [%q], resources: [%s], verbs: [%s]}", group, resources, verbs)
-}

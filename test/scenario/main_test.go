@@ -2,7 +2,6 @@
 package scenario
 
 import (
-	"strings"
 	"testing"
 
 	"mooring.dev/mooring/test/internal/harness"
@@ -14,12 +13,3 @@ type (
 	fixture = harness.Fixture
 	holding = harness.Holding
 )
-
-func mustContain(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
-		}
-	}
-}

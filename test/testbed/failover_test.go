@@ -127,28 +127,28 @@ func TestALiveNodeKeepsItsAddress(t *testing.T) {
 				}
 			}
 			b.drop(matches...)
-			b.t.Log("The Lease stood still for", b.longestStall("a", 70*time.Second))
+			b.t.Log("The Lease stood still for", b.longestStall(70*time.Second))
 		},
 		"restarted-kubelet": func(b *bed) {
 			b.signal("a", "STOP", "kubelet")
 			time.AfterFunc(20*time.Second, func() { b.signal("a", "KILL", "kubelet") })
-			b.t.Log("The Lease stood still for", b.longestStall("a", 30*time.Second))
+			b.t.Log("The Lease stood still for", b.longestStall(30*time.Second))
 		},
 		"leader-cut-off": func(b *bed) {
 			defer b.drop(`meta iifname "a" ip daddr 10.1.0.0/16`)()
 			b.awaitReachable(false)
-			b.longestStall("a", 30*time.Second)
+			b.longestStall(30 * time.Second)
 		},
 		"API-server-away": func(b *bed) {
 			b.KillAPIServer()
 			time.Sleep(time.Minute)
 			b.must(b.StartAPIServer(b.ctx))
-			b.longestStall("a", 40*time.Second)
+			b.longestStall(40 * time.Second)
 		},
 		"blocked-probes": func(b *bed) {
 			b.signal("a", "STOP", "kubelet")
 			time.AfterFunc(45*time.Second, func() { b.signal("a", "CONT", "kubelet") })
-			b.t.Log("The Lease stood still for", b.longestStall("a", 55*time.Second))
+			b.t.Log("The Lease stood still for", b.longestStall(55*time.Second))
 			if output := b.kubectl("mooring", "doctor"); !strings.Contains(output, "the leader cannot reach node a") {
 				b.t.Error(output)
 			}
@@ -173,10 +173,10 @@ func TestALiveNodeKeepsItsAddress(t *testing.T) {
 	}
 }
 
-// longestStall watches a node's Lease for a while.
-func (b *bed) longestStall(name string, duration time.Duration) (longest time.Duration) {
+// longestStall watches the Lease of "a" for a while.
+func (b *bed) longestStall(duration time.Duration) (longest time.Duration) {
 	for began := time.Now(); time.Since(began) < duration; time.Sleep(500 * time.Millisecond) {
-		lease, err := b.Kube.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(b.ctx, name, metav1.GetOptions{})
+		lease, err := b.Kube.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(b.ctx, "a", metav1.GetOptions{})
 		b.must(err)
 		longest = max(longest, time.Since(lease.Spec.RenewTime.Time).Round(time.Second))
 	}

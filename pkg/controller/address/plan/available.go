@@ -34,13 +34,13 @@ func (v *View) availability(a *Address, to *pool.Pool) availability {
 		return unavailable
 	case a.Pod != nil && a.Pool == to:
 		return bound
-	case a.Pod != nil, onNode && !(to.FollowsPods() && a.Pool.FollowsPods() && (a.Pool == to || v.active(a.Pool))):
+	case a.Pod != nil, onNode && (!to.FollowsPods() || !a.Pool.FollowsPods() || (a.Pool != to && !v.active(a.Pool))):
 		return unavailable
 	case a.reserved:
 		return inFlux
 	case !onNode && (a.Status.Reason == record.ReasonReplacing || a.Listed.Binding.InUse()):
 		return unavailable
-	case !to.Approves(a.Listed) && !(onNode && a.Pool == to && v.betweenPods(a)):
+	case !to.Approves(a.Listed) && (!onNode || a.Pool != to || !v.betweenPods(a)):
 		return staged
 	case onNode:
 		return idle

@@ -37,8 +37,10 @@ const (
 	renewPeriod = 10 * time.Second
 	// leaseAlone is after how long a late Lease counts without a probe. A healthy kubelet whose connection is dropped renews after up to 55 s.
 	leaseAlone = 70 * time.Second
-	// ProbePeriod is how often a node is probed, and how long it has to answer. MissedProbes in a row mean that it has stopped.
-	ProbePeriod, MissedProbes = time.Second, 3
+	// ProbePeriod is how often a node is probed, and how long it has to answer.
+	ProbePeriod = time.Second
+	// MissedProbes in a row mean that it has stopped.
+	MissedProbes = 3
 	// minPodBackoff is the least time for which a successor that has come back to a dead node is left there.
 	minPodBackoff = 30 * time.Second
 

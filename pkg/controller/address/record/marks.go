@@ -97,6 +97,7 @@ func (s *Status) setEvicted(evicted bool, now time.Time) {
 	}
 }
 
+// Approval returns the status of the Approved condition, or "".
 func (s *Status) Approval() metav1.ConditionStatus { return s.statusOf(v1alpha1.ConditionApproved) }
 
 func (s *Status) statusOf(kind string) metav1.ConditionStatus {
@@ -140,6 +141,7 @@ func (s *Status) setRetiring(reason string, now time.Time) {
 	}
 }
 
+// Serving returns the status of the Serving condition, or "".
 func (s *Status) Serving() metav1.ConditionStatus { return s.statusOf(v1alpha1.ConditionServing) }
 
 // SetServing takes "" for no condition.
