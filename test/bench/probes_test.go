@@ -51,7 +51,11 @@ func BenchmarkHeartbeats(b *testing.B) {
 						return r.Status.NodeName == "" || meta.IsStatusConditionTrue(r.Status.Conditions, v1alpha1.ConditionReachable) != (len(spec) > 0)
 					})
 				})
-				time.Sleep(3 * time.Second)
+				f.Until("the last Event is sent", func() bool {
+					writes := f.Writes(replica)
+					time.Sleep(2 * time.Second)
+					return f.Writes(replica) == writes
+				})
 				const period = 12 * time.Second
 				before := usageOf(b, replica.Process)
 				time.Sleep(period)

@@ -16,7 +16,7 @@ import (
 )
 
 func TestClaimedAddressServesSoonAfterAStaleFirstListing(t *testing.T) {
-	virtual.Run(t, simulator.AWS, func(t *testing.T, c *virtual.Cluster) {
+	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *virtual.Cluster) {
 		ip := c.Reserve(1)[0]
 		c.CreatePool(v1alpha1.AddressPoolSpec{Pods: virtual.Pods(v1alpha1.AddressFollowsPod)})
 		c.JoinPool("a", "b")
