@@ -81,7 +81,7 @@ crds:
 replicas: 2
 # A leader with 5,000 nodes fits in this memory. See docs/performance.md.
 resources:
-  requests: {cpu: 20m, memory: 160Mi}
+  requests: {cpu: 20m, memory: 192Mi}
 priorityClassName: system-cluster-critical
 nodeSelector: {}
 # Those for the taints of the pools above are added.

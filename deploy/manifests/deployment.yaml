@@ -64,7 +64,7 @@ spec:
           resources:
             requests:
               cpu: 20m
-              memory: 160Mi
+              memory: 192Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:

@@ -41,7 +41,7 @@ func BenchmarkHeartbeats(b *testing.B) {
 				}
 			}, 100*time.Millisecond)
 
-			cost := func(spec ...string) (peakMiB, cores float64) {
+			cost := func(spec ...string) (residentMiB, cores float64) {
 				f.Pool(spec...)
 				replica := f.StartAlone()
 				defer replica.Kill()
@@ -60,8 +60,10 @@ func BenchmarkHeartbeats(b *testing.B) {
 				before := usageOf(b, replica.Process)
 				time.Sleep(period)
 				after := usageOf(b, replica.Process)
-				return after.peakMiB, float64(after.cpu-before.cpu) / float64(period)
+				return after.residentMiB, float64(after.cpu-before.cpu) / float64(period)
 			}
+			// The first start adopts the addresses.
+			cost()
 			memory, cores := cost()
 			withMemory, withCores := cost("failover: {heartbeatTimeout: 12s}")
 			b.ReportMetric(withMemory-memory, "more-MiB")

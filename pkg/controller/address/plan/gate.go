@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/controller/address/pool"
@@ -147,8 +148,13 @@ func (p *planner) order(c change) {
 	if a.Pool != nil {
 		o.poolGeneration = a.Pool.Generation
 	}
+	n := p.NodeAt(c.to)
+	// The next plan would say so, in a write of its own.
+	if c.verb == Adopt && n != nil && n.ready && a.Pool.Live() && !a.Pool.HasPods() && p.Instances[n.ID].NoRoute == "" {
+		o.marks.Serving = metav1.ConditionTrue
+	}
 	a.reserved, a.orderedTo, p.plan.Orders = true, c.to, append(p.plan.Orders, o)
-	if n := p.NodeAt(c.to); n != nil && !n.Holds && c.verb != Adopt {
+	if n != nil && !n.Holds && c.verb != Adopt {
 		n.Verdict = attaching(a.IP)
 	}
 }
