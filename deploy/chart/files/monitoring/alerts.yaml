@@ -62,6 +62,12 @@ groups:
         annotations:
           summary: No replica of the gateway {{ $labels.gateway }} serves. Run kubectl mooring status.
           runbook_url: docs/runbooks.md#an-address-is-dark
+      - alert: MooringGatewayConfigRefused
+        expr: max(mooring_gateway_config_error) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A gateway runs on its last good configuration, and would not start again. Its log has the cause.
       - alert: MooringRangeNearlyFull
         expr: max by (range) (mooring_podcidr_usage_ratio) > 0.9
         for: 15m
