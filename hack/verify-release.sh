@@ -18,9 +18,9 @@ names() {
   for command in $("$1/kubectl-mooring" --help | sed -n '/^Available Commands:/,/^$/s/^  \([a-z]*\).*/\1/p'); do
     "$1/kubectl-mooring" "$command" --help | options "kubectl mooring $command"
   done
-  grep -rhoE --include='*.go' --exclude='*_test.go' '"(mooring|estafette)_[a-z_]+"' pkg internal | sed 's/^/metric /'
+  grep -rhoE --include='*.go' --exclude='*_test.go' --exclude-dir=test --exclude-dir=bin '"(mooring|estafette)_[a-z_]+"' . | sed 's/^/metric /'
   # A queue's name is a label of the workqueue metrics.
-  grep -rhoE --include='*.go' --exclude='*_test.go' 'New(Queue|Job)\("[a-z_]+"' pkg | sed 's/.*(/queue /'
+  grep -rhoE --include='*.go' --exclude='*_test.go' 'New(Queue|Job)\((env, )?"[a-z_]+"' pkg | sed 's/^[^"]*/queue /'
   go -C "$root" run ./hack/chartvalues <deploy/chart/values.schema.json | sed 's/^/chart value /'
 }
 
