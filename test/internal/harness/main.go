@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 
@@ -111,16 +112,17 @@ func borrowPlane(tb testing.TB) *sandbox.ControlPlane {
 	return plane
 }
 
-// Everything that tests create on a borrowed control plane.
-var leftovers = []struct {
+type leftover struct {
 	resource  schema.GroupVersionResource
 	namespace string
-}{
+}
+
+// Everything but pods that tests create on a borrowed control plane.
+var leftovers = []leftover{
 	{schema.GroupVersionResource{Group: "mooring.dev", Version: "v1alpha1", Resource: "addresspools"}, ""},
 	{schema.GroupVersionResource{Group: "mooring.dev", Version: "v1alpha1", Resource: "publicaddresses"}, ""},
 	{schema.GroupVersionResource{Group: "networking.x-k8s.io", Version: "v1", Resource: "clustercidrs"}, ""},
 	{schema.GroupVersionResource{Version: "v1", Resource: "nodes"}, ""},
-	{schema.GroupVersionResource{Version: "v1", Resource: "pods"}, "default"},
 	{schema.GroupVersionResource{Version: "v1", Resource: "services"}, "default"},
 	{schema.GroupVersionResource{Group: "networking.k8s.io", Version: "v1", Resource: "ingresses"}, "default"},
 	{schema.GroupVersionResource{Group: "atlassian.com", Version: "v1", Resource: "nodegroups"}, ""},
@@ -128,14 +130,22 @@ var leftovers = []struct {
 	{schema.GroupVersionResource{Group: "policy", Version: "v1", Resource: "poddisruptionbudgets"}, "default"},
 	{schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "daemonsets"}, "kube-system"},
 	{schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "controllerrevisions"}, "kube-system"},
-	{schema.GroupVersionResource{Version: "v1", Resource: "pods"}, "kube-system"},
 	{schema.GroupVersionResource{Version: "v1", Resource: "events"}, "kube-system"},
 	{schema.GroupVersionResource{Version: "v1", Resource: "events"}, "default"},
 	{schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"}, sandbox.Namespace},
 }
 
 func empty(ctx context.Context, plane *sandbox.ControlPlane) error {
-	for _, kind := range leftovers {
+	// A pod in any namespace would hold up the drain of the next test's node of the same name.
+	namespaces, err := plane.Kube.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	kinds := slices.Clone(leftovers)
+	for _, namespace := range namespaces.Items {
+		kinds = append(kinds, leftover{schema.GroupVersionResource{Version: "v1", Resource: "pods"}, namespace.Name})
+	}
+	for _, kind := range kinds {
 		client := plane.Dynamic.Resource(kind.resource).Namespace(kind.namespace)
 		if err := client.DeleteCollection(ctx, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{}); err != nil {
 			return err
