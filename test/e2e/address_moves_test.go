@@ -17,20 +17,9 @@ import (
 	"mooring.dev/mooring/test/internal/harness"
 )
 
-// oneHolder starts Mooring with one address, which node "a" holds.
-func oneHolder(f *fixture, spec ...string) (ip string, replica *harness.Replica) {
-	f.TB.Helper()
-	ip = f.Reserve(1)[0]
-	f.Pool(spec...)
-	f.Join("a")
-	replica = f.StartAlone()
-	f.AwaitHolders(holding{"a": ip})
-	return ip, replica
-}
-
 func TestHandoverWhenLeaving(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
-		ip, _ := oneHolder(f, "handover: WhenLeaving")
+		ip, _ := f.OneHolder("handover: WhenLeaving")
 		f.Unchanged(func() {
 			f.Edit("a", func(node *corev1.Node) {
 				node.Spec.Taints = []corev1.Taint{{Key: "karpenter.sh/disrupted", Effect: corev1.TaintEffectNoSchedule}}
@@ -48,7 +37,7 @@ func TestHandoverWhenLeaving(t *testing.T) {
 func TestHandoverWhenDrained(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
 		proxy := f.ThroughProxy()
-		ip, _ := oneHolder(f, "handover: WhenDrained")
+		ip, _ := f.OneHolder("handover: WhenDrained")
 		pods := f.Kube.CoreV1().Pods("default")
 		for node, objects := range map[string][]metav1.ObjectMeta{
 			"a": {
@@ -81,7 +70,7 @@ func TestHandoverWhenDrained(t *testing.T) {
 
 func TestFailoverMovesOnceAndStays(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
-		ip, _ := oneHolder(f, "failover: {after: 2s}")
+		ip, _ := f.OneHolder("failover: {after: 2s}")
 		f.Join("spare")
 		failed := time.Now()
 		f.Ready("a", false)
@@ -96,7 +85,7 @@ func TestFailoverMovesOnceAndStays(t *testing.T) {
 func TestFailoverClockRestartsAfterAnAPIOutage(t *testing.T) {
 	t.Parallel()
 	f := harness.New(t, simulator.AWS)
-	ip, _ := oneHolder(f, "failover: {after: 3s}")
+	ip, _ := f.OneHolder("failover: {after: 3s}")
 	f.Join("spare")
 	f.Ready("a", false)
 	f.Resyncs(1)
@@ -115,7 +104,7 @@ func TestFailoverThatWasDueBeforeAnAPIOutageWaitsAgain(t *testing.T) {
 	t.Parallel()
 	f := harness.New(t, simulator.AWS)
 	proxy := f.ThroughProxy()
-	ip, _ := oneHolder(f, "failover: {after: 3s}")
+	ip, _ := f.OneHolder("failover: {after: 3s}")
 	f.Join("spare")
 	// The outage begins with the read that is to confirm the order.
 	var outage atomic.Pointer[time.Time]

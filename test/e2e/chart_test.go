@@ -104,7 +104,7 @@ var stories = []struct {
 		f.AwaitLabel("a", "plain", "true")
 	}},
 	{"dns", harness.Clouds, "dns: {zones: [ZONE]}", func(f *fixture, zone string) {
-		f.Service("web", named("www.example.com"), "192.0.2.1")
+		f.Service("web", harness.Named("www.example.com"), "192.0.2.1")
 		f.AwaitAnswers(zone, answers{"www A": "192.0.2.1"})
 		f.AwaitEvent("web", "Normal", "DNSChanged", "")
 	}},
@@ -119,7 +119,7 @@ var stories = []struct {
 		f.AwaitNodeGroup("sip", "RequestInProgress")
 	}},
 	{"cycle", harness.Clouds[:1], "args: [--cycle-boot-timeout=2s]\ncycle: {otherNamespaces: [default]}", func(f *fixture, _ string) {
-		f.Fleet(sandbox.Fleet{Boot: neverReady})
+		f.Fleet(sandbox.Fleet{Boot: harness.NeverReady})
 		f.Group("sip", 1)
 		f.Pod("call", "sip-1")
 		f.Cloud.EditGroup("sip", func(g *simulator.Group) { g.NodegroupStatus = "ACTIVE" })
@@ -130,7 +130,7 @@ var stories = []struct {
 		f.Cloud.EditGroup("sip", func(g *simulator.Group) { g.LaunchFails = true })
 		f.Request("unlaunched", "sip")
 		f.AwaitRequest("unlaunched", v1.PhaseFailed, "launched no replacement")
-		awaitTidy(f, 1, "sip-2")
+		f.AwaitTidy(1, "sip-2")
 	}},
 }
 

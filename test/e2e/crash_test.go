@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
-	"maps"
 	"sync/atomic"
 	"testing"
 
@@ -49,25 +47,6 @@ func crashAfterEachStep(t *testing.T, f *fixture, minSteps int, scene func(round
 	}
 }
 
-// settled checks that only the holder, if any, has the address, and that each of the others has a public IP.
-func settled(f *fixture, want holding, others ...string) func() error {
-	return func() error {
-		holders, err := f.Holders(f.TB.Context())
-		if err != nil || !maps.Equal(holders, want) {
-			return errors.Join(fmt.Errorf("the holders are %v, not %v", holders, want), err)
-		}
-		for _, name := range others {
-			if instance := f.InstanceOf(name); instance.Static || !instance.PublicIP.IsValid() {
-				return fmt.Errorf("node %s is left as %+v", name, instance)
-			}
-		}
-		if record := f.Records()[0]; len(record.Annotations) > 0 {
-			return fmt.Errorf("the record still has %v", record.Annotations)
-		}
-		return nil
-	}
-}
-
 func TestCrashAfterEachStepOfAttach(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
 		ip := f.Reserve(1)[0]
@@ -79,7 +58,7 @@ func TestCrashAfterEachStepOfAttach(t *testing.T) {
 			f.AwaitPhase(ip, v1alpha1.PhaseFree)
 			f.AwaitHolders(holding{})
 			name := fmt.Sprint("n", round)
-			return func() { f.Join(name) }, settled(f, holding{name: ip})
+			return func() { f.Join(name) }, f.Settled(holding{name: ip})
 		})
 	})
 }
@@ -92,7 +71,7 @@ func TestCrashAfterEachStepOfRelease(t *testing.T) {
 			name := fmt.Sprint("n", round)
 			f.Join(name)
 			f.AwaitHolders(holding{name: ip})
-			return func() { f.Label(name, "role", "") }, settled(f, holding{}, name)
+			return func() { f.Label(name, "role", "") }, f.Settled(holding{}, name)
 		})
 	})
 }
@@ -106,7 +85,7 @@ func TestCrashAfterEachStepOfMove(t *testing.T) {
 		crashAfterEachStep(t, f, 8, func(int) (func(), func() error) {
 			f.AwaitHolders(holding{to: ip})
 			from, to = to, from
-			return func() { f.Must(f.AskMove(ip, to)) }, settled(f, holding{to: ip}, from)
+			return func() { f.Must(f.AskMove(ip, to)) }, f.Settled(holding{to: ip}, from)
 		})
 	})
 }

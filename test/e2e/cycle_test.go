@@ -29,31 +29,9 @@ const (
 	shrinkGroup     = "autoscaling:TerminateInstanceInAutoScalingGroup"
 )
 
-// rotating returns a cluster with the group "sip", and a pool with one address for each node. Mooring is not running yet.
-func rotating(t *testing.T, size int, fleet sandbox.Fleet) *fixture {
-	t.Parallel()
-	f := harness.New(t, simulator.AWS)
-	f.Env = append(f.Env, "MOORING_CONTROLLERS=address,cycle")
-	f.Fleet(fleet)
-	f.Group("sip", size)
-	f.Reserve(size)
-	f.Pool()
-	return f
-}
-
-func awaitTidy(f *fixture, size int, nodes ...string) {
-	f.TB.Helper()
-	f.AwaitNodes(nodes...)
-	f.Eventually(func() error { return f.Tidy(size) })
-}
-
-func podIsThere(f *fixture, name string) bool {
-	pod, err := f.Kube.CoreV1().Pods("default").Get(f.TB.Context(), name, metav1.GetOptions{})
-	return err == nil && pod.DeletionTimestamp == nil
-}
-
 func TestNodesAreReplacedSinglyThroughARestart(t *testing.T) {
-	f := rotating(t, 3, sandbox.Fleet{Boot: func(node *corev1.Node, number int) {
+	t.Parallel()
+	f := harness.Rotating(t, 3, sandbox.Fleet{Boot: func(node *corev1.Node, number int) {
 		if number == 5 {
 			node.Annotations = map[string]string{scaleDownDisabled: "mine"}
 		}
@@ -76,15 +54,16 @@ func TestNodesAreReplacedSinglyThroughARestart(t *testing.T) {
 	f.Budget("call", 1)
 	f.AwaitRequest("all", v1.PhaseSuccessful, "nodes replaced: 3")
 	f.AwaitHolders(holding{"sip-4": before["sip-1"], "sip-5": before["sip-2"], "sip-6": before["sip-3"]})
-	awaitTidy(f, 3, "sip-4", "sip-5", "sip-6")
-	if f.Node("sip-5").Annotations[scaleDownDisabled] != "mine" || podIsThere(f, "call") {
+	f.AwaitTidy(3, "sip-4", "sip-5", "sip-6")
+	if f.Node("sip-5").Annotations[scaleDownDisabled] != "mine" || f.PodIsThere("call") {
 		t.Error("someone else's annotation is gone, or the pod is not")
 	}
 	f.Until("the request is counted", func() bool { return f.Metric(replica, "mooring_cycle_requests", `phase="Successful"`) == 1 })
 }
 
 func TestSeveralGroupsAtOnceAndOneRequestAtATime(t *testing.T) {
-	f := rotating(t, 2, sandbox.Fleet{})
+	t.Parallel()
+	f := harness.Rotating(t, 2, sandbox.Fleet{})
 	f.Group("web", 2)
 	f.Reserve(2)
 	f.Start()
@@ -102,12 +81,13 @@ func TestSeveralGroupsAtOnceAndOneRequestAtATime(t *testing.T) {
 	f.AwaitRequest("a-second", v1.PhasePending, "waiting for request kube-system/first")
 	f.Budget("call", 1)
 	f.AwaitRequest("a-second", v1.PhaseSuccessful, "nodes replaced: 1")
-	awaitTidy(f, 2, "sip-3", "sip-4", "web-4", "web-5")
+	f.AwaitTidy(2, "sip-3", "sip-4", "web-4", "web-5")
 	f.AwaitHolderCount(4)
 }
 
 func TestABlockedDrainStopsAtTheTimeout(t *testing.T) {
-	f := rotating(t, 1, sandbox.Fleet{})
+	t.Parallel()
+	f := harness.Rotating(t, 1, sandbox.Fleet{})
 	f.Start()
 	before := f.AwaitHolderCount(1)
 	f.Pod("call", "sip-1")
@@ -115,28 +95,23 @@ func TestABlockedDrainStopsAtTheTimeout(t *testing.T) {
 	f.Request("r", "sip", "cycleSettings: {method: Drain, cyclingTimeout: 2s, labelsToRemove: [app]}")
 	f.AwaitRequest("r", v1.PhaseFailed, "gave up after 2s: pod default/call cannot be evicted: The disruption budget call")
 	f.AwaitEvent("r", "Warning", "Failed", "default/call")
-	awaitTidy(f, 1, "sip-1")
-	if f.AwaitHolders(before); !podIsThere(f, "call") || len(f.Cloud.History()) != 1 {
+	f.AwaitTidy(1, "sip-1")
+	if f.AwaitHolders(before); !f.PodIsThere("call") || len(f.Cloud.History()) != 1 {
 		t.Errorf("the pod is gone, or the address has moved: %+v", f.Cloud.History())
 	}
 }
 
 func TestRemovingLabelsTakesNoPodOutOfItsBudget(t *testing.T) {
-	f := rotating(t, 1, sandbox.Fleet{StopTime: time.Hour})
+	t.Parallel()
+	f := harness.Rotating(t, 1, sandbox.Fleet{StopTime: time.Hour})
 	for _, name := range []string{"a", "b"} {
 		f.Pod(name, "sip-1", func(p *corev1.Pod) { p.Labels["app"] = "call" })
 	}
 	f.Budget("call", 1)
 	f.Start()
 	f.Request("r", "sip", "cycleSettings: {method: Drain, labelsToRemove: [app]}")
-	if f.AwaitRequest("r", v1.PhaseWaitingTermination, "pod default/b cannot be evicted"); podIsThere(f, "a") || !podIsThere(f, "b") {
+	if f.AwaitRequest("r", v1.PhaseWaitingTermination, "pod default/b cannot be evicted"); f.PodIsThere("a") || !f.PodIsThere("b") {
 		t.Error("want exactly one pod evicted")
-	}
-}
-
-func neverReady(node *corev1.Node, number int) {
-	if number > 2 {
-		node.Status.Conditions = nil
 	}
 }
 
@@ -147,8 +122,8 @@ func TestABadReplacementCostsNoOldNode(t *testing.T) {
 		meddle     func(*fixture)
 		spec, want string
 	}{
-		"never Ready": {boot: neverReady, want: "its replacement sip-3 is not Ready"},
-		"vanishes": {boot: neverReady, want: "has left the group", meddle: func(f *fixture) {
+		"never Ready": {boot: harness.NeverReady, want: "its replacement sip-3 is not Ready"},
+		"vanishes": {boot: harness.NeverReady, want: "has left the group", meddle: func(f *fixture) {
 			f.AwaitRequest("r", v1.PhaseScalingUp, "sip-3 is not Ready")
 			f.Cloud.SetState(f.InstanceOf("sip-3").ID, simulator.Terminated)
 		}},
@@ -162,7 +137,8 @@ func TestABadReplacementCostsNoOldNode(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := rotating(t, 2, sandbox.Fleet{Boot: c.boot})
+			t.Parallel()
+			f := harness.Rotating(t, 2, sandbox.Fleet{Boot: c.boot})
 			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "secret") }))
 			defer server.Close()
 			f.Cloud.EditGroup("sip", func(g *simulator.Group) { g.LaunchFails = name == "is never launched" })
@@ -173,7 +149,7 @@ func TestABadReplacementCostsNoOldNode(t *testing.T) {
 				c.meddle(f)
 			}
 			f.AwaitRequest("r", v1.PhaseFailed, c.want)
-			awaitTidy(f, 2, "sip-1", "sip-2")
+			f.AwaitTidy(2, "sip-1", "sip-2")
 			if f.AwaitHolders(before); f.CallsOf(detachFromGroup) != 1 || len(f.Cloud.History()) != 2 || strings.Contains(fmt.Sprint(f.Requests()), "secret") {
 				t.Errorf("a second node or an address was touched, or a reply was copied: %+v", f.Requests()[0].Status)
 			}
@@ -182,7 +158,8 @@ func TestABadReplacementCostsNoOldNode(t *testing.T) {
 }
 
 func TestPreTerminationChecksComeBeforeTheMove(t *testing.T) {
-	f := rotating(t, 1, sandbox.Fleet{})
+	t.Parallel()
+	f := harness.Rotating(t, 1, sandbox.Fleet{})
 	var triggers atomic.Int32
 	var drained atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -220,12 +197,13 @@ func TestCycleNeedsOnlyItsOwnCRDAndRBAC(t *testing.T) {
 	f.AwaitLog(f.Start("--controllers=cycle", "--dry-run"), "would replace a node")
 	f.Start("--controllers=cycle")
 	f.AwaitRequest("r", v1.PhaseSuccessful, "")
-	awaitTidy(f, 1, "sip-2")
+	f.AwaitTidy(1, "sip-2")
 }
 
 // rotateWithCrashes replaces the one node of a group again and again, with a kill one step later each time.
 func rotateWithCrashes(t *testing.T, minSteps int, phase v1.Phase, fleet sandbox.Fleet, args ...string) {
-	f := rotating(t, 1, fleet)
+	t.Parallel()
+	f := harness.Rotating(t, 1, fleet)
 	f.Env = append(f.Env, args...)
 	crashAfterEachStep(t, f, minSteps, func(round int) (func(), func() error) {
 		f.AwaitHolderCount(1)
@@ -257,12 +235,13 @@ func TestCrashAfterEachStepOfARotation(t *testing.T) {
 }
 
 func TestCrashAfterEachStepOfHealing(t *testing.T) {
-	rotateWithCrashes(t, 20, v1.PhaseFailed, sandbox.Fleet{Boot: func(node *corev1.Node, number int) { neverReady(node, number+1) }},
+	rotateWithCrashes(t, 20, v1.PhaseFailed, sandbox.Fleet{Boot: func(node *corev1.Node, number int) { harness.NeverReady(node, number+1) }},
 		"MOORING_CYCLE_BOOT_TIMEOUT=1s")
 }
 
 func TestALongUnreadyPodDoesNotStallADrain(t *testing.T) {
-	f := rotating(t, 1, sandbox.Fleet{})
+	t.Parallel()
+	f := harness.Rotating(t, 1, sandbox.Fleet{})
 	f.Start()
 	before := f.AwaitHolderCount(1)
 	f.Pod("call", "sip-1")

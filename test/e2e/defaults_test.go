@@ -20,7 +20,7 @@ import (
 func TestTheSmallestPoolSurvivesATypoADrainAndAStop(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
 		ctx := t.Context()
-		ip, _ := oneHolder(f)
+		ip, _ := f.OneHolder()
 		f.Join("b")
 		f.Unchanged(func() { f.Label("a", "role", "spi") })
 		f.Label("a", "role", "sip")

@@ -15,18 +15,18 @@ import (
 func TestAnOldCopyOfTheZoneDecidesNothing(t *testing.T) {
 	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
 		zone := f.Zone()
-		f.Cloud.SetRecord(zone, record("freed", "A", "198.51.100.1"))
-		f.Cloud.SetRecord(zone, record("moved", "A", "192.0.2.1"))
+		f.Cloud.SetRecord(zone, harness.Record("freed", "A", "198.51.100.1"))
+		f.Cloud.SetRecord(zone, harness.Record("moved", "A", "192.0.2.1"))
 		replica := f.Start("--dns-resync-period=1h", "--dns-adopt")
 		f.Until("the zone is listed", func() bool { return f.Metric(replica, "mooring_dns_last_listing_timestamp_seconds") > 0 })
-		f.Cloud.SetRecord(zone, record("freed", "A"))
-		f.Cloud.SetRecord(zone, record("moved", "A", "198.51.100.2"))
+		f.Cloud.SetRecord(zone, harness.Record("freed", "A"))
+		f.Cloud.SetRecord(zone, harness.Record("moved", "A", "198.51.100.2"))
 		want, hostnames := answers{"freed A": "192.0.2.1", "moved A": "198.51.100.2"}, "freed.example.com,moved.example.com"
 		for i := range 12 {
-			f.Cloud.SetRecord(zone, record(fmt.Sprint("n", i), "A", "198.51.100.3"))
+			f.Cloud.SetRecord(zone, harness.Record(fmt.Sprint("n", i), "A", "198.51.100.3"))
 			want[fmt.Sprint("n", i, " A")], hostnames = "198.51.100.3", fmt.Sprintf("%s,n%d.example.com", hostnames, i)
 		}
-		f.Service("web", named(hostnames), "192.0.2.1")
+		f.Service("web", harness.Named(hostnames), "192.0.2.1")
 		f.AwaitEvent("web", "Warning", "HostnameTaken", "moved.example.com")
 		f.AwaitAnswers(zone, want)
 	})
@@ -35,14 +35,14 @@ func TestAnOldCopyOfTheZoneDecidesNothing(t *testing.T) {
 func TestANameIsReadAgainBeforeItIsClaimedOrAdopted(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
 		zone := f.Zone()
-		f.Cloud.SetRecord(zone, record("www", "A", "192.0.2.9"))
-		f.Service("web", named("www.example.com"), "192.0.2.1")
+		f.Cloud.SetRecord(zone, harness.Record("www", "A", "192.0.2.9"))
+		f.Service("web", harness.Named("www.example.com"), "192.0.2.1")
 		replica := f.Start("--dns-resync-period=1h", "--dns-adopt")
 		f.AwaitEvent("web", "Warning", "HostnameTaken", "www.example.com")
-		f.Cloud.SetRecord(zone, record("www", "A", "198.51.100.1"))
-		f.Cloud.SetRecord(zone, record("v6", "AAAA", "2001:db8::1"))
+		f.Cloud.SetRecord(zone, harness.Record("www", "A", "198.51.100.1"))
+		f.Cloud.SetRecord(zone, harness.Record("v6", "AAAA", "2001:db8::1"))
 		f.Balance("web", "192.0.2.9")
-		f.Service("later", named("v6.example.com,own.example.com"), "192.0.2.2")
+		f.Service("later", harness.Named("v6.example.com,own.example.com"), "192.0.2.2")
 		f.AwaitEvent("later", "Warning", "HostnameTaken", "v6.example.com")
 		f.Until("one name is owned", func() bool { return f.Metric(replica, "mooring_dns_names") == 1 })
 		if records := f.Cloud.Records(zone); len(records) != 6 {
@@ -55,7 +55,7 @@ func TestDNSAtRestThenThrottled(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
 		zone := f.Zone()
 		list, change := f.DNSActions()
-		f.Service("web", named("www.example.com"), "192.0.2.1")
+		f.Service("web", harness.Named("www.example.com"), "192.0.2.1")
 		replica := f.StartAlone("--dns-resync-period=150ms")
 		f.AwaitEvent("web", "Normal", "DNSChanged", "www")
 		f.Until("the Event is counted", func() bool { return f.Writes(replica) == 1 })
@@ -80,7 +80,7 @@ func TestWhatIsNotKnownDeletesNothing(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
 		zone := f.Zone()
 		list, _ := f.DNSActions()
-		f.Ingress("web", named("www.example.com"), "192.0.2.1")
+		f.Ingress("web", harness.Named("www.example.com"), "192.0.2.1")
 		replica := f.StartAlone()
 		f.AwaitAnswers(zone, answers{"www A": "192.0.2.1"})
 		for _, effect := range []simulator.Effect{simulator.Empty, simulator.Break, simulator.Deny} {
@@ -122,7 +122,7 @@ func TestARotatedGoogleKeyIsPickedUp(t *testing.T) {
 	rotate("old")
 	f.AwaitReady(f.Spawn(nil, "GOOGLE_APPLICATION_CREDENTIALS="+keyFile))
 	writeFile(t, keyFile, `{"type": "serv`)
-	f.Service("web", named("www.example.com"), "192.0.2.1")
+	f.Service("web", harness.Named("www.example.com"), "192.0.2.1")
 	f.AwaitAnswers(zone, answers{"www A": "192.0.2.1"})
 
 	f.Cloud.Inject(simulator.Fault{Actor: "old", Effect: simulator.Deny})

@@ -15,18 +15,12 @@ import (
 
 type answers = harness.Answers
 
-func named(hostnames string) string { return fmt.Sprintf("mooring.dev/hostnames: %q", hostnames) }
-
-func record(name, kind string, values ...string) simulator.Record {
-	return simulator.Record{Name: name + ".example.com.", Type: kind, TTL: 300, Values: values}
-}
-
 func TestDNSFollowsAService(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
 		zone := f.Zone()
 		f.Cloud.Behave(func(b *simulator.Behaviour) { b.PageSize = 3 })
 		replica := f.Start()
-		f.Service("web", named(" WWW.Example.com. , *.bücher.example.com,")+", mooring.dev/ttl: '60'", "192.0.2.2", "2001:db8::1", "192.0.2.1")
+		f.Service("web", harness.Named(" WWW.Example.com. , *.bücher.example.com,")+", mooring.dev/ttl: '60'", "192.0.2.2", "2001:db8::1", "192.0.2.1")
 		addresses := answers{
 			"www A": "192.0.2.1 192.0.2.2", "www AAAA": "2001:db8::1", "*.xn--bcher-kva A": "192.0.2.1 192.0.2.2", "*.xn--bcher-kva AAAA": "2001:db8::1",
 		}
@@ -43,8 +37,8 @@ func TestDNSFollowsAService(t *testing.T) {
 			t.Errorf("want one change for each step, got %+v", changes)
 		}
 
-		f.Cloud.SetRecord(zone, record("www", "A", "198.51.100.1"))
-		f.Cloud.SetRecord(zone, record("www", "AAAA"))
+		f.Cloud.SetRecord(zone, harness.Record("www", "A", "198.51.100.1"))
+		f.Cloud.SetRecord(zone, harness.Record("www", "AAAA"))
 		f.AwaitAnswers(zone, addresses)
 
 		replica.Kill()
@@ -61,10 +55,10 @@ func TestDNSNeedsNoCRDAndOnlyItsOwnRBAC(t *testing.T) {
 	f := harness.On(t, plane, harness.NewCloud(t, simulator.AWS, simulator.Behaviour{}, 1), "mooring")
 	zone := f.Zone()
 	// Whether this pool exists cannot be told, so its record stays.
-	f.Cloud.SetRecord(zone, record("sip", "A", "203.0.113.1"))
-	f.Cloud.SetRecord(zone, record("_mooring.sip", "TXT", `"mooring/1 cluster=prod object=AddressPool/sip types=A"`))
+	f.Cloud.SetRecord(zone, harness.Record("sip", "A", "203.0.113.1"))
+	f.Cloud.SetRecord(zone, harness.Record("_mooring.sip", "TXT", `"mooring/1 cluster=prod object=AddressPool/sip types=A"`))
 	f.Start("--cluster-name=prod")
-	f.Service("web", named("www.example.com"), "192.0.2.1")
+	f.Service("web", harness.Named("www.example.com"), "192.0.2.1")
 	f.AwaitAnswers(zone, answers{"www A": "192.0.2.1", "sip A": "203.0.113.1"})
 }
 
@@ -76,7 +70,7 @@ func TestAPoolsNameFollowsItsLiveAddresses(t *testing.T) {
 		f.Join("a", "b")
 		f.Start("--controllers=address,dns")
 		holders := f.AwaitHolderCount(2)
-		f.Service("own", named("a.example.com"), holders["a"])
+		f.Service("own", harness.Named("a.example.com"), holders["a"])
 		both := answers{"sip A": "203.0.113.1 203.0.113.2", "a A": holders["a"]}
 		f.AwaitAnswers(zone, both)
 
@@ -99,7 +93,7 @@ func TestALoadBalancerAtTheApex(t *testing.T) {
 		const balancer = "web-1.eu-west-1.elb.amazonaws.com"
 		zone := f.Zone()
 		f.Start()
-		f.Service("web", named("example.com"), balancer)
+		f.Service("web", harness.Named("example.com"), balancer)
 		if f.Cloud.Kind() == simulator.GCP {
 			f.AwaitEvent("web", "Warning", "DNSRecordRefused", "apex")
 			return
@@ -120,10 +114,10 @@ func TestTakingOverFromEstafette(t *testing.T) {
 	f.Grant("../../deploy/compat/estafette-google-cloud-dns.yaml")
 	zone := f.Cloud.AddZone("example.com", false)
 	const annotations = `estafette.io/google-cloud-dns: "true", estafette.io/google-cloud-dns-hostnames: `
-	old := record("old", "A", "192.0.2.1")
+	old := harness.Record("old", "A", "192.0.2.1")
 	old.TTL = 120
 	f.Cloud.SetRecord(zone, old)
-	f.Cloud.SetRecord(zone, record("manual", "A", "198.51.100.1"))
+	f.Cloud.SetRecord(zone, harness.Record("manual", "A", "198.51.100.1"))
 	f.Service("old", annotations+`old.example.com, estafette.io/google-cloud-dns-state: '{"enabled":"true","hostnames":"old.example.com","ipAddress":"192.0.2.1"}'`, "192.0.2.1", "192.0.2.7")
 	f.Service("clash", annotations+"manual.example.com", "192.0.2.3")
 	replica := f.AwaitReady(f.Spawn([]string{"as", "estafette-google-cloud-dns", "--project", simulator.Project, "--liveness-address="}, "GOOGLE_CLOUD_DNS_ZONE="+zone, "MOORING_DNS_RESYNC_PERIOD=400ms"))
@@ -153,7 +147,7 @@ func TestAnAliasIsAdoptedAndFollowsItsLoadBalancer(t *testing.T) {
 	zone := f.Zone()
 	f.Cloud.SetRecord(zone, simulator.Record{Name: "www.example.com.", Type: "A", Alias: old + ".", AliasZone: "Z2IFOLAFXWLO4F"})
 	// As external-dns leaves it.
-	f.Cloud.SetRecord(zone, record("www", "TXT", `"heritage=external-dns,external-dns/owner=default"`))
+	f.Cloud.SetRecord(zone, harness.Record("www", "TXT", `"heritage=external-dns,external-dns/owner=default"`))
 	f.Service("web", "mooring.dev/hostnames: www.example.com", old)
 	replica := f.Start("--dns-adopt")
 	f.Until("the name is adopted", func() bool { return f.Metric(replica, "mooring_dns_names") == 1 })

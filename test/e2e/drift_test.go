@@ -185,7 +185,7 @@ func TestRotationWaitsForItsWindow(t *testing.T) {
 		t.Errorf("calls: %+v", f.Cloud.Calls())
 	}
 	f.NodeGroup("sip", "windows: [{schedule: '* * * * *', duration: 2m}]")
-	awaitTidy(f, 1, "sip-2")
+	f.AwaitTidy(1, "sip-2")
 	if f.AwaitNodeGroup("sip", "UpToDate"); len(f.Requests()) != 1 {
 		t.Errorf("requests: %+v", f.Requests())
 	}
@@ -219,7 +219,8 @@ func TestCyclopsObserverUnderCyclopsCRDs(t *testing.T) {
 }
 
 func TestPluginCycle(t *testing.T) {
-	f := rotating(t, 2, sandbox.Fleet{})
+	t.Parallel()
+	f := harness.Rotating(t, 2, sandbox.Fleet{})
 	f.NodeGroup("sip", reportOnly)
 	f.Start()
 	before := f.AwaitHolderCount(2)

@@ -69,7 +69,7 @@ func failWrites(proxy *harness.Proxy, firstLands bool, codes ...int) {
 func TestPluginMoveLeavesNoRequestBehindUnannounced(t *testing.T) {
 	t.Parallel()
 	f := harness.New(t, simulator.AWS)
-	ip, replica := oneHolder(f)
+	ip, replica := f.OneHolder()
 	replica.Kill()
 	f.Join("b")
 	proxy := f.ThroughProxy()
@@ -92,7 +92,8 @@ func TestPluginMoveLeavesNoRequestBehindUnannounced(t *testing.T) {
 }
 
 func TestPluginCycleWarnsOfARequestThatMayHaveBeenMade(t *testing.T) {
-	f := rotating(t, 1, sandbox.Fleet{})
+	t.Parallel()
+	f := harness.Rotating(t, 1, sandbox.Fleet{})
 	f.NodeGroup("sip", reportOnly)
 	proxy := f.ThroughProxy()
 	const warning = "may have been made: see kubectl -n kube-system get cnr"

@@ -84,7 +84,7 @@ func TestZonesInAProjectOfTheirOwn(t *testing.T) {
 	ip := f.Reserve(1)[0]
 	f.Pool()
 	f.Join("a")
-	f.Service("web", named("www.example.com"), "192.0.2.1")
+	f.Service("web", harness.Named("www.example.com"), "192.0.2.1")
 	f.Start("--controllers=address,dns", "--dns-zone", zone, "--dns-gcp-project", " Names")
 	f.AwaitAnswers(zone, answers{"www A": "192.0.2.1"})
 	f.AwaitHolders(holding{"a": ip})

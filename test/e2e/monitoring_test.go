@@ -75,7 +75,7 @@ func TestEveryAlertAndPanelFindsItsSeries(t *testing.T) {
 	f.Reserve(2)
 	f.Pool()
 	f.Range("pods", "perNodeHostBits: 8", "ipv4: 10.0.0.0/23")
-	f.Service("web", named("www.example.com,example.org"), "192.0.2.1")
+	f.Service("web", harness.Named("www.example.com,example.org"), "192.0.2.1")
 	f.NodeGroup("sip", reportOnly)
 	f.Request("r", "absent")
 	kubectl(f, "annotate", "node", "sip-1", "mooring.dev/outside-group=sip")

@@ -34,7 +34,7 @@ func writeFile(t *testing.T, path, content string) string {
 func TestPluginStatusWhyAndMove(t *testing.T) {
 	t.Parallel()
 	f := harness.New(t, simulator.AWS)
-	ip, replica := oneHolder(f)
+	ip, replica := f.OneHolder()
 	nat := f.ReserveAs(simulator.Address{Service: "nat"})
 	f.Join("b")
 	f.JoinAs(sandbox.NodeSpec{Name: "stopped", Instance: simulator.Instance{State: simulator.Stopped}})

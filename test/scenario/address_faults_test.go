@@ -10,7 +10,7 @@ import (
 
 func TestAddressGivenBackToTheCloudIsWrittenOff(t *testing.T) {
 	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
-		ip, _ := oneHolder(f)
+		ip, _ := f.OneHolder()
 		spare := f.Reserve(1)[0]
 		f.Cloud.Release(harness.IP(ip))
 		f.AwaitEvent("a", "Warning", "AddressLost", ip)
@@ -20,7 +20,7 @@ func TestAddressGivenBackToTheCloudIsWrittenOff(t *testing.T) {
 
 func TestHolderOutlastsAnOutageDuringAPutBack(t *testing.T) {
 	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
-		ip, _ := oneHolder(f)
+		ip, _ := f.OneHolder()
 		f.Join("waiting")
 		f.Cloud.Inject(simulator.Fault{Action: f.Actions().Attach, Times: 8, Effect: simulator.Break})
 		f.Cloud.Unbind(harness.IP(ip))

@@ -58,7 +58,7 @@ func TestGCPLostReplyJoinsTheRunningOperation(t *testing.T) {
 		f := harness.New(t, simulator.GCP)
 		f.Cloud.Behave(func(b *simulator.Behaviour) { b.OperationTime = time.Second })
 		f.Cloud.Inject(simulator.Fault{Action: f.Actions().Attach, Times: 1, Effect: simulator.LoseReply})
-		oneHolder(f)
+		f.OneHolder()
 		if sent, started := f.CallsOf(f.Actions().Attach), f.Cloud.Operations(); sent != 2 || started != 2 {
 			t.Errorf("the addition was sent %d times, and the swap took %d operations", sent, started)
 		}
@@ -68,7 +68,7 @@ func TestGCPLostReplyJoinsTheRunningOperation(t *testing.T) {
 func TestGCPRecreatedVMIsANewNode(t *testing.T) {
 	harness.Bubble(t, func(t *testing.T) {
 		f := harness.New(t, simulator.GCP)
-		ip, _ := oneHolder(f)
+		ip, _ := f.OneHolder()
 		recreated := f.Launch(sandbox.NodeSpec{Name: "a"})
 		f.AwaitRecord(ip, func(r *v1alpha1.PublicAddress) bool {
 			return r.Status.NodeName == "a" && r.Status.Reason == "Assigned" && r.Status.Target.InstanceID == fmt.Sprint(recreated.Number)
@@ -95,7 +95,7 @@ func TestGCPEmptyListingDoesNotMakeAStaticAddressLookEphemeral(t *testing.T) {
 func TestGCPMoveBetweenTheReplicasNodesEnds(t *testing.T) {
 	harness.Bubble(t, func(t *testing.T) {
 		f := harness.New(t, simulator.GCP)
-		ip, alone := oneHolder(f)
+		ip, alone := f.OneHolder()
 		alone.Kill()
 		f.Join("b")
 		replicas := map[string]*harness.Replica{"a": nil, "b": nil}
@@ -106,7 +106,7 @@ func TestGCPMoveBetweenTheReplicasNodesEnds(t *testing.T) {
 					replicas[node] = f.Spawn(nil, "NODE_NAME="+node)
 				}
 			}
-			return settled(f, holding{"b": ip}, "a")()
+			return f.Settled(holding{"b": ip}, "a")()
 		})
 		if started := len(f.Replicas()); started > 6 {
 			t.Errorf("it took %d processes", started)

@@ -13,17 +13,6 @@ import (
 	"mooring.dev/mooring/test/internal/harness"
 )
 
-// oneHolder starts Mooring with one address, which node "a" holds.
-func oneHolder(f *fixture, spec ...string) (ip string, replica *harness.Replica) {
-	f.TB.Helper()
-	ip = f.Reserve(1)[0]
-	f.Pool(spec...)
-	f.Join("a")
-	replica = f.StartAlone()
-	f.AwaitHolders(holding{"a": ip})
-	return ip, replica
-}
-
 func TestFailoverPausesWhileMostHoldersAreDown(t *testing.T) {
 	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
 		ips := f.Reserve(2)
@@ -74,7 +63,7 @@ func TestMoveIsAskedOnceAndRefusedBeforeAnythingIsDetached(t *testing.T) {
 
 func TestFailedMoveGoesBack(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
-		ip, _ := oneHolder(f, "handover: WhenLeaving")
+		ip, _ := f.OneHolder("handover: WhenLeaving")
 		f.Join("broken")
 		f.Cloud.Inject(simulator.Fault{Action: f.Actions().Attach, Instance: f.InstanceOf("broken").ID, Times: 1, Effect: simulator.Refuse})
 		f.Cordon("a")
@@ -90,7 +79,7 @@ func TestFailedMoveGoesBack(t *testing.T) {
 
 func TestPauseLetsABegunMoveFinish(t *testing.T) {
 	harness.EachCloud(t, func(_ *testing.T, f *fixture) {
-		ip, _ := oneHolder(f)
+		ip, _ := f.OneHolder()
 		f.Join("b")
 		trap := f.TrapBefore(simulator.Fault{Action: f.Actions().Detach})
 		f.Must(f.AskMove(ip, "b"))
@@ -98,6 +87,6 @@ func TestPauseLetsABegunMoveFinish(t *testing.T) {
 		f.Pool("paused: true")
 		f.AwaitCondition("sip", v1alpha1.ConditionReady, "Paused", "")
 		trap.Open()
-		f.Eventually(settled(f, holding{"b": ip}, "a"))
+		f.Eventually(f.Settled(holding{"b": ip}, "a"))
 	})
 }

@@ -37,7 +37,7 @@ func stepAge(f *fixture, step v1.Step) time.Duration {
 
 // failing returns a group of two whose request will have to be undone. Mooring is not running yet.
 func failing(t *testing.T) *fixture {
-	f := rotating(t, 2, sandbox.Fleet{Boot: neverReady})
+	f := harness.Rotating(t, 2, sandbox.Fleet{Boot: harness.NeverReady})
 	f.Request("r", "sip")
 	return f
 }
@@ -56,7 +56,7 @@ func TestOneEmptyListingLeaksNoInstance(t *testing.T) {
 				allow()
 				trap.Open()
 				f.AwaitRequest("r", v1.PhaseFailed, "gave up after")
-				awaitTidy(f, 2, "sip-1", "sip-2")
+				f.AwaitTidy(2, "sip-1", "sip-2")
 			})
 		})
 	}
@@ -97,7 +97,7 @@ func TestTimeWithoutALeaderCostsHealingNothing(t *testing.T) {
 		f.Until("the step is older than the timeout", func() bool { return stepAge(f, "Emptying") > healingTimeout })
 		f.StartAlone(healingArgs...)
 		f.AwaitRequest("r", v1.PhaseFailed, "gave up after")
-		awaitTidy(f, 2, "sip-1", "sip-2")
+		f.AwaitTidy(2, "sip-1", "sip-2")
 	})
 }
 
@@ -117,7 +117,7 @@ func lagAt(f *fixture, step v1.Step) {
 
 func TestAReadFromBeforeTheDetachmentLeaksNoInstance(t *testing.T) {
 	harness.Bubble(t, func(t *testing.T) {
-		f := rotating(t, 1, sandbox.Fleet{})
+		f := harness.Rotating(t, 1, sandbox.Fleet{})
 		trap := f.TrapBefore(simulator.Fault{Action: detachFromGroup})
 		f.Start(laggingArgs...)
 		f.Request("r", "sip")
@@ -126,7 +126,7 @@ func TestAReadFromBeforeTheDetachmentLeaksNoInstance(t *testing.T) {
 		lagAt(f, "Attaching")
 		trap.Open()
 		f.Until("the request is gone", func() bool { return len(f.Requests()) == 0 })
-		awaitTidy(f, 1, "sip-1")
+		f.AwaitTidy(1, "sip-1")
 	})
 }
 
@@ -140,14 +140,14 @@ func TestAReadFromBeforeTheAttachmentEndsNoHolder(t *testing.T) {
 		lagAt(f, "Restoring")
 		trap.Open()
 		f.Until("the request is gone", func() bool { return len(f.Requests()) == 0 })
-		awaitTidy(f, 2, "sip-1", "sip-2")
+		f.AwaitTidy(2, "sip-1", "sip-2")
 		f.AwaitHolders(holding{"sip-2": ip})
 	})
 }
 
 func TestAReadFromBeforeTheShrinkLeavesNoMaximumRaised(t *testing.T) {
 	harness.Bubble(t, func(t *testing.T) {
-		f := rotating(t, 2, sandbox.Fleet{Boot: neverReady})
+		f := harness.Rotating(t, 2, sandbox.Fleet{Boot: harness.NeverReady})
 		trap := f.TrapBefore(simulator.Fault{Action: shrinkGroup})
 		f.Start(laggingArgs...)
 		f.Request("r", "sip", "cycleSettings: {method: Drain, concurrency: 2}")
@@ -155,7 +155,7 @@ func TestAReadFromBeforeTheShrinkLeavesNoMaximumRaised(t *testing.T) {
 		lagAt(f, "Attaching")
 		trap.Open()
 		f.AwaitRequest("r", v1.PhaseFailed, "gave up after")
-		awaitTidy(f, 2, "sip-1", "sip-2")
+		f.AwaitTidy(2, "sip-1", "sip-2")
 	})
 }
 
@@ -171,7 +171,7 @@ func TestAReadFromBeforeALateLaunchEndsNoOldNode(t *testing.T) {
 		f.Cloud.EditGroup("sip", func(g *simulator.Group) { g.LaunchFails = false })
 		trap.Open()
 		f.AwaitRequest("r", v1.PhaseFailed, "gave up after")
-		awaitTidy(f, 2, "sip-1", "sip-2")
+		f.AwaitTidy(2, "sip-1", "sip-2")
 	})
 }
 
@@ -221,6 +221,6 @@ func TestAReplacementThatRegistersLateIsNotEndedInUse(t *testing.T) {
 		f.Pod("call", "sip-3")
 		f.StartAlone(healingArgs...)
 		f.AwaitRequest("r", v1.PhaseFailed, "is healthy and runs pods")
-		awaitTidy(f, 3, "sip-1", "sip-2", "sip-3")
+		f.AwaitTidy(3, "sip-1", "sip-2", "sip-3")
 	})
 }

@@ -21,31 +21,9 @@ const (
 	shrinkGroup     = "autoscaling:TerminateInstanceInAutoScalingGroup"
 )
 
-// rotating returns a cluster with the group "sip", and a pool with one address for each node. Mooring is not running yet.
-func rotating(t *testing.T, size int, fleet sandbox.Fleet) *fixture {
-	f := harness.New(t, simulator.AWS)
-	f.Env = append(f.Env, "MOORING_CONTROLLERS=address,cycle")
-	f.Fleet(fleet)
-	f.Group("sip", size)
-	f.Reserve(size)
-	f.Pool()
-	return f
-}
-
-func awaitTidy(f *fixture, size int, nodes ...string) {
-	f.TB.Helper()
-	f.AwaitNodes(nodes...)
-	f.Eventually(func() error { return f.Tidy(size) })
-}
-
-func podIsThere(f *fixture, name string) bool {
-	pod, err := f.Kube.CoreV1().Pods("default").Get(f.TB.Context(), name, metav1.GetOptions{})
-	return err == nil && pod.DeletionTimestamp == nil
-}
-
 func TestRequestsThatCannotWorkChangeNothing(t *testing.T) {
 	harness.Bubble(t, func(t *testing.T) {
-		f := rotating(t, 1, sandbox.Fleet{})
+		f := harness.Rotating(t, 1, sandbox.Fleet{})
 		f.GroupAs(simulator.Group{Name: "weighted", Desired: 1, Max: 1, Weight: "4", Overrides: []simulator.Launch{{InstanceType: "large"}}})
 		f.Start("--controllers=cycle")
 		f.Must(f.Apply(t.Context(), []byte(`{"apiVersion": "atlassian.com/v1", "kind": "CycleNodeRequest", "metadata": {"name": "tenant", "namespace": "default"},
@@ -84,7 +62,7 @@ func TestAnOutageOfAutoScalingFailsNoRequest(t *testing.T) {
 
 func TestARequestEndsIfItsGroupGoes(t *testing.T) {
 	harness.Bubble(t, func(t *testing.T) {
-		f := rotating(t, 2, sandbox.Fleet{})
+		f := harness.Rotating(t, 2, sandbox.Fleet{})
 		f.Start("--cycle-boot-timeout=3s")
 		trap := f.TrapAfter(simulator.Fault{Action: "ec2:TerminateInstances"})
 		f.Request("r", "sip")
@@ -92,7 +70,7 @@ func TestARequestEndsIfItsGroupGoes(t *testing.T) {
 		f.Cloud.Inject(simulator.Fault{Action: describeGroups, Effect: simulator.Empty})
 		trap.Open()
 		f.AwaitRequest("r", v1.PhaseFailed, "is not listed")
-		awaitTidy(f, 2, "sip-2", "sip-3")
+		f.AwaitTidy(2, "sip-2", "sip-3")
 	})
 }
 
@@ -101,7 +79,7 @@ func TestHealingAGroupThatOthersResize(t *testing.T) {
 	for action, desired := range map[string]int{attachToGroup: 3, shrinkGroup: 2} {
 		t.Run(action, func(t *testing.T) {
 			harness.Bubble(t, func(t *testing.T) {
-				f := rotating(t, 2, sandbox.Fleet{Boot: neverReady})
+				f := harness.Rotating(t, 2, sandbox.Fleet{Boot: harness.NeverReady})
 				f.Start("--cycle-boot-timeout=2s")
 				trap := f.TrapBefore(simulator.Fault{Action: action, Effect: simulator.Throttle})
 				f.Request("r", "sip")
@@ -115,15 +93,9 @@ func TestHealingAGroupThatOthersResize(t *testing.T) {
 	}
 }
 
-func neverReady(node *corev1.Node, number int) {
-	if number > 2 {
-		node.Status.Conditions = nil
-	}
-}
-
 // draining returns once the address is on sip-2, and a pod keeps sip-1 from going.
 func draining(t *testing.T, args ...string) (f *fixture, ip string) {
-	f = rotating(t, 1, sandbox.Fleet{StopTime: time.Hour})
+	f = harness.Rotating(t, 1, sandbox.Fleet{StopTime: time.Hour})
 	f.Start(args...)
 	ip = f.AwaitHolderCount(1)["sip-1"]
 	f.Pod("slow", "sip-1", func(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(3600)) })
@@ -139,7 +111,7 @@ func TestAMoveIsUndoneIfTheReplacementFails(t *testing.T) {
 		f.Ready("sip-2", false)
 		f.AwaitRequest("r", v1.PhaseFailed, "sip-2 is not Ready")
 		f.AwaitHolders(holding{"sip-1": ip})
-		awaitTidy(f, 1, "sip-1")
+		f.AwaitTidy(1, "sip-1")
 	})
 }
 
@@ -150,13 +122,13 @@ func TestDeletingARequestKeepsAHealthyHolder(t *testing.T) {
 		f.Until("the request is gone", func() bool { return len(f.Requests()) == 0 })
 		f.AwaitEvent("r", "Warning", "Failed", "holds "+ip+", so group sip keeps it")
 		f.AwaitHolders(holding{"sip-2": ip})
-		awaitTidy(f, 2, "sip-1", "sip-2")
+		f.AwaitTidy(2, "sip-1", "sip-2")
 	})
 }
 
 func TestARefusedMoveCostsNoOldNode(t *testing.T) {
 	harness.Bubble(t, func(t *testing.T) {
-		f := rotating(t, 1, sandbox.Fleet{Boot: func(node *corev1.Node, number int) {
+		f := harness.Rotating(t, 1, sandbox.Fleet{Boot: func(node *corev1.Node, number int) {
 			if number > 1 {
 				delete(node.Labels, "role")
 			}
@@ -165,7 +137,7 @@ func TestARefusedMoveCostsNoOldNode(t *testing.T) {
 		before := f.AwaitHolderCount(1)
 		f.Request("r", "sip")
 		f.AwaitRequest("r", v1.PhaseFailed, "there is no such node among those that pool sip selects")
-		awaitTidy(f, 1, "sip-1")
+		f.AwaitTidy(1, "sip-1")
 		f.AwaitHolders(before)
 	})
 }
@@ -173,7 +145,7 @@ func TestARefusedMoveCostsNoOldNode(t *testing.T) {
 func TestWaitMovesTheAddressAfterThePodsHaveLeft(t *testing.T) {
 	harness.Bubble(t, func(t *testing.T) {
 		// No kubelet ever confirms that a pod has stopped.
-		f := rotating(t, 1, sandbox.Fleet{StopTime: time.Hour})
+		f := harness.Rotating(t, 1, sandbox.Fleet{StopTime: time.Hour})
 		f.Start()
 		ip := f.AwaitHolderCount(1)["sip-1"]
 		keep := func(p *corev1.Pod) { p.Annotations = map[string]string{"cyclops.atlassian.com/do-not-disrupt": "true"} }
@@ -187,7 +159,7 @@ func TestWaitMovesTheAddressAfterThePodsHaveLeft(t *testing.T) {
 		f.AwaitRequest("r", v1.PhaseSuccessful, "")
 		f.AwaitHolders(holding{"sip-2": ip})
 		web, err := f.Kube.CoreV1().Pods("default").Get(t.Context(), "web", metav1.GetOptions{})
-		if f.Must(err); len(web.Labels) > 0 || web.DeletionTimestamp == nil || !podIsThere(f, "agent") {
+		if f.Must(err); len(web.Labels) > 0 || web.DeletionTimestamp == nil || !f.PodIsThere("agent") {
 			t.Errorf("web is left as %+v, or the ignored pod was evicted", web.ObjectMeta)
 		}
 	})

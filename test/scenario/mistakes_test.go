@@ -13,7 +13,7 @@ import (
 func TestRestoredRecordsLeaveAnotherClustersNodesAlone(t *testing.T) {
 	harness.Bubble(t, func(t *testing.T) {
 		first := harness.New(t, simulator.AWS)
-		ip, _ := oneHolder(first)
+		ip, _ := first.OneHolder()
 		second := harness.In(t, first.Cloud, "second")
 		client, backup := second.Mooring.MooringV1alpha1().PublicAddresses(), first.Records()[0]
 		record, err := client.Create(t.Context(), &v1alpha1.PublicAddress{ObjectMeta: metav1.ObjectMeta{Name: ip}, Spec: backup.Spec}, metav1.CreateOptions{})

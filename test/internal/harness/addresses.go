@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -234,5 +235,35 @@ func (t *Trap) Await() {
 	case <-t.reached:
 	case <-time.After(t.f.Patience):
 		t.f.TB.Fatal("no call reached the trap")
+	}
+}
+
+// OneHolder starts Mooring with one address, which node "a" holds.
+func (f *Fixture) OneHolder(spec ...string) (ip string, replica *Replica) {
+	f.TB.Helper()
+	ip = f.Reserve(1)[0]
+	f.Pool(spec...)
+	f.Join("a")
+	replica = f.StartAlone()
+	f.AwaitHolders(Holding{"a": ip})
+	return ip, replica
+}
+
+// Settled checks that only the holder, if any, has the address, and that each of the others has a public IP.
+func (f *Fixture) Settled(want Holding, others ...string) func() error {
+	return func() error {
+		holders, err := f.Holders(f.TB.Context())
+		if err != nil || !maps.Equal(holders, want) {
+			return errors.Join(fmt.Errorf("the holders are %v, not %v", holders, want), err)
+		}
+		for _, name := range others {
+			if instance := f.InstanceOf(name); instance.Static || !instance.PublicIP.IsValid() {
+				return fmt.Errorf("node %s is left as %+v", name, instance)
+			}
+		}
+		if record := f.Records()[0]; len(record.Annotations) > 0 {
+			return fmt.Errorf("the record still has %v", record.Annotations)
+		}
+		return nil
 	}
 }

@@ -117,3 +117,11 @@ func (f *Fixture) ZoneUnchanged(action func()) {
 		f.TB.Fatalf("Mooring changed %+v", made)
 	}
 }
+
+// Named returns the annotation that asks for these names.
+func Named(hostnames string) string { return fmt.Sprintf("mooring.dev/hostnames: %q", hostnames) }
+
+// Record returns a record in the zone example.com.
+func Record(name, kind string, values ...string) simulator.Record {
+	return simulator.Record{Name: name + ".example.com.", Type: kind, TTL: 300, Values: values}
+}

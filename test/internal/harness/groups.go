@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -189,4 +190,35 @@ spec: {minAvailable: 1, selector: {matchLabels: {app: %[1]s}}}`, name)))
 	budget.Status.DesiredHealthy, budget.Status.CurrentHealthy, budget.Status.ExpectedPods = 1, 1+allowed, 1+allowed
 	_, err = client.UpdateStatus(f.TB.Context(), budget, metav1.UpdateOptions{})
 	f.Must(err)
+}
+
+// AwaitTidy waits until these are the nodes, and Tidy holds.
+func (f *Fixture) AwaitTidy(size int, nodes ...string) {
+	f.TB.Helper()
+	f.AwaitNodes(nodes...)
+	f.Eventually(func() error { return f.Tidy(size) })
+}
+
+// PodIsThere reports whether the pod exists, and is not being deleted.
+func (f *Fixture) PodIsThere(name string) bool {
+	pod, err := f.Kube.CoreV1().Pods("default").Get(f.TB.Context(), name, metav1.GetOptions{})
+	return err == nil && pod.DeletionTimestamp == nil
+}
+
+// NeverReady is a Fleet's Boot under which no node after the second gets Ready.
+func NeverReady(node *corev1.Node, number int) {
+	if number > 2 {
+		node.Status.Conditions = nil
+	}
+}
+
+// Rotating returns a cluster with the group "sip", and a pool with one address for each node. Mooring is not running yet.
+func Rotating(t *testing.T, size int, fleet sandbox.Fleet) *Fixture {
+	f := New(t, simulator.AWS)
+	f.Env = append(f.Env, "MOORING_CONTROLLERS=address,cycle")
+	f.Fleet(fleet)
+	f.Group("sip", size)
+	f.Reserve(size)
+	f.Pool()
+	return f
 }
