@@ -64,14 +64,20 @@ func New(options Options, client corev1client.PodsGetter, namespace string) *Gat
 
 // Ready says why the gateway should get no connections.
 func (g *Gateway) Ready() error {
-	switch {
-	case g.leaving.Load():
+	if g.leaving.Load() {
 		return errors.New("it is shutting down")
-	case !g.started.Load() || !g.pods.roster().listed:
+	}
+	// There are no watches to ask before the start.
+	known := &roster{}
+	if g.started.Load() {
+		known = g.pods.roster()
+	}
+	switch {
+	case !known.listed:
 		return errors.New("it has yet to list the pods")
-	case g.pods.roster().blind:
-		return g.pods.roster().problem
-	case !g.pods.roster().address.IsValid():
+	case known.blind:
+		return known.problem
+	case !known.address.IsValid():
 		return errors.New("its node is not known to hold its address")
 	default:
 		return nil
