@@ -136,3 +136,19 @@ func hasCode(err error, code string) bool {
 	reply, ok := errors.AsType[smithy.APIError](err)
 	return ok && reply.ErrorCode() == code
 }
+
+// allPages returns a whole listing, or nothing. token is the field of in that asks for the next page.
+func allPages[In, Out, Option, Item any](ctx context.Context, s session, action cloud.Action,
+	send func(context.Context, *In, ...Option) (*Out, error), in *In, token **string, page func(*Out) ([]Item, *string),
+) (all []Item, err error) {
+	for {
+		out, err := call(ctx, s, action, nil, send, in)
+		if err != nil {
+			return nil, err
+		}
+		items, next := page(out)
+		if all, *token = append(all, items...), next; aws.ToString(next) == "" {
+			return all, nil
+		}
+	}
+}

@@ -69,15 +69,15 @@ func (g *scalingGroups) Describe(ctx context.Context, names []string) (map[strin
 	found := map[string]cloud.Group{}
 	for batch := range slices.Chunk(names, groupsPerCall) {
 		in := &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: batch, MaxRecords: new(int32(groupsPerCall))}
-		for more := true; more; {
-			out, err := call(ctx, g.session, describeGroups, nil, g.describe, in)
-			if err != nil {
-				return nil, err
-			}
-			for _, group := range out.AutoScalingGroups {
-				found[aws.ToString(group.AutoScalingGroupName)] = groupOf(group)
-			}
-			in.NextToken, more = out.NextToken, aws.ToString(out.NextToken) != ""
+		groups, err := allPages(ctx, g.session, describeGroups, g.describe, in, &in.NextToken,
+			func(out *autoscaling.DescribeAutoScalingGroupsOutput) ([]types.AutoScalingGroup, *string) {
+				return out.AutoScalingGroups, out.NextToken
+			})
+		if err != nil {
+			return nil, err
+		}
+		for _, group := range groups {
+			found[aws.ToString(group.AutoScalingGroupName)] = groupOf(group)
 		}
 	}
 	return found, nil

@@ -111,18 +111,16 @@ func (g *scalingGroups) MissingImages(ctx context.Context, ids []cloud.InstanceI
 	for batch := range slices.Chunk(slices.Compact(slices.Sorted(maps.Values(missing))), maxFilterValues) {
 		// A deprecated image can still be launched, but is hidden by default.
 		in := &ec2.DescribeImagesInput{Filters: []ec2types.Filter{{Name: new("image-id"), Values: batch}}, IncludeDeprecated: new(true)}
-		for more := true; more; {
-			out, err := call(ctx, g.session, describeImages, nil, g.images, in)
-			if err != nil {
-				return nil, err
-			}
-			for _, image := range out.Images {
-				// A deregistered image is still listed for a while.
-				maps.DeleteFunc(missing, func(_ cloud.InstanceID, id string) bool {
-					return id == aws.ToString(image.ImageId) && image.State == ec2types.ImageStateAvailable
-				})
-			}
-			in.NextToken, more = out.NextToken, aws.ToString(out.NextToken) != ""
+		images, err := allPages(ctx, g.session, describeImages, g.images, in, &in.NextToken,
+			func(out *ec2.DescribeImagesOutput) ([]ec2types.Image, *string) { return out.Images, out.NextToken })
+		if err != nil {
+			return nil, err
+		}
+		for _, image := range images {
+			// A deregistered image is still listed for a while.
+			maps.DeleteFunc(missing, func(_ cloud.InstanceID, id string) bool {
+				return id == aws.ToString(image.ImageId) && image.State == ec2types.ImageStateAvailable
+			})
 		}
 	}
 	return missing, nil

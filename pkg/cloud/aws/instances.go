@@ -72,17 +72,17 @@ func (e instanceReader) eachInstance(ctx context.Context, ids []cloud.InstanceID
 		filter.Values = append(filter.Values, string(id))
 	}
 	in := &ec2.DescribeInstancesInput{Filters: []types.Filter{filter}, IncludeManagedResources: new(true)}
-	for more := true; more; {
-		out, err := call(ctx, e.session, describeInstances, nil, e.describeInstances, in)
-		if err != nil {
-			return err
+	reservations, err := allPages(ctx, e.session, describeInstances, e.describeInstances, in, &in.NextToken,
+		func(out *ec2.DescribeInstancesOutput) ([]types.Reservation, *string) {
+			return out.Reservations, out.NextToken
+		})
+	if err != nil {
+		return err
+	}
+	for _, reservation := range reservations {
+		for i := range reservation.Instances {
+			visit(&reservation.Instances[i])
 		}
-		for _, reservation := range out.Reservations {
-			for i := range reservation.Instances {
-				visit(&reservation.Instances[i])
-			}
-		}
-		in.NextToken, more = out.NextToken, aws.ToString(out.NextToken) != ""
 	}
 	return nil
 }

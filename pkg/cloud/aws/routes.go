@@ -143,22 +143,6 @@ func (r *routes) readNetwork(ctx context.Context, subnets []subnet) *network {
 	return n
 }
 
-// allPages returns a whole listing, or nothing. token is the field of in that asks for the next page.
-func allPages[In, Out, Item any](ctx context.Context, s session, action cloud.Action, send operation[In, Out], in *In, token **string,
-	page func(*Out) ([]Item, *string),
-) (all []Item, err error) {
-	for {
-		out, err := call(ctx, s, action, nil, send, in)
-		if err != nil {
-			return nil, err
-		}
-		items, next := page(out)
-		if all, *token = append(all, items...), next; aws.ToString(next) == "" {
-			return all, nil
-		}
-	}
-}
-
 // doubts names the subnets whose instances are served although it is not known that they reach the internet.
 func (r *routes) doubts() (checks []cloud.AccessCheck) {
 	r.mu.Lock()
