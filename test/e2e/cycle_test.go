@@ -23,10 +23,7 @@ import (
 const (
 	scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
-	describeGroups  = "autoscaling:DescribeAutoScalingGroups"
 	detachFromGroup = "autoscaling:DetachInstances"
-	attachToGroup   = "autoscaling:AttachInstances"
-	shrinkGroup     = "autoscaling:TerminateInstanceInAutoScalingGroup"
 )
 
 func TestNodesAreReplacedSinglyThroughARestart(t *testing.T) {
@@ -198,45 +195,6 @@ func TestCycleNeedsOnlyItsOwnCRDAndRBAC(t *testing.T) {
 	f.Start("--controllers=cycle")
 	f.AwaitRequest("r", v1.PhaseSuccessful, "")
 	f.AwaitTidy(1, "sip-2")
-}
-
-// rotateWithCrashes replaces the one node of a group again and again, with a kill one step later each time.
-func rotateWithCrashes(t *testing.T, minSteps int, phase v1.Phase, fleet sandbox.Fleet, args ...string) {
-	t.Parallel()
-	f := harness.Rotating(t, 1, fleet)
-	f.Env = append(f.Env, args...)
-	crashAfterEachStep(t, f, minSteps, func(round int) (func(), func() error) {
-		f.AwaitHolderCount(1)
-		name, old := fmt.Sprint("r", round), f.Nodes()[0].Name
-		f.Pod(name, old)
-		return func() { f.Request(name, "sip") }, func() error {
-			if err := f.RequestIs(name, phase, ""); err != nil {
-				return err
-			}
-			if ended := f.InstanceOf(old).State == simulator.Terminated; ended != (phase == v1.PhaseSuccessful) {
-				return fmt.Errorf("the rotation %w: the old instance has ended: %t", sandbox.ErrHopeless, ended)
-			}
-			return f.Tidy(1)
-		}
-	})
-	terminated := map[string]bool{}
-	for _, call := range f.Cloud.Calls() {
-		if strings.Contains(call.Action, "Terminate") {
-			if terminated[call.Instance] {
-				t.Errorf("%s was terminated twice", call.Instance)
-			}
-			terminated[call.Instance] = true
-		}
-	}
-}
-
-func TestCrashAfterEachStepOfARotation(t *testing.T) {
-	rotateWithCrashes(t, 25, v1.PhaseSuccessful, sandbox.Fleet{})
-}
-
-func TestCrashAfterEachStepOfHealing(t *testing.T) {
-	rotateWithCrashes(t, 20, v1.PhaseFailed, sandbox.Fleet{Boot: func(node *corev1.Node, number int) { harness.NeverReady(node, number+1) }},
-		"MOORING_CYCLE_BOOT_TIMEOUT=1s")
 }
 
 func TestALongUnreadyPodDoesNotStallADrain(t *testing.T) {

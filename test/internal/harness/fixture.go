@@ -36,8 +36,9 @@ type Fixture struct {
 	ExpectDenials bool
 
 	replicas []*Replica
-	// virtual is nil on a real control plane.
+	// These are nil on a real control plane.
 	virtual *virtual.Cluster
+	proxy   *Proxy
 }
 
 const patience = 40 * time.Second

@@ -22,7 +22,7 @@ import (
 
 // Proxy stands between the replicas and the API server.
 type Proxy struct {
-	// Kubeconfig takes an administrator through the proxy.
+	// Kubeconfig takes an administrator through the proxy. In virtual time there is none.
 	Kubeconfig string
 
 	forward http.Handler
@@ -35,6 +35,10 @@ type Proxy struct {
 // ThroughProxy sends the requests of the replicas that start from now on through a proxy.
 func (f *Fixture) ThroughProxy() *Proxy {
 	f.TB.Helper()
+	if f.virtual != nil {
+		f.proxy = &Proxy{forward: f.virtual.API, reads: map[string][]url.Values{}}
+		return f.proxy
+	}
 	target, err := url.Parse(f.Config.Host)
 	f.Must(err)
 	forward := httputil.NewSingleHostReverseProxy(target)

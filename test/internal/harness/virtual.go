@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -56,6 +57,9 @@ func (f *Fixture) spawnInMemory(args, env []string) *Replica {
 		} else if name == "NODE_NAME" {
 			spec.NodeName = value
 		}
+	}
+	if proxy := f.proxy; proxy != nil {
+		spec.API = func(http.Handler) http.Handler { return proxy }
 	}
 	spec.Args = append(spec.Args, args...)
 	return &Replica{virtual: f.virtual.StartAs(spec)}

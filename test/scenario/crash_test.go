@@ -1,11 +1,16 @@
-package e2e
+package scenario
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "mooring.dev/mooring/pkg/apis/atlassian/v1"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
 )
@@ -87,5 +92,47 @@ func TestCrashAfterEachStepOfMove(t *testing.T) {
 			from, to = to, from
 			return func() { f.Must(f.AskMove(ip, to)) }, f.Settled(holding{to: ip}, from)
 		})
+	})
+}
+
+// rotateWithCrashes replaces the one node of a group again and again, with a kill one step later each time.
+func rotateWithCrashes(t *testing.T, minSteps int, phase v1.Phase, fleet sandbox.Fleet, args ...string) {
+	f := harness.Rotating(t, 1, fleet)
+	f.Env = append(f.Env, args...)
+	crashAfterEachStep(t, f, minSteps, func(round int) (func(), func() error) {
+		f.AwaitHolderCount(1)
+		name, old := fmt.Sprint("r", round), f.Nodes()[0].Name
+		f.Pod(name, old)
+		return func() { f.Request(name, "sip") }, func() error {
+			if err := f.RequestIs(name, phase, ""); err != nil {
+				return err
+			}
+			if ended := f.InstanceOf(old).State == simulator.Terminated; ended != (phase == v1.PhaseSuccessful) {
+				return fmt.Errorf("the rotation %w: the old instance has ended: %t", sandbox.ErrHopeless, ended)
+			}
+			return f.Tidy(1)
+		}
+	})
+	terminated := map[string]bool{}
+	for _, call := range f.Cloud.Calls() {
+		if strings.Contains(call.Action, "Terminate") {
+			if terminated[call.Instance] {
+				t.Errorf("%s was terminated twice", call.Instance)
+			}
+			terminated[call.Instance] = true
+		}
+	}
+}
+
+func TestCrashAfterEachStepOfARotation(t *testing.T) {
+	harness.Bubble(t, func(t *testing.T) {
+		rotateWithCrashes(t, 25, v1.PhaseSuccessful, sandbox.Fleet{})
+	})
+}
+
+func TestCrashAfterEachStepOfHealing(t *testing.T) {
+	harness.Bubble(t, func(t *testing.T) {
+		rotateWithCrashes(t, 20, v1.PhaseFailed, sandbox.Fleet{Boot: func(node *corev1.Node, number int) { harness.NeverReady(node, number+1) }},
+			"MOORING_CYCLE_BOOT_TIMEOUT=1s")
 	})
 }
