@@ -4,7 +4,7 @@ package kube
 
 import (
 	"context"
-	"slices"
+	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -29,8 +29,9 @@ type Cache[T Object] struct {
 	// unservedAt is the cache's version when the API server last said that it has no such resource.
 	unservedAt atomic.Pointer[string]
 
-	mu      sync.Mutex
-	written map[string]T
+	mu sync.Mutex
+	// written has the informer's indexes too, since a burst of writes can leave thousands here.
+	written cache.ThreadSafeStore
 	// pending has the writes in their order, so that pruning need not go through them all.
 	pending []write
 }
@@ -39,7 +40,7 @@ type write struct{ key, version string }
 
 // NewCache wraps an informer, which the caller runs.
 func NewCache[T Object](informer cache.TypedSharedIndexInformer[T]) *Cache[T] {
-	c := &Cache[T]{informer: informer, written: map[string]T{}}
+	c := &Cache[T]{informer: informer, written: cache.NewThreadSafeStore(cache.Indexers{}, cache.Indices{})}
 	c.OnChange(func(_, _ T) { c.prune() })
 	return c
 }
@@ -74,7 +75,7 @@ func (c *Cache[T]) OnChange(handle func(before, after T)) cache.DoneChecker {
 func (c *Cache[T]) Get(key string) T {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if object, ok := c.written[key]; ok && !c.Reached(object.GetResourceVersion()) {
+	if object, ok := c.lastWrite(key); ok && !c.Reached(object.GetResourceVersion()) {
 		return object
 	}
 	item, _, _ := c.informer.GetStore().GetByKey(key)
@@ -82,59 +83,70 @@ func (c *Cache[T]) Get(key string) T {
 	return object
 }
 
+func (c *Cache[T]) lastWrite(key string) (T, bool) {
+	item, _ := c.written.Get(key)
+	object, ok := item.(T)
+	return object, ok
+}
+
 // List returns every object, with this process's own writes. Do not change them.
 func (c *Cache[T]) List() []T {
-	return c.read(func() []any { return c.informer.GetStore().List() }, func(T) bool { return true })
+	return c.read(store.List)
 }
 
 // Index is a way to find a cache's objects by something other than their names.
 type Index[T Object] struct {
-	cache  *Cache[T]
-	name   string
-	values func(T) []string
+	cache *Cache[T]
+	name  string
 }
 
 // AddIndex indexes the objects by what values returns for each. The name must be new to this cache.
 func (c *Cache[T]) AddIndex(name string, values func(T) []string) Index[T] {
-	utilruntime.Must(c.informer.AddIndexers(cache.Indexers{name: func(item any) ([]string, error) {
+	indexers := cache.Indexers{name: func(item any) ([]string, error) {
 		object, _ := item.(T)
 		return values(object), nil
-	}}))
-	return Index[T]{c, name, values}
+	}}
+	utilruntime.Must(errors.Join(c.informer.AddIndexers(indexers), c.written.AddIndexers(indexers)))
+	return Index[T]{c, name}
 }
 
 // Get is Cache.List for the objects that have the value.
 func (x Index[T]) Get(value string) []T {
-	return x.cache.read(func() []any {
+	return x.cache.read(func(s store) []any {
 		// It fails only for an unknown index.
-		items, _ := x.cache.informer.GetIndexer().ByIndex(x.name, value)
+		items, _ := s.ByIndex(x.name, value)
 		return items
-	}, func(object T) bool { return slices.Contains(x.values(object), value) })
+	})
 }
 
-// read returns what the informer has, overlaid with the newer objects that this process wrote and that are wanted.
-func (c *Cache[T]) read(delivered func() []any, wanted func(T) bool) []T {
+// store is the informer's objects, or those that this process wrote.
+type store interface {
+	List() []any
+	ByIndex(name, value string) ([]any, error)
+}
+
+// read returns what find finds in the informer, overlaid with the newer objects that this process wrote.
+func (c *Cache[T]) read(find func(store) []any) []T {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// Before the informer is read, so that a write which it gets in between is not missed by both.
 	version := c.version()
-	items := delivered()
+	items := find(c.informer.GetIndexer())
 	objects := make([]T, 0, len(items))
-	superseded := map[string]bool{}
+	superseded := map[T]bool{}
 	for _, item := range items {
 		object, _ := item.(T)
-		if len(c.written) > 0 {
-			key := cache.MetaObjectToName(object).String()
-			if written, ok := c.written[key]; ok && Newer(written, object) && !atLeast(version, written.GetResourceVersion()) {
+		if len(c.pending) > 0 {
+			if written, ok := c.lastWrite(cache.MetaObjectToName(object).String()); ok && Newer(written, object) && !atLeast(version, written.GetResourceVersion()) {
 				continue
 			} else if ok {
-				superseded[key] = true
+				superseded[written] = true
 			}
 		}
 		objects = append(objects, object)
 	}
-	for key, object := range c.written {
-		if !superseded[key] && !atLeast(version, object.GetResourceVersion()) && wanted(object) {
+	for _, item := range find(c.written) {
+		if object, _ := item.(T); !superseded[object] && !atLeast(version, object.GetResourceVersion()) {
 			objects = append(objects, object)
 		}
 	}
@@ -146,8 +158,9 @@ func (c *Cache[T]) Wrote(object T) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	key := cache.MetaObjectToName(object).String()
-	if known, ok := c.written[key]; !c.Reached(object.GetResourceVersion()) && (!ok || Newer(object, known)) {
-		c.written[key], c.pending = object, append(c.pending, write{key, object.GetResourceVersion()})
+	if known, ok := c.lastWrite(key); !c.Reached(object.GetResourceVersion()) && (!ok || Newer(object, known)) {
+		c.written.Update(key, object)
+		c.pending = append(c.pending, write{key, object.GetResourceVersion()})
 	}
 }
 
@@ -163,8 +176,8 @@ func (c *Cache[T]) prune() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for ; len(c.pending) > 0 && c.Reached(c.pending[0].version); c.pending = c.pending[1:] {
-		if object, ok := c.written[c.pending[0].key]; ok && object.GetResourceVersion() == c.pending[0].version {
-			delete(c.written, c.pending[0].key)
+		if object, ok := c.lastWrite(c.pending[0].key); ok && object.GetResourceVersion() == c.pending[0].version {
+			c.written.Delete(c.pending[0].key)
 		}
 	}
 }

@@ -125,7 +125,7 @@ func (p *plugin) wouldTake(ctx context.Context, name string) (*v1alpha1.PublicAd
 	address, free := state.Listing.Addresses[ip], record.DeepCopy()
 	address.Binding, free.Status.Phase, free.Status.Reason = cloud.Binding{}, v1alpha1.PhaseFree, ""
 	state.Listing.Addresses[ip], state.Records[ip] = address, free
-	if orders, _ := addressplan.Forecast(state); !slices.ContainsFunc(orders, func(o addressplan.Order) bool { return o.Address == ip && o.Verb == addressplan.Attach }) {
+	if orders, _ := addressplan.Forecast(state); !slices.ContainsFunc(orders, func(o *addressplan.Order) bool { return o.Address == ip && o.Verb == addressplan.Attach }) {
 		return nil, errors.New("no node or pod waits that would get the address; see kubectl mooring status there")
 	}
 	return record, nil

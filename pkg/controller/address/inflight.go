@@ -17,7 +17,7 @@ import (
 type inFlight struct {
 	mu sync.Mutex
 	// orders are the last plan's, less those that a worker has taken.
-	orders map[netip.Addr]plan.Order
+	orders map[netip.Addr]*plan.Order
 	// taken has the outcome of each order that a worker is writing.
 	taken map[netip.Addr]*v1alpha1.PublicAddress
 	// working has the addresses that a worker is on, and turnedAway those of them that the other queue has asked for since.
@@ -39,14 +39,14 @@ func newInFlight() *inFlight {
 // one that a worker writes is either known to the new plan, or comes from it. It returns the
 // addresses that are in no queue yet: those with a new order, and those that someone else left unfinished.
 func (f *inFlight) replan(makePlan func(taken map[netip.Addr]*v1alpha1.PublicAddress, stalled sets.Set[netip.Addr]) *plan.Plan) (
-	current *plan.Plan, newOrders []plan.Order, unqueued []netip.Addr,
+	current *plan.Plan, newOrders []*plan.Order, unqueued []netip.Addr,
 ) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	current = makePlan(f.taken, f.stalled)
 
 	previous := f.orders
-	f.orders = make(map[netip.Addr]plan.Order, len(current.Orders))
+	f.orders = make(map[netip.Addr]*plan.Order, len(current.Orders))
 	for _, order := range current.Orders {
 		f.orders[order.Address] = order
 		// An order that stands is queued already, or waits out its backoff.
@@ -106,7 +106,7 @@ func (f *inFlight) take(ip netip.Addr, record *v1alpha1.PublicAddress) (order *p
 	if found.Verb != plan.Forget {
 		f.taken[ip] = found.Apply(time.Now())
 	}
-	return &found, f.taken[ip], false
+	return found, f.taken[ip], false
 }
 
 // release ends what take began. An order that failed stands, unless a later plan has replaced it.
@@ -115,6 +115,6 @@ func (f *inFlight) release(order *plan.Order, failed bool) {
 	defer f.mu.Unlock()
 	delete(f.taken, order.Address)
 	if _, replaced := f.orders[order.Address]; failed && !replaced {
-		f.orders[order.Address] = *order
+		f.orders[order.Address] = order
 	}
 }

@@ -87,7 +87,7 @@ func (c *addressController) state(ctx context.Context, previous *plan.Plan) *pla
 	return state
 }
 
-func (c *addressController) queueAddresses(ctx context.Context, orders []plan.Order, unqueued []netip.Addr) {
+func (c *addressController) queueAddresses(ctx context.Context, orders []*plan.Order, unqueued []netip.Addr) {
 	for _, order := range orders {
 		switch {
 		case c.DryRun && order.Verb == plan.Refresh:

@@ -13,7 +13,7 @@ const maxRounds = 20
 
 // Forecast returns the orders that would follow from the state if no call
 // failed, and the plan that would then stand. It changes the state to match.
-func Forecast(state *State) (orders []Order, last *Plan) {
+func Forecast(state *State) (orders []*Order, last *Plan) {
 	// With no call failing, trial swaps change only the order.
 	state.Attachments = map[string]Outcomes{}
 	for _, pool := range state.Pools.All {
@@ -35,7 +35,7 @@ func Forecast(state *State) (orders []Order, last *Plan) {
 }
 
 // CarryOut changes the state as if the order had been written, and its calls had worked.
-func (s *State) CarryOut(order Order) {
+func (s *State) CarryOut(order *Order) {
 	if order.Verb == Forget {
 		delete(s.Records, order.Address)
 		return

@@ -141,7 +141,7 @@ func (p *planner) keepWaiting(c change, to *Node, verdict Verdict) {
 
 func (p *planner) order(c change) {
 	a := c.address
-	o := Order{
+	o := &Order{
 		Verb: c.verb, Address: a.IP, Base: a.Record, Pool: a.poolName(), From: c.from, To: c.to, Reason: c.reason,
 		Refusal: c.refusal, UnknownNode: c.unknownNode, Death: c.death, listed: a.Listed, marks: p.marks(a, c.verb), lost: c.lost,
 	}

@@ -142,7 +142,7 @@ func (v *View) reviewIdentity(a *Address, n *Node) {
 // a selected node becomes that node's; one that a late call of ours attached is
 // taken back; the rest are foreign.
 func (v *View) adopt() {
-	byInterface := map[string]*Node{}
+	byInterface := make(map[string]*Node, len(v.Selected))
 	for _, n := range v.Selected {
 		if observed := v.Instances[n.ID]; observed.Interface != "" && v.byInstance[n.ID] == n {
 			byInterface[observed.Interface] = n

@@ -21,7 +21,7 @@ func index(state *State, needs *Needs) *View {
 	v := &View{
 		State: state, needs: needs, toDescribe: sets.New[cloud.InstanceID](),
 		NodesOf: map[*pool.Pool][]*Node{}, addressesOf: map[*pool.Pool][]*Address{}, borderGroups: map[*pool.Pool][]*Address{},
-		byName: map[string]*Node{}, byInstance: map[cloud.InstanceID]*Node{}, owed: map[record.Machine]string{},
+		owed:   map[record.Machine]string{},
 		onNode: map[string]*Address{}, boundTo: map[types.UID]*Address{},
 		holdersOf: map[*pool.Pool]*holders{}, following: map[*pool.Pool]*following{}, Offline: map[*pool.Pool][]string{},
 	}
@@ -49,7 +49,6 @@ func (v *View) indexNodes() {
 		v.checkHeartbeat(n, heartbeatTimeout(pools...))
 		n.ID, n.idErr = v.ParseProviderID(object.Spec.ProviderID)
 		v.Selected = append(v.Selected, n)
-		v.byName[n.Name] = n
 	}
 	slices.SortFunc(v.Selected, func(a, b *Node) int {
 		if order := cmp.Or(pool.TrueFirst(a.ready, b.ready), a.CreationTimestamp.Compare(b.CreationTimestamp.Time)); order != 0 {
@@ -57,7 +56,9 @@ func (v *View) indexNodes() {
 		}
 		return cmp.Compare(a.Name, b.Name)
 	})
+	v.byName, v.byInstance = make(map[string]*Node, len(v.Selected)), make(map[cloud.InstanceID]*Node, len(v.Selected))
 	for _, n := range v.Selected {
+		v.byName[n.Name] = n
 		if n.idErr == nil && v.byInstance[n.ID] == nil {
 			v.byInstance[n.ID] = n
 		}

@@ -22,7 +22,7 @@ import (
 // Plan is what should happen next. Nothing changes it after Make, so any goroutine may read it.
 type Plan struct {
 	// Orders has at most one for each address, the most pressing first.
-	Orders []Order
+	Orders []*Order
 	// Verdicts has an entry for each selected node that holds no address.
 	Verdicts map[string]Verdict
 	// PodVerdicts has an entry for each pod that waits for an address to follow it.

@@ -37,7 +37,9 @@ func AsksToGive(record *v1alpha1.PublicAddress) bool {
 // ExpectedSince returns when another cluster gave the address up for this one, if the record says so.
 func ExpectedSince(record *v1alpha1.PublicAddress) (since time.Time, expected bool) {
 	text, expected := record.Annotations[v1alpha1.ExpectAnnotation]
-	since, _ = time.Parse(time.RFC3339, strings.TrimSpace(text))
+	if expected {
+		since, _ = time.Parse(time.RFC3339, strings.TrimSpace(text))
+	}
 	return since, expected
 }
 

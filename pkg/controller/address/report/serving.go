@@ -34,6 +34,7 @@ type Traffic struct {
 }
 
 func (m *maker) reportTraffic() {
+	m.out.Traffic = make([]Traffic, 0, len(m.Addresses))
 	for _, a := range m.Addresses {
 		if a.Record == nil || !a.Pool.Live() || (a.Pool.HasPods() && !m.Workloads[a.Pool.Name].Listed) {
 			continue

@@ -39,7 +39,7 @@ func (s *script) record() *v1alpha1.PublicAddress { return s.Records[world.IP(1)
 func (s *script) order() {
 	s.t.Helper()
 	orders := s.Plan().Orders
-	i := slices.IndexFunc(orders, func(o plan.Order) bool { return o.Address == world.IP(1) })
+	i := slices.IndexFunc(orders, func(o *plan.Order) bool { return o.Address == world.IP(1) })
 	if i < 0 {
 		s.t.Fatal("the plan has no order")
 	}
