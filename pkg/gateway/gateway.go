@@ -157,7 +157,10 @@ func (g *Gateway) keepListeners(ctx context.Context, c *config) error {
 }
 
 func (g *Gateway) listen(ctx context.Context, port uint16, address string) error {
-	listener, err := (&net.ListenConfig{KeepAliveConfig: keepAlive}).Listen(ctx, "tcp", address)
+	config := net.ListenConfig{KeepAliveConfig: keepAlive}
+	// Go's default would let a connection go on from other IPs than the one that identified its client.
+	config.SetMultipathTCP(false)
+	listener, err := config.Listen(ctx, "tcp", address)
 	if err != nil {
 		return err
 	}
