@@ -84,14 +84,13 @@ func (s *cloudState) listed(ips ...netip.Addr) plan.Listing { return s.listing.o
 
 // describe returns a description that is younger than maxAge, and asks the cloud if it has none.
 func (s *cloudState) describe(ctx context.Context, id cloud.InstanceID, maxAge time.Duration) plan.Observation {
-	instance, err := s.instances.recent(ctx, id, maxAge)
-	return plan.Observation{Instance: instance, Err: err}
+	return s.instances.recent(ctx, id, maxAge)
 }
 
 // lastDescription returns nil if there is none.
 func (s *cloudState) lastDescription(id cloud.InstanceID) *plan.Observation {
-	if instance, ok := s.instances.cached(id, step.AnyAge); ok {
-		return &plan.Observation{Instance: instance}
+	if last, ok := s.instances.cached(id, step.AnyAge); ok {
+		return &last
 	}
 	return nil
 }

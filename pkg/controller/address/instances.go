@@ -75,9 +75,9 @@ func (in *instances) describe(ctx context.Context, ids ...cloud.InstanceID) (map
 }
 
 // recent returns the last description if it is younger than maxAge, and otherwise asks the cloud.
-func (in *instances) recent(ctx context.Context, id cloud.InstanceID, maxAge time.Duration) (cloud.Instance, error) {
-	if instance, ok := in.cached(id, maxAge); ok {
-		return instance, nil
+func (in *instances) recent(ctx context.Context, id cloud.InstanceID, maxAge time.Duration) plan.Observation {
+	if last, ok := in.cached(id, maxAge); ok {
+		return last
 	}
 	in.mu.Lock()
 	_, seen := in.observed[id]
@@ -87,25 +87,26 @@ func (in *instances) recent(ctx context.Context, id cloud.InstanceID, maxAge tim
 	ids := sets.New(id)
 	if shared {
 		if err := in.refreshing.Acquire(ctx, 1); err != nil {
-			return cloud.Instance{}, err
+			return plan.Observation{Err: err}
 		}
 		defer in.refreshing.Release(1)
-		if instance, ok := in.cached(id, maxAge); ok {
-			return instance, nil
+		if last, ok := in.cached(id, maxAge); ok {
+			return last
 		}
 		in.mu.Lock()
 		ids.Insert(in.inLine[:min(len(in.inLine), in.traits.Timing.RefreshBatch)]...)
 		in.mu.Unlock()
 	}
+	asked := time.Now()
 	found, err := in.describe(ctx, ids.UnsortedList()...)
-	return found[id], err
+	return plan.Observation{Instance: found[id], At: asked, Err: err}
 }
 
-func (in *instances) cached(id cloud.InstanceID, maxAge time.Duration) (cloud.Instance, bool) {
+func (in *instances) cached(id cloud.InstanceID, maxAge time.Duration) (plan.Observation, bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	last, ok := in.observed[id]
-	return last.Instance, ok && last.Err == nil && time.Since(last.At) < maxAge
+	return last, ok && last.Err == nil && time.Since(last.At) < maxAge
 }
 
 // joinLine has the instance included in others' refreshes, until leave is called.
