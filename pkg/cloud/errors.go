@@ -19,7 +19,7 @@ var (
 	ErrFailed = errors.New("failed")
 	// ErrNotSent means that a guard, the lease or a shutdown stopped the call.
 	ErrNotSent = errors.New("not sent")
-	// ErrNotSeen comes with ErrDenied from a detachment, if reads show nothing to detach. They may be stale.
+	// ErrNotSeen comes from a detachment if only reads say that there is nothing to detach. They may be stale. It may come with ErrDenied.
 	ErrNotSeen = errors.New("the address is not seen on the instance")
 	// ErrNoEphemeral means that the cloud gives the instance no ephemeral IP.
 	ErrNoEphemeral = errors.New("no ephemeral IP to be had")
@@ -41,7 +41,7 @@ func result(err error) string {
 		return "throttled"
 	case errors.Is(err, ErrDenied):
 		return "denied"
-	case errors.Is(err, ErrInUse), errors.Is(err, ErrRefused), errors.Is(err, ErrFailed), errors.Is(err, ErrNoEphemeral):
+	case errors.Is(err, ErrInUse), errors.Is(err, ErrRefused), errors.Is(err, ErrFailed), errors.Is(err, ErrNotSeen), errors.Is(err, ErrNoEphemeral):
 		return "refused"
 	default:
 		return resultUnknown

@@ -184,21 +184,23 @@ func (e *elasticIPs) Detach(ctx context.Context, change cloud.Change) error {
 		_, err = e.disassociate(ctx, b.ID, change.Guard)
 		return err
 	}
-	if denial != nil {
-		return e.explainDenial(ctx, change, listed.Binding, denial)
+	if denial != nil || known == "" {
+		return e.explainUnseen(ctx, change, listed.Binding, denial)
 	}
 	return nil
 }
 
-// explainDenial tells a missing permission from an association that is gone. EC2 may
-// authorize the latter on the resource */*, which a policy that names Elastic IPs does not allow.
-func (e *elasticIPs) explainDenial(ctx context.Context, change cloud.Change, listed cloud.Binding, denial error) error {
+// explainUnseen is for when only reads say that there is nothing to detach. It also tells a missing permission from an
+// association that is gone. EC2 may authorize the latter on the resource */*, which a policy that names Elastic IPs does not allow.
+func (e *elasticIPs) explainUnseen(ctx context.Context, change cloud.Change, listed cloud.Binding, denial error) error {
 	found, err := e.instances(ctx, []cloud.InstanceID{change.Instance.ID}, instanceOf)
 	switch instance := found[change.Instance.ID]; {
 	case err != nil:
-		return denial
+		return cmp.Or(denial, err)
 	case instance.State == cloud.InstanceEnded:
 		return nil
+	case denial == nil:
+		return cloud.ErrNotSeen
 	case instance.PublicIP == change.Address.IP || listed.ID == change.Address.Binding.ID:
 		return denial
 	default:

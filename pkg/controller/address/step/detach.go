@@ -57,9 +57,12 @@ func (s *stepper) detach() Step {
 
 func (s *stepper) afterDetach(err error) Step {
 	refused := errors.Is(err, cloud.ErrRefused) || errors.Is(err, cloud.ErrDenied)
-	switch {
+	switch unanswered := s.status.Former.UnansweredAt; {
 	case err == nil:
 		return s.advance((*record.Status).Detached)
+	case errors.Is(err, cloud.ErrNotSeen) && s.status.Holder() != nil && unanswered != nil && s.Now.Sub(unanswered.Time) < s.SettleTime:
+		// The attachment's reply was lost, and reads may not have its ID yet.
+		return Step{Action: Wait}
 	case errors.Is(err, cloud.ErrNotSeen):
 		// If it shows there after all, it is taken off like the attachment of a late call.
 		return s.advance(func(status *record.Status, now time.Time) {
