@@ -63,11 +63,13 @@ func readConfig(path string) ([]byte, error) {
 func parseConfig(text []byte) (*config, error) {
 	var f file
 	// A blank selector decodes like one that is left out, and would let the whole namespace in.
-	var keys struct{ From []map[string]*struct{} }
+	var raw struct {
+		From []struct{ Selector json.RawMessage }
+	}
 	if err := yaml.UnmarshalStrict(text, &f); err != nil {
 		return nil, err
 	}
-	_ = yaml.Unmarshal(text, &keys)
+	_ = yaml.Unmarshal(text, &raw)
 	if len(f.From) == 0 || len(f.To) == 0 {
 		return nil, errors.New("both from and to need an entry")
 	}
@@ -77,7 +79,7 @@ func parseConfig(text []byte) (*config, error) {
 		if len(validation.IsDNS1123Label(selection.Namespace)) > 0 {
 			return nil, fmt.Errorf("from[%d]: %q is not a namespace's name", i, from.Namespace)
 		}
-		if _, given := keys.From[i]["selector"]; given || from.Selector != nil {
+		if raw.From[i].Selector != nil {
 			selector, err := metav1.LabelSelectorAsSelector(from.Selector)
 			if err != nil {
 				return nil, fmt.Errorf("from[%d]: %w", i, err)

@@ -19,6 +19,7 @@ func TestBadConfigs(t *testing.T) {
 		to + "from: [{namespace: pay, selector: {}}]":                                                     "selector is empty",
 		to + "from: [{namespace: pay, selector: {matchLabels: }}]":                                        "selector is empty",
 		to + "from: [{namespace: a}, {namespace: pay, selector: }]":                                       "from[1]: the selector is empty",
+		to + "from: [{namespace: pay, Selector: }]":                                                       "selector is empty",
 		from + "to: [{host: 10.1.2.3, port: 22}]":                                                         "needs a cidr",
 		from + "to: [{host: bank.example}]":                                                               "needs a port",
 		from + "to: [{host: bank.example, port: 70000}]":                                                  "uint16",
