@@ -160,6 +160,7 @@ func (p *plugin) checkWarnings(ctx context.Context, i *installation, d *diagnosi
 		d.addUnknown("Nodes and addresses", err.Error())
 		return nil
 	}
+	p.readPods(ctx, s)
 	state := s.state()
 	for _, note := range overlaps(state.Pools, state.Listing.Addresses) {
 		d.Findings = append(d.Findings, finding{Subject: "Overlap", Message: note, Warning: true})

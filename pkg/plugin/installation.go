@@ -153,7 +153,7 @@ func holder(lease *coordinationv1.Lease) string {
 
 const noLeader = "No replica of Mooring leads, so what follows may be out of date, and nothing will change. Run kubectl mooring doctor."
 
-// leaderIsMissing is true if the lease has run out. It is false if there is none to go by, as without leader election.
+// leaderIsMissing is true if the lease has run out, or Mooring's Deployment has none. If there is nothing to go by, it says so.
 func (p *plugin) leaderIsMissing(ctx context.Context) bool {
 	// For why pod/NAME, --namespace is the pod's.
 	for _, namespace := range []string{p.namespace(), defaultNamespace} {
@@ -161,10 +161,14 @@ func (p *plugin) leaderIsMissing(ctx context.Context) bool {
 		namespace, name := i.lease()
 		leases := p.kube.CoordinationV1().Leases(namespace)
 		lease, err := leases.Get(ctx, name, metav1.GetOptions{})
-		if err != nil {
+		switch {
+		case i.setting("enable-leader-election", "true") == "false":
+			return false
+		case apierrors.IsNotFound(err) && i.deployment != nil:
+			return true
+		case err != nil:
 			continue
-		}
-		if holder(lease) != "" || i.setting("enable-leader-election", "true") == "false" {
+		case holder(lease) != "":
 			return false
 		}
 		// This machine's clock may be wrong. A leader renews every two seconds.
@@ -172,5 +176,6 @@ func (p *plugin) leaderIsMissing(ctx context.Context) bool {
 		again, err := leases.Get(ctx, name, metav1.GetOptions{})
 		return err == nil && again.Spec.RenewTime.Equal(lease.Spec.RenewTime)
 	}
+	p.progress.line("Whether Mooring runs is not known: no Lease of its can be read in the namespace " + p.namespace() + ". What follows may be out of date.")
 	return false
 }

@@ -124,6 +124,9 @@ func (p *plugin) replacePod(ctx context.Context, r *moveResult, record *v1alpha1
 	if err != nil {
 		return fmt.Errorf("stopped waiting (%w): pod %s gets %s when it is next replaced", err, name, r.Address)
 	}
+	if record.Status.NodeName != r.To {
+		p.progress.line("The successor runs on another node. The old address stays on " + r.To + " until a pod needs that node, or the node goes.")
+	}
 	r.To = record.Status.NodeName
 	return nil
 }

@@ -20,7 +20,7 @@ import (
 func TestMain(m *testing.M) { virtual.Main(m) }
 
 // run fails the test unless the command's output and error, with single spaces between words, have each of the texts.
-func run(c *virtual.Cluster, args string, want ...string) {
+func run(c *virtual.Cluster, args string, want ...string) string {
 	c.T.Helper()
 	config := genericclioptions.NewConfigFlags(false).WithWrapConfigFn(func(*rest.Config) *rest.Config { return rest.CopyConfig(c.Config) })
 	config.KubeConfig, config.APIServer = new(os.DevNull), &c.Config.Host
@@ -36,6 +36,7 @@ func run(c *virtual.Cluster, args string, want ...string) {
 			c.T.Errorf("kubectl mooring %s: %q is missing from:\n%s", args, text, output)
 		}
 	}
+	return output.String()
 }
 
 // withHolder runs a test in which node a holds the pool's one address, and node b waits.
@@ -59,6 +60,9 @@ func TestStatusAndWhy(t *testing.T) {
 		run(c, "why b -o json", `"reason": "NoFreeAddress"`)
 		run(c, "why web", "no pool selects it")
 		run(c, "why", "error: usage:")
+		for _, reported := range []string{"203.0.113.1/32", "203.0.113.1:5060", "::ffff:203.0.113.1", "publicaddress/203.0.113.1"} {
+			run(c, "why "+reported, "203.0.113.1 is serving")
+		}
 	})
 }
 

@@ -135,7 +135,6 @@ func (s *snapshot) podRow(pod *corev1.Pod, pool string, plan *addressplan.Plan) 
 var podAdvice = map[string]string{
 	"NotScheduled":                   "see kubectl describe pod. Under PodFollowsAddress, it needs a node that holds an address and has no such pod.",
 	"Stranded":                       "Mooring deletes it within seconds, unless its pool is paused or no controller owns it; then delete it yourself.",
-	"NodeNotReady":                   "see kubectl mooring why NODE.",
 	"NotReady":                       "see kubectl describe pod.",
 	string(addressplan.CausePulling): "wait; the address comes once a container runs, or after two minutes.",
 
@@ -181,6 +180,9 @@ func (s *snapshot) explainPod(pod *corev1.Pod) *whyPodResult {
 		}
 		row := s.podRow(pod, pool.Name, s.plan())
 		r.Address, r.Reason, r.Advice = row.Address, row.Reason, cmp.Or(podAdvice[row.Reason], advice[addressplan.Cause(row.Reason)])
+		if row.Reason == "NodeNotReady" {
+			r.Advice = "see kubectl mooring why " + row.Node
+		}
 		r.say(fmt.Sprintf("Pod %s has %s from pool %s (%s): %s.", r.Pod, cmp.Or(row.Address, "no address"), pool.Name, pool.Spec.Pods.Binding, row.Message))
 		if status := poolRowOf(pool.AddressPool); status.Status != "Ready" {
 			r.say(fmt.Sprintf("The pool's status is %s: %s.", status.Status, status.Message))

@@ -221,7 +221,13 @@ func noteOn(record *v1alpha1.PublicAddress) string {
 	if pod := record.Status.Pod; pod != nil {
 		notes = append(notes, "bound to pod "+pod.Name)
 	} else if claimant := record.Status.Claimant; claimant != nil {
-		notes = append(notes, "last used by pod "+addresspool.ClaimantName(claimant))
+		notes = append(notes, "pod "+addresspool.ClaimantName(claimant)+" gets it when it next starts")
+	}
+	switch status := record.Status; {
+	case status.Phase == v1alpha1.PhaseFree && status.Reason == addressrecord.ReasonNodeGone:
+		notes = append(notes, "its holder "+addressrecord.NodeName(status.Former)+" has gone, and no node has taken its place")
+	case status.Pod == nil && status.NodeName != "" && addressrecord.StatusOf(record).Serving() == metav1.ConditionFalse:
+		notes = append(notes, "not serving")
 	}
 	return strings.Join(notes, "; ")
 }

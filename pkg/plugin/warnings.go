@@ -106,6 +106,10 @@ func (s *snapshot) poolWarnings(pool *addresspool.Pool, recorded sets.Set[v1alph
 			messages = append(messages, fmt.Sprintf("%s is on node %s, which its nodeSelector does not match, and will not fail over", record.Name, s.nodes[i].Name))
 		}
 	}
+	messages = append(messages, s.outdatedHostnames(pool)...)
+	if reserve := pool.Spec.Reserve; reserve != nil && reserve.Max > 0 && pool.Status.Total >= reserve.Max && pool.Status.Shortfall > 0 {
+		messages = append(messages, fmt.Sprintf("it has reached its reserve.max of %d, so nothing is reserved for those that wait", reserve.Max))
+	}
 	if reserve, status := pool.Spec.Reserve, pool.Status; reserve != nil && status.Free > 0 && (status.Total > reserve.Count || status.Free > max(status.Assigned, fewSpares)) {
 		messages = append(messages, fmt.Sprintf("it has a surplus: %d of its %d paid addresses unused; see \"Give back a surplus\" in docs/runbooks.md", status.Free, status.Total))
 	}
@@ -138,6 +142,20 @@ func (s *snapshot) poolWarnings(pool *addresspool.Pool, recorded sets.Set[v1alph
 	return messages
 }
 
+// outdatedHostnames finds the pods whose address has been renamed. A program reads its name once, so the annotation stays as it was.
+func (s *snapshot) outdatedHostnames(pool *addresspool.Pool) (messages []string) {
+	for _, pod := range s.workloads[pool.Name].Pods {
+		told, record := pod.Annotations[v1alpha1.PodHostnameAnnotation], s.record(addresspool.Told(pod).String())
+		if told == "" || record == nil || !addresspool.WantsReverse(pool.AddressPool) || !addresspool.Staying(pod) {
+			continue
+		}
+		if name, err := addresspool.NameOf(pool.Spec.DNS.PerAddress, record); err == nil && name != told {
+			messages = append(messages, fmt.Sprintf("pod %s was told the name %s, and its address is now %s; replace the pod", pod.Name, told, name))
+		}
+	}
+	return messages
+}
+
 // goesWithHolder reports whether the address is retiring, and the pool does not take that for a typo.
 func goesWithHolder(record *v1alpha1.PublicAddress, pool *v1alpha1.AddressPool) bool {
 	degraded := trueCondition(pool, v1alpha1.ConditionDegraded)
@@ -165,9 +183,12 @@ func (s *snapshot) forgottenTaints(pools *addresspool.Pools) (found []warning) {
 	}
 	for _, node := range s.nodes {
 		for _, taint := range node.Spec.Taints {
-			manages := func(pool *addresspool.Pool) bool { return slices.Contains(pool.TaintKeys(), taint.Key) }
+			// A gateway's nodes are meant to keep a taint.
+			expects := func(pool *addresspool.Pool) bool {
+				return slices.Contains(pool.TaintKeys(), taint.Key) || addresspool.GatewayOf(pool.AddressPool) != ""
+			}
 			if holders.Has(node.Name) && (known.Has(taint.Key) || startupTaint.MatchString(taint.Key)) &&
-				!strings.Contains(taint.Key, "kubernetes.io/") && taint.Key != v1alpha1.SilentTaint && !slices.ContainsFunc(pools.Selecting(node), manages) {
+				!strings.Contains(taint.Key, "kubernetes.io/") && taint.Key != v1alpha1.SilentTaint && !slices.ContainsFunc(pools.Selecting(node), expects) {
 				nodesByKey[taint.Key] = append(nodesByKey[taint.Key], node.Name)
 			}
 		}

@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -59,7 +58,7 @@ var advice = map[addressplan.Cause]string{
 	addressplan.CauseAttaching:     "wait a moment; " + checkController,
 	addressplan.CauseCloudError:    "fix the cloud access that the error names; Mooring keeps trying.",
 	addressplan.CauseFailing:       "fix what the cloud's error names; Mooring tries again within five minutes.",
-	addressplan.CauseExhausted:     "reserve another address that the pool selects, remove a holder, or take one's address: kubectl mooring move IP NODE",
+	addressplan.CauseExhausted:     "reserve another address that the pool selects, remove a holder, or take one's address: kubectl mooring move IP NODE. If the node is a spare for a failover, raise the pool's standbyNodes.",
 	addressplan.CauseHeld:          "correct the pool's nodeSelector or the labels; or if this is a switch to other nodes: kubectl mooring release POOL",
 	addressplan.CauseUnreachable:   "repair or replace the node.",
 	addressplan.CauseNoRoute:       poolFixes[addressreport.NoInternetRoute] + ".",
@@ -98,7 +97,7 @@ func (p *plugin) whyCommand() *cobra.Command {
 				}
 				notice.line(noLeader)
 			}
-			if ip, err := netip.ParseAddr(objectName(args[0])); err == nil && s.node(ip.String()) == nil {
+			if ip := reportedIP(args[0]); ip.IsValid() && s.node(ip.String()) == nil {
 				return p.out.print(s.whyAddress(ip))
 			}
 			if kind, name, _ := strings.Cut(strings.ToLower(strings.TrimSpace(args[0])), "/"); name != "" && slices.Contains([]string{"pod", "pods", "po"}, kind) {
@@ -147,7 +146,7 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 		addressrecord.ReasonRequested:  "someone asked for it to be attached here",
 	}[record.Status.Reason]
 	if record.Status.Phase != v1alpha1.PhaseAttached || how == "" {
-		how = "it has not come off"
+		how = "it has not been detached"
 	}
 	e.say(fmt.Sprintf("Node %s holds %s from pool %s, because %s.", node.Name, record.Name, record.Spec.Pool, how))
 	if note := noteOn(record); note != "" {
@@ -200,14 +199,11 @@ func explainDeadHolder(e *explanation, record *v1alpha1.PublicAddress, pool *add
 	case paused != nil:
 		e.say("The node is not Ready, and the pool's failover is paused: " + paused.Message + ".")
 	case pod == nil:
-		e.say(fmt.Sprintf("The node is not Ready. Its address moves to a Ready waiting node once the instance has stopped, or after %s.", addressplan.FailoverAfter(pool)))
-		if timeout := pool.HeartbeatTimeout(); timeout > 0 {
-			e.say(fmt.Sprintf("If its machine has stopped answering the leader too, it moves after %s.", timeout))
-		}
+		e.say(fmt.Sprintf("The node is not Ready. Its address moves to a Ready waiting node once the instance has stopped, or %s.", whenDue(pool)))
 	case record.Status.Claimant != nil && !pool.Spec.Failover.Force:
 		e.say("The node is not Ready. A StatefulSet's pod has no successor until the instance has stopped, since the pool's failover has no force.")
 	default:
-		e.say("The node is not Ready. The address goes to the pod's successor once the instance has stopped, or the pod is evicted. A pod that no controller owns has none.")
+		e.say("The node is not Ready. The address goes to the pod's successor once the instance has stopped, or " + whenDue(pool) + ". A pod that no controller owns has none.")
 	}
 	switch {
 	case pool.Spec.Paused:
@@ -221,12 +217,27 @@ func explainDeadHolder(e *explanation, record *v1alpha1.PublicAddress, pool *add
 	}
 }
 
+// whenDue says when a holder that is not Ready fails over although its instance runs.
+func whenDue(pool *addresspool.Pool) string {
+	if pool.LeavesEvictionToKubernetes() {
+		return "Kubernetes has evicted the pod, by default after five minutes"
+	}
+	when := "after " + addressplan.FailoverAfter(pool).String()
+	if timeout := pool.HeartbeatTimeout(); timeout > 0 {
+		when += fmt.Sprintf(", or after %s if its machine has stopped answering the leader too", timeout)
+	}
+	return when
+}
+
 func (s *snapshot) explainWaiting(node *corev1.Node, verdict addressplan.Verdict, pools []*addresspool.Pool) explanation {
 	e := explanation{Reason: string(verdict.Cause), Advice: advice[verdict.Cause]}
 	e.say(fmt.Sprintf("Node %s has no pool address: %s.", node.Name, strings.TrimSuffix(verdict.Message, ".")))
 	for _, pool := range pools {
 		row := poolRowOf(pool.AddressPool)
 		e.say(fmt.Sprintf("Pool %s selects it. Addresses: %d assigned, %d free, %d foreign. Waiting nodes: %d.", row.Name, row.Assigned, row.Free, row.Foreign, row.WaitingNodes))
+		if reserve := pool.Spec.Reserve; reserve != nil && reserve.Max > 0 && row.Total >= reserve.Max && verdict.Cause == addressplan.CauseExhausted {
+			e.Advice = "raise the reserve.max of pool " + pool.Name + ", or select fewer nodes."
+		}
 		if row.Staged > 0 && verdict.Cause == addressplan.CauseExhausted {
 			e.Advice = "once your partners allow a staged address, add it to the approved of pool " + pool.Name + "; kubectl mooring status lists them."
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +13,16 @@ import (
 	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/kube"
 )
+
+// reportedIP also takes the forms that an allow-list or a log has: with /32, with a port, or mapped into IPv6.
+func reportedIP(arg string) netip.Addr {
+	text := objectName(strings.TrimSuffix(strings.TrimSpace(arg), "/32"))
+	if withPort, err := netip.ParseAddrPort(text); err == nil {
+		return withPort.Addr().Unmap()
+	}
+	ip, _ := netip.ParseAddr(text)
+	return ip.Unmap()
+}
 
 // whyAddress is for an IP that a partner reports, which may be no pool's.
 func (s *snapshot) whyAddress(ip netip.Addr) *whyResult {

@@ -53,6 +53,8 @@ func TestSelectorThatMatchesNothingSaysWhich(t *testing.T) {
 		f.Start()
 		f.AwaitCondition("no-addresses", v1alpha1.ConditionReady, "NoAddresses", "0 of the region's 2 addresses, 1 of the cluster's 1 nodes")
 		f.AwaitCondition("no-nodes", v1alpha1.ConditionReady, "NoNodes", "2 of the region's 2 addresses, 0 of the cluster's 1 nodes")
+		f.NamedPool("second", "nodeSelector: {matchLabels: {role: web}}", "addressSelector: {matchTags: {pool: sip}}")
+		f.AwaitCondition("second", v1alpha1.ConditionReady, "NoAddresses", "in other pools, such as no-nodes")
 	})
 }
 

@@ -171,7 +171,7 @@ func reservedCondition(pool *v1alpha1.AddressPool, t tally, l *listing, refusal 
 	case t.missing == 0 && !t.unseenSince.IsZero():
 		why = "; the others are not listed yet or any more, and are asked for again from " + t.unseenSince.Add(l.patience).UTC().Format(time.RFC3339)
 	}
-	c.Message = fmt.Sprintf("the pool has %d of %d addresses%s", t.listed, goal(pool), why)
+	c.Message = fmt.Sprintf("the pool has %d of %d addresses%s", t.listed, max(t.listed, goal(pool)), why)
 	return c
 }
 

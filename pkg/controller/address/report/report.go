@@ -173,7 +173,7 @@ func (r *Pool) Total() (total int) {
 	return total
 }
 
-// ReasonNoAddresses is why a pool whose addressSelector matches nothing is not Ready.
+// ReasonNoAddresses is why a pool that has no address is not Ready.
 const ReasonNoAddresses = "NoAddresses"
 
 func (m *maker) readiness(pool *pool.Pool, r *Pool) *metav1.Condition {
@@ -192,6 +192,9 @@ func (m *maker) readiness(pool *pool.Pool, r *Pool) *metav1.Condition {
 		return nil
 	case r.Total() == 0:
 		c.Reason, c.Message = ReasonNoAddresses, "addressSelector matches nothing: at the last count, the pool had "+counts
+		if i := slices.IndexFunc(m.Addresses, func(a *plan.Address) bool { return a.Pool != nil && pool.Matches(a.Listed) }); i >= 0 {
+			c.Message = "the addresses that addressSelector matches are in use or staged in other pools, such as " + m.Addresses[i].Pool.Name
+		}
 	case r.selected == 0:
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "NoNodes", "nodeSelector matches nothing: at the last count, the pool had "+counts
 	case pool.HasPods() && m.Workloads[pool.Name].Listed && len(m.Workloads[pool.Name].Pods) == 0 && !pool.Spec.Paused:

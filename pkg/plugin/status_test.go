@@ -1,0 +1,94 @@
+package plugin
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/test/virtual"
+)
+
+func TestStatusWithoutALease(t *testing.T) {
+	withHolder(t, func(c *virtual.Cluster, replica *virtual.Replica) {
+		replica.Kill()
+		c.Must(c.Kube.CoordinationV1().Leases(defaultNamespace).Delete(c.T.Context(), "mooring", metav1.DeleteOptions{}))
+		run(c, "status", "Whether Mooring runs is not known")
+
+		deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: defaultDeployment}}
+		deployment.Spec.Template.Spec.Containers = []corev1.Container{{}}
+		_, err := c.Kube.AppsV1().Deployments(defaultNamespace).Create(c.T.Context(), deployment, metav1.CreateOptions{})
+		c.Must(err)
+		run(c, "status", "error: no replica of Mooring leads")
+	})
+}
+
+func TestStatusSaysWhyAnAddressIsDark(t *testing.T) {
+	withHolder(t, func(c *virtual.Cluster, _ *virtual.Replica) {
+		c.DeleteNode("b")
+		c.SetReady("a", false)
+		time.Sleep(time.Minute)
+		run(c, "status", "Attached a not serving")
+		c.DeleteNode("a")
+		time.Sleep(time.Minute)
+		run(c, "why 203.0.113.1", "its holder a has gone")
+	})
+}
+
+func TestStatusNamesTheLimitOfReserving(t *testing.T) {
+	withHolder(t, func(c *virtual.Cluster, _ *virtual.Replica) {
+		c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.Reserve = &v1alpha1.PoolReserve{Count: 1, Max: 1} })
+		time.Sleep(time.Minute)
+		run(c, "status", "reached its reserve.max of 1")
+		run(c, "why b", "raise the reserve.max of pool sip")
+	})
+}
+
+func TestGatewayNodesMayKeepTheirTaint(t *testing.T) {
+	withHolder(t, func(c *virtual.Cluster, _ *virtual.Replica) {
+		c.EditNode("a", func(n *corev1.Node) { n.Spec.Taints = []corev1.Taint{{Key: v1alpha1.GatewayLabel}} })
+		run(c, "status", "still has the taint")
+		c.EditPool(func(pool *v1alpha1.AddressPool) {
+			pool.Spec.Pods = virtual.Pods(v1alpha1.AddressFollowsPod)
+			pool.Spec.Pods.Selector.MatchLabels[v1alpha1.GatewayLabel] = "bank"
+		})
+		if output := run(c, "status"); strings.Contains(output, "taint") {
+			t.Error(output)
+		}
+	})
+}
+
+func TestStatusFindsAPodWithAnOldName(t *testing.T) {
+	withHolder(t, func(c *virtual.Cluster, _ *virtual.Replica) {
+		c.EditPool(func(pool *v1alpha1.AddressPool) {
+			pool.Spec.Pods = virtual.Pods(v1alpha1.AddressFollowsPod)
+			pool.Spec.DNS = &v1alpha1.PoolDNS{PerAddress: &v1alpha1.PerAddressName{Pattern: "mail-{ip}.example.com", Reverse: true}}
+		})
+		c.RunWorkload("StatefulSet", 1)
+		time.Sleep(time.Minute)
+		c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.DNS.PerAddress.Pattern = "smtp-{ip}.example.com" })
+		time.Sleep(time.Minute)
+		for _, command := range []string{"status", "doctor"} {
+			run(c, command, "pod sip-0 was told the name mail-203-0-113-1.example.com, and its address is now smtp-203-0-113-1.example.com")
+		}
+	})
+}
+
+func TestWhySaysWhenABoundPodFailsOver(t *testing.T) {
+	withHolder(t, func(c *virtual.Cluster, _ *virtual.Replica) {
+		c.EditPool(func(pool *v1alpha1.AddressPool) {
+			pool.Spec.Pods, pool.Spec.Failover.Force = virtual.Pods(v1alpha1.AddressFollowsPod), true
+		})
+		c.RunWorkload("StatefulSet", 1)
+		time.Sleep(time.Minute)
+		c.SetReady("a", false)
+		run(c, "why a", "or Kubernetes has evicted the pod")
+		run(c, "why pod/sip-0", "kubectl mooring why a")
+		c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.Failover.After = &metav1.Duration{Duration: time.Minute} })
+		run(c, "why a", "or after 1m0s")
+	})
+}
