@@ -64,7 +64,12 @@ func (s *Status) Holder() *v1alpha1.Placement {
 
 // LateCallExplains reports whether an unanswered call of ours can have made the binding.
 func (s *Status) LateCallExplains(binding cloud.Binding, now time.Time, traits cloud.Traits) bool {
-	return IsAt(binding, s.Former) && s.Former.UnansweredAt != nil && now.Sub(s.Former.UnansweredAt.Time) < traits.Timing.LongestCallDelay
+	return IsAt(binding, s.Former) && LateCallPossible(s.Former, now, traits)
+}
+
+// LateCallPossible reports whether a call for the instance went unanswered so recently that it may land now.
+func LateCallPossible(at *v1alpha1.Placement, now time.Time, traits cloud.Traits) bool {
+	return at.UnansweredAt != nil && now.Sub(at.UnansweredAt.Time) < traits.Timing.LongestCallDelay
 }
 
 // Attach records the intent to attach the address, which is on no node of ours.

@@ -107,7 +107,8 @@ func (s *stepper) restore() Step {
 		return s.describe(at, 0)
 	case s.Instance.Err != nil:
 		return Step{Action: Retry, Err: s.Instance.Err}
-	case s.Instance.Exists() && s.Instance.UID == at.InstanceID:
+	case s.Instance.Exists() && (s.Instance.UID == at.InstanceID || record.LateCallPossible(at, s.Now, s.Traits)):
+		// Calls go by name, so an unanswered one may have taken the IP of a recreated VM.
 		return s.call(CallRestore, cloud.Address{IP: s.ip, Tier: at.NetworkTier}, s.Instance.Instance)
 	default:
 		return s.afterRestore(at, nil)

@@ -248,6 +248,13 @@ func TestDetachSteps(t *testing.T) {
 			s.moving()
 			s.sync("detach a; Attaching b (Moved); describe b; attach b; Attached b (Moved); done")
 		},
+		"an attachment whose reply was lost may not be seen yet": func(s *script) {
+			s.moving()
+			s.record().Status.Former.UnansweredAt = new(metav1.NewTime(s.Now))
+			s.sync("detach a; wait", cloud.ErrNotSeen)
+			s.pass(s.SettleTime)
+			s.sync("detach a; Attaching b (Moved); describe b; Detaching b (Moved); detach a; Attaching b (Moved); describe b; attach b; Attached b (Moved); done", cloud.ErrNotSeen)
+		},
 		"a move whose detachment is refused stays": func(s *script) {
 			s.moving()
 			s.sync("detach a; Attached a (CalledOff), warn b AttachFailed; done", cloud.ErrDenied)
@@ -304,6 +311,12 @@ func TestRestoreSteps(t *testing.T) {
 			s.releasing()
 			s.Instance("a", func(o *plan.Observation) { o.UID = "new" })
 			s.sync(released + "describe a; Free (Deselected); done")
+		},
+		"unless an unanswered call may have taken its IP": func(s *script) {
+			s.releasing()
+			s.record().Status.Former.UnansweredAt = new(metav1.NewTime(s.Now))
+			s.Instance("a", func(o *plan.Observation) { o.UID = "new" })
+			s.sync(released + "describe a; restore a; Free (Deselected); done")
 		},
 		"a debt is never dropped": func(s *script) {
 			s.releasing()
