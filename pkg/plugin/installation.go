@@ -153,7 +153,7 @@ func holder(lease *coordinationv1.Lease) string {
 
 const noLeader = "No replica of Mooring leads, so what follows may be out of date, and nothing will change. Run kubectl mooring doctor."
 
-// leaderIsMissing is true if the lease has run out, or Mooring's Deployment has none. If there is nothing to go by, it says so.
+// leaderIsMissing is true if the lease has run out. If there is none to go by, it says so.
 func (p *plugin) leaderIsMissing(ctx context.Context) bool {
 	// For why pod/NAME, --namespace is the pod's.
 	for _, namespace := range []string{p.namespace(), defaultNamespace} {
@@ -164,8 +164,6 @@ func (p *plugin) leaderIsMissing(ctx context.Context) bool {
 		switch {
 		case i.setting("enable-leader-election", "true") == "false":
 			return false
-		case apierrors.IsNotFound(err) && i.deployment != nil:
-			return true
 		case err != nil:
 			continue
 		case holder(lease) != "":

@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -18,12 +17,6 @@ func TestStatusWithoutALease(t *testing.T) {
 		replica.Kill()
 		c.Must(c.Kube.CoordinationV1().Leases(defaultNamespace).Delete(c.T.Context(), "mooring", metav1.DeleteOptions{}))
 		run(c, "status", "Whether Mooring runs is not known")
-
-		deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: defaultDeployment}}
-		deployment.Spec.Template.Spec.Containers = []corev1.Container{{}}
-		_, err := c.Kube.AppsV1().Deployments(defaultNamespace).Create(c.T.Context(), deployment, metav1.CreateOptions{})
-		c.Must(err)
-		run(c, "status", "error: no replica of Mooring leads")
 	})
 }
 

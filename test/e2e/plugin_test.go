@@ -48,7 +48,9 @@ func TestPluginStatusWhyAndMove(t *testing.T) {
 	var status struct {
 		Addresses []struct{ Address, Node string }
 	}
-	f.Must(json.Unmarshal([]byte(plugin(f, true, "status", "-o", "json")), &status))
+	// The replica runs without a Lease, and the plugin remarks on that.
+	_, text, _ := strings.Cut(plugin(f, true, "status", "-o", "json"), "may be out of date.")
+	f.Must(json.Unmarshal([]byte(text), &status))
 	if len(status.Addresses) != 2 || status.Addresses[0].Node != "a" {
 		t.Errorf("got %+v", status)
 	}

@@ -252,7 +252,10 @@ func (f *Fixture) Events(object string) (events []string) {
 	list, err := f.Kube.CoreV1().Events("").List(f.TB.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + object})
 	f.Must(err)
 	for _, e := range list.Items {
-		events = append(events, e.Type+" "+e.Reason+": "+e.Message)
+		// The API server may warn of a new Service's IP before its own cache has it.
+		if e.Reason != "ClusterIPNotAllocated" {
+			events = append(events, e.Type+" "+e.Reason+": "+e.Message)
+		}
 	}
 	return events
 }
