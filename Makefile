@@ -62,8 +62,9 @@ CONTROL_PLANE := ./test/campaign ./test/e2e
 without = $(filter-out $(1:./%=mooring.dev/mooring/%),$(shell go list ./...))
 CONDA = $(if $(shell command -v micromamba),-tags conda)
 
+# -p 4, because some packages mostly wait.
 unit:
-	go test $(call without,$(CONTROL_PLANE) ./test/bench)
+	go test -p 4 $(call without,$(CONTROL_PLANE) ./test/bench)
 
 # The tests in virtual time wait for nothing, so they run on the CPU that the others leave idle.
 test:
