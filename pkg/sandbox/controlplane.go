@@ -45,8 +45,10 @@ type ControlPlane struct {
 	etcd        *embed.Etcd
 	apiserver   *Process
 	controllers []*Process
-	program     string
-	args        []string
+	// managerFlags are kube-controller-manager's, if it runs.
+	managerFlags []string
+	program      string
+	args         []string
 }
 
 // StartControlPlane starts an empty control plane that keeps its files in dir.
@@ -98,6 +100,7 @@ func startControlPlane(ctx context.Context, dir string, ips []net.IP, flags []st
 
 // startControllers starts kube-scheduler, and kube-controller-manager with these flags.
 func (p *ControlPlane) startControllers(ctx context.Context, flags ...string) error {
+	p.managerFlags = flags
 	for name, args := range map[string][]string{"kube-scheduler": nil, "kube-controller-manager": flags} {
 		program, err := Program(ctx, name)
 		if err != nil {
@@ -186,13 +189,17 @@ func (p *ControlPlane) StartAPIServer(ctx context.Context) (err error) {
 	if p.apiserver, err = StartProcess(p.program, p.args, nil, filepath.Join(p.dir, "kube-apiserver.log")); err != nil {
 		return err
 	}
-	return Await(ctx, 2*time.Minute, func() error {
+	err = Await(ctx, 2*time.Minute, func() error {
 		if p.apiserver.Exited() != nil {
 			log := p.apiserver.Log()
 			return fmt.Errorf("kube-apiserver %w: %s", ErrHopeless, log[max(0, len(log)-2000):])
 		}
 		return p.Kube.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
 	})
+	if err != nil || p.managerFlags == nil {
+		return err
+	}
+	return p.startControllers(ctx, p.managerFlags...)
 }
 
 // EtcdURL is where etcd listens, for what the API server offers no way to do.
@@ -201,17 +208,20 @@ func (p *ControlPlane) EtcdURL() string { return "http://" + p.etcd.Clients[0].A
 // APIServer is the running kube-apiserver.
 func (p *ControlPlane) APIServer() *Process { return p.apiserver }
 
-// KillAPIServer begins an outage.
-func (p *ControlPlane) KillAPIServer() { p.apiserver.Kill() }
-
-// Stop ends the control plane, and leaves its files.
-func (p *ControlPlane) Stop() {
+// KillAPIServer begins an outage. The scheduler and the controller manager end too, as they do once they have lost
+// their leases. A controller manager that ran on would afterwards take every node for dead.
+func (p *ControlPlane) KillAPIServer() {
 	for _, process := range p.controllers {
 		process.Kill()
 	}
-	if p.apiserver != nil {
+	if p.controllers = nil; p.apiserver != nil {
 		p.apiserver.Kill()
 	}
+}
+
+// Stop ends the control plane, and leaves its files.
+func (p *ControlPlane) Stop() {
+	p.KillAPIServer()
 	if p.etcd != nil {
 		p.etcd.Close()
 	}
