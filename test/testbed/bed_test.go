@@ -57,7 +57,6 @@ func newBed(t *testing.T, kind simulator.Kind) *bed {
 	b.cloud = cloud.Cloud
 	t.Cleanup(b.background.Wait)
 	b.startNetwork()
-	b.serve(cloudAddress, b.cloud)
 	b.serveImages()
 	b.startPartner()
 	t.Cleanup(func() {

@@ -67,6 +67,8 @@ func (b *bed) silences(times int, all []stream, event func(round int)) (silences
 		b.await(b.partner.hears(all...))
 		began := time.Now()
 		event(round)
+		// A silence that has just begun does not count as one yet.
+		time.Sleep(noSilence)
 		b.await(b.partner.hears(all...))
 		var total time.Duration
 		for _, s := range all {

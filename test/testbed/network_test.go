@@ -12,11 +12,12 @@ import (
 	"net/netip"
 	"os"
 	"runtime"
-	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"mooring.dev/mooring/pkg/simulator"
@@ -40,19 +41,26 @@ func (b *bed) startNetwork() {
 		ip -n internet address add `+partnerIP+`/24 dev eth0
 		ip -n internet link set eth0 up
 		ip -n internet route add default via 198.51.100.1`)
+	var mu sync.Mutex
 	var applied map[netip.Addr]netip.Addr
-	b.background.Go(func() {
-		wait.UntilWithContext(b.ctx, func(ctx context.Context) {
-			sources := b.sources()
-			if applied != nil && maps.Equal(sources, applied) {
-				return
-			}
-			if err := translate(ctx, applied, sources); err != nil && ctx.Err() == nil {
-				b.t.Error(err)
-			}
-			applied = sources
-		}, 5*time.Millisecond)
-	})
+	followCloud := func(ctx context.Context) {
+		mu.Lock()
+		defer mu.Unlock()
+		sources := b.sources()
+		if applied != nil && maps.Equal(sources, applied) {
+			return
+		}
+		if err := translate(ctx, applied, sources); err != nil && ctx.Err() == nil {
+			b.t.Error(err)
+		}
+		applied = sources
+	}
+	b.background.Go(func() { wait.UntilWithContext(b.ctx, followCloud, 5*time.Millisecond) })
+	b.serve(cloudAddress, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		b.cloud.ServeHTTP(w, r)
+		// The reply is still in its buffer. On a busy machine it would otherwise confirm a change that packets do not see yet.
+		followCloud(b.ctx)
+	}))
 }
 
 // sources has, by private IP, what the internet sees of each instance that has a way out.
@@ -88,7 +96,7 @@ func translate(ctx context.Context, before, now map[netip.Addr]netip.Addr) error
 			chain silence { type filter hook output priority 0; oifname "internet" drop; }
 		}
 		`, &in, &out, &pass), "nft", "-f", "-")
-	for _, private := range slices.Concat(slices.Collect(maps.Keys(before)), slices.Collect(maps.Keys(now))) {
+	for private := range sets.KeySet(before).Union(sets.KeySet(now)) {
 		if before[private] != now[private] {
 			// conntrack fails if there is nothing to delete.
 			_, _ = run(ctx, fmt.Sprintf("-D --orig-src %s\n-D --reply-src %[1]s\n", private), "conntrack", "--load-file", "-")
