@@ -160,7 +160,10 @@ func (p *plugin) checkWarnings(ctx context.Context, i *installation, d *diagnosi
 		d.addUnknown("Nodes and addresses", err.Error())
 		return nil
 	}
-	p.readPods(ctx, s)
+	// Only the warning of an outdated hostname needs the pods.
+	if slices.ContainsFunc(s.pools, addresspool.WantsReverse) {
+		p.readPods(ctx, s)
+	}
 	state := s.state()
 	for _, note := range overlaps(state.Pools, state.Listing.Addresses) {
 		d.Findings = append(d.Findings, finding{Subject: "Overlap", Message: note, Warning: true})

@@ -158,15 +158,16 @@ func (p *plugin) leaderIsMissing(ctx context.Context) bool {
 	// For why pod/NAME, --namespace is the pod's.
 	for _, namespace := range []string{p.namespace(), defaultNamespace} {
 		i, _ := p.findInstallation(ctx, namespace, defaultDeployment)
+		if i.setting("enable-leader-election", "true") == "false" {
+			return false
+		}
 		namespace, name := i.lease()
 		leases := p.kube.CoordinationV1().Leases(namespace)
 		lease, err := leases.Get(ctx, name, metav1.GetOptions{})
-		switch {
-		case i.setting("enable-leader-election", "true") == "false":
-			return false
-		case err != nil:
+		if err != nil {
 			continue
-		case holder(lease) != "":
+		}
+		if holder(lease) != "" {
 			return false
 		}
 		// This machine's clock may be wrong. A leader renews every two seconds.

@@ -107,8 +107,8 @@ func (s *snapshot) poolWarnings(pool *addresspool.Pool, recorded sets.Set[v1alph
 		}
 	}
 	messages = append(messages, s.outdatedHostnames(pool)...)
-	if reserve := pool.Spec.Reserve; reserve != nil && reserve.Max > 0 && pool.Status.Total >= reserve.Max && pool.Status.Shortfall > 0 {
-		messages = append(messages, fmt.Sprintf("it has reached its reserve.max of %d, so nothing is reserved for those that wait", reserve.Max))
+	if atReserveMax(pool) && pool.Status.Shortfall > 0 {
+		messages = append(messages, fmt.Sprintf("it has reached its reserve.max of %d, so nothing is reserved for those that wait", pool.Spec.Reserve.Max))
 	}
 	if reserve, status := pool.Spec.Reserve, pool.Status; reserve != nil && status.Free > 0 && (status.Total > reserve.Count || status.Free > max(status.Assigned, fewSpares)) {
 		messages = append(messages, fmt.Sprintf("it has a surplus: %d of its %d paid addresses unused; see \"Give back a surplus\" in docs/runbooks.md", status.Free, status.Total))
@@ -142,11 +142,19 @@ func (s *snapshot) poolWarnings(pool *addresspool.Pool, recorded sets.Set[v1alph
 	return messages
 }
 
+func atReserveMax(pool *addresspool.Pool) bool {
+	reserve := pool.Spec.Reserve
+	return reserve != nil && reserve.Max > 0 && pool.Status.Total >= reserve.Max
+}
+
 // outdatedHostnames finds the pods whose address has been renamed. A program reads its name once, so the annotation stays as it was.
 func (s *snapshot) outdatedHostnames(pool *addresspool.Pool) (messages []string) {
+	if !addresspool.WantsReverse(pool.AddressPool) {
+		return nil
+	}
 	for _, pod := range s.workloads[pool.Name].Pods {
 		told, record := pod.Annotations[v1alpha1.PodHostnameAnnotation], s.record(addresspool.Told(pod).String())
-		if told == "" || record == nil || !addresspool.WantsReverse(pool.AddressPool) || !addresspool.Staying(pod) {
+		if told == "" || record == nil || !addresspool.Staying(pod) {
 			continue
 		}
 		if name, err := addresspool.NameOf(pool.Spec.DNS.PerAddress, record); err == nil && name != told {

@@ -235,7 +235,7 @@ func (s *snapshot) explainWaiting(node *corev1.Node, verdict addressplan.Verdict
 	for _, pool := range pools {
 		row := poolRowOf(pool.AddressPool)
 		e.say(fmt.Sprintf("Pool %s selects it. Addresses: %d assigned, %d free, %d foreign. Waiting nodes: %d.", row.Name, row.Assigned, row.Free, row.Foreign, row.WaitingNodes))
-		if reserve := pool.Spec.Reserve; reserve != nil && reserve.Max > 0 && row.Total >= reserve.Max && verdict.Cause == addressplan.CauseExhausted {
+		if atReserveMax(pool) && verdict.Cause == addressplan.CauseExhausted {
 			e.Advice = "raise the reserve.max of pool " + pool.Name + ", or select fewer nodes."
 		}
 		if row.Staged > 0 && verdict.Cause == addressplan.CauseExhausted {
