@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/test/virtual"
 )
 
@@ -69,6 +70,15 @@ func TestStatusFindsAPodWithAnOldName(t *testing.T) {
 			run(c, command, "pod sip-0 was told the name mail-203-0-113-1.example.com, and its address is now smtp-203-0-113-1.example.com")
 		}
 	})
+}
+
+func TestWhySpeaksOfNoPodForAnIdleAddress(t *testing.T) {
+	pool := &v1alpha1.AddressPool{Spec: v1alpha1.AddressPoolSpec{Pods: virtual.Pods(v1alpha1.AddressFollowsPod)}}
+	var e explanation
+	explainDeadHolder(&e, &v1alpha1.PublicAddress{}, addresspool.Compile(pool, nil))
+	if !strings.HasSuffix(e.Explanation[0], "or after 5m0s.") {
+		t.Error(e.Explanation)
+	}
 }
 
 func TestWhySaysWhenABoundPodFailsOver(t *testing.T) {

@@ -199,11 +199,11 @@ func explainDeadHolder(e *explanation, record *v1alpha1.PublicAddress, pool *add
 	case paused != nil:
 		e.say("The node is not Ready, and the pool's failover is paused: " + paused.Message + ".")
 	case pod == nil:
-		e.say(fmt.Sprintf("The node is not Ready. Its address moves to a Ready waiting node once the instance has stopped, or %s.", whenDue(pool)))
+		e.say(fmt.Sprintf("The node is not Ready. Its address moves to a Ready waiting node once the instance has stopped, or %s.", whenDue(pool, pod)))
 	case record.Status.Claimant != nil && !pool.Spec.Failover.Force:
 		e.say("The node is not Ready. A StatefulSet's pod has no successor until the instance has stopped, since the pool's failover has no force.")
 	default:
-		e.say("The node is not Ready. The address goes to the pod's successor once the instance has stopped, or " + whenDue(pool) + ". A pod that no controller owns has none.")
+		e.say("The node is not Ready. The address goes to the pod's successor once the instance has stopped, or " + whenDue(pool, pod) + ". A pod that no controller owns has none.")
 	}
 	switch {
 	case pool.Spec.Paused:
@@ -218,8 +218,8 @@ func explainDeadHolder(e *explanation, record *v1alpha1.PublicAddress, pool *add
 }
 
 // whenDue says when a holder that is not Ready fails over although its instance runs.
-func whenDue(pool *addresspool.Pool) string {
-	if pool.LeavesEvictionToKubernetes() {
+func whenDue(pool *addresspool.Pool, pod *v1alpha1.PodReference) string {
+	if pod != nil && pool.LeavesEvictionToKubernetes() {
 		return "Kubernetes has evicted the pod, by default after five minutes"
 	}
 	when := "after " + addressplan.FailoverAfter(pool).String()
