@@ -23,7 +23,7 @@ func (v *View) reviewHold(a *Address) bool {
 
 // confirmed reports whether someone has confirmed the release that is held. endHolds carries that out.
 func (a *Address) confirmed() bool {
-	return a.HeldOn != nil && a.Status.HeldSince() != nil && record.ConfirmsRelease(a.Record.Annotations)
+	return a.HeldOn != nil && a.Status.HeldSince() != nil && (record.ConfirmsRelease(a.Record.Annotations) || record.ConfirmsRelease(a.Pool.Annotations))
 }
 
 // A pool's confirmation is for the holds that are recorded by then. It is copied to their records and removed, and
@@ -59,30 +59,28 @@ func (p *planner) endHolds() {
 		queue, busy := p.queue(pool), p.movesUnderWay(pool) > 0 || (pool.HasPods() && p.handoverUnderWay(pool))
 		mayWait := slices.ContainsFunc(p.NodesOf[pool], func(n *Node) bool { return !n.Holds && n.Verdict.Cause == CauseUndecided })
 		for _, a := range h.confirmed {
-			if a.reserved {
-				continue
-			}
 			var n *Node
-			passes := !pool.FollowsPods() && a.Holder != nil && a.usableBy(pool)
+			passes := !pool.FollowsPods() && a.usableBy(pool)
 			if passes {
 				n = p.successor(a, queue)
 			}
 			switch {
-			case n != nil && busy:
+			case n != nil && (busy || a.reserved):
 				p.tell(n, attaching(a.IP))
 			case n != nil:
 				busy = p.propose(p.send(a, n, record.ReasonHandover))
-			case !passes || !mayWait:
+			case !a.reserved && (!passes || !mayWait):
 				p.propose(release(a, record.ReasonDeselected))
 			}
 		}
 	}
 }
 
-// mostlyHeld suggests that the nodes which the pool selects now are the wrong ones.
+// mostlyHeld suggests that the nodes which the pool selects now are the wrong ones. Releases are confirmed one write
+// at a time. Until the last, the confirmed ones still count, or a free address would take the node that a held one is about to get.
 func (v *View) mostlyHeld(pool *pool.Pool) bool {
 	h := v.holdersOf[pool]
-	return h != nil && 2*h.held > h.count
+	return h != nil && h.held > 0 && 2*(h.held+len(h.confirmed)) > h.count
 }
 
 func releaseHeld(pool *pool.Pool) Verdict {

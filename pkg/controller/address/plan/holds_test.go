@@ -1,9 +1,12 @@
 package plan_test
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -11,14 +14,19 @@ import (
 	"mooring.dev/mooring/test/world"
 )
 
+// markHeld records that the address has been held for an hour.
+func markHeld(w *world.World, n int, confirmed bool) {
+	marks := record.MarksOf(w.Records[world.IP(n)])
+	marks.Held, marks.Confirmed = true, confirmed
+	marks.Apply(w.Records[world.IP(n)], w.Now.Add(-time.Hour))
+}
+
 func TestHolds(t *testing.T) {
-	// The pool selects only the node "new". The address on "old" has been held for an hour.
+	// The pool selects only the node "new".
 	held := func(w *world.World, confirmed bool) {
 		selecting(w.Specs[0], "new")
 		w.Holder("old", 1)
-		marks := record.MarksOf(w.Records[world.IP(1)])
-		marks.Held, marks.Confirmed = true, confirmed
-		marks.Apply(w.Records[world.IP(1)], w.Now.Add(-time.Hour))
+		markHeld(w, 1, confirmed)
 	}
 	hold := func(w *world.World, d time.Duration) { w.Spec().ReleaseHold = &metav1.Duration{Duration: d} }
 	runCases(t, []planCase{
@@ -31,6 +39,41 @@ func TestHolds(t *testing.T) {
 		{"confirmed while a node waits", func(w *world.World) { held(w, true); w.Node("new") }, "move 1 old>new Handover"},
 		{"confirmed in a paused pool", func(w *world.World) { held(w, true); w.Spec().Paused = true }, ""},
 		{"a held address fails over", func(w *world.World) { held(w, false); w.Down(w.Nodes[0], time.Hour); w.Node("new") }, "move 1 old>new Failover"},
+	})
+}
+
+// The confirmations of one switch are written one by one, and a plan may be made between any two.
+func TestSwitchThatIsPartlyConfirmed(t *testing.T) {
+	// Addresses 1 to 4 are held, 5 is free, and three nodes wait.
+	switched := func(w *world.World, confirmed ...int) {
+		w.Spec().NodeSelector.MatchLabels = map[string]v1alpha1.LabelValue{"role": "next"}
+		for n := 1; n <= 4; n++ {
+			w.Holder(fmt.Sprint("n", n), n)
+			markHeld(w, n, slices.Contains(confirmed, n))
+		}
+		w.Address(5)
+		for _, name := range []string{"x", "y", "z"} {
+			w.Node(name).Labels["role"] = "next"
+		}
+	}
+	runCases(t, []planCase{
+		{"the free address does not take the place of one in service", func(w *world.World) { switched(w, 1, 2) }, "move 1 n1>x Handover"},
+		{"nor of one whose instance is being looked at", func(w *world.World) {
+			switched(w, 1, 2, 3, 4)
+			w.Nodes = slices.DeleteFunc(w.Nodes, func(n *corev1.Node) bool { return n.Name == "y" || n.Name == "z" })
+			for n := 1; n <= 4; n++ {
+				w.Address(n)
+			}
+		}, ""},
+		{"the pool's annotation counts for all at once", func(w *world.World) {
+			switched(w, 4)
+			w.Specs[0].Annotations = map[string]string{v1alpha1.ConfirmReleaseAnnotation: "true"}
+		}, "move 1 n1>x Handover; release 4 n4> Deselected"},
+		{"a node that none of them is left for gets the free address", func(w *world.World) {
+			switched(w, 1, 2, 3, 4)
+			w.Node("fourth").Labels["role"] = "next"
+			w.Node("fifth").Labels["role"] = "next"
+		}, "move 1 n1>x Handover; attach 5 >fifth Assigned"},
 	})
 }
 
