@@ -51,25 +51,32 @@ func (v *View) HoldDeadline(a *Address) time.Time {
 // endHolds carries out the releases that are confirmed. If Ready nodes wait, this is a switch
 // from one group of nodes to another, and the addresses pass to them one at a time.
 func (p *planner) endHolds() {
-	for _, pool := range p.Pools.All {
-		h := p.holdersOf[pool]
-		if h == nil || len(h.confirmed) == 0 || !p.active(pool) {
+	for _, pl := range p.Pools.All {
+		h := p.holdersOf[pl]
+		if h == nil || len(h.confirmed) == 0 || !p.active(pl) {
 			continue
 		}
-		queue, busy := p.queue(pool), p.movesUnderWay(pool) > 0 || (pool.HasPods() && p.handoverUnderWay(pool))
-		mayWait := slices.ContainsFunc(p.NodesOf[pool], func(n *Node) bool { return !n.Holds && n.Verdict.Cause == CauseUndecided })
-		for _, a := range h.confirmed {
+		queue, busy := p.queue(pl), p.movesUnderWay(pl) > 0 || (pl.HasPods() && p.handoverUnderWay(pl))
+		mayWait := slices.ContainsFunc(p.NodesOf[pl], func(n *Node) bool { return !n.Holds && n.Verdict.Cause == CauseUndecided })
+		// A reserved address may be lost, or go elsewhere, so it keeps only a node that no other needs.
+		reservedLast := func(a, b *Address) int { return pool.TrueFirst(!a.reserved, !b.reserved) }
+		for _, a := range slices.SortedStableFunc(slices.Values(h.confirmed), reservedLast) {
 			var n *Node
-			passes := !pool.FollowsPods() && a.usableBy(pool)
+			passes := !pl.FollowsPods() && a.usableBy(pl)
 			if passes {
 				n = p.successor(a, queue)
 			}
 			switch {
-			case n != nil && (busy || a.reserved):
+			case a.reserved || a.LacksConfirmation():
+				// The confirmation is copied first, because a change that waits at the gate keeps the record from being written.
+				if n != nil {
+					p.tell(n, undecided)
+				}
+			case n != nil && busy:
 				p.tell(n, attaching(a.IP))
 			case n != nil:
 				busy = p.propose(p.send(a, n, record.ReasonHandover))
-			case !a.reserved && (!passes || !mayWait):
+			case !passes || !mayWait:
 				p.propose(release(a, record.ReasonDeselected))
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/controller/address/plan"
 	"mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/test/world"
 )
@@ -56,6 +57,17 @@ func TestSwitchThatIsPartlyConfirmed(t *testing.T) {
 			w.Node(name).Labels["role"] = "next"
 		}
 	}
+	annotated := func(w *world.World) {
+		switched(w, 4)
+		w.Specs[0].Annotations = map[string]string{v1alpha1.ConfirmReleaseAnnotation: "true"}
+	}
+	refresh := func(w *world.World) {
+		for _, o := range w.Plan().Orders {
+			if o.Verb == plan.Refresh {
+				w.Records[o.Address] = o.Apply(w.Now)
+			}
+		}
+	}
 	runCases(t, []planCase{
 		{"the free address does not take the place of one in service", func(w *world.World) { switched(w, 1, 2) }, "move 1 n1>x Handover"},
 		{"nor of one whose instance is being looked at", func(w *world.World) {
@@ -65,10 +77,19 @@ func TestSwitchThatIsPartlyConfirmed(t *testing.T) {
 				w.Address(n)
 			}
 		}, ""},
-		{"the pool's annotation counts for all at once", func(w *world.World) {
-			switched(w, 4)
-			w.Specs[0].Annotations = map[string]string{v1alpha1.ConfirmReleaseAnnotation: "true"}
+		{"the pool's annotation keeps the nodes for those that it has yet to be copied to", annotated, "release 4 n4> Deselected"},
+		{"which then move", func(w *world.World) { annotated(w); refresh(w) }, "move 1 n1>x Handover; release 4 n4> Deselected"},
+		{"it is copied also if the move has to wait", func(w *world.World) {
+			annotated(w)
+			w.LeaderNode, w.Traits.SwapCutsOff = "n1", true
+			refresh(w)
+			w.LeaderNode, w.Specs[0].Annotations = "", nil
 		}, "move 1 n1>x Handover; release 4 n4> Deselected"},
+		{"one that is moved by hand costs no other its node", func(w *world.World) {
+			switched(w, 1, 2, 3)
+			w.Records[world.IP(1)].Annotations[v1alpha1.MoveToAnnotation] = "z"
+		}, "move 1 n1>z Moved"},
+		{"nor does one that is lost", func(w *world.World) { switched(w, 1, 2, 3, 4); w.Bind(world.IP(1), "thief") }, "write off 1 n1> Lost; move 2 n2>x Handover"},
 		{"a node that none of them is left for gets the free address", func(w *world.World) {
 			switched(w, 1, 2, 3, 4)
 			w.Node("fourth").Labels["role"] = "next"
