@@ -36,7 +36,7 @@ func (a *Address) recordsHold() bool {
 
 // LacksConfirmation reports whether the pool's confirmation is yet to be copied to the record.
 func (a *Address) LacksConfirmation() bool {
-	return a.recordsHold() && record.ConfirmsRelease(a.Pool.Annotations) && !record.ConfirmsRelease(a.Record.Annotations)
+	return a.confirmed() && !record.ConfirmsRelease(a.Record.Annotations)
 }
 
 // HoldDeadline is for a pool that has a releaseHold.
