@@ -72,6 +72,26 @@ func TestStatusFindsAPodWithAnOldName(t *testing.T) {
 	})
 }
 
+func TestWhyKnowsAPodWhoseAddressWasGivenBack(t *testing.T) {
+	withHolder(t, func(c *virtual.Cluster, _ *virtual.Replica) {
+		c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.Pods = virtual.Pods(v1alpha1.AddressFollowsPod) })
+		set := c.RunWorkload("StatefulSet", 1)
+		c.Until(time.Minute, "the pod serves", func() bool { return len(set.Serving()) == 1 })
+		ip := addresspool.Told(set.Pods()[0])
+		set.Scale(0)
+		time.Sleep(time.Minute)
+		c.Cloud.Release(ip)
+		time.Sleep(time.Hour)
+
+		set.Scale(1)
+		time.Sleep(time.Minute)
+		run(c, "why pod/sip-0", "no free address")
+		next := c.Reserve(1)[0]
+		c.Until(5*time.Minute, "the pod serves again", func() bool { return len(set.Serving()) == 1 })
+		run(c, "why pod/sip-0", "has "+next.String())
+	})
+}
+
 func TestWhySpeaksOfNoPodForAnIdleAddress(t *testing.T) {
 	pool := &v1alpha1.AddressPool{Spec: v1alpha1.AddressPoolSpec{Pods: virtual.Pods(v1alpha1.AddressFollowsPod)}}
 	var e explanation
