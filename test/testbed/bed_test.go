@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -210,7 +209,7 @@ func (b *bed) explainFailure() {
 	}
 	script := `kubectl get nodes,pods,publicaddresses -A -o wide; kubectl get events -A --sort-by .metadata.resourceVersion | grep -v -e Normal.*Node | tail -n 30`
 	for name, n := range b.nodes {
-		script += fmt.Sprintf("\ntail -v -n 1 %s; grep -sh -v -e envvar -e reflector /proc/%d/root/var/log/pods/*/*/* | cut -d' ' -f 4- | tail -n 30", filepath.Join("/tmp", name+".log"), n.process.Process.Pid)
+		script += fmt.Sprintf("\ntail -v -n 1 %s.log; nsenter --target %d --mount sh -c 'grep -sh -v -e envvar -e reflector /var/log/pods/*/*/*' | cut -d' ' -f 4- | tail -n 30", name, n.process.Process.Pid)
 	}
 	output, _ := run(context.Background(), "", "env", "KUBECONFIG="+b.Kubeconfig, "sh", "-c", script)
 	b.t.Log(output)
