@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-release=c19b3ab
+release=32ad46d
 work=$PWD/bin/release-$release
 
 # names prints the public names of the tree in the working directory, and builds its programs into $1.

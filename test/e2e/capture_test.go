@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -38,6 +39,7 @@ type capture struct {
 var stored = map[string]schema.GroupVersionResource{
 	"minions":                          {Version: "v1", Resource: "nodes"},
 	"pods":                             {Version: "v1", Resource: "pods"},
+	"services/specs":                   {Version: "v1", Resource: "services"},
 	"statefulsets":                     {Group: "apps", Version: "v1", Resource: "statefulsets"},
 	"leases":                           {Group: "coordination.k8s.io", Version: "v1", Resource: "leases"},
 	"mooring.dev/addresspools":         {Group: "mooring.dev", Version: "v1alpha1", Resource: "addresspools"},
@@ -94,8 +96,10 @@ func saveCapture(f *fixture, format int, zone string) {
 	}
 	text, err := json.MarshalIndent(c, "", " ")
 	f.Must(err)
-	// The Lease's holder begins with the name of the machine.
-	f.Must(os.WriteFile(captureFile(f, format), regexp.MustCompile(`("holderIdentity": ")[^_]*`).ReplaceAll(text, []byte("${1}released")), 0o600))
+	// The leader's identity, which is in the Lease and its annotations, begins with the name of the machine.
+	machine, err := os.Hostname()
+	f.Must(err)
+	f.Must(os.WriteFile(captureFile(f, format), bytes.ReplaceAll(text, []byte(`"`+machine+"_"), []byte(`"released_`)), 0o600))
 }
 
 var timestamp = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d`)
