@@ -224,7 +224,7 @@ func noteOn(record *v1alpha1.PublicAddress) string {
 		notes = append(notes, "pod "+addresspool.ClaimantName(claimant)+" gets it when it next starts")
 	}
 	switch status := record.Status; {
-	case status.Phase == v1alpha1.PhaseFree && status.Reason == addressrecord.ReasonNodeGone:
+	case status.Phase == v1alpha1.PhaseFree && addressrecord.StatusOf(record).Orphaned():
 		notes = append(notes, "its holder "+addressrecord.NodeName(status.Former)+" has gone, and no node has taken its place")
 	case status.Pod == nil && status.NodeName != "" && addressrecord.StatusOf(record).Serving() == metav1.ConditionFalse:
 		notes = append(notes, "not serving")

@@ -139,7 +139,7 @@ func unfinishedWork(s *snapshot, requests []atlassianv1.CycleNodeRequest) error 
 			what = "is " + string(status.Phase)
 		case len(status.OwedEphemeral) > 0:
 			what = "has left node " + status.OwedEphemeral[0].NodeName + ", which is still owed a public IP"
-		case status.Reason == addressrecord.ReasonReplacing:
+		case status.BeingReplaced():
 			what = "is being replaced"
 		default:
 			continue

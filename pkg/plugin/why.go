@@ -135,16 +135,7 @@ func (s *snapshot) why(node *corev1.Node) *whyResult {
 
 func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddress, pool *addresspool.Pool) explanation {
 	e := explanation{Reason: record.Status.Reason}
-	how := map[string]string{
-		addressrecord.ReasonAssigned:   "it was free when the node needed one",
-		addressrecord.ReasonAdopted:    "it was on the instance already",
-		addressrecord.ReasonPutBack:    "it was the node's, and was put back",
-		addressrecord.ReasonHandover:   "its last holder handed it over",
-		addressrecord.ReasonFailover:   "its last holder was not Ready",
-		addressrecord.ReasonFollowsPod: "it followed a pod here",
-		addressrecord.ReasonMoved:      "someone asked for it to be moved here",
-		addressrecord.ReasonRequested:  "someone asked for it to be attached here",
-	}[record.Status.Reason]
+	how := addressrecord.StatusOf(record).Rule().Because
 	if record.Status.Phase != v1alpha1.PhaseAttached || how == "" {
 		how = "it has not been detached"
 	}

@@ -54,7 +54,7 @@ func (c *addressController) reportOrder(order *plan.Order, rec *v1alpha1.PublicA
 			message += ", and is being put back"
 		}
 		c.nodeEvent(order.Base.Status.NodeName, corev1.EventTypeWarning, report.AddressLost, message)
-	case order.Reason == record.ReasonLateCall:
+	case record.RuleFor(order.Reason).Unrecorded:
 		c.Events.Eventf(rec, corev1.EventTypeWarning, order.Reason, "Found on node %s after an unanswered call, and is taken off again", order.From.NodeName)
 	}
 }

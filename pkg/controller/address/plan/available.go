@@ -6,7 +6,6 @@ import (
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/controller/address/pool"
-	"mooring.dev/mooring/pkg/controller/address/record"
 )
 
 // availability is the one answer to whether a pool may give an address to a node or a pod that has no claim to it.
@@ -38,7 +37,7 @@ func (v *View) availability(a *Address, to *pool.Pool) availability {
 		return unavailable
 	case a.reserved:
 		return inFlux
-	case !onNode && (a.Status.Reason == record.ReasonReplacing || a.Listed.Binding.InUse()):
+	case !onNode && (a.Status.BeingReplaced() || a.Listed.Binding.InUse()):
 		return unavailable
 	case !to.Approves(a.Listed) && (!onNode || a.Pool != to || !v.betweenPods(a)):
 		return staged

@@ -42,7 +42,7 @@ func (s *State) CarryOut(order *Order) {
 	}
 	rec := order.Apply(s.Now)
 	rec.UID = "forecast"
-	if order.Verb == Answer || order.Reason == record.ReasonMoved || order.Reason == record.ReasonRequested {
+	if order.Verb == Answer || record.RuleFor(order.Reason).Requested {
 		rec = record.WithoutRequest(rec)
 	}
 	s.finish(rec)

@@ -132,7 +132,7 @@ func (p *planner) keepWaiting(c change, to *Node, verdict Verdict) {
 		to.Verdict = verdict
 	}
 	// Any free address would do for this node, so the next node may have it, unless the wait is short.
-	if c.reason == record.ReasonAssigned && c.pod == nil {
+	if record.RuleFor(c.reason).Routine && c.pod == nil {
 		c.address.promised = verdict.Cause == CauseTrialSwap
 	} else {
 		c.address.reserved = true

@@ -71,9 +71,9 @@ func (p *planner) handOver() {
 }
 
 func (p *planner) handoverUnderWay(pool *pool.Pool) bool {
-	return slices.ContainsFunc(p.plan.Orders, func(o *Order) bool { return o.Pool == pool.Name && o.Reason == record.ReasonHandover }) ||
+	return slices.ContainsFunc(p.plan.Orders, func(o *Order) bool { return o.Pool == pool.Name && record.RuleFor(o.Reason).Handover }) ||
 		slices.ContainsFunc(p.addressesOf[pool], func(a *Address) bool {
 			s := a.Status
-			return s.Reason == record.ReasonHandover && s.Target != nil && (s.Moving() || !a.Serving) && !p.due(s.Since.Add(handoverPatience))
+			return s.Rule().Handover && s.Target != nil && (s.Moving() || !a.Serving) && !p.due(s.Since.Add(handoverPatience))
 		})
 }

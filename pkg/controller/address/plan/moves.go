@@ -53,7 +53,7 @@ func (p *planner) refusal(a *Address, n *Node, replaced *Address) string {
 		return pause(a.Pool).Message
 	case !a.usableBy(a.Pool):
 		return "the address is retiring"
-	case a.Status.Target == nil && a.Status.Reason == record.ReasonReplacing:
+	case a.Status.Target == nil && a.Status.BeingReplaced():
 		return "the address is being replaced"
 	case a.Status.Target == nil && a.Listed.Binding.InUse():
 		return "the address is " + foreignMessage(a.Listed.Binding)

@@ -77,9 +77,9 @@ func (o *Order) Bounces(now time.Time) bool {
 	}
 	base := record.StatusOf(o.Base)
 	if since := base.HeldSince(); since != nil {
-		return (base.Reason == record.ReasonAssigned || base.Reason == record.ReasonHandover) && since.Sub(base.Since.Time).Abs() < bounceTime
+		return (base.Rule().Routine || base.Rule().Handover) && since.Sub(base.Since.Time).Abs() < bounceTime
 	}
-	return o.Reason == record.ReasonDeselected && base.Reason == record.ReasonAssigned && now.Sub(base.Since.Time) < bounceTime
+	return record.RuleFor(o.Reason).Valid == record.WhileDeselected && base.Rule().Routine && now.Sub(base.Since.Time) < bounceTime
 }
 
 // IsFor reports whether the order was planned on this version of the record, which may be nil.
@@ -110,7 +110,7 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 	case Attach:
 		status.Attach(o.To, o.Reason, now)
 	case Move, Release:
-		if o.Reason == record.ReasonLateCall {
+		if record.RuleFor(o.Reason).Unrecorded {
 			status.AttachmentID = o.listed.Binding.ID
 		}
 		status.Detach(o.From, o.To, o.Reason, now)

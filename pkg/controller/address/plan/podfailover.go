@@ -45,7 +45,7 @@ func (f *follower) failOverPods() {
 			if deleted := a.User.DeletionTimestamp; deleted != nil && !f.stalled(deleted.Add(-time.Duration(ptr.Deref(a.User.DeletionGracePeriodSeconds, 0))*time.Second)) {
 				slots--
 			}
-		case a.Status.Target == nil && a.Status.Reason == record.ReasonNodeGone && a.Listed != nil:
+		case a.Status.Orphaned() && a.Listed != nil:
 			// Kubernetes would delete the pod too, but only after a minute. A successor on that node gets no address, so this cannot loop.
 			if instance := f.pollInstance(f.pool, at); instance.Off() || instance.State == cloud.InstanceMissing {
 				f.plan.PodFailovers[*a.Pod] = PodFailover{Pool: f.pool.Name, Force: true}

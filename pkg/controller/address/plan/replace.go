@@ -28,7 +28,7 @@ func (p *planner) toBeReplaced(a *Address, n *Node) *Address {
 		if other != a && p.NodeAt(other.Status.Holder()) == n {
 			return other
 		}
-		if other != a && other.Status.Reason == record.ReasonReplacing && p.NodeAt(other.Status.Former) == n {
+		if other != a && other.Status.BeingReplaced() && p.NodeAt(other.Status.Former) == n {
 			released = other
 		}
 	}
@@ -90,7 +90,7 @@ func (p *planner) replace(a *Address, n *Node, old *Address) {
 // finishReplacements takes the last step of each replacement.
 func (p *planner) finishReplacements() {
 	for _, old := range p.Addresses {
-		if old.Status.Reason != record.ReasonReplacing || old.reserved {
+		if !old.Status.BeingReplaced() || old.reserved {
 			continue
 		}
 		p.reserve(old)

@@ -62,8 +62,13 @@ func (v *View) inService(a *Address) bool {
 	if s.Target != nil || a.Pod != nil || a.Claimed {
 		return true
 	}
-	left, byAccident := s.Retiring(), slices.Contains([]string{record.ReasonNodeGone, record.ReasonInTheWay, record.ReasonAttachFailed, record.ReasonCalledOff}, s.Reason)
-	return byAccident && s.Phase != v1alpha1.PhaseForeign && (s.Moving() || (left != nil && !left.LastTransitionTime.After(s.Since.Time))) && !v.due(s.Since.Add(GivenUpAfter))
+	if !s.Rule().Accident || s.Phase == v1alpha1.PhaseForeign {
+		return false
+	}
+	// An address that was free before it stopped matching was not in service.
+	retiring := s.Retiring()
+	leftWhileRetiring := s.Moving() || (retiring != nil && !retiring.LastTransitionTime.After(s.Since.Time))
+	return leftWhileRetiring && !v.due(s.Since.Add(GivenUpAfter))
 }
 
 // givenBack reports whether listings have lacked the address for longer than one can be out of date.

@@ -82,11 +82,11 @@ func (v *View) assessRisk() (r risk) {
 	}
 	var busy []*Address
 	for _, a := range v.Addresses {
-		if a.Status.Busy() || a.Status.Reason == record.ReasonReplacing {
+		if a.Status.Busy() || a.Status.BeingReplaced() {
 			busy = append(busy, a)
 		}
 		// The records tell a new leader what has worked before.
-		if s := a.Status; a.Pool != nil && s.Phase == v1alpha1.PhaseAttached && s.Reason != record.ReasonAdopted && s.Reason != record.ReasonCalledOff {
+		if s := a.Status; a.Pool != nil && s.Phase == v1alpha1.PhaseAttached && !s.Rule().ProvesNoAddition {
 			own := r.pools[a.Pool.Name]
 			if own.Worked = Latest(own.Worked, s.Since.Time); own.FirstFailed.IsZero() || s.Since.Time.Before(own.FirstFailed) {
 				own.Permitted = Latest(own.Permitted, s.Since.Time)
@@ -124,7 +124,7 @@ func (v *View) putsAtRisk(s *record.Status) bool {
 	if v.Traits.SwapCutsOff {
 		return true
 	}
-	return s.Reason == record.ReasonReplacing || (s.Moving() && (s.Reason == record.ReasonPutBack || record.RuleFor(s.Reason).Risk == record.AlwaysRisky))
+	return s.BeingReplaced() || (s.Moving() && (s.Rule().PutsBack || s.Rule().Risk == record.AlwaysRisky))
 }
 
 // stopped returns why the pool makes no risky change, or "".

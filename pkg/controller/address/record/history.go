@@ -70,7 +70,7 @@ func ChangeOfHolder(before, after *v1alpha1.PublicAddress) *HolderChange {
 		change.Reason = ReasonLost
 	case change.To == nil:
 		change.Halfway = status.Target != nil
-	case change.From == nil && (status.IsMove() || status.Reason == ReasonFollowsPod):
+	case change.From == nil && (status.IsMove() || status.Rule().Source == FromIdle):
 		change.From = status.Former
 	}
 	return change

@@ -39,7 +39,7 @@ func ChangesOnlyCounts(before, after *v1alpha1.PublicAddress) bool {
 		return false
 	}
 	// The assignment of an address that has had a holder ends its dark time.
-	return (untouched(before) && untouched(after)) || (before != nil && after.Status.Reason == ReasonAssigned && after.Status.Former == nil)
+	return (untouched(before) && untouched(after)) || (before != nil && StatusOf(after).Rule().Routine && after.Status.Former == nil)
 }
 
 // Moving reports whether the cloud is yet to confirm the record's intent.
@@ -81,7 +81,7 @@ func (s *Status) Attach(to *v1alpha1.Placement, reason string, now time.Time) {
 // Attached records that the address is on its target.
 func (s *Status) Attached(attachmentID string, now time.Time) {
 	s.NodeName, s.AttachmentID = s.Target.NodeName, attachmentID
-	if s.Reason != ReasonPutBack && s.Reason != ReasonCalledOff {
+	if !s.Rule().KeepsHolder {
 		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionReleaseHeld)
 		s.setEvicted(false, now)
 	}
@@ -144,7 +144,7 @@ func (s *Status) Lose(now time.Time) {
 
 // GiveUp comes before a failed attachment is dropped with nowhere else to go. That is a loss if the address had a holder.
 func (s *Status) GiveUp(now time.Time) {
-	if (s.IsMove() || s.Reason == ReasonPutBack) && s.Loss() == nil {
+	if (s.IsMove() || s.Rule().PutsBack) && s.Loss() == nil {
 		s.SetCondition(v1alpha1.ConditionLost, metav1.ConditionTrue, ReasonAttachFailed, "it is on no node, because it could not be attached to node "+s.Target.NodeName, now)
 	}
 }
@@ -234,7 +234,7 @@ func (s *Status) CutOffCondition() *metav1.Condition {
 
 // CutOffNode returns the node that the CutOff condition is about. keepOwing puts it last.
 func (s *Status) CutOffNode() string {
-	if s.Reason == ReasonPutBack && s.Moving() || len(s.OwedEphemeral) == 0 {
+	if s.Rule().PutsBack && s.Moving() || len(s.OwedEphemeral) == 0 {
 		return NodeName(s.Target)
 	}
 	return s.OwedEphemeral[len(s.OwedEphemeral)-1].NodeName

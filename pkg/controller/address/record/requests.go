@@ -42,6 +42,3 @@ func ExpectedSince(record *v1alpha1.PublicAddress) (since time.Time, expected bo
 	}
 	return since, expected
 }
-
-// Given reports whether the address has been let go for another cluster, and no node here has had it since.
-func (s *Status) Given() bool { return s.Reason == ReasonGiven && s.Target == nil }

@@ -134,9 +134,8 @@ func (m *maker) massRelease(pool *pool.Pool, own []*plan.Address) string {
 	if !pool.Live() {
 		return ""
 	}
-	unconfirmed := record.ReasonHoldExpired
-	if pool.ReleasesAtOnce() {
-		unconfirmed = record.ReasonDeselected
+	unconfirmed := func(rule record.Rule) bool {
+		return rule.Valid == record.WhileDeselected && (rule.Absence == record.Missed || pool.ReleasesAtOnce())
 	}
 	lasts := func(s *record.Status) bool {
 		return !m.due(s.Since.Add(plan.MassReleaseWindow)) || (len(m.NodesOf[pool]) == 0 && m.ObjectAt(s.Former) != nil)
@@ -145,7 +144,7 @@ func (m *maker) massRelease(pool *pool.Pool, own []*plan.Address) string {
 	holders := 0
 	for _, a := range own {
 		switch s := a.Status; {
-		case s.Reason == unconfirmed && s.Former != nil && lasts(s):
+		case unconfirmed(s.Rule()) && s.Former != nil && lasts(s):
 			released = append(released, s.Former.NodeName)
 		case s.Target != nil:
 			holders++

@@ -41,9 +41,9 @@ func (m *maker) reportTraffic() {
 		}
 		s, age, n, report := a.Status, m.Now.Sub(a.Status.Since.Time), m.NodeAt(a.Status.Target), m.out.Pools[a.Pool.Name]
 		t := Traffic{Address: a.IP, Pool: a.Pool.Name, OnNode: n != nil, Leaving: n != nil && n.Leaving}
-		t.Orphaned = (s.Target == nil && s.Reason == record.ReasonNodeGone) || (s.Target != nil && n == nil && m.ObjectAt(s.Target) == nil)
+		t.Orphaned = s.Orphaned() || (s.Target != nil && n == nil && m.ObjectAt(s.Target) == nil)
 		t.SeemsToHaveServed = (s.Phase == v1alpha1.PhaseAttached && age > plan.StartTime) ||
-			(s.Former != nil && age < plan.GivenUpAfter && s.Reason != record.ReasonAttachFailed && s.Reason != record.ReasonAssigned)
+			(s.Former != nil && age < plan.GivenUpAfter && !s.Rule().ProvesNoService)
 		t.State = m.trafficState(a, t)
 		// A node that waits accounts for one address, however many are free.
 		if t.State == Unused && !a.NodeReady && s.Former != nil && report.wanted < report.stuck {
@@ -67,7 +67,7 @@ func (m *maker) trafficState(a *plan.Address, t Traffic) TrafficState {
 		return Wanted
 	case s.Given(), a.Staged() && report.Waiting == report.Standby, a.Pool.FollowsPods() && a.Claimant != nil && !a.Claimed:
 		return GivenUp
-	case s.Target == nil && (s.Reason == record.ReasonDeselected || s.Reason == record.ReasonReplaced || m.GoesWithHolder(a)) && a.Pod == nil && !a.Claimed:
+	case s.Target == nil && (s.Rule().Absence == record.Retired || m.GoesWithHolder(a)) && a.Pod == nil && !a.Claimed:
 		return GivenUp
 	case a.Pool.FollowsPods():
 		if a.Claimed || (a.User != nil && pool.Staying(a.User)) || m.PodWaits[a.Pool.Name] {
@@ -77,7 +77,7 @@ func (m *maker) trafficState(a *plan.Address, t Traffic) TrafficState {
 		if m.PodWaits[a.Pool.Name] {
 			return Wanted
 		}
-	case s.Target != nil && !t.Leaving && !t.Orphaned, s.Reason == record.ReasonLost, s.Reason == record.ReasonHoldExpired:
+	case s.Target != nil && !t.Leaving && !t.Orphaned, s.Rule().Absence == record.Missed:
 		return Wanted
 	}
 	return Unused

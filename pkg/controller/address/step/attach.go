@@ -66,7 +66,7 @@ func (s *stepper) attach() Step {
 // contradictsDetachment reports whether a description that shows the address on its target is likely to be stale: the address
 // was on no instance when this intent began, and no call can have attached it since. Believing it would hide that the node is dark.
 func (s *stepper) contradictsDetachment() bool {
-	wasDetached := s.status.IsMove() || s.status.Reason == record.ReasonPutBack
+	wasDetached := s.status.IsMove() || s.status.Rule().PutsBack
 	return wasDetached && !s.attempt.unanswered() && s.Instance.At.Sub(s.status.Since.Time) < s.SettleTime
 }
 
@@ -86,7 +86,7 @@ func GuardAttach(record *v1alpha1.PublicAddress, attempt Attempt, observed Obser
 }
 
 func (s *stepper) afterAttach(call *Call) Step {
-	err, putBack := call.Err, s.status.Reason == record.ReasonPutBack
+	err, putBack := call.Err, s.status.Rule().PutsBack
 	switch {
 	case err == nil:
 		return s.attached(call.Binding)
@@ -156,7 +156,7 @@ func (s *stepper) wanted(pool *pool.Pool, node *corev1.Node) bool {
 	if !pool.Live() {
 		return begun
 	}
-	if s.status.Reason == record.ReasonPutBack {
+	if s.status.Rule().PutsBack {
 		return pool.Retains(node, s.status.Target)
 	}
 	address := s.Listing.Addresses[s.ip]
@@ -227,7 +227,7 @@ func (s *stepper) rollBack(reason string) Step {
 		back, reason = former, record.ReasonPutBack
 	}
 	step := s.advance(func(status *record.Status, now time.Time) {
-		if back == nil && reason != record.ReasonCalledOff {
+		if back == nil && !record.RuleFor(reason).KeepsHolder {
 			status.GiveUp(now)
 		}
 		if s.attempt.unanswered() {
@@ -247,12 +247,12 @@ func (s *stepper) rollBack(reason string) Step {
 // free lets go of a target that never got the address.
 func (s *stepper) free(status *record.Status, reason string, now time.Time) {
 	// The target still has its own IP, unless the cloud removes that first, or this address had replaced it earlier.
-	if !s.Traits.SwapCutsOff && status.Reason != record.ReasonPutBack {
+	if !s.Traits.SwapCutsOff && !status.Rule().PutsBack {
 		status.Target.HadPublicIP = false
 	}
 	former := status.Former
 	// The address may yet turn up on the former node, and only this says that it is ours to take off there.
-	inDoubt := former != nil && former.UnansweredAt != nil && status.Target.UnansweredAt == nil && s.reasonIs(record.ReasonAssigned, record.ReasonRequested)
+	inDoubt := former != nil && former.UnansweredAt != nil && status.Target.UnansweredAt == nil && s.status.Rule().Source == record.FromFree
 	if status.Free(reason, now); inDoubt {
 		status.Former = former
 	}

@@ -96,7 +96,7 @@ func (a Attempt) SwapBegun(traits cloud.Traits) bool {
 	if a.intent.phase == "" {
 		return false
 	}
-	return a.intent.reason != record.ReasonAssigned || a.unanswered() || (a.answered > 0 && traits.SwapCutsOff)
+	return !record.RuleFor(a.intent.reason).Routine || a.unanswered() || (a.answered > 0 && traits.SwapCutsOff)
 }
 
 func (a Attempt) unanswered() bool { return !a.unansweredAt.IsZero() }

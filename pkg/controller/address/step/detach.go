@@ -21,14 +21,15 @@ func (s *stepper) detach() Step {
 	}
 	// If no node holds the address, this undoes an attachment whose call went unanswered.
 	from, onNode, firstTry := s.status.Former, s.status.Holder() != nil, s.attempt.failed == 0
-	selected := s.Pool.Keeps(s.Former, from)
+	rule := s.status.Rule()
+	wantedAgain := (rule.Valid == record.WhileDeselected || rule.Valid == record.WhileGone) && s.Pool.Keeps(s.Former, from)
 	switch {
 	case !onNode && firstTry && s.Now.Sub(s.attempt.unansweredAt) < s.SettleTime:
 		// That attachment may not have landed, or may not show, yet.
 		return Step{Action: Wait}
-	case onNode && !s.attempt.unanswered() && (s.paused() || (s.reasonIs(record.ReasonDeselected, record.ReasonHoldExpired, record.ReasonNodeGone) && !firstTry && selected)):
+	case onNode && !s.attempt.unanswered() && (s.paused() || (wantedAgain && !firstTry)):
 		return s.advance((*record.Status).Stay)
-	case onNode && s.exhausted() && s.reasonIs(record.ReasonMoved):
+	case onNode && s.exhausted() && rule.Requested && s.status.IsMove():
 		// The target may have given up its own address for this one, and gets that back once the move is called off.
 		switch {
 		case s.Instance == nil:
@@ -36,7 +37,7 @@ func (s *stepper) detach() Step {
 		case s.Instance.Err == nil && s.Instance.PublicIP == s.ip:
 			return s.withFailure(s.advance((*record.Status).Stay), fmt.Errorf("it does not come off node %s: %s", from.NodeName, s.status.LastError()))
 		}
-	case !onNode && firstTry && s.Pool.Retains(s.Former, from) && s.reasonIs(record.ReasonAttachFailed, record.ReasonCalledOff, record.ReasonLost):
+	case !onNode && firstTry && s.Pool.Retains(s.Former, from) && rule.Abandons:
 		// If the attachment has worked after all, it stands.
 		switch {
 		case s.Instance == nil:
@@ -71,7 +72,7 @@ func (s *stepper) afterDetach(err error) Step {
 		})
 	case refused && s.status.Holder() != nil && s.status.IsMove() && !s.attempt.unanswered():
 		return s.withFailure(s.advance((*record.Status).Stay), err)
-	case refused && s.reasonIs(record.ReasonReplacing) && !s.attempt.unanswered():
+	case refused && s.status.BeingReplaced() && !s.attempt.unanswered():
 		step := s.advance((*record.Status).Stay)
 		step.Failure = &Failure{s.InstanceOf(s.status.Former), fmt.Sprintf("address %s could not be detached: %v", s.ip, err)}
 		return step
@@ -84,8 +85,6 @@ func (s *stepper) afterDetach(err error) Step {
 }
 
 func (s *stepper) paused() bool { return s.Pool != nil && s.Pool.Spec.Paused }
-
-func (s *stepper) reasonIs(reasons ...string) bool { return slices.Contains(reasons, s.status.Reason) }
 
 // restore returns the next step towards an ephemeral IP for the first instance that is owed one.
 func (s *stepper) restore() Step {
@@ -100,7 +99,7 @@ func (s *stepper) restore() Step {
 		return record.StatusOf(other).Moving() && record.NodeName(other.Status.Target) == at.NodeName
 	})
 	switch {
-	case awaitsAnother, s.reasonIs(record.ReasonReplacing) && at.NodeName == s.status.Former.NodeName:
+	case awaitsAnother, s.status.BeingReplaced() && at.NodeName == s.status.Former.NodeName:
 		// If that attachment fails, the instance is still owed an IP.
 		return Step{Action: Blocked}
 	case s.Instance == nil:
