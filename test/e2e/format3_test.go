@@ -39,9 +39,9 @@ spec: {nodeName: draining, containers: [{name: job, image: job}]}`
 
 func newAfterChanges(t *testing.T, kind simulator.Kind) *afterChanges {
 	f := newUpgradeFixture(t, kind)
-	f.Env = append(f.Env, "MOORING_CONTROLLERS=address,dns", "MOORING_CLUSTER_NAME=upgraded")
 	ips := f.Reserve(3)
 	u := &afterChanges{fixture: f, zone: f.Zone(), given: ips[0], lost: ips[1], drained: ips[2]}
+	f.Env = append(f.Env, "MOORING_CONTROLLERS=address,dns", "MOORING_CLUSTER_NAME=upgraded")
 	for _, name := range []string{"giver", "robbed", "draining"} {
 		spec := sandbox.NodeSpec{Name: name, Labels: map[string]string{"role": "sip"}}
 		u.nodes = append(u.nodes, f.NewNode(spec, f.Launch(spec)))
