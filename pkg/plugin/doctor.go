@@ -227,6 +227,7 @@ var poolFixes = map[string]string{
 	addressreport.AddressLost:           "find out who did it, in the cloud's audit log, and detach the address from its new user; if it was meant, this clears after 15 minutes, once the node has an address",
 	addressreport.MoveStuck:             "fix what the cloud's error names; Mooring keeps trying",
 	addressreport.MassRelease:           "if it was meant, nothing: this clears after 15 minutes, once the pool selects some node or those nodes are gone",
+	addressreport.ReleaseBlocked:        "mend the node that the message names, or take it out of the pool; Mooring tries a node again five minutes after it has failed",
 	addressreport.PodsUnavailable:       "add the pods' namespace to the chart's podNamespaces, or fix what the message names",
 	addressreport.HolderNotReady:        "see kubectl mooring why NODE; repair or replace the node, and see that the pool has a spare node, and that its failover is not disabled",
 	addressreport.PodNotServed:          "kubectl mooring why pod/NAME says what to do",

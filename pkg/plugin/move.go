@@ -168,7 +168,7 @@ func (p *plugin) withdraw(ctx context.Context, r *moveResult, cause error) error
 		} else if name, _ := addressrecord.RequestedNode(record); name != r.To {
 			moot = fmt.Errorf("no request stands, and %s is %s", r.Address, whereabouts(record))
 		}
-		*record = *addressrecord.WithoutRequest(record)
+		*record = *addressrecord.Without(record, addressrecord.MoveRequest)
 		return moot
 	})
 	switch {

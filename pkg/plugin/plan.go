@@ -62,7 +62,7 @@ func (p *plugin) planCommand() *cobra.Command {
 					return fmt.Errorf("reading the cloud (--offline plans without it): %w", err)
 				}
 			}
-			r.forecast(state, s.reported())
+			r.forecast(state, s.publishedVerdicts())
 			return p.out.print(r)
 		},
 	}
@@ -73,7 +73,7 @@ func (p *plugin) planCommand() *cobra.Command {
 	return command
 }
 
-func (r *planResult) forecast(state *addressplan.State, reported map[string]addressplan.Verdict) {
+func (r *planResult) forecast(state *addressplan.State, published map[string]addressplan.Verdict) {
 	orders, last := addressplan.Forecast(state)
 	for _, order := range orders {
 		if order.From != nil || order.To != nil {
@@ -86,7 +86,7 @@ func (r *planResult) forecast(state *addressplan.State, reported map[string]addr
 		if verdict.Cause == addressplan.CauseNoPod {
 			continue
 		}
-		if known, ok := reported[name]; ok && verdict.Cause == addressplan.CauseNotRunning {
+		if known, ok := published[name]; ok && verdict.Cause == addressplan.CauseNotRunning {
 			verdict = known
 		}
 		r.Waiting = append(r.Waiting, v1alpha1.WaitingNode{NodeName: name, Reason: string(verdict.Cause), Message: verdict.Message})

@@ -77,22 +77,22 @@ func podTable(p printer, rows []podRow) {
 	})
 }
 
-func (s *snapshot) podRows(plan *addressplan.Plan) (rows []podRow) {
+func (s *snapshot) podRows(nodeVerdicts map[string]addressplan.Verdict) (rows []podRow) {
 	for _, pool := range s.pools {
 		if err := s.workloads[pool.Name].Err; err != nil {
 			rows = append(rows, podRow{Pod: pool.Spec.Pods.Namespace + "/*", Pool: pool.Name, Reason: "NotListed", Message: err.Error()})
 		}
 		for _, pod := range s.workloads[pool.Name].Pods {
 			if !addresspool.Ended(pod) {
-				rows = append(rows, s.podRow(pod, pool.Name, plan))
+				rows = append(rows, s.podRow(pod, pool, nodeVerdicts))
 			}
 		}
 	}
 	return rows
 }
 
-func (s *snapshot) podRow(pod *corev1.Pod, pool string, plan *addressplan.Plan) podRow {
-	row := podRow{Pod: pod.Namespace + "/" + pod.Name, Pool: pool, Node: pod.Spec.NodeName}
+func (s *snapshot) podRow(pod *corev1.Pod, pool *v1alpha1.AddressPool, nodeVerdicts map[string]addressplan.Verdict) podRow {
+	row := podRow{Pod: pod.Namespace + "/" + pod.Name, Pool: pool.Name, Node: pod.Spec.NodeName}
 	var held *v1alpha1.PublicAddress
 	if node := s.node(row.Node); node != nil {
 		held = addresspublish.RecordOn(node, s.records)
@@ -101,10 +101,7 @@ func (s *snapshot) podRow(pod *corev1.Pod, pool string, plan *addressplan.Plan) 
 	if told.IsValid() {
 		row.Address = told.String()
 	}
-	verdict := cmp.Or(plan.PodVerdicts[addresspool.ReferenceTo(pod)], plan.Verdicts[row.Node])
-	if reported, ok := s.reported()[row.Node]; ok {
-		verdict = reported
-	}
+	verdict := cmp.Or(publishedPodVerdict(pool, pod), nodeVerdicts[row.Node])
 	switch {
 	case row.Node == "":
 		row.Reason, row.Message = "NotScheduled", "it is on no node yet"
@@ -124,10 +121,10 @@ func (s *snapshot) podRow(pod *corev1.Pod, pool string, plan *addressplan.Plan) 
 		row.Reason, row.Message = string(addressplan.CausePulling), "its containers have not started, and a change of its node's IP would break the download of their images"
 	case verdict.Cause != "":
 		row.Reason, row.Message = string(verdict.Cause), verdict.Message
-	case held != nil && held.Spec.Pool == pool:
+	case held != nil && held.Spec.Pool == pool.Name:
 		row.Reason, row.Message = string(addressplan.CauseUndecided), "its node holds "+held.Name+", and Mooring has not told it yet"
 	default:
-		row.Reason, row.Message = string(addressplan.CauseNodeNotSelected), "its node holds no address of pool "+pool
+		row.Reason, row.Message = string(addressplan.CauseNodeNotSelected), "its node holds no address of pool "+pool.Name
 	}
 	return row
 }
@@ -178,7 +175,7 @@ func (s *snapshot) explainPod(pod *corev1.Pod) *whyPodResult {
 		if pool.Spec.Pods.Namespace != pod.Namespace || !pool.PodSelector.Matches(labels.Set(pod.Labels)) {
 			continue
 		}
-		row := s.podRow(pod, pool.Name, s.plan())
+		row := s.podRow(pod, pool.AddressPool, s.verdicts())
 		r.Address, r.Reason, r.Advice = row.Address, row.Reason, cmp.Or(podAdvice[row.Reason], advice[addressplan.Cause(row.Reason)])
 		if row.Reason == "NodeNotReady" {
 			r.Advice = "see kubectl mooring why " + row.Node

@@ -21,7 +21,6 @@ import (
 	addressplan "mooring.dev/mooring/pkg/controller/address/plan"
 	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
 	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
-	addressreport "mooring.dev/mooring/pkg/controller/address/report"
 	"mooring.dev/mooring/pkg/controller/podcidr/cidrrange"
 	"mooring.dev/mooring/pkg/kube"
 )
@@ -105,32 +104,7 @@ func (s *snapshot) record(ip string) *v1alpha1.PublicAddress {
 	return nil
 }
 
-// reported returns the causes that the controller has published, by node.
-func (s *snapshot) reported() map[string]addressplan.Verdict {
-	verdicts := map[string]addressplan.Verdict{}
-	for _, pool := range s.pools {
-		for _, w := range pool.Status.Waiting {
-			if w.Reason != addressreport.NodePatchRefused {
-				verdicts[w.NodeName] = addressplan.Verdict{Cause: addressplan.Cause(w.Reason), Message: w.Message}
-			}
-		}
-	}
-	return verdicts
-}
-
-// refusal returns why the controller cannot patch a Node, or "".
-func (s *snapshot) refusal(node string) string {
-	for _, pool := range s.pools {
-		for _, w := range pool.Status.Waiting {
-			if w.NodeName == node && w.Reason == addressreport.NodePatchRefused {
-				return w.Message
-			}
-		}
-	}
-	return ""
-}
-
-// state is the planner's input, with the cloud as the records describe it.
+// state is the planner's input for the dry runs of plan and give, with the cloud as the records describe it.
 // Provider IDs stand for instances.
 func (s *snapshot) state() *addressplan.State {
 	now := time.Now()
@@ -150,10 +124,10 @@ func (s *snapshot) state() *addressplan.State {
 	for _, pool := range s.pools {
 		state.Listing.Generations[pool.UID] = pool.Generation
 	}
-	reported := s.reported()
+	published := s.publishedVerdicts()
 	for _, node := range s.nodes {
 		instance := cloud.Instance{ID: cloud.InstanceID(node.Spec.ProviderID), State: cloud.InstanceRunning, Interface: node.Spec.ProviderID}
-		switch reported[node.Name].Cause {
+		switch published[node.Name].Cause {
 		case addressplan.CauseUnsupported, addressplan.CauseNotRunning, addressplan.CauseOccupied, addressplan.CauseNoRoute, addressplan.CauseNotInCluster:
 			instance.State = cloud.InstanceStopped
 		default:
@@ -187,21 +161,4 @@ func (s *snapshot) place(record *v1alpha1.PublicAddress, instances map[cloud.Ins
 	instance := cloud.Instance{ID: id, UID: at.InstanceID, State: cloud.InstanceRunning, Interface: cmp.Or(at.Interface, at.ProviderID), PublicIP: ip}
 	instances[id] = addressplan.Observation{Instance: instance, At: instances[id].At, First: instances[id].First}
 	return cloud.Binding{User: at.NodeName, Instance: id, Interface: instance.Interface}
-}
-
-// plan says why each selected node and pod lacks an address. The controller's word
-// comes first, since it has asked the cloud.
-func (s *snapshot) plan() *addressplan.Plan {
-	plan, reported := addressplan.Make(s.state()), s.reported()
-	for _, order := range plan.Orders {
-		if order.To != nil && plan.Verdicts[order.To.NodeName].Cause.Transient() {
-			plan.Verdicts[order.To.NodeName] = addressplan.Verdict{Cause: addressplan.CauseUndecided, Message: "it should get an address, and Mooring has not acted yet"}
-		}
-	}
-	for name, verdict := range plan.Verdicts {
-		if known, ok := reported[name]; ok && verdict.Cause != addressplan.CauseLeaving && verdict.Cause != addressplan.CauseAttaching {
-			plan.Verdicts[name] = known
-		}
-	}
-	return plan
 }

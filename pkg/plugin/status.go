@@ -147,10 +147,10 @@ func (s *snapshot) status() *statusResult {
 	for _, record := range s.records {
 		r.Addresses = append(r.Addresses, addressRow{record.Name, record.Spec.Pool, record.Status.Phase, record.Status.NodeName, noteOn(record)})
 	}
-	plan := s.plan()
-	r.Pods, r.Gateways = s.podRows(plan), s.gatewayRows()
+	verdicts := s.verdicts()
+	r.Pods, r.Gateways = s.podRows(verdicts), s.gatewayRows()
 	for _, node := range s.nodes {
-		if verdict, ok := plan.Verdicts[node.Name]; ok && verdict.Cause != addressplan.CauseLeaving && verdict.Cause != addressplan.CauseNoPod {
+		if verdict, ok := verdicts[node.Name]; ok && verdict.Cause != addressplan.CauseLeaving && verdict.Cause != addressplan.CauseNoPod {
 			r.Waiting = append(r.Waiting, v1alpha1.WaitingNode{NodeName: node.Name, Reason: string(verdict.Cause), Message: verdict.Message})
 		}
 		if len(s.ranges) > 0 && len(node.Spec.PodCIDRs) == 0 {

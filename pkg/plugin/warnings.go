@@ -166,8 +166,7 @@ func (s *snapshot) outdatedHostnames(pool *addresspool.Pool) (messages []string)
 
 // goesWithHolder reports whether the address is retiring, and the pool does not take that for a typo.
 func goesWithHolder(record *v1alpha1.PublicAddress, pool *v1alpha1.AddressPool) bool {
-	degraded := trueCondition(pool, v1alpha1.ConditionDegraded)
-	return !addressrecord.RetiringSince(record).IsZero() && (degraded == nil || !strings.Contains(degraded.Message, addressreport.AddressesUnmatched))
+	return !addressrecord.RetiringSince(record).IsZero() && addressreport.MessageFor(pool, addressreport.AddressesUnmatched) == ""
 }
 
 func andMore(count int) string {

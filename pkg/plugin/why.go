@@ -61,6 +61,7 @@ var advice = map[addressplan.Cause]string{
 	addressplan.CauseExhausted:     "reserve another address that the pool selects, remove a holder, or take one's address: kubectl mooring move IP NODE. If the node is a spare for a failover, raise the pool's standbyNodes.",
 	addressplan.CauseHeld:          "correct the pool's nodeSelector or the labels; or if this is a switch to other nodes: kubectl mooring release POOL",
 	addressplan.CauseUnreachable:   "repair or replace the node.",
+	addressplan.CauseNotReady:      "wait for the node, or repair or replace it.",
 	addressplan.CauseNoRoute:       poolFixes[addressreport.NoInternetRoute] + ".",
 	addressplan.CauseNotInCluster:  "check the Node's provider ID. If it is right, give the instance the tag kubernetes.io/cluster/NAME on AWS, or the label k8s-io-cluster-name on GCP.",
 	addressplan.CausePaused:        "set the pool's spec.paused to false.",
@@ -121,7 +122,7 @@ func (s *snapshot) why(node *corev1.Node) *whyResult {
 	pools := addresspool.CompileAll(s.pools, s.leavingTaints)
 	if record := addresspublish.RecordOn(node, s.records); record != nil {
 		r.Address, r.explanation = record.Name, s.explainHolder(node, record, pools.Get(record.Spec.Pool))
-	} else if verdict, selected := s.plan().Verdicts[node.Name]; selected {
+	} else if verdict, selected := s.verdicts()[node.Name]; selected {
 		r.explanation = s.explainWaiting(node, verdict, pools.Selecting(node))
 	} else {
 		r.explanation = explainUnselected(node, pools.All)

@@ -3,11 +3,16 @@ package bench
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/internal/harness"
 )
 
 // BenchmarkMoves times five moves each way, from the cause to the new holder's label.
@@ -68,4 +73,44 @@ func BenchmarkGCPSwapsRunSideBySide(b *testing.B) {
 	b.ReportMetric(one, "one-s")
 	b.ReportMetric(first/one, "x-one-new-pool")
 	b.ReportMetric(later/one, "x-one")
+}
+
+// BenchmarkSwitch moves every address of a pool to a new group of nodes, and reports what one move costs.
+func BenchmarkSwitch(b *testing.B) {
+	const small, large = 100, 1000
+	cost := map[int]float64{}
+	for _, size := range []int{small, large} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			f := newFixture(b, simulator.AWS)
+			old := newNodes(f, "old", size, sip)
+			next := newNodes(f, "new", size, map[string]string{"role": "next"})
+			for i, ip := range f.Reserve(size) {
+				f.Cloud.Bind(harness.IP(ip), f.InstanceOf(old[i].Name).ID, 0)
+			}
+			register(b, f, slices.Concat(old, next))
+			f.Pool()
+			served := watchNodes(b, f, hasAddress)
+			replica := f.Start()
+			served.await(old...)
+			f.NamedPool("sip", "nodeSelector: {matchLabels: {role: next}}", "addressSelector: {matchTags: {pool: sip}}")
+			f.AwaitCondition("sip", v1alpha1.ConditionReleaseHeld, "HoldersDeselected", "")
+			output, err := f.Run("kubectl-mooring", "release", "sip", "--dry-run")
+			if f.Must(err); strings.Count(output, "Would take") != size {
+				b.Fatal(output)
+			}
+
+			before := usageOf(b, replica.Process)
+			confirm := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: "true"}}}`, v1alpha1.ConfirmReleaseAnnotation)
+			_, err = f.Mooring.MooringV1alpha1().AddressPools().Patch(b.Context(), "sip", types.MergePatchType, confirm, metav1.PatchOptions{})
+			f.Must(err)
+			f.Patience = time.Hour
+			served.await(next...)
+			cost[size] = milliseconds(usageOf(b, replica.Process).cpu-before.cpu) / float64(size)
+			b.ReportMetric(cost[size], "cpu-ms/move")
+		})
+	}
+	b.Run("growth", func(b *testing.B) {
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(cost[large]/cost[small], "x-cpu/move")
+	})
 }

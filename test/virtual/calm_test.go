@@ -26,9 +26,9 @@ func (s *storm) awaitCalm() (err error) {
 	const poll = 3 * time.Second
 	var writes int
 	var quietSince time.Time
-	for start := time.Now(); time.Since(start) < longestRecovery; s.passTime(poll) {
+	for start := time.Now(); time.Since(start) < longestRecovery+s.groupSwitch.extraTime(); s.passTime(poll) {
 		synctest.Wait()
-		err = nil
+		err = s.switchIsOver()
 		for _, c := range s.clusters {
 			err = errors.Join(err, s.agreement(c), c.podCIDRsAreSound(), c.podsAtRest())
 		}

@@ -62,6 +62,7 @@ func runSeed(t *testing.T, seed uint64) {
 	s.blow()
 	err := errors.Join(s.awaitOthersServed(), s.awaitReserved(), s.awaitCalm())
 	violations := append(s.ledger.violations(s.cloud.History()), s.reserveViolations()...)
+	violations = append(violations, s.switchViolations()...)
 	for _, c := range s.clusters {
 		violations = slices.Concat(violations, s.deniedAdditionsCost(c), s.podViolations(c))
 	}

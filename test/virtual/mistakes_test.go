@@ -171,6 +171,11 @@ func (s *storm) awaitOthersServed() (err error) {
 	if s.broken == nil {
 		return nil
 	}
+	if s.groupSwitch != nil {
+		// A switch rightly stands still while one of its addresses is stuck, and keeps the new nodes for its addresses.
+		s.broken.repair()
+		return nil
+	}
 	for start := time.Now(); time.Since(start) < longestRecovery; s.passTime(3 * time.Second) {
 		if synctest.Wait(); s.othersServed() == nil {
 			break
@@ -178,10 +183,14 @@ func (s *storm) awaitOthersServed() (err error) {
 	}
 	err = s.othersServed()
 	s.note("%s works again", s.broken.node)
-	for _, lift := range s.broken.lifts {
+	s.broken.repair()
+	return err
+}
+
+func (b *brokenInstance) repair() {
+	for _, lift := range b.lifts {
 		lift()
 	}
-	return err
 }
 
 func (s *storm) othersServed() error {

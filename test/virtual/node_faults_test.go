@@ -29,7 +29,8 @@ func (s *storm) joinAs(c *cluster, role string) string {
 }
 
 // victim picks a node that no fault is editing. The oldest is spared, so that each run has a holder which must come through untouched.
-func (s *storm) victim(c *cluster) string {
+func (s *storm) victim(c *cluster) (name string) {
+	defer func() { s.groupSwitch.noteFault(name) }()
 	idle := slices.DeleteFunc(slices.Clone(c.nodes[1:]), func(name string) bool { return c.busy[name] })
 	if len(idle) == 0 {
 		s.join(c)

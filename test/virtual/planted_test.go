@@ -20,7 +20,10 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 	for name, bug := range map[string]struct{ file, sound, planted, finding string }{
 		"reassociation is allowed": {"pkg/cloud/aws/addresses.go", "AllowReassociation: new(false)", "AllowReassociation: new(true)", "the instance is not its own"},
 		"failover does not wait": {
-			"pkg/controller/address/plan/failover.go", "v.deadFor(a, since, after)", "v.deadFor(a, since, 0)", "the holder had given no cause",
+			"pkg/controller/address/plan/death.go", "v.deadFor(a, since, after)", "v.deadFor(a, since, 0)", "the holder had given no cause",
+		},
+		"a switch takes no turns": {
+			"pkg/controller/address/plan/switch.go", "case s.last == nil || a.death != nil:", "case true:", "is still out of service",
 		},
 		"no ephemeral IP is owed": {"pkg/controller/address/record/record.go", "if at.HadPublicIP && ", "if false && ", "is left without a public IP"},
 	} {

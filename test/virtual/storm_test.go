@@ -41,6 +41,9 @@ type storm struct {
 	defaults bool
 	// heartbeats is true if the kubelets renew Leases, and the pools have a heartbeatTimeout.
 	heartbeats bool
+	// switches is true if the first cluster may switch to another group of nodes, and groupSwitch is set once it has.
+	switches    bool
+	groupSwitch *groupSwitch
 	// stormed is how many of the clusters get faults. A restored one comes after them.
 	stormed int
 	// wanted is the first pool's reserve.count, if it has one.
@@ -84,6 +87,7 @@ func newStorm(t *testing.T, seed uint64) *storm {
 	// These seeds have found their faults with options set.
 	s.defaults = seed/2%3 != 0 && !slices.Contains(keptWithOptions, seed)
 	s.heartbeats = !s.defaults && seed/6%2 == 1 && !slices.Contains(keptWithOptions, seed)
+	s.switches = s.defaults && seed%7 >= 4
 	kind := simulator.Kind(providers.Names()[seed%uint64(len(providers.All))])
 	behaviour := simulator.Behaviour{
 		Latency: 10*time.Millisecond + s.upTo(300*time.Millisecond), OperationTime: time.Second + s.upTo(10*time.Second), PageSize: 4 + s.random.IntN(10),
@@ -188,6 +192,9 @@ func (s *storm) blow() {
 	if s.heartbeats {
 		bag = append(bag, slices.Repeat([]func(*cluster){s.halfSilence, s.silence}, len(bag)/5)...)
 	}
+	if s.switches {
+		bag = append(bag, slices.Repeat([]func(*cluster){s.switchGroups}, len(bag)/3)...)
+	}
 	time.Sleep(s.upTo(10 * time.Second))
 	lag := s.upTo(resyncPeriod * 2 / 3)
 	s.note("reads of the cloud lag by up to %s", lag)
@@ -222,6 +229,7 @@ func (s *storm) passTime(duration time.Duration) {
 	for _, c := range s.clusters {
 		s.restartReplicas(c)
 	}
+	s.confirmSwitch()
 }
 
 // lasting calls end after a random time up to limit.

@@ -735,6 +735,30 @@ spec:
                 maximum: 9007199254740992
                 minimum: 0
                 type: integer
+              queue:
+                description: Queue has the nodes that only wait for a free address
+                  or for their turn, standby nodes included. It has up to 100 nodes
+                  for each reason.
+                items:
+                  description: WaitingNode says why a selected node has no address.
+                  properties:
+                    message:
+                      description: Message explains the cause.
+                      type: string
+                    nodeName:
+                      description: NodeName is the Node's name.
+                      type: string
+                    reason:
+                      description: Reason is the cause in one word, as in the Node's
+                        Event.
+                      type: string
+                  required:
+                  - message
+                  - nodeName
+                  - reason
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               reservations:
                 description: Reservations are what the reserve controller counts towards
                   reserve.count.
@@ -799,8 +823,9 @@ spec:
                 minimum: 0
                 type: integer
               waiting:
-                description: Waiting says why, for up to 100 nodes that wait for something
-                  other than a free address, or whose Node cannot be patched.
+                description: Waiting says why nodes wait for something other than
+                  a free address, and why a Node cannot be patched. It has up to 100
+                  nodes for each reason.
                 items:
                   description: WaitingNode says why a selected node has no address.
                   properties:
@@ -828,6 +853,38 @@ spec:
                 maximum: 2147483647
                 minimum: 0
                 type: integer
+              waitingPods:
+                description: WaitingPods says why pods have no address under AddressFollowsPod.
+                  It has up to 100 pods for each reason.
+                items:
+                  description: WaitingPod says why a pod has no address.
+                  properties:
+                    message:
+                      description: Message explains the cause.
+                      type: string
+                    name:
+                      description: Name is the name of the pod.
+                      type: string
+                    namespace:
+                      description: Namespace is the namespace of the pod.
+                      type: string
+                    reason:
+                      description: Reason is the cause in one word, as in the pod's
+                        Event.
+                      type: string
+                    uid:
+                      description: UID tells the pod apart from a later one of the
+                        same name.
+                      type: string
+                  required:
+                  - message
+                  - name
+                  - namespace
+                  - reason
+                  - uid
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         required:
         - spec

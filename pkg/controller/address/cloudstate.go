@@ -66,9 +66,9 @@ func (s *cloudState) describeWanted(ctx context.Context) error {
 	described, postponed, err := s.instances.describeBatch(ctx)
 	if described {
 		s.planner.After(s.planner.orderDelay() / 2)
+	}
+	if described || postponed {
 		s.describeJob.After(minDescribeRetry)
-	} else if postponed {
-		s.planner.After(minDescribeRetry)
 	}
 	return err
 }

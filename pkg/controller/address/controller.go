@@ -14,6 +14,7 @@ package address
 
 import (
 	"context"
+	"maps"
 	"net/netip"
 	"slices"
 	"sync/atomic"
@@ -159,7 +160,7 @@ func (c *addressController) nodeChanged(before, after *corev1.Node) {
 	node := kube.Latest(before, after)
 	c.nodeQueue.Add(node.Name)
 	c.queuePodsOn(node.Name)
-	lostIP := before != nil && after != nil && kube.NodeShows(before, labelledAddress(before)) && !kube.NodeShows(after, labelledAddress(before))
+	lostIP := before != nil && after != nil && c.statusLostAddress(before, after)
 	if before != nil && after != nil && !lostIP && c.pools.Load().SameOrders(before, after, c.LeavingTaints) {
 		c.planner.runForStatus()
 		return
@@ -179,6 +180,16 @@ func (c *addressController) nodeChanged(before, after *corev1.Node) {
 		c.history.noteLeaving(node.Name, leaving)
 	}
 	c.planner.runSoon()
+}
+
+// statusLostAddress reports whether the Node's status has stopped showing an address that Mooring has not taken off it.
+func (c *addressController) statusLostAddress(before, after *corev1.Node) bool {
+	ip := labelledAddress(before)
+	if !kube.NodeShows(before, ip) || kube.NodeShows(after, ip) {
+		return false
+	}
+	rec := c.records.get(ip)
+	return rec == nil || !record.StatusOf(rec).RulesOut(after.Name)
 }
 
 // labelledAddress is only a hint, since a kubelet can write the label.
@@ -202,9 +213,19 @@ func (c *addressController) recordChanged(before, after *v1alpha1.PublicAddress)
 	if record.Restored(after) {
 		c.Events.Event(after, corev1.EventTypeWarning, "RecordRestored", "The status was not written in this cluster, so Mooring ignores it and asks the cloud")
 	}
-	if record.ChangesOnlyCounts(before, after) {
+	if record.ChangesOnlyCounts(before, after) || c.switchGoesAsPlanned(before, after) {
 		c.planner.runForStatus()
 	} else {
 		c.planner.runSoon()
 	}
+}
+
+// switchGoesAsPlanned reports whether the change is a step of a move after which the last plan has queued the next move.
+// A plan after each step would make a switch of N addresses cost N plans over N nodes.
+func (c *addressController) switchGoesAsPlanned(before, after *v1alpha1.PublicAddress) bool {
+	if before == nil || after == nil || c.plan.Load().Queued[record.IP(after)] == nil {
+		return false
+	}
+	status := record.StatusOf(after)
+	return status.Rule().Handover && status.LastError() == "" && maps.Equal(before.Annotations, after.Annotations)
 }

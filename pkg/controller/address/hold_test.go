@@ -2,7 +2,6 @@ package address_test
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -107,7 +106,7 @@ func TestPoolsAnnotationEndsTheHoldOnce(t *testing.T) {
 		setRole(c, "n1", "web")
 		c.AwaitCondition(time.Minute, v1alpha1.ConditionReleaseHeld, "HoldersDeselected", "n0, n1")
 		c.EditPool(func(p *v1alpha1.AddressPool) {
-			p.Annotations = map[string]string{v1alpha1.ConfirmReleaseAnnotation: ""}
+			p.Annotations = map[string]string{v1alpha1.ConfirmReleaseAnnotation: " Yes"}
 		})
 		c.AwaitHolders(2*time.Minute, holding{"n2": holders["n2"]})
 		c.Until(time.Minute, "the annotation is removed", func() bool { return len(c.Pools()[0].Annotations) == 0 })
@@ -151,7 +150,7 @@ func TestSwitchToOtherNodesWaitsForItsConfirmation(t *testing.T) {
 
 				confirmRelease(c)
 				c.AwaitHolders(5*time.Minute, holding{"x": holders["n0"], "y": holders["n1"], "z": holders["n2"]})
-				moves := slices.DeleteFunc(c.Cloud.History()[before:], func(t simulator.Transfer) bool { return t.IP == holders["n3"] })
+				moves := c.Cloud.History()[before:]
 				for i, transfer := range moves {
 					if (transfer.From != "") != (i%2 == 0) {
 						t.Errorf("want one move at a time; got %+v", moves)

@@ -1,6 +1,7 @@
 package address
 
 import (
+	"maps"
 	"net/netip"
 	"sync"
 	"time"
@@ -18,6 +19,8 @@ type inFlight struct {
 	mu sync.Mutex
 	// orders are the last plan's, less those that a worker has taken.
 	orders map[netip.Addr]*plan.Order
+	// queued are the last plan's Queued, less the orders whose turn has come.
+	queued map[netip.Addr]*plan.Order
 	// taken has the outcome of each order that a worker is writing.
 	taken map[netip.Addr]*v1alpha1.PublicAddress
 	// working has the addresses that a worker is on, and turnedAway those of them that the other queue has asked for since.
@@ -45,6 +48,7 @@ func (f *inFlight) replan(makePlan func(taken map[netip.Addr]*v1alpha1.PublicAdd
 	defer f.mu.Unlock()
 	current = makePlan(f.taken, f.stalled)
 
+	f.queued = maps.Clone(current.Queued)
 	previous := f.orders
 	f.orders = make(map[netip.Addr]*plan.Order, len(current.Orders))
 	for _, order := range current.Orders {
@@ -91,6 +95,18 @@ func (f *inFlight) end(ip netip.Addr, attempt step.Attempt, last step.Action, fa
 	f.working.Delete(ip)
 	f.turnedAway.Delete(ip)
 	return turnedAway
+}
+
+// promote is for an address whose move in a switch has succeeded. It lets the next move of that switch be taken, and returns its order or nil.
+func (f *inFlight) promote(moved netip.Addr) *plan.Order {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	next := f.queued[moved]
+	if next != nil {
+		delete(f.queued, moved)
+		f.orders[next.Address] = next
+	}
+	return next
 }
 
 // take has the address's order, if there is one, and returns the record as it should be written.

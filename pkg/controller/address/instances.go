@@ -66,6 +66,9 @@ func (in *instances) describe(ctx context.Context, ids ...cloud.InstanceID) (map
 		switch {
 		case !answered && (!seen || known.Err != nil):
 			in.observed[id] = plan.Observation{Err: err}
+		case !answered:
+			known.RenewErr = err
+			in.observed[id] = known
 		case answered && !asked.Before(known.At) && !asked.Before(in.changedAt[id]):
 			in.observed[id] = plan.Observation{Instance: found[id], At: asked, First: cmp.Or(known.First, asked)}
 			delete(in.changedAt, id)
@@ -148,17 +151,19 @@ func (in *instances) want(ids []cloud.InstanceID) {
 }
 
 // describeBatch describes the first of the outdated and the wanted instances, and forgets the other wanted
-// ones: the next plan asks again. postponed is true if some are wanted, and all of them are in their backoff.
+// instances: the next plan asks again. postponed is true if some are wanted and all are in their backoff. They then stay wanted.
 func (in *instances) describeBatch(ctx context.Context) (described, postponed bool, err error) {
 	in.backoff.GC()
 	in.mu.Lock()
 	wanted := in.wanted
-	in.wanted = nil
 	ids := slices.Concat(in.outdated.Difference(sets.New(wanted...)).UnsortedList(), wanted)
 	ids = slices.DeleteFunc(ids, func(id cloud.InstanceID) bool { return in.backoff.IsInBackOffSinceUpdate(string(id), time.Now()) })
 	ids = ids[:min(len(ids), in.traits.Timing.DescribeBatch)]
 	outdated := in.outdated.Intersection(sets.New(ids...))
 	in.outdated.Delete(ids...)
+	if len(ids) > 0 {
+		in.wanted = nil
+	}
 	in.mu.Unlock()
 	if len(ids) == 0 {
 		return false, len(wanted) > 0, nil

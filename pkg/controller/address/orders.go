@@ -55,7 +55,7 @@ func (c *addressController) carryOut(ctx context.Context, s *addressSync, order 
 	}
 	if order.Verb == plan.Answer {
 		// The record has its answer by now, so a crash loses nothing.
-		return c.write(ctx, s, record.WithoutRequest(s.record))
+		return c.write(ctx, s, record.Without(s.record, order.Request))
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/kube"
 	"mooring.dev/mooring/pkg/kube/lenient"
 )
@@ -36,7 +37,7 @@ func (c *addressController) syncPool(ctx context.Context, name string) error {
 		next, err = kube.SetFinalizer(ctx, client, pool, v1alpha1.PoolFinalizer, true)
 	case held && current && report.Cleared:
 		next, err = kube.SetFinalizer(ctx, client, pool, v1alpha1.PoolFinalizer, false)
-	case current && report.Confirmed && metav1.HasAnnotation(pool.ObjectMeta, v1alpha1.ConfirmReleaseAnnotation):
+	case current && report.Confirmed && record.ConfirmsRelease(pool.Annotations):
 		next, err = kube.SetAnnotation(ctx, client, pool, v1alpha1.ConfirmReleaseAnnotation, nil)
 	case !equality.Semantic.DeepEqual(pool, next) && lenient.Problem(pool) == nil:
 		next, err = client.Update(ctx, next, metav1.UpdateOptions{})

@@ -64,6 +64,11 @@ func (c *addressController) syncAddress(ctx context.Context, ip netip.Addr) (ste
 	} else if next.Action.Waits() {
 		c.urgent.AddAfter(ip, plan.PollDelay)
 	}
+	if err == nil && s.record != nil && record.StatusOf(s.record).HandedOver() {
+		if order := c.inFlight.promote(ip); order != nil {
+			c.urgent.Add(order.Address)
+		}
+	}
 	return s.attempt, err
 }
 

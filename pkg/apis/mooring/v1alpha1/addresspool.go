@@ -282,9 +282,15 @@ type AddressPoolStatus struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	Shortfall int32 `json:"shortfall,omitempty"`
-	// Waiting says why, for up to 100 nodes that wait for something other than a free address, or whose Node cannot be patched.
+	// Waiting says why nodes wait for something other than a free address, and why a Node cannot be patched. It has up to 100 nodes for each reason.
 	// +listType=atomic
 	Waiting []WaitingNode `json:"waiting,omitempty"`
+	// Queue has the nodes that only wait for a free address or for their turn, standby nodes included. It has up to 100 nodes for each reason.
+	// +listType=atomic
+	Queue []WaitingNode `json:"queue,omitempty"`
+	// WaitingPods says why pods have no address under AddressFollowsPod. It has up to 100 pods for each reason.
+	// +listType=atomic
+	WaitingPods []WaitingPod `json:"waitingPods,omitempty"`
 	// TaintKeys are the keys that Mooring may take off nodes for this pool:
 	// those in the spec, and earlier ones that some node still carries.
 	// +listType=set
@@ -307,6 +313,15 @@ type WaitingNode struct {
 	// NodeName is the Node's name.
 	NodeName string `json:"nodeName"`
 	// Reason is the cause in one word, as in the Node's Event.
+	Reason string `json:"reason"`
+	// Message explains the cause.
+	Message string `json:"message"`
+}
+
+// WaitingPod says why a pod has no address.
+type WaitingPod struct {
+	PodReference `json:",inline"`
+	// Reason is the cause in one word, as in the pod's Event.
 	Reason string `json:"reason"`
 	// Message explains the cause.
 	Message string `json:"message"`

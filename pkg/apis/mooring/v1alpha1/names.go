@@ -30,8 +30,8 @@ const (
 	ReverseNameAnnotation = "mooring.dev/reverse-name"
 	// PodHostnameAnnotation on a pod is the name of its address, if its pool has dns.perAddress.reverse.
 	PodHostnameAnnotation = "mooring.dev/hostname"
-	// ConfirmReleaseAnnotation ends a hold: on an AddressPool for all its held
-	// addresses, and on a PublicAddress for that one. Mooring removes it.
+	// ConfirmReleaseAnnotation with the value "true" ends a hold: on an AddressPool for all its held
+	// addresses, and on a PublicAddress for that address. Mooring removes it.
 	ConfirmReleaseAnnotation = "mooring.dev/confirm-release"
 	// PTRNameAnnotation on a PublicAddress is the reverse DNS name that it last had on a GCP
 	// instance. Mooring writes it, and sets that name wherever it attaches the address.

@@ -28,14 +28,16 @@ const (
 
 func (v *View) availability(a *Address, to *pool.Pool) availability {
 	onNode := a.Status.Target != nil
+	b := v.ledger.addresses[a]
+	keptForPod := b != nil && b.pod != nil
 	switch {
-	case !a.usableBy(to) || a.Claimed || a.promised:
+	case !a.usableBy(to) || a.Claimed || keptForPod:
 		return unavailable
 	case a.Pod != nil && a.Pool == to:
 		return bound
-	case a.Pod != nil, onNode && (!to.FollowsPods() || !a.Pool.FollowsPods() || (a.Pool != to && !v.active(a.Pool))):
+	case a.Pod != nil || (onNode && !v.mayTakeIdle(a, to)):
 		return unavailable
-	case a.reserved:
+	case b != nil:
 		return inFlux
 	case !onNode && (a.Status.BeingReplaced() || a.Listed.Binding.InUse()):
 		return unavailable
@@ -46,6 +48,11 @@ func (v *View) availability(a *Address, to *pool.Pool) availability {
 	default:
 		return free
 	}
+}
+
+// mayTakeIdle reports whether the pool may take the address off a node where no pod has it.
+func (v *View) mayTakeIdle(a *Address, to *pool.Pool) bool {
+	return to.FollowsPods() && a.Pool.FollowsPods() && (a.Pool == to || v.active(a.Pool))
 }
 
 // betweenPods reports whether an idle address lost its approval while it served, and did so until lately. It then goes on to that pod's successor.

@@ -1,13 +1,12 @@
 package plan
 
 func (p *planner) finish() {
-	clear(p.spares)
+	p.explainPods()
+	p.explainNodes()
 	p.watchHeartbeats()
-	p.explainWaiting()
 	p.refreshRecords()
 	p.findUnfinished()
 	p.decideYield()
-	// After that, so that the leader does not stay for them.
 	p.lookForPTRs()
 	p.lookForRoutes()
 }

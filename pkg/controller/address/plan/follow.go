@@ -1,253 +1,268 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/controller/address/record"
 )
 
-// follower is the pass's working state for one pool.
-type follower struct {
-	*planner
-	*following
-	// heirs has, for each address whose pod is on a dead node, the nodes whose pods may take it from that one.
-	heirs map[*Address]succession
-	// inTheWay are idle addresses on the nodes of pods that need another.
-	inTheWay []*Address
+// waitingPod is a pod that needs an address, as one of its pools sees it.
+type waitingPod struct {
+	pod *corev1.Pod
+	// node is nil if the pool does not select the pod's node.
+	node *Node
+	// obstacle is why no address would help. The cause is empty if one would.
+	obstacle Verdict
 }
 
-// followPods brings an address to each pod that waits for one.
+// followPods brings an address to each pod that waits for one. A pod may be among the pods of several pools.
 func (p *planner) followPods() {
-	var pools []*follower
+	var pools []*following
 	for _, pool := range p.Pools.All {
 		if f := p.following[pool]; f != nil && f.workload.Listed && p.ListedFor(pool) {
-			pools = append(pools, &follower{planner: p, following: f, heirs: map[*Address]succession{}})
+			pools = append(pools, f)
 		}
 	}
-	for _, f := range pools {
-		if p.failsOver(f.pool) {
-			f.failOverPods()
-		}
-	}
-	// A pod may be among those of several pools. Each address that is in place is bound before any is moved.
+
+	// An address that is on the right node already is bound first, so that no other pod's demand moves it away.
 	for _, f := range pools {
 		for _, pod := range slices.Concat(f.finishing, f.waiting) {
-			f.bindInPlace(pod)
+			p.bindInPlace(f, pod)
 		}
 	}
-	served := sets.New[types.UID]()
-	for uid, a := range p.boundTo {
-		if record.NodeName(a.Status.Target) == a.User.Spec.NodeName {
-			served.Insert(uid)
-		}
-	}
-	// A pod's own address comes before any other that one of its pools could give it.
-	for _, claimed := range []bool{true, false} {
-		for _, f := range pools {
-			for _, pod := range f.waiting {
-				if served.Has(pod.UID) || (f.claimOf(pod) != nil) != claimed {
-					continue
-				}
-				verdict := f.serve(pod)
-				if p.explain(pod, verdict); verdict.Cause.Transient() || (claimed && verdict.Cause != "" && verdict.Cause != CauseNodeNotSelected) {
-					served.Insert(pod.UID)
-				}
-			}
-		}
-	}
-	// Last, because an address that is in one pod's way may just have been sent to another.
+	// A pod's own address comes before any other address that one of its pools could give it.
 	for _, f := range pools {
-		for _, a := range f.inTheWay {
-			if !a.reserved {
-				p.propose(release(a, record.ReasonInTheWay))
-			}
-		}
+		p.servePods(f, func(pod *corev1.Pod) bool { return p.ownAddress(f, pod) != nil })
+	}
+	for _, f := range pools {
+		p.servePods(f, func(pod *corev1.Pod) bool { return p.ownAddress(f, pod) == nil })
+	}
+	// This comes last, because an address that is in one pod's way may just have been sent to another pod.
+	p.makeRoom()
+}
+
+// bindInPlace binds the idle address on the pod's node, if the pod may have that address.
+func (p *planner) bindInPlace(f *following, pod *corev1.Pod) {
+	a := p.onNode[pod.Spec.NodeName]
+	if a == nil || a.Pod != nil || p.ledger.booked(a) {
+		return
+	}
+	inOwnPool := a.Pool == f.pool && (a.Holder != nil || a.HeldOn != nil)
+	mayChangePools := a.Holder != nil && a.usableBy(f.pool) && slices.Contains(a.Holder.Pools, f.pool)
+	if (inOwnPool || mayChangePools) && p.mayKeep(f, pod, a) {
+		p.bind(a, f.pool, pod)
 	}
 }
 
-// explain gives the pod its verdict, and its node too if the cause is not the node's own.
-func (p *planner) explain(pod *corev1.Pod, verdict Verdict) {
-	ref := pool.ReferenceTo(pod)
-	if _, explained := p.plan.PodVerdicts[ref]; verdict.Cause != "" && (!explained || verdict.Cause != CauseNodeNotSelected) {
-		p.plan.PodVerdicts[ref] = verdict
-	}
-	ofPod := verdict.Cause.Transient() || slices.Contains([]Cause{CausePredecessor, CauseAddressBusy, CausePaused, CauseHeld}, verdict.Cause)
-	if n := p.byName[pod.Spec.NodeName]; n != nil && n.waiting() && ofPod {
-		p.tell(n, verdict)
-	}
-}
-
-// bindInPlace binds the idle address on the pod's node, if the pod may have it.
-func (f *follower) bindInPlace(pod *corev1.Pod) {
-	a := f.onNode[pod.Spec.NodeName]
-	if a == nil || a.Pod != nil || a.reserved || (a.Holder == nil && a.HeldOn == nil) {
-		return
-	}
-	if a.Pool != f.pool && (a.Holder == nil || !a.usableBy(f.pool) || !slices.Contains(a.Holder.Pools, f.pool)) {
-		return
-	}
-	claim := f.claimOf(pod)
-	// A pod that runs there already keeps an address that is retiring or not approved, as its node would.
-	usable := (!a.Claimed && pod.Status.Phase == corev1.PodRunning) || (f.availability(a, f.pool) == idle && (f.pool.Approves(a.Listed) || !f.hasApprovedFor(a.Holder)))
-	if claim == a || (claim == nil && !pool.Told(pod).IsValid() && usable) {
-		f.bind(a, f.pool, pod)
+// mayKeep reports whether the pod may have the idle address that is on its node.
+func (p *planner) mayKeep(f *following, pod *corev1.Pod, a *Address) bool {
+	own := p.ownAddress(f, pod)
+	switch {
+	case own != nil || pool.Told(pod).IsValid():
+		return own == a
+	case pod.Status.Phase == corev1.PodRunning && !a.Claimed:
+		// A pod that runs there already keeps even an address that is retiring or not approved, as its node would.
+		return true
+	case p.availability(a, f.pool) != idle:
+		return false
+	default:
+		return f.pool.Approves(a.Listed) || !p.hasApprovedFor(f.pool, a.Holder)
 	}
 }
 
 // hasApprovedFor reports whether the node, which may be nil, could get an approved address that no pod has.
-func (f *follower) hasApprovedFor(n *Node) bool {
-	return n != nil && f.active(f.pool) && slices.Contains(n.Pools, f.pool) && slices.ContainsFunc(f.addressesOf[f.pool], func(a *Address) bool {
-		available := f.availability(a, f.pool)
-		return (available == free || available == idle || available == inFlux) && f.pool.Approves(a.Listed) && f.suits(f.pool, a, n)
+func (p *planner) hasApprovedFor(pool *pool.Pool, n *Node) bool {
+	if n == nil || !p.active(pool) || !slices.Contains(n.Pools, pool) {
+		return false
+	}
+	return slices.ContainsFunc(p.addressesOf[pool], func(a *Address) bool {
+		available := p.availability(a, pool)
+		unused := available == free || available == idle || available == inFlux
+		return unused && pool.Approves(a.Listed) && p.suits(pool, a, n)
 	})
 }
 
-// serve orders what the pod needs next, and returns why it has no address yet. The cause is empty if it is to get none.
-func (f *follower) serve(pod *corev1.Pod) Verdict {
-	n, here, claim := f.byName[pod.Spec.NodeName], f.onNode[pod.Spec.NodeName], f.claimOf(pod)
-	if pool.Told(pod).IsValid() && (claim == nil || claim.Status.Target != nil || here != nil || (claim.Pod != nil && claim.Pod.UID != pod.UID)) {
-		// It is stranded, and its successor is served.
+// servePods makes a demand for each of the chosen pods that has no address and no booking yet.
+func (p *planner) servePods(f *following, chosen func(*corev1.Pod) bool) {
+	var supply *supply
+	for _, pod := range f.waiting {
+		if p.hasAddress(pod) || p.ledger.pods[pod.UID] != nil || !chosen(pod) || p.isStranded(f, pod) {
+			continue
+		}
+		waiting := p.examine(f.pool, pod)
+		p.waitingPods = append(p.waitingPods, waiting)
+		if waiting.obstacle.Cause != "" {
+			continue
+		}
+		if supply == nil {
+			supply = p.supplyOf(f.pool, nil)
+		}
+		d := demand{pool: f.pool, node: waiting.node, pod: pod}
+		if own := p.ownAddress(f, pod); own != nil && p.worthWaitingFor(own) {
+			d.preferred = own
+		}
+		p.servePod(d, p.choose(d, supply))
+	}
+}
+
+func (v *View) hasAddress(pod *corev1.Pod) bool {
+	a := v.boundTo[pod.UID]
+	return a != nil && record.NodeName(a.Status.Target) == pod.Spec.NodeName
+}
+
+// isStranded reports whether the pod was told an address that cannot come to its node. Such a pod is deleted, and its successor is served.
+func (p *planner) isStranded(f *following, pod *corev1.Pod) bool {
+	if !pool.Told(pod).IsValid() {
+		return false
+	}
+	own := p.ownAddress(f, pod)
+	if own == nil || p.onNode[pod.Spec.NodeName] != nil {
+		return true
+	}
+	return own.Status.Target != nil || own.boundToAnother(pod)
+}
+
+// worthWaitingFor is false for a pod's own address that is leaving the pool. The pod then gets another address.
+func (v *View) worthWaitingFor(own *Address) bool {
+	mayBeListedAgain := own.Listed == nil && !v.givenBack(own)
+	return own.Pod != nil || !v.GoesWithHolder(own) || mayBeListedAgain
+}
+
+// examine finds out whether the pod's node could take an address of the pool.
+func (p *planner) examine(pl *pool.Pool, pod *corev1.Pod) waitingPod {
+	n := p.byName[pod.Spec.NodeName]
+	if n == nil || !slices.Contains(n.Pools, pl) {
+		message := fmt.Sprintf("pool %s does not select its node %s", pl.Name, pod.Spec.NodeName)
+		return waitingPod{pod: pod, obstacle: Verdict{CauseNodeNotSelected, message}}
+	}
+	return waitingPod{pod: pod, node: n, obstacle: p.obstacleOn(n)}
+}
+
+func (p *planner) obstacleOn(n *Node) Verdict {
+	here := p.onNode[n.Name]
+	switch {
+	case here == nil && n.Holds && p.ledger.nodes[n] == nil:
+		return Verdict{CauseOccupied, "its node holds an address of another pool"}
+	case here == nil:
+		return p.hindrance(n)
+	case here.User != nil && pool.Staying(here.User):
+		return Verdict{CauseNodeTaken, fmt.Sprintf("its node's address is bound to pod %s; "+
+			"the workload needs anti-affinity or a host port, so that each pod has a node of its own", here.Pod.Name)}
+	case here.Pod != nil:
+		return awaitsPod(here)
+	case here.Status.Moving():
+		return undecided
+	default:
+		// The address there is idle, and can make way.
 		return Verdict{}
 	}
-	if n == nil || !slices.Contains(n.Pools, f.pool) {
-		return Verdict{CauseNodeNotSelected, fmt.Sprintf("pool %s does not select its node %s", f.pool.Name, pod.Spec.NodeName)}
-	}
-	f.notePod(n)
-	switch {
-	case here != nil && here.Pod != nil && (here.User == nil || !pool.Staying(here.User)):
-		return awaits(here)
-	case here != nil && here.Pod != nil:
-		return Verdict{CauseNodeTaken, fmt.Sprintf("its node's address is bound to pod %s; the workload needs anti-affinity or a host port, so that each pod has a node of its own", here.Pod.Name)}
-	case here != nil && here.Status.Moving():
-		return undecided
-	case here == nil && n.Holds && n.Verdict.Cause == "":
-		return Verdict{CauseOccupied, "its node holds an address of another pool"}
-	case here == nil && !n.waiting():
-		return n.Verdict
-	}
-
-	a, verdict := claim, Verdict{}
-	if a != nil && (a.Pod != nil || !f.GoesWithHolder(a) || (a.Listed == nil && !f.givenBack(a))) {
-		verdict = f.whyUnavailable(a, pod, n)
-	} else {
-		a, verdict = f.choose(n)
-	}
-	switch {
-	case verdict.Cause != "":
-		return verdict
-	case !f.active(f.pool):
-		return pause(f.pool)
-	case a.Status.Target != nil && a.Pool.Live() && !f.active(a.Pool):
-		return cmp.Or(pause(a.Pool), undecided)
-	case here != nil && here.Pool.Live() && !f.active(here.Pool):
-		return cmp.Or(pause(here.Pool), undecided)
-	case f.isPulling(pod, n):
-		f.promise(a)
-		return Verdict{CausePulling, fmt.Sprintf("it gets the address %s once its images are on the node, since a change of IP would break their download", a.IP)}
-	case here != nil:
-		f.promise(a)
-		f.inTheWay = append(f.inTheWay, here)
-		return attaching(a.IP)
-	}
-	c := f.send(a, n, record.ReasonFollowsPod)
-	if heirs, dead := f.heirs[a]; dead {
-		c.reason, c.death = record.ReasonFailover, heirs.death
-	} else if c.from == nil {
-		c.reason = record.ReasonAssigned
-	}
-	c.pool, c.pod = f.pool, pod
-	f.propose(c)
-	return cmp.Or(n.Verdict, undecided)
 }
 
-// isPulling is false on a node that has no public IP, where the address may be what the pull is waiting for.
-func (f *follower) isPulling(pod *corev1.Pod, n *Node) bool {
-	scheduled := Latest(pod.CreationTimestamp.Time, pool.PodCondition(pod, corev1.PodScheduled).LastTransitionTime.Time)
-	return f.Pulling.Has(pod.UID) && (n.Holds || f.Instances[n.ID].PublicIP.IsValid()) && !f.due(scheduled.Add(pullPatience))
+// servePod proposes the change that brings the address to the pod, or books what the pod has to wait for. The address is nil if none was found.
+func (p *planner) servePod(d demand, a *Address) {
+	if because := p.whyUnavailable(d, a); because.Cause != "" {
+		p.ledger.book(booking{purpose: awaitingAddress, node: d.node, pod: d.pod, because: because})
+		return
+	}
+	if a == nil {
+		return
+	}
+	await := func(purpose purpose) {
+		p.ledger.book(booking{purpose: purpose, address: a, node: d.node, pod: d.pod})
+	}
+	inherits := a.boundToAnother(d.pod)
+	inactive := p.inactivePool(d, a)
+	switch {
+	case inherits && !(a.podYields() && p.mayTakeOver(a, d.node)):
+		await(awaitingPredecessor)
+	case inactive != nil:
+		p.ledger.book(booking{purpose: awaitingAddress, node: d.node, pod: d.pod, because: whyInactive(inactive)})
+	case p.isPulling(d.pod, d.node):
+		await(awaitingImages)
+	case p.onNode[d.node.Name] != nil:
+		await(awaitingRoom)
+	case inherits:
+		await(awaitingFailover)
+	default:
+		p.propose(p.deliver(d, a))
+	}
 }
 
-func awaits(a *Address) Verdict {
-	return Verdict{CausePredecessor, fmt.Sprintf("it gets the address %s once pod %s has ended", a.IP, a.Pod.Name)}
-}
-
-// whyUnavailable says why a pod cannot have its own address now.
-func (f *follower) whyUnavailable(a *Address, pod *corev1.Pod, n *Node) Verdict {
-	busy := func(format string, values ...any) Verdict {
-		return Verdict{CauseAddressBusy, fmt.Sprintf("its address %s ", a.IP) + fmt.Sprintf(format, values...)}
+// whyUnavailable says why the pod can neither have the address now nor book it. The cause is empty if the pod can.
+func (p *planner) whyUnavailable(d demand, a *Address) Verdict {
+	if a == nil {
+		// An address that is being changed may be on offer in a moment, so it is too early to say that none is left.
+		if slices.ContainsFunc(p.addressesOf[d.pool], func(a *Address) bool {
+			return p.availability(a, d.pool) == inFlux && p.suits(d.pool, a, d.node)
+		}) {
+			return undecided
+		}
+		return Verdict{}
+	}
+	busy := func(state string) Verdict {
+		return Verdict{CauseAddressBusy, fmt.Sprintf("its address %s %s", a.IP, state)}
 	}
 	switch {
-	case a.Pod != nil && a.Pod.UID != pod.UID:
-		return awaits(a)
-	case a.reserved || a.promised:
+	case a.boundToAnother(d.pod) && (a == d.preferred || p.ledger.booked(a)):
+		return awaitsPod(a)
+	case p.ledger.booked(a):
 		return undecided
 	case a.Listed == nil:
 		return busy("is not in the cloud's listing; if that lasts, the pod gets another")
-	case a.Status.Target == nil && a.Listed.Binding.InUse():
-		return busy("is %s; to give the pod another, take that one out of the pool", foreignMessage(a.Listed.Binding))
-	case !f.suits(f.pool, a, n):
-		return busy("cannot go to node %s, by tagAffinity or its network border group", n.Name)
+	case a == d.preferred && a.Status.Target == nil && a.Listed.Binding.InUse():
+		return busy("is " + foreignMessage(a.Listed.Binding) + "; to give the pod another, take that one out of the pool")
+	case !p.suits(d.pool, a, d.node):
+		return busy("cannot go to node " + d.node.Name + ", by tagAffinity or its network border group")
 	default:
 		return Verdict{}
 	}
 }
 
-// choose returns an address for a pod that has none of its own: an idle one, that of a terminating pod, or a free one.
-func (f *follower) choose(n *Node) (*Address, Verdict) {
-	const now, ending, unattached, othersIdle, stuck = 0, 1, 2, 3, 4
-	rank := func(a *Address) int {
-		switch {
-		case a.Pod == nil && a.Status.Target == nil:
-			return unattached
-		case a.Pool != f.pool:
-			return othersIdle
-		case a.Pod == nil, f.mayInherit(a, n):
-			return now
-		case a.Holder != nil && a.Holder.ready, f.heirs[a].nodes != nil:
-			return ending
-		default:
-			// A pod on a dead node may never end.
-			return stuck
+// inactivePool returns a pool that the pod's change would touch and that may not change the cloud, or nil.
+func (p *planner) inactivePool(d demand, a *Address) *pool.Pool {
+	touched := []*pool.Pool{d.pool}
+	if a.Status.Target != nil {
+		touched = append(touched, a.Pool)
+	}
+	if inTheWay := p.onNode[d.node.Name]; inTheWay != nil {
+		touched = append(touched, inTheWay.Pool)
+	}
+	for _, pool := range touched {
+		if pool.Live() && !p.active(pool) {
+			return pool
 		}
 	}
-	var candidates []*Address
-	changing, withheld := false, false
-	for _, a := range f.addressesOf[f.pool] {
-		switch available := f.availability(a, f.pool); {
-		case available == unavailable || available == staged || !f.suits(f.pool, a, n):
-		case available == bound && a.User != nil && pool.Staying(a.User) && f.heirs[a].nodes == nil:
-		case available == inFlux:
-			changing = true
-		case available == free && f.mostlyHeld(f.pool):
-			withheld = true
-		default:
-			candidates = append(candidates, a)
+	return nil
+}
+
+// isPulling is false on a node that has no public IP, where the address may be what the pull is waiting for.
+func (v *View) isPulling(pod *corev1.Pod, n *Node) bool {
+	hasPublicIP := n.Holds || v.Instances[n.ID].PublicIP.IsValid()
+	if !v.Pulling.Has(pod.UID) || !hasPublicIP {
+		return false
+	}
+	scheduled := Latest(pod.CreationTimestamp.Time, pool.PodCondition(pod, corev1.PodScheduled).LastTransitionTime.Time)
+	return !v.due(scheduled.Add(pullPatience))
+}
+
+// makeRoom releases the idle addresses that are on the nodes of pods which get another address.
+func (p *planner) makeRoom() {
+	for _, waiting := range p.waitingPods {
+		if !p.ledger.pods[waiting.pod.UID].is(awaitingRoom) || waiting.node == nil {
+			continue
+		}
+		// When two pods have swapped nodes, each address is booked for one pod and is in the way of the other. Both come off.
+		inTheWay := p.onNode[waiting.node.Name]
+		if b := p.ledger.addresses[inTheWay]; b == nil || b.is(awaitingRoom, awaitingImages) {
+			p.propose(release(inTheWay, record.ReasonInTheWay))
 		}
 	}
-	switch {
-	case len(candidates) > 0:
-	case changing:
-		return nil, undecided
-	case withheld:
-		return nil, releaseHeld(f.pool)
-	default:
-		return nil, f.exhausted(n)
-	}
-	failed := f.Failures[n.ID].ByAddress
-	a := slices.MinFunc(candidates, func(a, b *Address) int {
-		return cmp.Or(cmp.Compare(failed[a.IP], failed[b.IP]), pool.TrueFirst(f.pool.Approves(a.Listed), f.pool.Approves(b.Listed)), cmp.Compare(rank(a), rank(b)),
-			// A StatefulSet that has shrunk may grow again.
-			pool.TrueFirst(a.Claimant == nil, b.Claimant == nil), f.pool.Compare(a.Listed, b.Listed))
-	})
-	if a.Pod != nil && !f.mayInherit(a, n) {
-		f.promise(a)
-		return nil, awaits(a)
-	}
-	return a, Verdict{}
+}
+
+func awaitsPod(a *Address) Verdict {
+	return Verdict{CausePredecessor, fmt.Sprintf("it gets the address %s once pod %s has ended", a.IP, a.Pod.Name)}
 }

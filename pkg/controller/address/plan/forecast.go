@@ -8,8 +8,9 @@ import (
 	"mooring.dev/mooring/pkg/controller/address/record"
 )
 
-// maxRounds is far more than the longest chain of orders that one change sets off.
-const maxRounds = 20
+// roundsPerAddress is far more than the longest chain of orders that one address goes through.
+// It only guards against a plan that never settles.
+const roundsPerAddress = 20
 
 // Forecast returns the orders that would follow from the state if no call
 // failed, and the plan that would then stand. It changes the state to match.
@@ -22,16 +23,33 @@ func Forecast(state *State) (orders []*Order, last *Plan) {
 	for _, record := range state.Records {
 		state.finish(record.DeepCopy())
 	}
-	for range maxRounds {
-		if last = Make(state); len(last.Orders) == 0 {
+	for range roundsPerAddress * (1 + len(state.Listing.Addresses)) {
+		last = Make(state)
+		if len(last.Orders) == 0 {
 			break
 		}
 		for _, order := range last.Orders {
 			state.CarryOut(order)
+			orders = append(orders, order)
 		}
-		orders = append(orders, last.Orders...)
+		for _, order := range last.Orders {
+			orders = append(orders, state.carryOutQueued(last, order.Address)...)
+		}
 	}
 	return orders, last
+}
+
+// carryOutQueued carries out the moves that follow the move of an address, as the workers would.
+func (s *State) carryOutQueued(plan *Plan, after netip.Addr) (orders []*Order) {
+	for next := plan.Queued[after]; next != nil; next = plan.Queued[next.Address] {
+		if next.Base != s.Records[next.Address] {
+			// The record has been written since the plan was made.
+			break
+		}
+		s.CarryOut(next)
+		orders = append(orders, next)
+	}
+	return orders
 }
 
 // CarryOut changes the state as if the order had been written, and its calls had worked.
@@ -42,8 +60,10 @@ func (s *State) CarryOut(order *Order) {
 	}
 	rec := order.Apply(s.Now)
 	rec.UID = "forecast"
-	if order.Verb == Answer || record.RuleFor(order.Reason).Requested {
-		rec = record.WithoutRequest(rec)
+	if order.Verb == Answer {
+		rec = record.Without(rec, order.Request)
+	} else if record.RuleFor(order.Reason).Requested {
+		rec = record.Without(rec, record.MoveRequest)
 	}
 	s.finish(rec)
 }

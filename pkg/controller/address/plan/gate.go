@@ -1,181 +1,172 @@
 package plan
 
 import (
-	"cmp"
+	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/controller/address/record"
 )
 
-// change is what a pass proposes for one address.
-type change struct {
-	address *Address
-	verb    Verb
-	// from and to are the nodes that the address leaves and goes to. Either may be nil.
-	from, to *v1alpha1.Placement
-	reason   string
-
-	// pool, if set, is the pool that the address then belongs to, and pod the pod that it is then bound to.
-	pool *pool.Pool
-	pod  *corev1.Pod
-	// The rest passes to the Order.
-	death                Death
-	lost                 bool
-	refusal, unknownNode string
+// ruling is the gate's answer to whether a change may happen now.
+type ruling struct {
+	barrier barrier
+	// verdict puts the barrier into words for the node that would get the address.
+	verdict Verdict
+	// leader is what the change means for the leader's own node.
+	leader leadersPart
+	// risky is true if the change takes an IP away before it adds one.
+	risky bool
 }
 
-// send is the change that brings the address to the node, from wherever it is.
-func (v *View) send(a *Address, to *Node, reason string) change {
-	c := change{address: a, verb: Move, from: a.Status.Target, to: v.placement(to), reason: reason}
-	if c.from == nil {
-		c.verb = Attach
+// barrier is what stands in a change's way.
+type barrier int
+
+const (
+	noBarrier barrier = iota
+	poolPaused
+	// leaderOnSource and leaderOnTarget: the leader would cut itself off.
+	leaderOnSource
+	leaderOnTarget
+	// trialUnderWay and swapsStopped: see risk.go.
+	trialUnderWay
+	swapsStopped
+)
+
+// check is the gate's question: may this change happen now? It changes nothing, so a pass may ask about several nodes.
+func (p *planner) check(c change) ruling {
+	if !c.verb.changesCloud() && c.verb != deletePod {
+		return ruling{}
 	}
-	return c
-}
-
-func release(a *Address, reason string) change {
-	return change{address: a, verb: Release, from: a.Status.Target, reason: reason}
-}
-
-func writeOff(a *Address, reason string) change {
-	return change{address: a, verb: WriteOff, from: a.Status.Target, reason: reason, lost: reason == record.ReasonLost}
-}
-
-// addressDraft is what this plan has made of an address so far. The review begins it, and then only this file writes it.
-type addressDraft struct {
-	// Pool is nil if the record's pool is gone and no other matches.
-	Pool *pool.Pool
-	// Pod is the pod that the record should name.
-	Pod *v1alpha1.PodReference
-	// User is that pod, if it is known.
-	User *corev1.Pod
-	// Claimant is the claim that the record should have.
-	Claimant *v1alpha1.Claimant
-	// Claimed is true if that claim stands.
-	Claimed bool
-	// reserved is true once nothing else may have the address in this plan, not even its record's refresh.
-	reserved bool
-	// promised is true if the address is kept for a node or a pod that has to wait for it.
-	promised bool
-	// orderedTo is where this plan sends the address, or nil.
-	orderedTo *v1alpha1.Placement
-}
-
-// nodeDraft is the same for a node.
-type nodeDraft struct {
-	// Verdict is set once it is known why the node gets no (further) address from this plan.
-	Verdict Verdict
-	// HasPod is true if a pod waits for an address on the node.
-	HasPod bool
-	// awaitsReplacement is true while a request to replace the node's address waits for its next step.
-	awaitsReplacement bool
-	// withheldBy, if set, is a pool that has a free address for the node, and gives out none for now.
-	withheldBy *pool.Pool
-}
-
-// propose is the gate. It orders the change unless a pause, the leader's own node or the risk stands
-// in its way, and reports whether it did. A change that only has to wait keeps its address and its node.
-func (p *planner) propose(c change) (ordered bool) {
-	a, to, rule := c.address, p.NodeAt(c.to), record.RuleFor(c.reason)
-	pool := cmp.Or(c.pool, a.Pool)
-	if !c.verb.changesCloud() {
-		p.order(c)
-		return true
+	pool := c.poolAfterwards()
+	rule := record.RuleFor(c.reason)
+	if pool.Spec.Paused && !rule.WhilePaused {
+		return ruling{barrier: poolPaused, verdict: paused(pool)}
 	}
-	if paused := pause(pool); paused.Cause != "" && !rule.WhilePaused {
-		if to != nil && to.waiting() && len(to.Pools) == 1 {
-			to.Verdict = paused
-		}
-		return false
+	r := ruling{leader: p.leadersPart(c)}
+	if r.leader.barrier != noBarrier {
+		r.barrier = r.leader.barrier
+		r.verdict = r.leader.verdict(c.address)
+		return r
+	}
+	r.risky = p.isRisky(c)
+	if r.risky {
+		r.barrier, r.verdict = p.risk.barrier(pool, p.trustedSince(rule))
+	}
+	if c.verb == deletePod && r.barrier == trialUnderWay {
+		// A trial is over before the pod's successor has started. Only a stop would leave that successor without the address.
+		return ruling{}
+	}
+	return r
+}
+
+// propose commits the change if the gate admits it, and reports whether it did.
+func (p *planner) propose(c change) (admitted bool) {
+	r := p.check(c)
+	p.noteLeadersPart(r.leader)
+	switch {
+	case r.barrier != noBarrier:
+		p.postpone(c, r)
+	case c.verb == deletePod:
+		p.plan.PodFailovers[*c.address.Pod] = PodFailover{Pool: c.address.poolName(), Force: c.force, Death: c.death}
+	default:
+		p.commit(c, r)
+	}
+	return r.barrier == noBarrier
+}
+
+func (p *planner) commit(c change, r ruling) {
+	a := c.address
+	a.Pool = c.poolAfterwards()
+	if r.risky {
+		p.risk.begin(a.Pool)
 	}
 	if c.pod != nil {
-		// The binding is written only with an order.
-		p.bind(a, pool, c.pod)
+		p.bind(a, a.Pool, c.pod)
 	}
-	leader := p.leadersPart(c)
-	p.noteLeadersPart(leader)
-	verdict, risky := leader.verdict, p.isRisky(c, to)
-	if !leader.waits && risky {
-		verdict = p.risk.verdict(pool, p.trustedSince(rule))
+	p.plan.Orders = append(p.plan.Orders, p.order(c))
+
+	b := booking{purpose: ordered, address: a, pod: c.pod}
+	if c.verb != Adopt {
+		b.node = p.NodeAt(c.to)
 	}
-	if leader.waits || verdict.Cause != "" {
-		p.keepWaiting(c, to, verdict)
+	p.ledger.book(b)
+}
+
+// enqueue orders the change for the moment when the move of another address has succeeded. It reports whether the gate admits that.
+func (p *planner) enqueue(c change, after netip.Addr) (admitted bool) {
+	// That success also ends a trial.
+	r := p.check(c)
+	if r.leader != (leadersPart{}) || (r.barrier != noBarrier && r.barrier != trialUnderWay) {
 		return false
 	}
-	if risky {
-		p.risk.begin(pool)
-	}
-	a.Pool = pool
-	p.order(c)
+	p.plan.Queued[after] = p.order(c)
+	p.ledger.book(booking{purpose: queued, address: c.address, node: p.NodeAt(c.to)})
 	return true
 }
 
-// pause is the gate's first check. A pass may ask ahead, to spare its work or to word a refusal.
-func pause(pool *pool.Pool) Verdict {
-	if pool.Spec.Paused {
-		return Verdict{CausePaused, "pool " + pool.Name + " is paused"}
+// postpone keeps the address and the node for a change that has to wait.
+func (p *planner) postpone(c change, r ruling) {
+	if r.barrier == poolPaused || c.verb == deletePod {
+		return
 	}
-	return Verdict{}
+	b := booking{purpose: postponed, address: c.address, node: p.NodeAt(c.to), pod: c.pod, because: r.verdict}
+	anyAddressWouldDo := record.RuleFor(c.reason).Routine && c.pod == nil
+	if anyAddressWouldDo && r.barrier != trialUnderWay {
+		// The wait may be long, so the next node in line may have this address.
+		b.address = nil
+	}
+	p.ledger.book(b)
 }
 
-// active reports whether the pool is one that may change the cloud.
-func (v *View) active(pool *pool.Pool) bool {
-	return pool.Live() && pause(pool).Cause == "" && v.ListedFor(pool)
-}
-
-func (p *planner) keepWaiting(c change, to *Node, verdict Verdict) {
-	if to != nil && to.waiting() {
-		to.Verdict = verdict
-	}
-	// Any free address would do for this node, so the next node may have it, unless the wait is short.
-	if record.RuleFor(c.reason).Routine && c.pod == nil {
-		c.address.promised = verdict.Cause == CauseTrialSwap
-	} else {
-		c.address.reserved = true
-	}
-}
-
-func (p *planner) order(c change) {
+func (p *planner) order(c change) *Order {
 	a := c.address
 	o := &Order{
 		Verb: c.verb, Address: a.IP, Base: a.Record, Pool: a.poolName(), From: c.from, To: c.to, Reason: c.reason,
-		Refusal: c.refusal, UnknownNode: c.unknownNode, Death: c.death, listed: a.Listed, marks: p.marks(a, c.verb), lost: c.lost,
+		Reply: c.answer, Death: c.death, listed: a.Listed, marks: p.marks(a, c.verb), lost: c.lost,
+	}
+	if c.verb == Refresh && p.placeInDoubt(a) {
+		o.listed = nil
 	}
 	if a.Pool != nil {
 		o.poolGeneration = a.Pool.Generation
 	}
-	n := p.NodeAt(c.to)
-	// The next plan would say so, in a write of its own.
-	if c.verb == Adopt && n != nil && n.ready && a.Pool.Live() && !a.Pool.HasPods() && p.Instances[n.ID].NoRoute == "" {
+	if c.verb == Adopt && p.servesOnceAdopted(a, p.NodeAt(c.to)) {
+		// Otherwise the next plan would say so, in a write of its own.
 		o.marks.Serving = metav1.ConditionTrue
 	}
-	a.reserved, a.orderedTo, p.plan.Orders = true, c.to, append(p.plan.Orders, o)
-	if n != nil && !n.Holds && c.verb != Adopt {
-		n.Verdict = attaching(a.IP)
-	}
+	return o
 }
 
-// The rest is for a pass that has no change to propose yet.
+func (v *View) servesOnceAdopted(a *Address, n *Node) bool {
+	return n != nil && n.ready && a.Pool.Live() && !a.Pool.HasPods() && v.Instances[n.ID].NoRoute == ""
+}
 
-func (*planner) reserve(a *Address) { a.reserved = true }
-
-func (*planner) promise(a *Address) { a.promised = true }
-
-func (*planner) tell(n *Node, verdict Verdict) { n.Verdict = verdict }
-
-func (*planner) notePod(n *Node) { n.HasPod = true }
-
-func (*planner) noteReplacement(n *Node) { n.awaitsReplacement = true }
-
-func (*planner) noteWithheld(n *Node, pool *pool.Pool) { n.withheldBy = pool }
-
-func (*planner) setClaim(a *Address, to *v1alpha1.Claimant) { a.Claimant, a.Claimed = to, to != nil }
-
+// bind has the address's record name the pod, with its next write.
 func (p *planner) bind(a *Address, in *pool.Pool, pod *corev1.Pod) {
-	a.Pool, a.Pod, a.User, a.Claimant = in, new(pool.ReferenceTo(pod)), pod, pool.ClaimantOf(pod)
-	a.Claimed, p.boundTo[pod.UID], p.onNode[pod.Spec.NodeName] = a.Claimant != nil, a, a
+	a.Pool = in
+	a.Pod = new(pool.ReferenceTo(pod))
+	a.User = pod
+	a.setClaim(pool.ClaimantOf(pod))
+	p.boundTo[pod.UID] = a
+	p.onNode[pod.Spec.NodeName] = a
+}
+
+func paused(pool *pool.Pool) Verdict {
+	return Verdict{CausePaused, "pool " + pool.Name + " is paused"}
+}
+
+// active reports whether the pool may change the cloud.
+func (v *View) active(pool *pool.Pool) bool {
+	return pool.Live() && !pool.Spec.Paused && v.ListedFor(pool)
+}
+
+// whyInactive is for a live pool that is not active.
+func whyInactive(pool *pool.Pool) Verdict {
+	if pool.Spec.Paused {
+		return paused(pool)
+	}
+	return undecided
 }

@@ -7,51 +7,67 @@ import (
 	"mooring.dev/mooring/pkg/controller/address/record"
 )
 
-// give passes addresses between clusters that share a pool. The owner lets go, and the other takes a free address as it always does.
+// give passes addresses between clusters that share a pool.
+// The owner lets go of an address, and the other cluster takes it as it takes any free address.
 func (p *planner) give() {
 	for _, a := range p.Addresses {
-		if a.reserved || a.Record == nil || !a.Pool.Live() {
+		if a.Record == nil || !a.Pool.Live() || p.ledger.booked(a) {
 			continue
 		}
-		switch since, expected := record.ExpectedSince(a.Record); {
+		since, expected := record.ExpectedSince(a.Record)
+		switch {
 		case record.AsksToGive(a.Record):
 			p.letGo(a)
-		case expected && (a.Status.Target != nil || since.Sub(p.Now) > expectFor || p.due(since.Add(expectFor))):
-			p.propose(change{address: a, verb: Answer})
-		case expected && a.Listed != nil && a.Listed.Binding.InUse():
-			p.listedSince(p.Listing.At.Add(lookAgain))
-		case !expected && a.Status.Given() && a.Listed != nil && !a.Listed.Binding.InUse():
+		case expected:
+			p.lookOutFor(a, since)
+		case a.Status.Given() && a.Listed != nil && !a.Listed.Binding.InUse():
 			p.awaitTaker(a)
 		}
 	}
 }
 
 func (p *planner) letGo(a *Address) {
-	switch paused := pause(a.Pool); {
+	switch {
 	case a.Status.Target == nil:
-		p.propose(change{address: a, verb: Answer})
-	case paused.Cause != "":
-		p.propose(change{address: a, verb: Answer, refusal: "not given: " + paused.Message})
+		p.propose(answer(a, Reply{Request: record.GiveRequest}))
+	case a.Pool.Spec.Paused:
+		p.propose(answer(a, Reply{Request: record.GiveRequest, Refusal: "not given: " + paused(a.Pool).Message}))
 	case a.Pod != nil:
-		// It goes once that pod has ended, before any successor can have it.
+		// The address goes once its pod has ended, before any successor can have it.
 	case a.Holder != nil:
 		p.propose(release(a, record.ReasonGiven))
 	default:
-		p.reserve(a)
+		p.ledger.book(booking{purpose: requested, address: a})
 	}
 }
 
-// awaitTaker keeps the address from this cluster's nodes for long enough that the other has listed the cloud, and then puts it back.
-func (p *planner) awaitTaker(a *Address) {
-	at, n := a.Status.Former, p.NodeAt(a.Status.Former)
+// lookOutFor lists the cloud often while another cluster is giving the address up for this cluster.
+func (p *planner) lookOutFor(a *Address, since time.Time) {
+	farInTheFuture := since.Sub(p.Now) > expectFor
 	switch {
-	case a.Status.Phase != v1alpha1.PhaseFree:
-		// The other cluster has had it, and may be in the middle of a move.
+	case a.Status.Target != nil || farInTheFuture || p.due(since.Add(expectFor)):
+		p.propose(answer(a, Reply{Request: record.ExpectRequest}))
+	case a.Listed != nil && a.Listed.Binding.InUse():
+		p.listedSince(p.Listing.At.Add(lookAgain))
+	}
+}
+
+// awaitTaker keeps the address from this cluster's nodes until the other cluster has had time to list the cloud.
+// If the address is still free then, it is put back.
+func (p *planner) awaitTaker(a *Address) {
+	if a.Status.Phase != v1alpha1.PhaseFree {
+		// The other cluster has had the address, and may be in the middle of a move. The wait begins anew.
 		p.propose(change{address: a, verb: Refresh})
-	case !p.listedSince(a.Status.Since.Add(time.Second+giveResyncs*p.Resync)) || (n != nil && n.Verdict.Cause == CauseUndecided):
-		p.reserve(a)
-	case at != nil && p.ObjectAt(at) != nil && (n == nil || n.waiting()):
-		p.propose(change{address: a, verb: Attach, to: at, reason: record.ReasonPutBack})
+		return
+	}
+	at := a.Status.Former
+	n := p.NodeAt(at)
+	waitedEnough := p.listedSince(a.Status.Since.Add(time.Second + giveResyncs*p.Resync))
+	switch {
+	case !waitedEnough || (n != nil && p.hindrance(n).Cause == CauseUndecided):
+		p.ledger.book(booking{purpose: requested, address: a})
+	case at != nil && p.ObjectAt(at) != nil && (n == nil || p.eligible(n)):
+		p.propose(putBack(a, at))
 	default:
 		p.propose(change{address: a, verb: Refresh, reason: record.ReasonCalledOff})
 	}

@@ -28,12 +28,18 @@ func (v *View) reviewDrain(a *Address, n *Node) {
 		return
 	}
 	v.needs.WatchPods = append(v.needs.WatchPods, n.Name)
-	since, seen := v.LeavingSince[n.Name]
-	if since = since.Add(-leavingLag); !seen {
+	if policy != v1alpha1.HandoverWhenEvicted {
+		return
+	}
+	// An eviction counts only if it came after the node began to leave. If a former leader saw that beginning, its record is believed.
+	began, sawBeginning := v.LeavingSince[n.Name]
+	since := began.Add(-leavingLag)
+	if !sawBeginning {
 		since = v.Now.Add(-unseenDrain)
 	}
 	recorded := a.Status.EvictedAt()
-	a.evicted = policy == v1alpha1.HandoverWhenEvicted && (v.Drains[n.Name].LastEviction.After(since) || (recorded != nil && (!seen || recorded.After(since))))
+	recordCounts := recorded != nil && (!sawBeginning || recorded.After(since))
+	a.evicted = recordCounts || v.Drains[n.Name].LastEviction.After(since)
 }
 
 func (v *View) handoverDue(a *Address) bool {
@@ -49,31 +55,46 @@ func (v *View) handoverDue(a *Address) bool {
 
 // handOver passes the addresses of leaving holders to Ready waiting nodes.
 func (p *planner) handOver() {
-	for _, pl := range p.Pools.All {
-		if !p.active(pl) || pl.FollowsPods() {
+	for _, pool := range p.Pools.All {
+		if p.active(pool) && !pool.FollowsPods() {
+			p.handOverIn(pool)
+		}
+	}
+}
+
+// handOverIn moves one address at a time if the pool has pods, since each move then restarts a pod.
+func (p *planner) handOverIn(pl *pool.Pool) {
+	due := p.onHolders(pl, func(a *Address) bool { return !p.ledger.booked(a) && p.handoverDue(a) })
+	if len(due) == 0 {
+		return
+	}
+	oneAtATime := pl.HasPods()
+	if oneAtATime {
+		if p.handoverUnderWay(pl) {
+			return
+		}
+		slices.SortStableFunc(due, func(a, b *Address) int { return pool.TrueFirst(!a.Serving, !b.Serving) })
+	}
+	queue := p.queue(pl)
+	for _, a := range due {
+		c, found := p.moveToSuccessor(a, queue, record.ReasonHandover, nil)
+		if !found {
 			continue
 		}
-		due := p.movable(pl, p.handoverDue)
-		if len(due) == 0 {
-			continue
-		}
-		queue, waits := p.queue(pl), pl.HasPods() && p.handoverUnderWay(pl)
-		if pl.HasPods() {
-			slices.SortStableFunc(due, func(a, b *Address) int { return pool.TrueFirst(!a.Serving, !b.Serving) })
-		}
-		for _, a := range due {
-			if n := p.successor(a, queue); n != nil && !waits {
-				p.propose(p.send(a, n, record.ReasonHandover))
-				waits = pl.HasPods()
-			}
+		p.propose(c)
+		if oneAtATime {
+			return
 		}
 	}
 }
 
 func (p *planner) handoverUnderWay(pool *pool.Pool) bool {
-	return slices.ContainsFunc(p.plan.Orders, func(o *Order) bool { return o.Pool == pool.Name && record.RuleFor(o.Reason).Handover }) ||
-		slices.ContainsFunc(p.addressesOf[pool], func(a *Address) bool {
-			s := a.Status
-			return s.Rule().Handover && s.Target != nil && (s.Moving() || !a.Serving) && !p.due(s.Since.Add(handoverPatience))
-		})
+	isHandover := func(o *Order) bool { return o.Pool == pool.Name && record.RuleFor(o.Reason).Handover }
+	return slices.ContainsFunc(p.plan.Orders, isHandover) || slices.ContainsFunc(p.addressesOf[pool], p.awaitsServiceAfterHandover)
+}
+
+func (v *View) awaitsServiceAfterHandover(a *Address) bool {
+	s := a.Status
+	handedOver := s.Rule().Handover && s.Target != nil
+	return handedOver && (s.Moving() || !a.Serving) && !v.due(s.Since.Add(handoverPatience))
 }

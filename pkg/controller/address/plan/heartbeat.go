@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/controller/address/pool"
+	"mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -62,21 +63,22 @@ func (v *View) checkHeartbeat(n *Node, timeout time.Duration) {
 	}
 }
 
-// heardSince returns those of the nodes that have shown that the leader can still hear what the holder would send.
-func (v *View) heardSince(holder *Node, nodes []*Node) []*Node {
-	last := v.Heartbeats[holder.Name].Last
-	since, byLeaseAlone := Latest(last, v.Probes[holder.Name].Answered), v.Now.Sub(Latest(last, v.LastOutage)) >= leaseAlone
-	if byLeaseAlone {
-		since = v.Now.Add(-2 * renewPeriod)
+// heardSince reports whether the node has shown that the leader can still hear what the holder would send.
+func (v *View) heardSince(holder, n *Node) bool {
+	lastRenewal := v.Heartbeats[holder.Name].Last
+	if v.Now.Sub(Latest(lastRenewal, v.LastOutage)) >= leaseAlone {
+		return v.Heartbeats[n.Name].Last.After(v.Now.Add(-2 * renewPeriod))
 	}
-	heard := slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool {
-		return !v.Heartbeats[n.Name].Last.After(since) || (!byLeaseAlone && !v.Probes[n.Name].Answers())
+	since := Latest(lastRenewal, v.Probes[holder.Name].Answered)
+	return v.Heartbeats[n.Name].Last.After(since) && v.Probes[n.Name].Answers()
+}
+
+// leasesAreHeard reports whether some node has renewed its Lease since the holder fell silent.
+// The scheduler may choose a node whose Lease was not watched before, and that renewal then vouches for the watch.
+func (v *View) leasesAreHeard(a *Address) bool {
+	return slices.ContainsFunc(v.NodesOf[a.Pool], func(n *Node) bool {
+		return v.Heartbeats[n.Name].Renewed && v.heardSince(a.Holder, n)
 	})
-	// The scheduler may have chosen a node that was not watched before. Another's renewal vouches for that one.
-	if !slices.ContainsFunc(heard, func(n *Node) bool { return v.Heartbeats[n.Name].Renewed }) {
-		return nil
-	}
-	return heard
 }
 
 // watchHeartbeats asks for the Leases and the probes of the holders, and of the nodes that are next in line in each zone.
@@ -99,15 +101,16 @@ func (p *planner) watchHeartbeats() {
 			continue
 		}
 		// The first in line may not suit this address.
-		for _, a := range p.movable(pool, func(a *Address) bool { return a.Holder.overdue }) {
-			if n := p.successor(a, p.queue(pool)); n != nil {
-				watch(n)
+		for _, a := range p.onHolders(pool, func(a *Address) bool { return a.Holder.overdue && !p.ledger.booked(a) }) {
+			if c, found := p.moveToSuccessor(a, p.queue(pool), record.ReasonFailover, nil); found {
+				watch(p.NodeAt(c.to))
 			}
 		}
 		inLine, needed := map[string]int{}, min(len(p.addressesOf[pool]), maxConcurrent(pool))
 		for _, n := range p.NodesOf[pool] {
-			next := kube.NodeReady(n.Node) && !n.Leaving && (n.Verdict.Cause == "" || n.Verdict.Cause.Transient()) && inLine[n.zone()] <= needed
-			if n.Holds || n.HasPod || n.Verdict.Cause == CauseAttaching || n.silent || next {
+			cause := p.hindrance(n).Cause
+			next := kube.NodeReady(n.Node) && !n.Leaving && (cause == "" || cause.Transient()) && inLine[n.zone()] <= needed
+			if n.Holds || n.HasPod || cause == CauseAttaching || n.silent || next {
 				watch(n)
 				p.shun(n, pool)
 			}

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"slices"
 	"time"
 
 	"mooring.dev/mooring/pkg/cloud"
@@ -9,25 +8,38 @@ import (
 	"mooring.dev/mooring/pkg/controller/address/record"
 )
 
+// A holder that its pool no longer selects keeps its address, because the selector or a label may be mistyped. That is a hold.
+// A hold ends in one of four ways:
+//
+//   - The pool selects the node again.
+//   - The node goes.
+//   - The pool's releaseHold runs out.
+//   - A user confirms the release. switch.go carries that out.
+//
+// A user confirms with an annotation, on one record or on the pool. The pool's annotation is only for the holds that
+// are recorded by then: Mooring copies it to their records and removes it, and records no new hold in the meantime.
+// Otherwise a confirmation could outlast a slow switch, and release the holders of a later typo.
+
 // reviewHold reports whether a holder that its pool does not select keeps the address for now, and notes that in a.HeldOn.
 // A hold that is over stays noted until the release is recorded, so that it cannot begin anew.
-func (v *View) reviewHold(a *Address) bool {
+func (v *View) reviewHold(a *Address) (keeps bool) {
 	at := a.Status.Target
 	object := v.ObjectAt(at)
-	if a.Pool.ReleasesAtOnce() || object == nil || v.Instances[v.InstanceOf(at)].State == cloud.InstanceEnded {
+	gone := object == nil || v.Instances[v.InstanceOf(at)].State == cloud.InstanceEnded
+	if gone || a.Pool.ReleasesAtOnce() {
 		return false
 	}
 	a.HeldOn = object
-	return a.Pool.Spec.ReleaseHold == nil || a.confirmed() || !v.due(v.HoldDeadline(a))
+	return a.Pool.Spec.ReleaseHold == nil || a.Confirmed() || !v.due(v.HoldDeadline(a))
 }
 
-// confirmed reports whether someone has confirmed the release that is held. endHolds carries that out.
-func (a *Address) confirmed() bool {
-	return a.HeldOn != nil && a.Status.HeldSince() != nil && (record.ConfirmsRelease(a.Record.Annotations) || record.ConfirmsRelease(a.Pool.Annotations))
+// Confirmed reports whether a user has confirmed the release that is held.
+func (a *Address) Confirmed() bool {
+	if a.HeldOn == nil || a.Status.HeldSince() == nil {
+		return false
+	}
+	return record.ConfirmsRelease(a.Record.Annotations) || record.ConfirmsRelease(a.Pool.Annotations)
 }
-
-// A pool's confirmation is for the holds that are recorded by then. It is copied to their records and removed, and
-// no further hold is recorded in the meantime. So it cannot outlast a slow release, and confirm a later mistake.
 
 // recordsHold reports whether the address's record should say that it is held.
 func (a *Address) recordsHold() bool {
@@ -36,7 +48,7 @@ func (a *Address) recordsHold() bool {
 
 // LacksConfirmation reports whether the pool's confirmation is yet to be copied to the record.
 func (a *Address) LacksConfirmation() bool {
-	return a.confirmed() && !record.ConfirmsRelease(a.Record.Annotations)
+	return a.Confirmed() && !record.ConfirmsRelease(a.Record.Annotations)
 }
 
 // HoldDeadline is for a pool that has a releaseHold.
@@ -48,48 +60,16 @@ func (v *View) HoldDeadline(a *Address) time.Time {
 	return since.Add(a.Pool.Spec.ReleaseHold.Duration)
 }
 
-// endHolds carries out the releases that are confirmed. If Ready nodes wait, this is a switch
-// from one group of nodes to another, and the addresses pass to them one at a time.
-func (p *planner) endHolds() {
-	for _, pl := range p.Pools.All {
-		h := p.holdersOf[pl]
-		if h == nil || len(h.confirmed) == 0 || !p.active(pl) {
-			continue
-		}
-		queue, busy := p.queue(pl), p.movesUnderWay(pl) > 0 || (pl.HasPods() && p.handoverUnderWay(pl))
-		mayWait := slices.ContainsFunc(p.NodesOf[pl], func(n *Node) bool { return !n.Holds && n.Verdict.Cause == CauseUndecided })
-		// A reserved address may be lost, or go elsewhere, so it keeps only a node that no other needs.
-		reservedLast := func(a, b *Address) int { return pool.TrueFirst(!a.reserved, !b.reserved) }
-		for _, a := range slices.SortedStableFunc(slices.Values(h.confirmed), reservedLast) {
-			var n *Node
-			passes := !pl.FollowsPods() && a.usableBy(pl)
-			if passes {
-				n = p.successor(a, queue)
-			}
-			switch {
-			case a.reserved || a.LacksConfirmation():
-				// The confirmation is copied first, because a change that waits at the gate keeps the record from being written.
-				if n != nil {
-					p.tell(n, undecided)
-				}
-			case n != nil && busy:
-				p.tell(n, attaching(a.IP))
-			case n != nil:
-				busy = p.propose(p.send(a, n, record.ReasonHandover))
-			case !passes || !mayWait:
-				p.propose(release(a, record.ReasonDeselected))
-			}
-		}
-	}
-}
-
-// mostlyHeld suggests that the nodes which the pool selects now are the wrong ones. Releases are confirmed one write
-// at a time. Until the last, the confirmed ones still count, or a free address would take the node that a held one is about to get.
+// mostlyHeld suggests that the nodes which the pool selects now are the wrong nodes. The pool then gives out no free address.
+//
+// Releases are confirmed one write at a time, and until the last write the confirmed holds count too. Suppose that two
+// of three holds are confirmed so far. A free address would take the node that the third address is about to get.
 func (v *View) mostlyHeld(pool *pool.Pool) bool {
 	h := v.holdersOf[pool]
 	return h != nil && h.held > 0 && 2*(h.held+len(h.confirmed)) > h.count
 }
 
 func releaseHeld(pool *pool.Pool) Verdict {
-	return Verdict{CauseHeld, "pool " + pool.Name + " no longer selects most of its holders, so it gives out no address until that is corrected or their release is confirmed"}
+	return Verdict{CauseHeld, "pool " + pool.Name + " no longer selects most of its holders, " +
+		"so it gives out no address until that is corrected or their release is confirmed"}
 }

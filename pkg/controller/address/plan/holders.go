@@ -14,17 +14,37 @@ func (v *View) reviewHolders() {
 	for _, a := range v.Addresses {
 		switch {
 		case a.Status.Moving():
-			a.reserved = true
-			if n := v.NodeAt(a.Status.Target); n != nil {
-				n.Verdict = attaching(a.IP)
-			}
-			if n := v.NodeAt(a.Status.Former); n != nil && a.Status.Phase == v1alpha1.PhaseDetaching {
-				n.Holds, n.Verdict = n.Holds || a.Status.Holder() != nil, undecided
-			}
+			v.reviewMove(a)
 		case a.Status.Phase == v1alpha1.PhaseAttached:
 			v.reviewHolder(a)
 		}
 	}
+}
+
+// reviewMove books the address and both of its nodes until the record's intent is finished or undone.
+func (v *View) reviewMove(a *Address) {
+	v.ledger.book(booking{purpose: underWay, address: a, node: v.NodeAt(a.Status.Target)})
+	if former := v.NodeAt(a.Status.Former); former != nil && a.Status.Phase == v1alpha1.PhaseDetaching {
+		v.ledger.book(booking{purpose: vacating, node: former})
+		if a.Status.Holder() != nil {
+			former.Holds = true
+		}
+	}
+}
+
+// describedOrBooked returns the instance as described at since or later. Until there is
+// such a description, the address's place is in doubt. The node, which may be nil, is then booked with it.
+func (v *View) describedOrBooked(a *Address, n *Node, id cloud.InstanceID, since time.Time) (Observation, bool) {
+	observed, ok := v.observation(id, since)
+	if ok {
+		return observed, true
+	}
+	b := booking{purpose: undescribed, address: a, node: n, because: notDescribed(observed)}
+	if b.because.Cause == CauseCloudError {
+		b.purpose = inDoubt
+	}
+	v.ledger.book(b)
+	return observed, false
 }
 
 func (v *View) reviewHolder(a *Address) {
@@ -81,21 +101,23 @@ func (v *View) whyUnwanted(a *Address) string {
 // Listings lag, so the instance has to agree before anything is done.
 func (v *View) reviewLoss(a *Address, wanted bool) {
 	at := a.Status.Target
-	a.reserved = true
-	observed, ok := v.observation(v.InstanceOf(at), v.Listing.At)
+	v.ledger.book(booking{purpose: inDoubt, address: a})
+	observed, ok := v.describedOrBooked(a, nil, v.InstanceOf(at), v.Listing.At)
 	switch {
 	case !ok:
 	case observed.State == cloud.InstanceEnded || (observed.Exists() && observed.UID != at.InstanceID):
-		v.needsRepair(writeOff(a, record.ReasonNodeGone))
+		v.needsRepair(writeOffGone(a))
 	case observed.PublicIP == a.IP:
 	case !v.listedSince(a.Status.Since.Add(time.Second + v.SettleTime)):
 		// Both reads may show the time before the attachment. The record's time is cut to whole seconds.
 	case !observed.Exists():
-		v.needsRepair(writeOff(a, record.ReasonNodeGone))
+		v.needsRepair(writeOffGone(a))
 	case a.Listed.Binding.InUse() || !wanted || !v.active(a.Pool):
-		v.needsRepair(writeOff(a, record.ReasonLost))
+		v.needsRepair(writeOffLost(a))
 	default:
-		v.needsRepair(change{address: a, verb: Attach, to: at, reason: record.ReasonPutBack, lost: true})
+		c := putBack(a, at)
+		c.lost = true
+		v.needsRepair(c)
 	}
 }
 
@@ -107,7 +129,7 @@ func (v *View) reviewUnlisted(a *Address) {
 	}
 	at := a.Status.Target
 	if observed, ok := v.observation(v.InstanceOf(at), v.Listing.At); ok && observed.State != cloud.InstanceMissing && observed.PublicIP != a.IP {
-		v.needsRepair(writeOff(a, record.ReasonLost))
+		v.needsRepair(writeOffLost(a))
 	}
 }
 
@@ -117,19 +139,21 @@ func (v *View) reviewIdentity(a *Address, n *Node) {
 	at := a.Status.Target
 	observed, seen := v.Instances[n.ID]
 	seen = seen && observed.Err == nil
+	renamed := n.Name != at.NodeName || n.Spec.ProviderID != at.ProviderID
+	recreatedWithAddress := seen && observed.PublicIP == a.IP && observed.UID != at.InstanceID
 	switch {
 	case seen && observed.State == cloud.InstanceEnded && observed.UID == at.InstanceID && v.active(a.Pool):
 		v.needsRepair(release(a, record.ReasonNodeGone))
-	case n.Name != at.NodeName || n.Spec.ProviderID != at.ProviderID || (seen && observed.PublicIP == a.IP && observed.UID != at.InstanceID):
-		a.reserved = true
-		if _, ok := v.observation(n.ID, time.Time{}); ok {
+	case renamed || recreatedWithAddress:
+		if _, ok := v.describedOrBooked(a, nil, n.ID, time.Time{}); ok {
 			to := v.placement(n)
-			to.HadPublicIP, to.NetworkTier = at.HadPublicIP, at.NetworkTier
+			to.HadPublicIP = at.HadPublicIP
+			to.NetworkTier = at.NetworkTier
 			v.needsRepair(change{address: a, verb: Adopt, to: to, reason: record.ReasonAdopted})
 		}
 	case seen && observed.Exists() && observed.UID != at.InstanceID:
 		// The instance was made anew since the listing, and has come back without the address.
-		v.needsRepair(writeOff(a, record.ReasonNodeGone))
+		v.needsRepair(writeOffGone(a))
 	default:
 		a.Holder = n
 	}
@@ -149,14 +173,14 @@ func (v *View) adopt() {
 		}
 	}
 	for _, a := range v.Addresses {
-		if a.reserved || a.Status.Target != nil || a.Listed == nil || !a.Listed.Binding.InUse() {
+		if v.ledger.booked(a) || a.Status.Target != nil || a.Listed == nil || !a.Listed.Binding.InUse() {
 			continue
 		}
 		n := byInterface[a.Listed.Binding.Interface]
 		if n == nil {
 			n = v.byInstance[a.Listed.Binding.Instance]
 		}
-		if n != nil && n.waiting() && a.firstMatch(n.Pools) != nil {
+		if n != nil && v.eligible(n) && a.firstMatch(n.Pools) != nil {
 			v.adoptOnto(a, n)
 			continue
 		}
@@ -171,12 +195,10 @@ func (v *View) adoptOnto(a *Address, n *Node) {
 	if known.Interface != "" && known.Interface != a.Listed.Binding.Interface {
 		return
 	}
-	observed, ok := v.observation(n.ID, v.Listing.At)
-	switch {
-	case !ok:
-		a.reserved, n.Verdict = true, v.notDescribed(observed)
-	case observed.Exists() && observed.PublicIP == a.IP && n.mayOwn(observed.Instance):
-		a.Pool, n.Verdict = a.firstMatch(n.Pools), undecided
+	observed, ok := v.describedOrBooked(a, n, n.ID, v.Listing.At)
+	if ok && observed.Exists() && observed.PublicIP == a.IP && n.mayOwn(observed.Instance) {
+		a.Pool = a.firstMatch(n.Pools)
+		v.ledger.book(booking{purpose: repairing, node: n})
 		v.needsRepair(change{address: a, verb: Adopt, to: v.placement(n), reason: record.ReasonAdopted})
 	}
 }

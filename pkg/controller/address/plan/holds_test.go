@@ -38,6 +38,19 @@ func TestHolds(t *testing.T) {
 		{"with no hold", func(w *world.World) { held(w, false); hold(w, 0) }, "release 1 old> Deselected"},
 		{"confirmed", func(w *world.World) { held(w, true) }, "release 1 old> Deselected"},
 		{"confirmed while a node waits", func(w *world.World) { held(w, true); w.Node("new") }, "move 1 old>new Handover"},
+		{"confirmed while a node boots, which gets no free address either", func(w *world.World) { held(w, true); w.Down(w.Node("new"), 0); w.Address(2) }, ""},
+		{"confirmed while a node cannot be described", func(w *world.World) { held(w, true); w.Node("new"); delete(w.Instances, "new") }, ""},
+		{"confirmed while a node has no route", func(w *world.World) {
+			held(w, true)
+			w.Node("new")
+			w.Instance("new", func(o *plan.Observation) { o.NoRoute = "its subnet is private" })
+		}, ""},
+		{"confirmed while the new nodes lack the label that tagAffinity needs", func(w *world.World) {
+			held(w, true)
+			w.Node("new")
+			w.Spec().TagAffinity = map[string]v1alpha1.QualifiedName{"pool": "missing"}
+		}, ""},
+		{"confirmed while the only other node is leaving", func(w *world.World) { held(w, true); w.Node("new").Spec.Unschedulable = true }, "release 1 old> Deselected"},
 		{"confirmed in a paused pool", func(w *world.World) { held(w, true); w.Spec().Paused = true }, ""},
 		{"a held address fails over", func(w *world.World) { held(w, false); w.Down(w.Nodes[0], time.Hour); w.Node("new") }, "move 1 old>new Failover"},
 	})
@@ -77,14 +90,13 @@ func TestSwitchThatIsPartlyConfirmed(t *testing.T) {
 				w.Address(n)
 			}
 		}, ""},
-		{"the pool's annotation keeps the nodes for those that it has yet to be copied to", annotated, "release 4 n4> Deselected"},
-		{"which then move", func(w *world.World) { annotated(w); refresh(w) }, "move 1 n1>x Handover; release 4 n4> Deselected"},
+		{"the pool's annotation is for every hold, and the address that is left over waits for the moves", annotated, "move 1 n1>x Handover"},
 		{"it is copied also if the move has to wait", func(w *world.World) {
 			annotated(w)
 			w.LeaderNode, w.Traits.SwapCutsOff = "n1", true
 			refresh(w)
 			w.LeaderNode, w.Specs[0].Annotations = "", nil
-		}, "move 1 n1>x Handover; release 4 n4> Deselected"},
+		}, "move 1 n1>x Handover"},
 		{"one that is moved by hand costs no other its node", func(w *world.World) {
 			switched(w, 1, 2, 3)
 			w.Records[world.IP(1)].Annotations[v1alpha1.MoveToAnnotation] = "z"
@@ -137,4 +149,42 @@ func TestReplacement(t *testing.T) {
 		{"also in a paused pool", func(w *world.World) { released(w); w.Records[world.IP(2)].Annotations, w.Spec().Paused = nil, true }, "attach 1 >a PutBack"},
 		{"not on a leaving node", func(w *world.World) { asked(w); w.Nodes[0].Spec.Unschedulable = true }, `answer 2 > not moved to node "a": the node is leaving, so it gets no new address`},
 	})
+}
+
+func TestOnlyAYesConfirms(t *testing.T) {
+	for want, values := range map[string][]string{
+		"release 1 old> Deselected": {"true", "True", " TRUE\r\n", "yes", "y", "on", "1"},
+		"":                          {"false", "no", "0", "off", "", " ", "null", "<no value>"},
+	} {
+		for _, value := range values {
+			annotations := map[string]string{v1alpha1.ConfirmReleaseAnnotation: value}
+			held := func(w *world.World) {
+				selecting(w.Specs[0], "new")
+				w.Holder("old", 1)
+				markHeld(w, 1, false)
+			}
+			runCases(t, []planCase{
+				{"on the pool " + value, func(w *world.World) { held(w); w.Specs[0].Annotations = annotations }, want},
+				{"on the record " + value, func(w *world.World) { held(w); w.Records[world.IP(1)].Annotations = annotations }, want},
+			})
+		}
+	}
+}
+
+func TestForecastHasEveryMoveOfASwitch(t *testing.T) {
+	const size = 100
+	w := world.New()
+	w.Spec().NodeSelector.MatchLabels = map[string]v1alpha1.LabelValue{"role": "next"}
+	for n := range size {
+		w.Holder(fmt.Sprint("old-", n), n)
+		markHeld(w, n, true)
+		w.Node(fmt.Sprint("new-", n)).Labels["role"] = "next"
+	}
+	if first := w.Plan(); len(world.Summary(first)) != 1 || len(first.Queued) != size-1 {
+		t.Errorf("the first plan orders %q, and queues %d moves", world.Summary(first), len(first.Queued))
+	}
+	orders, last := plan.Forecast(&w.State)
+	if moves := world.Summary(&plan.Plan{Orders: orders}); len(moves) != size || len(last.Verdicts) > 0 {
+		t.Errorf("the forecast has %d changes, after which %d nodes wait", len(moves), len(last.Verdicts))
+	}
 }

@@ -19,7 +19,7 @@ import (
 
 func index(state *State, needs *Needs) *View {
 	v := &View{
-		State: state, needs: needs, toDescribe: sets.New[cloud.InstanceID](),
+		State: state, needs: needs, ledger: newLedger(), toDescribe: sets.New[cloud.InstanceID](),
 		NodesOf: map[*pool.Pool][]*Node{}, addressesOf: map[*pool.Pool][]*Address{}, borderGroups: map[*pool.Pool][]*Address{},
 		owed:   map[record.Machine]string{},
 		onNode: map[string]*Address{}, boundTo: map[types.UID]*Address{},
@@ -73,7 +73,7 @@ func (v *View) indexAddresses() {
 	for ip, rec := range v.Records {
 		addresses[ip] = &Address{
 			IP: ip, Record: rec, Status: record.StatusOf(rec),
-			addressDraft: addressDraft{Pool: v.Pools.Get(rec.Spec.Pool), Pod: rec.Status.Pod, Claimant: rec.Status.Claimant},
+			desired: desired{Pool: v.Pools.Get(rec.Spec.Pool), Pod: rec.Status.Pod, Claimant: rec.Status.Claimant},
 		}
 		for _, at := range rec.Status.OwedEphemeral {
 			v.owed[record.MachineAt(&at)] = at.NetworkTier

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -12,17 +13,22 @@ import (
 // It finishes its other work, and then yields the lease to a standby on another node.
 // On other clouds it does the same before a detachment, but goes on by itself if there is no standby.
 
-var leaderOnNode = Verdict{CauseLeaderOnNode,
-	"Mooring's leader runs on this node, and would cut itself off by changing its address; a replica on another node must do it"}
-
 // leadersPart is what a change means for the leader, which it may cut off.
 type leadersPart struct {
-	// waits is true if this leader does not make the change now. verdict is then the target's, if the target is the cause.
-	waits   bool
-	verdict Verdict
-	// These pass to the Plan. recheckAt is when the answer may change.
+	// barrier is set if this leader does not make the change now.
+	barrier barrier
+	// These pass to the Plan.
 	isDue, needsStandby, goesOn bool
-	recheckAt                   time.Time
+	// recheckAt is when the answer may change.
+	recheckAt time.Time
+}
+
+func (l leadersPart) verdict(a *Address) Verdict {
+	if l.barrier == leaderOnTarget {
+		return Verdict{CauseLeaderOnNode,
+			"Mooring's leader runs on this node, and would cut itself off by changing its address; a replica on another node must do it"}
+	}
+	return Verdict{CauseAttaching, "address " + a.IP.String() + " comes from the node of Mooring's leader, once a replica on another node has taken over"}
 }
 
 // cannotChange reports whether any change to the node would cut this process off.
@@ -37,21 +43,21 @@ func (v *View) leadersPart(c change) leadersPart {
 		// replicas on a and b only. Once the replica on a has yielded to it, the leader on b detaches the address
 		// and yields back. It first makes sure that a standby is there to attach the address.
 		if c.from == nil || from != v.PeerNode {
-			return leadersPart{waits: true, verdict: leaderOnNode, isDue: true}
+			return leadersPart{barrier: leaderOnTarget, isDue: true}
 		}
 		if !v.HasStandby {
-			return leadersPart{waits: true, verdict: leaderOnNode, needsStandby: true, recheckAt: v.Now.Add(standbyPoll)}
+			return leadersPart{barrier: leaderOnTarget, needsStandby: true, recheckAt: v.Now.Add(standbyPoll)}
 		}
 	}
 	switch patience := cmp.Or(v.AskingSince, v.Now).Add(v.StandbyWait); {
 	case c.from == nil || from != v.LeaderNode:
 		return leadersPart{}
 	case v.cannotChange(from):
-		return leadersPart{waits: true, isDue: true}
+		return leadersPart{barrier: leaderOnSource, isDue: true}
 	case v.HasStandby:
-		return leadersPart{waits: true, isDue: true, needsStandby: true}
+		return leadersPart{barrier: leaderOnSource, isDue: true, needsStandby: true}
 	case patience.After(v.Now):
-		return leadersPart{waits: true, needsStandby: true, recheckAt: v.Now.Add(min(PollDelay, patience.Sub(v.Now)))}
+		return leadersPart{barrier: leaderOnSource, needsStandby: true, recheckAt: v.Now.Add(min(PollDelay, patience.Sub(v.Now)))}
 	default:
 		return leadersPart{needsStandby: true, goesOn: true}
 	}
@@ -67,17 +73,26 @@ func (p *planner) noteLeadersPart(part leadersPart) {
 // decideYield waits until the work on other nodes is done, because the successor's own node may be among them.
 // That includes work which waits for the settle time, as each new leader would start that wait again.
 func (p *planner) decideYield() {
-	busy := len(p.plan.Orders) > 0 || len(p.plan.ToDescribe) > 0
-	for _, a := range p.Addresses {
-		if p.WaitsForOtherReplica(a.Status) {
-			p.plan.LeaderIsDue = true
-		} else if a.Status.Busy() && !p.Stalled.Has(a.IP) {
-			busy = true
-		}
+	if slices.ContainsFunc(p.Addresses, func(a *Address) bool { return p.WaitsForOtherReplica(a.Status) }) {
+		p.plan.LeaderIsDue = true
 	}
-	if p.plan.Yield = p.plan.LeaderIsDue && !busy; p.plan.LeaderIsDue && busy {
+	switch {
+	case !p.plan.LeaderIsDue:
+	case p.hasOtherWork():
 		p.due(p.Now.Add(PollDelay))
+	default:
+		p.plan.Yield = true
 	}
+}
+
+// hasOtherWork leaves out work that keeps failing, such as for an instance that cannot be described.
+func (p *planner) hasOtherWork() bool {
+	needsWork := func(a *Address) bool {
+		unfinished := a.Status.Busy() && !p.WaitsForOtherReplica(a.Status) && !p.Stalled.Has(a.IP)
+		return unfinished || p.ledger.addresses[a].is(undescribed)
+	}
+	awaitsCloud := func(n *Node) bool { return n.obstacle.Cause == CauseUndecided }
+	return len(p.plan.Orders) > 0 || slices.ContainsFunc(p.Addresses, needsWork) || slices.ContainsFunc(p.Selected, awaitsCloud)
 }
 
 // WaitsForOtherReplica reports whether all that is left to do for a record would cut this process off.

@@ -4,53 +4,59 @@ import (
 	"fmt"
 	"slices"
 
-	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/controller/address/record"
 )
 
 // answerMoves grants or refuses each move-to annotation.
 func (p *planner) answerMoves() {
 	for _, a := range p.Addresses {
-		name, requested := record.RequestedNode(a.Record)
-		if !requested || a.reserved || !a.Pool.Live() || !p.ListedFor(a.Pool) {
-			continue
-		}
-		n := p.byName[name]
-		replaced := p.toBeReplaced(a, n)
-		refusal := p.refusal(a, n, replaced)
-		switch {
-		case a.Status.NodeName == name && name != "":
-			p.propose(change{address: a, verb: Answer})
-		case refusal != "":
-			answer := change{address: a, verb: Answer, refusal: fmt.Sprintf("not moved to node %q: %s", name, refusal)}
-			if p.AllNodes()[name] == nil {
-				answer.unknownNode = name
-			}
-			p.propose(answer)
-		case replaced != nil:
-			p.replace(a, n, replaced)
-		case !n.waiting():
-			p.reserve(a)
-		default:
-			p.grant(a, n)
+		name, asked := record.RequestedNode(a.Record)
+		if asked && !p.ledger.booked(a) && a.Pool.Live() && p.ListedFor(a.Pool) {
+			p.answerMove(a, name)
 		}
 	}
 }
 
-func (p *planner) grant(a *Address, n *Node) {
-	if a.Status.Target == nil {
-		p.propose(p.send(a, n, record.ReasonRequested))
-	} else {
-		p.propose(p.send(a, n, record.ReasonMoved))
+func (p *planner) answerMove(a *Address, name string) {
+	if name != "" && a.Status.NodeName == name {
+		p.propose(answer(a, Reply{Request: record.MoveRequest}))
+		return
 	}
-}
-
-// refusal says why the address cannot go to the node; "" if it can, or if that is not known yet. replaced may be nil.
-// It is wider than availability on purpose: a person may move an address that is in service, or that is kept for an absent pod.
-func (p *planner) refusal(a *Address, n *Node, replaced *Address) string {
+	n := p.byName[name]
+	old := p.toBeReplaced(a, n)
+	refusal := p.moveRefusal(a, n, old)
 	switch {
-	case !p.active(a.Pool):
-		return pause(a.Pool).Message
+	case refusal != "":
+		reply := Reply{Request: record.MoveRequest, Refusal: fmt.Sprintf("not moved to node %q: %s", name, refusal)}
+		if p.AllNodes()[name] == nil {
+			reply.UnknownNode = name
+		}
+		p.propose(answer(a, reply))
+	case old != nil:
+		p.replace(a, n, old)
+	case p.eligible(n):
+		p.propose(p.grant(a, n))
+	default:
+		// The node's instance is not described yet.
+		p.ledger.book(booking{purpose: requested, address: a})
+	}
+}
+
+func (v *View) grant(a *Address, n *Node) change {
+	if a.Status.Target == nil {
+		return v.send(a, n, record.ReasonRequested)
+	}
+	return v.send(a, n, record.ReasonMoved)
+}
+
+// moveRefusal says why the address cannot go to the node. It returns "" if the address can, or if that is not known yet.
+// old, if set, is the node's address that is to be replaced.
+//
+// It allows more than availability on purpose: a person may move an address that is in service, or that is kept for an absent pod.
+func (p *planner) moveRefusal(a *Address, n *Node, old *Address) string {
+	switch {
+	case a.Pool.Spec.Paused:
+		return paused(a.Pool).Message
 	case !a.usableBy(a.Pool):
 		return "the address is retiring"
 	case a.Status.Target == nil && a.Status.BeingReplaced():
@@ -60,47 +66,31 @@ func (p *planner) refusal(a *Address, n *Node, replaced *Address) string {
 	case a.Staged():
 		return "the address is not approved; add it to the pool's approved first"
 	case a.Pod != nil:
-		return "it is bound to pod " + a.Pod.Name + ", and follows that pod's successor; if its node is dead, see kubectl mooring why " + a.Status.NodeName
+		return "it is bound to pod " + a.Pod.Name + ", and follows that pod's successor; " +
+			"if its node is dead, see kubectl mooring why " + a.Status.NodeName
 	case n == nil || !slices.Contains(n.Pools, a.Pool):
 		return "there is no such node among those that pool " + a.Pool.Name + " selects"
-	case replaced == nil && n.Holds:
+	case old == nil && n.Holds:
 		return "it has an address already; with --replace, this one takes its place"
-	case n.Verdict.Cause == CauseAttaching || n.awaitsReplacement:
+	case p.hindrance(n).Cause == CauseAttaching || p.ledger.nodes[n].is(replacing):
 		return "it has an address already, which is on its way"
 	case !a.Pool.Suits(a.Listed, n.Node):
 		return "its labels do not suit the address's tags (tagAffinity)"
 	case p.inOtherBorderGroup(a, n):
 		return fmt.Sprintf("it is in the network border group %s, and the address in %s", p.Instances[n.ID].BorderGroup, a.Listed.BorderGroup)
-	case replaced != nil:
-		return p.replacementRefusal(a, n, replaced)
-	case n.Verdict.Cause == "" && a.Status.Target != nil && p.risk.stopped(a.Pool) != "":
+	case old != nil:
+		return p.replacementRefusal(a, n, old)
+	case p.eligible(n) && a.Status.Target != nil:
 		return p.risk.stopped(a.Pool)
-	case n.Verdict.Cause != CauseUndecided:
-		return n.Verdict.Message
 	default:
-		return ""
+		return p.knownHindrance(n)
 	}
 }
 
-// successor returns the first Ready node of the queue that can be trusted with the address, or nil.
-func (p *planner) successor(a *Address, queue []*Node) *Node {
-	for _, n := range queue {
-		failures := p.Failures[n.ID]
-		if n.waiting() && n.ready && p.suits(a.Pool, a, n) && (failures.Count == 0 || p.due(failures.Last.Add(maxBackoff))) {
-			return n
-		}
+// knownHindrance returns "" if the node is eligible, or may turn out to be.
+func (v *View) knownHindrance(n *Node) string {
+	if hindrance := v.hindrance(n); hindrance.Cause != CauseUndecided {
+		return hindrance.Message
 	}
-	return nil
-}
-
-// movable returns the pool's addresses that are on their holders and could be given out again.
-func (p *planner) movable(pool *pool.Pool, due func(*Address) bool) []*Address {
-	var addresses []*Address
-	for _, a := range p.addressesOf[pool] {
-		if a.Pool == pool && a.Holder != nil && !a.reserved && due(a) {
-			addresses = append(addresses, a)
-		}
-	}
-	slices.SortFunc(addresses, func(a, b *Address) int { return pool.Compare(a.Listed, b.Listed) })
-	return addresses
+	return ""
 }

@@ -17,7 +17,7 @@ const maxBounces = 3
 // checkProviderIDs refuses a Node that has the provider ID of an older, unselected Node. A kubelet
 // chooses its own provider ID, and could otherwise have another instance's address adopted or changed.
 func (v *View) checkProviderIDs() {
-	if !slices.ContainsFunc(v.Selected, (*Node).waiting) {
+	if !slices.ContainsFunc(v.Selected, v.eligible) {
 		return
 	}
 	for _, other := range v.Nodes {
@@ -25,8 +25,8 @@ func (v *View) checkProviderIDs() {
 			continue
 		}
 		id, _ := v.ParseProviderID(other.Spec.ProviderID)
-		if n := v.byInstance[id]; n != nil && n.waiting() && !n.CreationTimestamp.Before(&other.CreationTimestamp) {
-			n.Verdict = sharedMachine(other.Name)
+		if n := v.byInstance[id]; n != nil && v.eligible(n) && !n.CreationTimestamp.Before(&other.CreationTimestamp) {
+			n.obstacle = sharedMachine(other.Name)
 		}
 	}
 }
@@ -35,16 +35,16 @@ func sharedMachine(twin string) Verdict {
 	return Verdict{CauseSharedMachine, fmt.Sprintf("node %s has the same provider ID", twin)}
 }
 
-// checkNodes gives a verdict to each node that no free address would help.
+// checkNodes finds the obstacle on each node that no free address would help.
 func (v *View) checkNodes() {
 	served := map[cloud.InstanceID]*Node{}
 	for _, n := range v.Selected {
-		if !n.waiting() {
+		if !v.eligible(n) {
 			served[n.ID] = n
 		}
 	}
 	for _, n := range v.Selected {
-		if !n.waiting() {
+		if !v.eligible(n) {
 			continue
 		}
 		twin := served[n.ID]
@@ -54,19 +54,19 @@ func (v *View) checkNodes() {
 		switch {
 		case (n.Leaving || n.unreachable()) && slices.ContainsFunc(n.Pools, func(pool *pool.Pool) bool { return !v.ListedFor(pool) }):
 			// It may have an address to adopt, and must not be tainted before that is known.
-			n.Verdict = v.awaitListing()
+			n.obstacle = v.awaitListing()
 		case n.Leaving:
-			n.Verdict = Verdict{CauseLeaving, "the node is leaving (cordoned, terminating or tainted for removal), so it gets no new address"}
+			n.obstacle = Leaving
 			// It may still have an address to adopt, which only its interface can show.
 			v.observation(n.ID, time.Time{})
 		case n.Spec.ProviderID == "":
-			n.Verdict = Verdict{CauseNoProviderID, "the node has no spec.providerID; the cloud controller manager or the kubelet's --provider-id sets it"}
+			n.obstacle = Verdict{CauseNoProviderID, "the node has no spec.providerID; the cloud controller manager or the kubelet's --provider-id sets it"}
 		case n.idErr != nil:
-			n.Verdict = Verdict{CauseUnsupported, n.idErr.Error()}
+			n.obstacle = Verdict{CauseUnsupported, n.idErr.Error()}
 		case twin != n:
-			n.Verdict = sharedMachine(twin.Name)
+			n.obstacle = sharedMachine(twin.Name)
 		default:
-			n.Verdict = v.checkInstance(n)
+			n.obstacle = v.checkInstance(n)
 		}
 	}
 }
@@ -74,7 +74,7 @@ func (v *View) checkNodes() {
 func (v *View) checkInstance(n *Node) Verdict {
 	observed, ok := v.observation(n.ID, time.Time{})
 	if !ok {
-		return v.notDescribed(observed)
+		return notDescribed(observed)
 	}
 	if verdict := cmp.Or(n.stranger(observed.Instance), Obstacle(observed.Instance, v.Listing), noRoute(observed.Instance)); verdict.Cause != "" {
 		// A new instance is described again soon, and one with a lasting obstacle once each resync.
@@ -129,9 +129,9 @@ func Obstacle(instance cloud.Instance, listing Listing) Verdict {
 	}
 }
 
-func (v *View) notDescribed(observed Observation) Verdict {
-	if observed.Err != nil {
-		return Verdict{CauseCloudError, observed.Err.Error()}
+func notDescribed(observed Observation) Verdict {
+	if err := cmp.Or(observed.Err, observed.RenewErr); err != nil {
+		return Verdict{CauseCloudError, err.Error()}
 	}
 	return undecided
 }

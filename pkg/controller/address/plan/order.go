@@ -32,7 +32,7 @@ const (
 	Release Verb = "release"
 	// WriteOff records that a holder has lost its address for good.
 	WriteOff Verb = "write off"
-	// Answer ends a request for a move that needs no move, or gets none.
+	// Answer ends a request with a Reply.
 	Answer Verb = "answer"
 )
 
@@ -48,10 +48,8 @@ type Order struct {
 	// From and To are the nodes that the address leaves and goes to.
 	From, To *v1alpha1.Placement
 	Reason   string
-	// Refusal is why a requested move is not made.
-	Refusal string
-	// UnknownNode, if set, is the node that it was refused for, and that the cache lacks.
-	UnknownNode string
+	// Reply is set if the verb is Answer.
+	Reply
 	// Death is what a failover rests on.
 	Death Death
 
@@ -62,9 +60,25 @@ type Order struct {
 	poolGeneration int64
 }
 
+// Reply ends a user's request that needs no change, or gets none.
+type Reply struct {
+	Request record.Request
+	// Refusal, if set, is why the request is not carried out.
+	Refusal string
+	// UnknownNode, if set, is the node that a move was refused for, and that the cache lacks.
+	UnknownNode string
+}
+
 // Urgent reports whether the order goes ahead of new assignments and bookkeeping.
 func (o *Order) Urgent() bool {
-	return o.marks.Pod.Name != "" || (o.Verb.changesCloud() && record.RuleFor(o.Reason).Urgent) || o.Verb == Adopt || o.Verb == WriteOff || o.Verb == Answer
+	switch {
+	case o.marks.Pod.Name != "":
+		return true
+	case o.Verb.changesCloud():
+		return record.RuleFor(o.Reason).Urgent
+	default:
+		return o.Verb == Adopt || o.Verb == WriteOff || o.Verb == Answer
+	}
 }
 
 // Lost reports whether the order follows from something other than Mooring taking the address off its holder.
@@ -105,7 +119,8 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 	}
 	switch o.Verb {
 	case Adopt:
-		status.Target, status.Reason = o.To, o.Reason
+		status.Target = o.To
+		status.Reason = o.Reason
 		status.Attached(o.listed.Binding.ID, now)
 	case Attach:
 		status.Attach(o.To, o.Reason, now)
@@ -122,7 +137,7 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 	}
 	if o.Refusal != "" {
 		status.SetCondition(v1alpha1.ConditionMoveRefused, metav1.ConditionTrue, "Refused", o.Refusal, now)
-	} else if o.Verb == Answer || o.To != nil {
+	} else if (o.Verb == Answer && o.Request != record.ExpectRequest) || o.To != nil {
 		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionMoveRefused)
 	}
 	o.marks.Apply(rec, now)

@@ -4,9 +4,9 @@
 //
 //  1. Index joins the nodes, the records and the listing into a View (index.go).
 //  2. Review adds what is true of each address and node (review.go). After that, the facts are read-only.
-//  3. Passes propose changes, and one gate admits them (gate.go). Only that file writes a draft.
-//     The deletion of a dead node's pod changes no address, and does not pass the gate.
-//  4. Finish says why each node still waits, and what the leader does next (finish.go).
+//  3. Passes propose changes, and one gate admits them (gate.go). The ledger records who has booked
+//     each address, node and pod, so that a later pass leaves them alone (ledger.go).
+//  4. Finish derives from the ledger why each node and pod still waits, and refreshes the records (finish.go).
 package plan
 
 import (
@@ -23,6 +23,10 @@ import (
 type Plan struct {
 	// Orders has at most one for each address, the most pressing first.
 	Orders []*Order
+	// Queued has the later moves of a switch. Each move is due once the move of the address under which it is kept has succeeded.
+	Queued map[netip.Addr]*Order
+	// BlockedReleases says, by pool, why confirmed releases are not carried out.
+	BlockedReleases map[string]string
 	// Verdicts has an entry for each selected node that holds no address.
 	Verdicts map[string]Verdict
 	// PodVerdicts has an entry for each pod that waits for an address to follow it.
@@ -46,7 +50,7 @@ type Plan struct {
 	View *View
 }
 
-// Needs are what the next plan should be given. Asking for something changes no decision of this one.
+// Needs are what the next plan should be given. No decision reads them.
 type Needs struct {
 	// ToDescribe names the instances that a decision waits for.
 	ToDescribe []cloud.InstanceID
@@ -66,18 +70,18 @@ func (p *Plan) Undecided(node string) bool {
 	return p.View == nil || cause == CauseUndecided || cause == CauseCloudError
 }
 
-// passes are in the order of their claim to an address or a node. What exists comes before
-// what is wanted, and a free address is given out before one is taken off a holder.
+// passes are in the order of their right to an address or a node. What exists comes before
+// what is wanted, a free address is given out before one is taken off a holder, and a dark address moves before one that serves.
 var passes = []func(*planner){
 	(*planner).repair,
 	(*planner).give,
 	(*planner).answerMoves,
 	(*planner).finishReplacements,
-	(*planner).endHolds,
+	(*planner).switchNodes,
 	(*planner).followPods,
 	(*planner).assign,
-	(*planner).handOver,
 	(*planner).failOver,
+	(*planner).handOver,
 }
 
 // planner is the working state of the last two stages.
@@ -85,6 +89,8 @@ type planner struct {
 	*View
 	plan *Plan
 	risk risk
+	// waitingPods are the pods for which followPods has looked for an address.
+	waitingPods []waitingPod
 	// spares has, once it is asked for, what is left of each pool after this plan's orders.
 	spares map[*pool.Pool]spares
 }
@@ -93,8 +99,13 @@ type planner struct {
 // get no order: their intent is finished or undone first.
 func Make(state *State) *Plan {
 	plan := &Plan{
-		Verdicts: map[string]Verdict{}, FailoverPaused: sets.New[string](), Silent: sets.New[string](),
-		PodVerdicts: map[v1alpha1.PodReference]Verdict{}, PodFailovers: map[v1alpha1.PodReference]PodFailover{},
+		Queued:          map[netip.Addr]*Order{},
+		BlockedReleases: map[string]string{},
+		Verdicts:        map[string]Verdict{},
+		PodVerdicts:     map[v1alpha1.PodReference]Verdict{},
+		PodFailovers:    map[v1alpha1.PodReference]PodFailover{},
+		Silent:          sets.New[string](),
+		FailoverPaused:  sets.New[string](),
 	}
 	plan.View = index(state, &plan.Needs)
 	p := &planner{View: plan.View, plan: plan, risk: plan.View.assessRisk(), spares: map[*pool.Pool]spares{}}

@@ -1,12 +1,10 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -29,85 +27,86 @@ func (f PodFailover) StillValid(r Recheck) bool {
 	return r.Pool.FollowsPods() && !r.Pool.Spec.Paused && r.stillDead(f.Death, r.From == nil)
 }
 
-// failOverPods decides on the pods of dead nodes, before addresses are brought to their successors.
-func (f *follower) failOverPods() {
-	slots := maxConcurrent(f.pool)
-	var down []*Address
-	for _, a := range f.own {
-		if a.User == nil || metav1.GetControllerOfNoCopy(a.User) == nil {
+// deleteDeadPods proposes the deletion of each pod that keeps an address on a dead node.
+func (p *planner) deleteDeadPods(pl *pool.Pool) {
+	own := p.following[pl].own
+	slots := maxConcurrent(pl) - p.deletionsUnderWay(own)
+	for _, a := range own {
+		if !a.hasReplaceablePod() {
 			continue
 		}
-		at, n := cmp.Or(a.Status.Target, a.Status.Former), cmp.Or(a.Holder, f.byName[a.User.Spec.NodeName])
-		switch {
-		case record.NodeName(at) != a.User.Spec.NodeName || (n != nil && n.ready):
-		case a.Holder != nil:
-			down = append(down, a)
-			if deleted := a.User.DeletionTimestamp; deleted != nil && !f.stalled(deleted.Add(-time.Duration(ptr.Deref(a.User.DeletionGracePeriodSeconds, 0))*time.Second)) {
-				slots--
-			}
-		case a.Status.Orphaned() && a.Listed != nil:
-			// Kubernetes would delete the pod too, but only after a minute. A successor on that node gets no address, so this cannot loop.
-			if instance := f.pollInstance(f.pool, at); instance.Off() || instance.State == cloud.InstanceMissing {
-				f.plan.PodFailovers[*a.Pod] = PodFailover{Pool: f.pool.Name, Force: true}
-			}
-		}
-	}
-	for _, a := range down {
-		pod, witnesses := a.User, f.podWitnesses(a)
-		if !slices.ContainsFunc(witnesses.nodes, func(n *Node) bool { return n.ready }) {
+		if p.outlivesInstance(a) {
+			// Kubernetes would delete the pod too, but only after a minute.
+			p.propose(change{address: a, verb: deletePod, reason: record.ReasonNodeGone, force: true})
 			continue
 		}
-		// A StatefulSet's pod has no successor while it exists. Any other may never end, so its address does not wait for that.
-		if a.Claimant == nil && (kube.PinnedToNode(pod) || !pool.Staying(pod)) {
-			f.heirs[a] = witnesses
-		}
-		if kube.PinnedToNode(pod) || f.cameBack(a) || f.awaitsTaint(a.Holder) {
+		if a.death == nil || !p.successorGoesElsewhere(a) {
 			continue
 		}
-		force := (a.Claimant != nil && f.pool.Spec.Failover.Force) || f.pollInstance(f.pool, a.Status.Target).Off()
-		if pool.Staying(pod) {
-			if slots--; slots < 0 {
-				continue
-			}
-		} else if !force {
-			continue
+		c := change{address: a, verb: deletePod, reason: record.ReasonFailover, death: *a.death, force: p.mayForce(a)}
+		switch staying := pool.Staying(a.User); {
+		case staying && slots > 0:
+			p.propose(c)
+			slots--
+		case !staying && c.force:
+			p.propose(c)
 		}
-		f.plan.PodFailovers[*a.Pod] = PodFailover{f.pool.Name, force, witnesses.death}
 	}
 }
 
-// podWitnesses is witnesses for an address that is bound to a pod.
-func (f *follower) podWitnesses(a *Address) succession {
-	nodes, leftToKubernetes := f.NodesOf[f.pool], f.pool.LeavesEvictionToKubernetes()
-	if leftToKubernetes && !pool.Staying(a.User) && evictedAsDead(a.User) && !f.mostHoldersDown(f.pool) {
-		return succession{nodes: nodes}
+// deletionsUnderWay counts the pods that have lately begun to terminate on holders that are down.
+func (v *View) deletionsUnderWay(addresses []*Address) (count int) {
+	for _, a := range addresses {
+		if a.Holder == nil || a.Holder.ready || !a.hasReplaceablePod() || a.User.DeletionTimestamp == nil {
+			continue
+		}
+		grace := time.Duration(ptr.Deref(a.User.DeletionGracePeriodSeconds, 0)) * time.Second
+		if !v.stalled(a.User.DeletionTimestamp.Add(-grace)) {
+			count++
+		}
 	}
-	return f.witnesses(a, nodes, !leftToKubernetes || !pool.Staying(a.User))
+	return count
 }
 
-// evictedAsDead is false for a pod that a drain has evicted, which may be finishing its calls.
-func evictedAsDead(pod *corev1.Pod) bool {
-	return !pool.EvictedAt(pod).IsZero() && pool.PodCondition(pod, corev1.DisruptionTarget).Reason == "DeletionByTaintManager"
+// outlivesInstance reports whether the address's pod is still there although its instance has gone.
+// A successor on that node would get no address, so deleting such pods cannot loop.
+func (v *View) outlivesInstance(a *Address) bool {
+	n := v.byName[a.User.Spec.NodeName]
+	if !a.Status.Orphaned() || a.Listed == nil || (n != nil && n.ready) {
+		return false
+	}
+	instance := v.pollInstance(a.Pool, a.Status.Former)
+	return instance.Off() || instance.State == cloud.InstanceMissing
+}
+
+func (v *View) mayForce(a *Address) bool {
+	askedFor := a.Claimant != nil && a.Pool.Spec.Failover.Force
+	return askedFor || v.pollInstance(a.Pool, a.Status.Target).Off()
+}
+
+// successorGoesElsewhere reports whether the scheduler would put the pod's successor on another node.
+func (v *View) successorGoesElsewhere(a *Address) bool {
+	return !kube.PinnedToNode(a.User) && !v.cameBack(a) && !v.awaitsTaint(a.Holder)
 }
 
 // awaitsTaint reports whether nothing keeps a successor off the node yet.
-func (f *follower) awaitsTaint(n *Node) bool {
-	return kube.NodeReady(n.Node) && f.Refusals[n.Name] == "" && !slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == v1alpha1.SilentTaint })
+func (v *View) awaitsTaint(n *Node) bool {
+	tainted := slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == v1alpha1.SilentTaint })
+	return kube.NodeReady(n.Node) && !tainted && v.Refusals[n.Name] == ""
 }
 
-// cameBack reports whether the pod was put on the node after that had died, and its successor is likely to be put there too.
-func (f *follower) cameBack(a *Address) bool {
+// cameBack reports whether the pod was put on the node after the node had died. Its successor is likely to be put there too.
+func (v *View) cameBack(a *Address) bool {
 	created := a.User.CreationTimestamp.Time
-	since, notReady := f.NotReadySince[a.Holder.Name]
+	since, notReady := v.NotReadySince[a.Holder.Name]
 	if !notReady {
-		// It tolerates Mooring's taint, and the scheduler still takes the node for Ready.
-		return created.After(f.Heartbeats[a.Holder.Name].Last.Add(a.Holder.patience - time.Second))
+		// The pod tolerates Mooring's taint, and the scheduler still takes the node for Ready.
+		return created.After(v.Heartbeats[a.Holder.Name].Last.Add(a.Holder.patience - time.Second))
 	}
-	// Each such pod stays for as long as the node had been dead when it came, so the waits double.
-	return !created.Before(since.Truncate(time.Second)) && !f.due(created.Add(min(max(created.Sub(since), minPodBackoff), maxBackoff)))
-}
-
-// mayInherit reports whether a pod on the node may take the address now from its own pod.
-func (f *follower) mayInherit(a *Address, n *Node) bool {
-	return !a.reserved && n.ready && slices.Contains(f.heirs[a].nodes, n) && f.movesUnderWay(f.pool) < maxConcurrent(f.pool)
+	if created.Before(since.Truncate(time.Second)) {
+		return false
+	}
+	// Each such pod stays for as long as the node had been dead when the pod came, so the waits double.
+	wait := min(max(created.Sub(since), minPodBackoff), maxBackoff)
+	return !v.due(created.Add(wait))
 }

@@ -35,15 +35,19 @@ func (v *View) lookForPTRs() {
 	if !v.Traits.PTROnInstance {
 		return
 	}
-	limit := len(v.needs.ToDescribe) + ptrBatch
+	asked := 0
 	for _, a := range v.Addresses {
-		if a.Holder == nil || len(v.needs.ToDescribe) >= limit {
+		if a.Holder == nil || asked >= ptrBatch {
 			continue
 		}
+		since := v.Now.Truncate(ptrInterval)
 		if name, _ := v.SeenPTR(a); name == "" && record.PTROf(a.Record) != "" {
-			v.observation(a.Holder.ID, v.Listing.At)
-		} else if start := v.Now.Truncate(ptrInterval); a.Status.Since.Time.Before(start) {
-			v.observation(a.Holder.ID, start)
+			since = v.Listing.At
+		} else if !a.Status.Since.Time.Before(since) {
+			continue
+		}
+		if observed, fresh := v.observation(a.Holder.ID, since); !fresh && notDescribed(observed) == undecided {
+			asked++
 		}
 	}
 }

@@ -14,12 +14,14 @@ import (
 	"mooring.dev/mooring/pkg/controller/address/record"
 )
 
-// refreshRecords creates, refreshes and deletes the records that got no other order.
+// refreshRecords creates, refreshes and deletes the records that have no order.
+// A record that is Attaching or Detaching is still carrying out its last order.
 func (p *planner) refreshRecords() {
 	for _, a := range p.Addresses {
+		b := p.ledger.addresses[a]
 		switch {
-		case a.reserved:
-		case p.obsolete(a):
+		case b.is(ordered, underWay):
+		case b == nil && p.obsolete(a):
 			if !a.Status.Busy() {
 				p.propose(change{address: a, verb: Forget})
 			}
@@ -28,6 +30,9 @@ func (p *planner) refreshRecords() {
 		}
 	}
 }
+
+// placeInDoubt reports whether the listing may be wrong about the address. A refresh then writes only the record's marks.
+func (v *View) placeInDoubt(a *Address) bool { return v.ledger.addresses[a].is(undescribed, inDoubt) }
 
 func (v *View) obsolete(a *Address) bool {
 	switch {
@@ -43,7 +48,8 @@ func (v *View) obsolete(a *Address) bool {
 		return false
 	default:
 		// The record has the only copy of a PTR name, and the tag may be mistyped.
-		return a.Status.Target == nil && v.Retiring(a) && record.PTROf(a.Record) == "" && record.ReverseNameOf(a.Record) == "" && !a.StillLost && !v.keepsHistory(a)
+		hasPTR := record.PTROf(a.Record) != "" || record.ReverseNameOf(a.Record) != ""
+		return a.Status.Target == nil && v.Retiring(a) && !hasPTR && !a.StillLost && !v.keepsHistory(a)
 	}
 }
 
@@ -82,6 +88,8 @@ func (v *View) servingStatus(a *Address, stays bool) metav1.ConditionStatus {
 		return a.Status.Serving()
 	case stays && a.Serving:
 		return metav1.ConditionTrue
+	case stays && a.holderServes && v.placeInDoubt(a):
+		return a.Status.Serving()
 	default:
 		return metav1.ConditionFalse
 	}
@@ -89,10 +97,14 @@ func (v *View) servingStatus(a *Address, stays bool) metav1.ConditionStatus {
 
 // outdated reports whether a refresh would change the record. It avoids a copy, because it runs on every address in every plan.
 func (v *View) outdated(a *Address) bool {
+	if v.placeInDoubt(a) && a.Status.Phase == "" {
+		// The first status of an address says where it is.
+		return false
+	}
 	if a.Record == nil || a.Record.UID == "" || v.marks(a, Refresh) != record.MarksOf(a.Record) {
 		return true
 	}
-	if a.Listed == nil {
+	if a.Listed == nil || v.placeInDoubt(a) {
 		return false
 	}
 	switch binding := a.Listed.Binding; {

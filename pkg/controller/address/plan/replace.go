@@ -10,48 +10,51 @@ import (
 	"mooring.dev/mooring/pkg/controller/address/record"
 )
 
-// A replacement has three steps, and the records say which is next:
+// A replacement puts a new address in the place of a node's old address. It has three steps, and the records say which is next:
 //
-//  1. The node's present address is released, with the reason Replacing. While it has that reason, it goes to no other node.
-//  2. The request, which still stands, is granted like any move to a node that waits.
-//  3. If the node then has an address, the reason becomes Replaced. If not, the former address is put back.
+//  1. The old address is released, with the reason Replacing. While it has that reason, it goes to no other node.
+//  2. The new address's request, which still stands, is granted like any move to a node that waits.
+//  3. If the node then has an address, the old address gets the reason Replaced. If not, the old address is put back.
 //
-// A running pod cannot change its address. For a StatefulSet's, the old address gives up its claim and then the new one gets it, so the pod's successor takes the new one.
+// A running pod cannot change its address, so a StatefulSet's pod takes two other steps. The old address gives up
+// its claim, and then the new address gets that claim. The pod's successor takes the new address.
 
-// toBeReplaced returns the address whose place a's request asks for, or nil. n may be nil.
-func (p *planner) toBeReplaced(a *Address, n *Node) *Address {
+// toBeReplaced returns the old address whose place the request of the new address asks for, or nil. The node may be nil.
+func (v *View) toBeReplaced(a *Address, n *Node) (old *Address) {
 	if n == nil || !record.AsksToReplace(a.Record) {
 		return nil
 	}
-	var released *Address
-	for _, other := range p.Addresses {
-		if other != a && p.NodeAt(other.Status.Holder()) == n {
+	for _, other := range v.Addresses {
+		switch {
+		case other == a:
+		case v.NodeAt(other.Status.Holder()) == n:
 			return other
-		}
-		if other != a && other.Status.BeingReplaced() && p.NodeAt(other.Status.Former) == n {
-			released = other
+		case other.Status.BeingReplaced() && v.NodeAt(other.Status.Former) == n:
+			old = other
 		}
 	}
-	return released
+	return old
 }
 
 func (p *planner) replacementRefusal(a *Address, n *Node, old *Address) string {
-	failures := p.Failures[n.ID]
-	switch from := record.NodeName(a.Status.Target); {
-	case from != "" && from == p.LeaderNode:
+	var claimant *v1alpha1.Claimant
+	if old.User != nil {
+		claimant = pool.ClaimantOf(old.User)
+	}
+	switch {
+	case a.Status.Target != nil && a.Status.Target.NodeName == p.LeaderNode:
 		// Halfway through, the only standby might be on the node that has no address.
 		return "Mooring's leader runs on the address's present holder, so only a free address can replace another"
+	case old.Status.Holder() == nil && p.Instances[n.ID].PublicIP == old.IP:
+		// The old address has just come off, and the node's description is from before that.
+		return ""
 	case old.Status.Holder() == nil:
-		// A description may still show the address that has just come off.
-		if n.Verdict.Cause == CauseUndecided || p.Instances[n.ID].PublicIP == old.IP {
-			return ""
-		}
-		return n.Verdict.Message
+		return p.knownHindrance(n)
 	case old.Pool != a.Pool:
 		return "its address " + old.IP.String() + " belongs to pool " + old.poolName() + ", and only one of the same pool can be replaced"
-	case a.Claimed && (old.User == nil || !ptr.Equal(a.Claimant, pool.ClaimantOf(old.User))):
+	case a.Claimed && !ptr.Equal(a.Claimant, claimant):
 		return "it is kept for pod " + pool.ClaimantName(a.Claimant)
-	case old.User != nil && pool.ClaimantOf(old.User) != nil:
+	case claimant != nil:
 		return ""
 	case old.Pod != nil:
 		return "its address " + old.IP.String() + " is bound to pod " + old.Pod.Name + " until that has ended"
@@ -59,8 +62,8 @@ func (p *planner) replacementRefusal(a *Address, n *Node, old *Address) string {
 		return ""
 	case n.Leaving:
 		return "the node is leaving, so it gets no new address"
-	case failures.Count > 0 && !p.due(failures.Last.Add(maxBackoff)):
-		return "a change to it has failed within the last five minutes: " + failures.Message
+	case p.failedLately(n):
+		return "a change to it has failed within the last five minutes: " + p.Failures[n.ID].Message
 	default:
 		return p.risk.stopped(a.Pool)
 	}
@@ -68,52 +71,87 @@ func (p *planner) replacementRefusal(a *Address, n *Node, old *Address) string {
 
 // replace takes the next step of a request that is not refused.
 func (p *planner) replace(a *Address, n *Node, old *Address) {
-	p.noteReplacement(n)
+	nodeIsEmpty := old.Status.Holder() == nil && p.eligible(n)
+	p.ledger.book(booking{purpose: requested, address: a})
+	p.ledger.book(booking{purpose: replacing, node: n})
+	if old.Pod != nil {
+		p.passClaim(old, a)
+		return
+	}
+	oldIsIdle := !p.ledger.booked(old)
+	if oldIsIdle {
+		p.ledger.book(booking{purpose: requested, address: old})
+	}
 	switch {
-	case old.Pod != nil && old.Status.Claimant != nil:
-		p.setClaim(old, nil)
-	case old.Pod != nil:
-		p.setClaim(a, pool.ClaimantOf(old.User))
-		p.propose(change{address: a, verb: Answer})
-	case old.Status.Holder() == nil && n.waiting():
-		p.grant(a, n)
-	case old.Holder == n && !old.reserved:
-		p.reserve(old)
+	case nodeIsEmpty:
+		c := p.grant(a, n)
+		c.continues = true
+		p.propose(c)
+	case oldIsIdle && old.Holder == n:
 		// Until the instance is described, its border group is not known.
 		if _, described := p.observation(n.ID, p.Listing.At); described {
 			p.propose(release(old, record.ReasonReplacing))
 		}
 	}
-	p.reserve(a)
 }
 
-// finishReplacements takes the last step of each replacement.
+// passClaim takes two plans, so that the claim is never on two records.
+func (p *planner) passClaim(old, a *Address) {
+	if old.Status.Claimant != nil {
+		old.setClaim(nil)
+		return
+	}
+	a.setClaim(pool.ClaimantOf(old.User))
+	p.propose(answer(a, Reply{Request: record.MoveRequest}))
+}
+
+// finishReplacements takes the last step of each replacement whose request no longer stands.
 func (p *planner) finishReplacements() {
 	for _, old := range p.Addresses {
-		if !old.Status.BeingReplaced() || old.reserved {
-			continue
-		}
-		p.reserve(old)
-		at, n := old.Status.Former, p.NodeAt(old.Status.Former)
-		onNode := func(other *v1alpha1.Placement) bool { return other != nil && other.ProviderID == at.ProviderID }
-		replaced := slices.ContainsFunc(p.Addresses, func(a *Address) bool { return onNode(a.Status.Holder()) })
-		inFlux := slices.ContainsFunc(p.Addresses, func(a *Address) bool {
-			return a.Status.Moving() && (onNode(a.Status.Target) || (a.Status.Phase == v1alpha1.PhaseDetaching && onNode(a.Status.Former)))
-		})
-		taken := old.Listed != nil && old.Listed.Binding.InUse() && !record.IsAt(old.Listed.Binding, at)
-		if replaced || taken || p.ObjectAt(at) == nil || old.Pool == nil || old.Pool.DeletionTimestamp != nil {
-			p.propose(change{address: old, verb: Refresh, reason: record.ReasonReplaced})
-			continue
-		}
-		if n != nil && n.waiting() {
-			p.tell(n, undecided)
-		}
-		switch {
-		case inFlux || (n != nil && (n.awaitsReplacement || n.Verdict.Cause == CauseAttaching)):
-		case old.Pool.Live() && !p.ListedFor(old.Pool) && p.Listing.Err == nil:
-			// No request is answered before the listing has come.
-		default:
-			p.propose(change{address: old, verb: Attach, to: at, reason: record.ReasonPutBack})
+		if old.Status.BeingReplaced() && !p.ledger.booked(old) {
+			p.finishReplacement(old)
 		}
 	}
 }
+
+func (p *planner) finishReplacement(old *Address) {
+	at := old.Status.Former
+	if p.hasAnAddress(at) || !p.canGoBack(old) {
+		p.propose(change{address: old, verb: Refresh, reason: record.ReasonReplaced})
+		return
+	}
+	n := p.NodeAt(at)
+	newAddressMayArrive := p.isBeingChanged(at) || p.ledger.nodes[n].is(replacing, ordered, postponed)
+	// No request is answered before the listing has come, so a request may still stand.
+	awaitsListing := old.Pool.Live() && !p.ListedFor(old.Pool) && p.Listing.Err == nil
+
+	p.ledger.book(booking{purpose: requested, address: old})
+	if n != nil && p.eligible(n) {
+		p.ledger.book(booking{purpose: replacing, node: n})
+	}
+	if !newAddressMayArrive && !awaitsListing {
+		p.propose(putBack(old, at))
+	}
+}
+
+func (v *View) canGoBack(old *Address) bool {
+	at := old.Status.Former
+	taken := old.Listed != nil && old.Listed.Binding.InUse() && !record.IsAt(old.Listed.Binding, at)
+	poolStays := old.Pool != nil && old.Pool.DeletionTimestamp == nil
+	return !taken && poolStays && v.ObjectAt(at) != nil
+}
+
+// hasAnAddress and isBeingChanged go by the records, since the node may no longer be selected.
+func (v *View) hasAnAddress(at *v1alpha1.Placement) bool {
+	return slices.ContainsFunc(v.Addresses, func(a *Address) bool { return sameInstance(a.Status.Holder(), at) })
+}
+
+func (v *View) isBeingChanged(at *v1alpha1.Placement) bool {
+	return slices.ContainsFunc(v.Addresses, func(a *Address) bool {
+		arriving := a.Status.Moving() && sameInstance(a.Status.Target, at)
+		leaving := a.Status.Phase == v1alpha1.PhaseDetaching && sameInstance(a.Status.Former, at)
+		return arriving || leaving
+	})
+}
+
+func sameInstance(a, b *v1alpha1.Placement) bool { return a != nil && a.ProviderID == b.ProviderID }

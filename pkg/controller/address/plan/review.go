@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/controller/address/record"
@@ -21,12 +22,14 @@ func (v *View) review() {
 	v.countHolders()
 	v.checkNodes()
 	v.reviewServing()
+	v.reviewDeaths()
 	v.findOffline()
 }
 
 // needsRepair takes a change that the review calls for. Nothing else may have the address in this plan.
 func (v *View) needsRepair(c change) {
-	c.address.reserved, v.repairs = true, append(v.repairs, c)
+	v.ledger.book(booking{purpose: repairing, address: c.address})
+	v.repairs = append(v.repairs, c)
 }
 
 // repair proposes those changes.
@@ -38,8 +41,10 @@ func (p *planner) repair() {
 
 // holders sums up the nodes that one pool's addresses are on.
 type holders struct {
-	// down counts those that are not Ready, and held those whose release is held and not confirmed.
-	count, down, held int
+	// held counts the holders whose release is held and not confirmed.
+	count, held int
+	// down has the addresses of the holders that are not Ready.
+	down []*Address
 	// suspects are the nodes that are down, or are about to be.
 	suspects []*Node
 	// mostDown suggests that the fault is between the nodes and the control plane, and that the holders are serving their traffic.
@@ -57,21 +62,28 @@ func (v *View) countHolders() {
 			v.holdersOf[a.Pool] = &holders{}
 		}
 		h := v.holdersOf[a.Pool]
-		if h.count++; !n.ready {
-			h.down++
+		h.count++
+		if !n.ready {
+			h.down = append(h.down, a)
 		}
 		if !n.ready || n.overdue {
 			h.suspects = append(h.suspects, n)
 		}
-		if a.confirmed() {
+		if a.Confirmed() {
 			h.confirmed = append(h.confirmed, a)
 		} else if a.HeldOn != nil {
 			h.held++
 		}
 	}
 	for pool, h := range v.holdersOf {
-		h.mostDown = h.down > 0 && len(h.suspects) >= 2 && 2*len(h.suspects) > h.count && !v.zoneIsLost(pool, h.suspects)
+		mostAreSuspects := len(h.suspects) >= 2 && 2*len(h.suspects) > h.count
+		h.mostDown = len(h.down) > 0 && mostAreSuspects && !v.zoneIsLost(pool, h.suspects)
 	}
+}
+
+func (v *View) mostHoldersDown(pool *pool.Pool) bool {
+	h := v.holdersOf[pool]
+	return h != nil && h.mostDown
 }
 
 // zoneIsLost reports whether the holders share a zone, and the control plane hears most of the pool's nodes elsewhere.
@@ -89,40 +101,53 @@ func (v *View) zoneIsLost(pool *pool.Pool, holders []*Node) bool {
 	return zone != "" && majority > 0 && !slices.ContainsFunc(holders, func(n *Node) bool { return n.zone() != zone })
 }
 
+// podUse is an address on a node, as a pod was told it.
+type podUse struct {
+	ip   netip.Addr
+	node string
+}
+
 // reviewServing finds out which addresses are serving.
 func (v *View) reviewServing() {
-	type use struct {
-		ip   netip.Addr
-		node string
-	}
-	ready := map[use]bool{}
-	note := func(pod *corev1.Pod) bool {
-		serves := pool.PodReady(pod) && pool.HasItsAddress(pod)
-		if serves {
-			ready[use{pool.Told(pod), pod.Spec.NodeName}] = true
-		}
-		return serves
-	}
-	podWaits := map[string]bool{}
-	for pl, workload := range v.Workloads {
-		for _, pod := range workload.Pods {
-			podWaits[pl] = (!note(pod) && pool.Staying(pod)) || podWaits[pl]
-		}
-	}
+	usedByReadyPod := v.reviewPodReadiness()
 	for _, a := range v.Addresses {
-		if a.StillLost = v.isStillLost(a); a.User != nil {
-			note(a.User)
-		}
+		a.StillLost = v.isStillLost(a)
 		at := a.Status.Holder()
-		if at == nil || !a.Pool.Live() || (a.Listed != nil && !record.IsAt(a.Listed.Binding, at)) {
+		if at == nil || !a.Pool.Live() {
 			continue
 		}
 		n := v.holderOf(a)
-		if a.NodeReady = n != nil && n.ready; a.NodeReady {
-			a.Serving = !v.LacksRoute(a) && (!a.Pool.HasPods() || ready[use{a.IP, at.NodeName}])
+		nodeReady := n != nil && n.ready
+		podReady := !a.Pool.HasPods() || usedByReadyPod.Has(podUse{a.IP, at.NodeName})
+		a.holderServes = nodeReady && podReady && !v.LacksRoute(a)
+		if a.Listed == nil || record.IsAt(a.Listed.Binding, at) {
+			a.NodeReady = nodeReady
+			a.Serving = a.holderServes
 		}
 	}
-	v.PodWaits = podWaits
+}
+
+// reviewPodReadiness returns the addresses that Ready pods use, and fills in PodWaits.
+func (v *View) reviewPodReadiness() sets.Set[podUse] {
+	used := sets.New[podUse]()
+	serves := func(pod *corev1.Pod) bool { return pool.PodReady(pod) && pool.HasItsAddress(pod) }
+	v.PodWaits = map[string]bool{}
+	for name, workload := range v.Workloads {
+		for _, pod := range workload.Pods {
+			if serves(pod) {
+				used.Insert(podUse{pool.Told(pod), pod.Spec.NodeName})
+			} else if pool.Staying(pod) {
+				v.PodWaits[name] = true
+			}
+		}
+	}
+	// A bound pod may have left the selector.
+	for _, a := range v.Addresses {
+		if a.User != nil && serves(a.User) {
+			used.Insert(podUse{pool.Told(a.User), a.User.Spec.NodeName})
+		}
+	}
+	return used
 }
 
 // isStillLost counts a loss for a while, and for as long as the node that suffered it has no address.

@@ -139,19 +139,22 @@ func (r *risk) stopped(pool *pool.Pool) string {
 	return ""
 }
 
-// isRisky takes the change's target, which may be nil.
-func (v *View) isRisky(c change, to *Node) bool {
+// isRisky reports whether the change takes an IP away before it adds one. The deletion of a pod is as risky as the move that follows.
+func (v *View) isRisky(c change) bool {
 	switch risk := record.RuleFor(c.reason).Risk; {
-	case risk == record.NoRisk, to != nil && to.awaitsReplacement:
-		// A replacement was admitted when the node's former address was released.
+	case risk == record.NoRisk || c.continues:
 		return false
-	case risk == record.AlwaysRisky || !v.Traits.SwapCutsOff:
-		return risk == record.AlwaysRisky
+	case risk == record.AlwaysRisky:
+		return true
+	case !v.Traits.SwapCutsOff:
+		return false
 	case c.verb == Attach:
 		// A node that has no IP has nothing to lose.
-		return v.Instances[to.ID].PublicIP.IsValid()
+		return v.Instances[v.InstanceOf(c.to)].PublicIP.IsValid()
+	case c.verb == Release:
+		return c.from.HadPublicIP
 	default:
-		return c.verb == Move || c.from.HadPublicIP
+		return true
 	}
 }
 
@@ -163,16 +166,16 @@ func (v *View) trustedSince(rule record.Rule) time.Time {
 	return v.Now.Add(-trustLasts)
 }
 
-// verdict returns why a risky change has to wait. The cause is empty if it need not.
-func (r *risk) verdict(pool *pool.Pool, trustedSince time.Time) Verdict {
+// barrier returns what a risky change has to wait for, and the words for that.
+func (r *risk) barrier(pool *pool.Pool, trustedSince time.Time) (barrier, Verdict) {
 	onTrial := func(s *scope) bool { return s.underWay > 0 && (!s.Working() || s.Worked.Before(trustedSince)) }
 	if why := r.stopped(pool); why != "" {
-		return Verdict{CauseSwapsStopped, why}
+		return swapsStopped, Verdict{CauseSwapsStopped, why}
 	}
 	if onTrial(&r.account) || onTrial(r.pools[pool.Name]) {
-		return Verdict{CauseTrialSwap, "addresses are changed one at a time until a change has succeeded"}
+		return trialUnderWay, Verdict{CauseTrialSwap, "addresses are changed one at a time until a change has succeeded"}
 	}
-	return Verdict{}
+	return noBarrier, Verdict{}
 }
 
 func (r *risk) begin(pool *pool.Pool) {

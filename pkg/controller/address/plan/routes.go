@@ -70,7 +70,12 @@ func (v *View) isOffline(h v1alpha1.Holding) bool {
 	at := &v1alpha1.Placement{NodeName: h.NodeName, ProviderID: h.ProviderID}
 	// Until then, a description may show the address that has gone, or lack the IP that has come.
 	settled := h.Until.Add(time.Second + v.SettleTime)
-	if object := v.ObjectAt(at); object == nil || !kube.NodeReady(object) || object.Labels[v1alpha1.AddressLabel] != "" || !v.due(settled) {
+	object := v.ObjectAt(at)
+	if object == nil || !kube.NodeReady(object) || object.Labels[v1alpha1.AddressLabel] != "" {
+		return false
+	}
+	// Going by the listing lets all the nodes that were left in one resync period share a plan and a call.
+	if v.Listing.At.Before(settled) {
 		return false
 	}
 	observed, ok := v.observation(v.InstanceOf(at), settled)

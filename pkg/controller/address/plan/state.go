@@ -109,6 +109,8 @@ type Observation struct {
 	At, First time.Time
 	// Err is set, and Instance empty, if the instance could not be described.
 	Err error
+	// RenewErr is set if the instance has been described, and a later attempt has failed.
+	RenewErr error
 }
 
 // Failures are the attempts to serve one instance that have failed in a row.
@@ -128,7 +130,8 @@ func (f Failures) WithBounce(now time.Time) Failures {
 	if now.Sub(f.LastBounce) > 2*maxBackoff {
 		f.Bounces = 0
 	}
-	f.Bounces, f.LastBounce = f.Bounces+1, now
+	f.Bounces++
+	f.LastBounce = now
 	return f
 }
 
@@ -140,7 +143,10 @@ func (f Failures) With(ip netip.Addr, message string, now time.Time) Failures {
 	byAddress := map[netip.Addr]int{}
 	maps.Copy(byAddress, f.ByAddress)
 	byAddress[ip]++
-	f.Count, f.Last, f.Message, f.ByAddress = f.Count+1, now, message, byAddress
+	f.ByAddress = byAddress
+	f.Count++
+	f.Last = now
+	f.Message = message
 	return f
 }
 

@@ -39,6 +39,7 @@ const (
 	CauseBouncing      Cause = "SelectorLoop"
 	CausePatchRefused  Cause = "NodePatchRefused"
 	CauseSharedMachine Cause = "DuplicateProviderID"
+	CauseNotReady      Cause = "NodeNotReady"
 )
 
 // The causes for which a pod waits, besides those of its node.
@@ -48,8 +49,7 @@ const (
 	CauseAddressBusy     Cause = "AddressUnavailable"
 	CausePredecessor     Cause = "WaitingForPredecessor"
 	CausePulling         Cause = "PullingImage"
-	// CauseNoPod is the verdict on a node that needs no address.
-	CauseNoPod Cause = "NoPod"
+	CauseNoPod           Cause = "NoPod"
 )
 
 // Decided reports whether it is settled that the node gets no address for now.
@@ -68,15 +68,22 @@ func (c Cause) EventType() string {
 	case c.Transient(), c == CauseFailing, c == CauseNoPod:
 		// Each failed attachment has had an Event of its own.
 		return ""
-	case c == CauseLeaving, c == CausePaused, c == CausePredecessor, c == CauseStandby:
+	case c == CauseLeaving, c == CausePaused, c == CausePredecessor, c == CauseStandby, c == CauseNotReady:
 		return corev1.EventTypeNormal
 	default:
 		return corev1.EventTypeWarning
 	}
 }
 
+// NoPod is the verdict on a node that needs no address.
+var NoPod = Verdict{CauseNoPod, "its pool gives addresses only to nodes where one of its pods needs one"}
+
+// Leaving is the verdict on a node that is being taken out of the cluster.
+var Leaving = Verdict{CauseLeaving, "the node is leaving (cordoned, terminating or tainted for removal), so it gets no new address"}
+
 var undecided = Verdict{CauseUndecided, "the cloud has not been asked yet"}
 
-func attaching(ip netip.Addr) Verdict {
+// Attaching is the verdict on a node that is about to get the address.
+func Attaching(ip netip.Addr) Verdict {
 	return Verdict{CauseAttaching, "address " + ip.String() + " is on its way"}
 }

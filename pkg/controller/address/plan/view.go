@@ -44,6 +44,8 @@ type View struct {
 
 	// The rest comes from the review.
 
+	// ledger has the review's bookings first, and then the passes'.
+	ledger ledger
 	// repairs are the changes that it calls for.
 	repairs []change
 	// holdersOf sums up each pool's addresses that are on a node.
@@ -81,10 +83,29 @@ type Address struct {
 	NodeReady bool
 	// Serving is true if it also reaches the software there.
 	Serving bool
+	// holderServes is what Serving would be if the listing agreed that the address is on its holder.
+	holderServes bool
 	// StillLost is true while a loss of the address counts against its pool.
 	StillLost bool
 
-	addressDraft
+	// death is set if the holder counts as dead, and some node could take its place.
+	death *Death
+
+	desired
+}
+
+// desired is what the address's record should say about its pool and its pod. The review begins it, and the passes may change it.
+type desired struct {
+	// Pool is nil if the record's pool is gone and no other matches.
+	Pool *pool.Pool
+	// Pod is the pod that the record should name.
+	Pod *v1alpha1.PodReference
+	// User is that pod, if it is known.
+	User *corev1.Pod
+	// Claimant is the claim that the record should have.
+	Claimant *v1alpha1.Claimant
+	// Claimed is true if that claim stands.
+	Claimed bool
 }
 
 // Node is a selected Node, or a holder whose release is held.
@@ -100,12 +121,18 @@ type Node struct {
 	patience        time.Duration
 	// Holds is true if the cloud has confirmed an address on the node.
 	Holds bool
+	// obstacle is why no free address would help the node. The cause is empty if one would.
+	obstacle Verdict
 
-	nodeDraft
+	// The rest is set when the plan is finished, for those who read it.
+
+	// Verdict is why the node holds no address.
+	Verdict Verdict
+	// Targeted is true if a record names the node as its target, or is about to.
+	Targeted bool
+	// HasPod is true if a pod waits for an address on the node.
+	HasPod bool
 }
-
-// waiting reports whether the node could be given an address now.
-func (n *Node) waiting() bool { return !n.Holds && n.Verdict.Cause == "" }
 
 func (n *Node) zone() string { return n.Labels[corev1.LabelTopologyZone] }
 

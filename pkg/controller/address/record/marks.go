@@ -11,7 +11,8 @@ import (
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
-// Marks are all that a record says about its address, but for where that is. Two are equal if a write would change nothing.
+// Marks are a record's pool, pod and conditions: everything except the node that the address is on.
+// Two are equal if a write would change nothing.
 type Marks struct {
 	Pool string
 	// Pod and Claimant are zero for none.
@@ -144,6 +145,14 @@ func (s *Status) setRetiring(reason string, now time.Time) {
 // Serving returns the status of the Serving condition, or "".
 func (s *Status) Serving() metav1.ConditionStatus { return s.statusOf(v1alpha1.ConditionServing) }
 
+// DarkSince returns when the record began to say that the address does not serve. It is zero unless the record says so.
+func (s *Status) DarkSince() time.Time {
+	if c := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionServing); c != nil && c.Status == metav1.ConditionFalse {
+		return c.LastTransitionTime.Time
+	}
+	return time.Time{}
+}
+
 // SetServing takes "" for no condition.
 func (s *Status) SetServing(status metav1.ConditionStatus, now time.Time) {
 	switch status {
@@ -197,12 +206,6 @@ func Unapproved(record *v1alpha1.PublicAddress) bool {
 // Staged reports whether the address is free and not approved.
 func Staged(record *v1alpha1.PublicAddress) bool {
 	return Unapproved(record) && record.Status.Phase == v1alpha1.PhaseFree
-}
-
-// ConfirmsRelease takes any value for yes but false, which a template may leave there.
-func ConfirmsRelease(annotations map[string]string) bool {
-	value, set := annotations[v1alpha1.ConfirmReleaseAnnotation]
-	return set && !strings.EqualFold(strings.TrimSpace(value), "false")
 }
 
 // PTROf returns the record's copy of the name. The record may be nil.

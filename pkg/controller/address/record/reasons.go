@@ -202,3 +202,6 @@ func (s *Status) Orphaned() bool { return s.Target == nil && s.Rule().Absence ==
 
 // Given reports whether the address has been let go for another cluster, and no node here has had it since.
 func (s *Status) Given() bool { return s.Target == nil && s.Rule().Absence == GivenAway }
+
+// HandedOver reports whether the address has reached a new holder by a handover, and no work is left.
+func (s *Status) HandedOver() bool { return s.Rule().Handover && !s.Busy() && s.HeldSince() == nil }

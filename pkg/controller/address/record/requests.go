@@ -1,6 +1,7 @@
 package record
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -15,23 +16,49 @@ func RequestedNode(record *v1alpha1.PublicAddress) (name string, requested bool)
 	return strings.ToLower(strings.TrimSpace(name)), requested
 }
 
-// WithoutRequest returns a copy of the record that asks for nothing.
-func WithoutRequest(record *v1alpha1.PublicAddress) *v1alpha1.PublicAddress {
+// Request is one kind of thing that a user asks for with annotations on a record.
+type Request int
+
+// The requests.
+const (
+	MoveRequest Request = iota
+	GiveRequest
+	ExpectRequest
+)
+
+var annotationsOf = map[Request][]string{
+	MoveRequest:   {v1alpha1.MoveToAnnotation, v1alpha1.ReplaceAnnotation},
+	GiveRequest:   {v1alpha1.GiveAnnotation},
+	ExpectRequest: {v1alpha1.ExpectAnnotation},
+}
+
+// Without returns a copy of the record that no longer has the request. Other requests stand.
+func Without(record *v1alpha1.PublicAddress, request Request) *v1alpha1.PublicAddress {
 	record = record.DeepCopy()
-	for _, key := range []string{v1alpha1.MoveToAnnotation, v1alpha1.ReplaceAnnotation, v1alpha1.GiveAnnotation, v1alpha1.ExpectAnnotation} {
+	for _, key := range annotationsOf[request] {
 		delete(record.Annotations, key)
 	}
 	return record
 }
 
+// isYes is false for every other value, since a template may leave "false", "no" or nothing there.
+func isYes(value string) bool {
+	return slices.Contains([]string{"true", "yes", "y", "on", "1"}, strings.ToLower(strings.TrimSpace(value)))
+}
+
+// ConfirmsRelease takes the annotations of a record or of a pool.
+func ConfirmsRelease(annotations map[string]string) bool {
+	return isYes(annotations[v1alpha1.ConfirmReleaseAnnotation])
+}
+
 // AsksToReplace reports whether the requested move may take the place of the node's address.
 func AsksToReplace(record *v1alpha1.PublicAddress) bool {
-	return strings.EqualFold(strings.TrimSpace(record.Annotations[v1alpha1.ReplaceAnnotation]), "true")
+	return isYes(record.Annotations[v1alpha1.ReplaceAnnotation])
 }
 
 // AsksToGive reports whether the address is to go to another cluster.
 func AsksToGive(record *v1alpha1.PublicAddress) bool {
-	return strings.EqualFold(strings.TrimSpace(record.Annotations[v1alpha1.GiveAnnotation]), "true")
+	return isYes(record.Annotations[v1alpha1.GiveAnnotation])
 }
 
 // ExpectedSince returns when another cluster gave the address up for this one, if the record says so.

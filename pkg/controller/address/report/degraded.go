@@ -2,9 +2,11 @@ package report
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -24,6 +26,7 @@ const (
 	AddressLost           = "AddressLost"
 	MoveStuck             = "MoveStuck"
 	MassRelease           = "MassRelease"
+	ReleaseBlocked        = "ReleaseBlocked"
 	PTRMissing            = "PTRMissing"
 	PodsUnavailable       = "PodsUnavailable"
 	HolderNotReady        = "HolderNotReady"
@@ -45,6 +48,7 @@ func (m *maker) problems(pool *pool.Pool, own []*plan.Address) (problems []Probl
 		{NoInternetRoute, m.missingRoutes(own)},
 		{MoveStuck, m.stuckMoves(own)},
 		{MassRelease, m.massRelease(pool, own)},
+		{ReleaseBlocked, m.blockedRelease(pool)},
 		{AddressesUnmatched, m.mismatchedAddresses(own)},
 		{PodsUnavailable, m.podsUnavailable(pool)},
 		{HolderNotReady, m.deadHolders(pool, own)},
@@ -157,6 +161,14 @@ func (m *maker) massRelease(pool *pool.Pool, own []*plan.Address) string {
 		"if that is a mistake, correct the nodeSelector or the labels", len(released), len(released)+holders, someOf("node", released))
 }
 
+func (m *maker) blockedRelease(pool *pool.Pool) string {
+	why := m.plan.BlockedReleases[pool.Name]
+	if why == "" {
+		return ""
+	}
+	return "a confirmed address stays on its holder, because " + why
+}
+
 func (m *maker) refusedPatches(pool *pool.Pool) string {
 	if len(m.Refusals) == 0 {
 		return ""
@@ -191,6 +203,19 @@ func (r *Pool) degradedCondition() metav1.Condition {
 		parts[i] = problem.Reason + ": " + problem.Message
 	}
 	return metav1.Condition{Type: v1alpha1.ConditionDegraded, Status: metav1.ConditionTrue, Reason: r.Degraded[0].Reason, Message: strings.Join(parts, ". ")}
+}
+
+// nextProblem finds where the next part of a Degraded condition's message begins.
+var nextProblem = regexp.MustCompile(`\. ([A-Z][a-z]*){2,}: `)
+
+// MessageFor returns what a pool's Degraded condition says for one reason, or "" if the pool is not degraded for that reason.
+func MessageFor(pool *v1alpha1.AddressPool, reason string) string {
+	degraded := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionDegraded)
+	if degraded == nil {
+		return ""
+	}
+	_, rest, _ := strings.Cut(degraded.Message, reason+": ")
+	return nextProblem.Split(rest, 2)[0]
 }
 
 // firstOf returns the first message, and how many more there are.

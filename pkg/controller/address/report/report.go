@@ -20,11 +20,9 @@ import (
 	"mooring.dev/mooring/pkg/controller/address/plan"
 	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/controller/address/publish"
+	"mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/kube"
 )
-
-// maxDetails bounds the size of a pool's status.
-const maxDetails = 100
 
 const reasonDeleting = "Deleting"
 
@@ -83,7 +81,7 @@ type Pool struct {
 
 	// stuck counts the waiting nodes that are not about to be served, and wanted the addresses that something waits for.
 	selected, stuck, wanted int
-	details                 []v1alpha1.WaitingNode
+	waiting                 waitingLists
 	causes                  map[plan.Cause]*waiters
 	taintKeys               sets.Set[string]
 	heldMessage             string
@@ -112,7 +110,8 @@ func (m *maker) reportPools() {
 	}
 	for _, n := range m.Selected {
 		for _, pool := range n.Pools {
-			m.out.Pools[pool.Name].count(n, m.Refusals[n.Name], pool.FollowsPods() && !n.HasPod && n.Verdict.Cause != plan.CauseAttaching)
+			needsNone := pool.FollowsPods() && !n.HasPod && n.Verdict.Cause != plan.CauseAttaching
+			m.out.Pools[pool.Name].count(n, m.Refusals[n.Name], needsNone)
 		}
 	}
 	own := map[*pool.Pool][]*plan.Address{}
@@ -130,6 +129,7 @@ func (m *maker) reportPools() {
 		r.UID, r.Generation, r.Ready = pool.UID, pool.Generation, m.readiness(pool, r)
 		r.Degraded = m.problems(pool, own[pool])
 		m.reportHeld(pool, own[pool], r)
+		r.waiting.addPods(m.Workloads[pool.Name].Pods, m.plan.PodVerdicts)
 
 		r.taintKeys = sets.New(pool.Status.TaintKeys...).Insert(pool.TaintKeys()...).Intersection(tainted)
 		r.taintKeys = r.taintKeys.Difference(inUse)
@@ -140,18 +140,19 @@ func (m *maker) reportPools() {
 
 func (r *Pool) count(n *plan.Node, refusal string, needsNone bool) {
 	r.selected++
-	if refusal != "" && len(r.details) < maxDetails {
-		r.details = append(r.details, v1alpha1.WaitingNode{NodeName: n.Name, Reason: string(plan.CausePatchRefused), Message: refusal})
+	if refusal != "" {
+		r.waiting.addNode(n.Name, plan.Verdict{Cause: plan.CausePatchRefused, Message: refusal})
 	}
 	if n.Holds || n.Leaving || needsNone {
 		return
 	}
-	if r.Waiting++; n.Verdict.Cause == plan.CauseStandby {
+	r.Waiting++
+	if !n.Targeted {
+		r.waiting.addNode(n.Name, n.Verdict)
+	}
+	if n.Verdict.Cause == plan.CauseStandby {
 		r.Standby++
 		return
-	}
-	if cause := n.Verdict.Cause; !cause.Transient() && cause != plan.CauseExhausted && len(r.details) < maxDetails {
-		r.details = append(r.details, v1alpha1.WaitingNode{NodeName: n.Name, Reason: string(cause), Message: n.Verdict.Message})
 	}
 	if !n.Verdict.Cause.Transient() {
 		r.stuck++
@@ -241,7 +242,9 @@ func (r *Pool) Status(previous *v1alpha1.AddressPoolStatus, now time.Time) v1alp
 		Staged:             int32(r.Phases[plan.PhaseStaged]),
 		Foreign:            int32(r.Phases[v1alpha1.PhaseForeign]),
 		WaitingNodes:       int32(r.Waiting),
-		Waiting:            r.details,
+		Waiting:            r.waiting.hindered,
+		Queue:              r.waiting.queue,
+		WaitingPods:        r.waiting.pods,
 		TaintKeys:          sets.List(r.taintKeys),
 		Reservations:       previous.Reservations,
 		ObservedGeneration: r.Generation,
@@ -317,12 +320,18 @@ func (m *maker) reportHeld(pool *pool.Pool, own []*plan.Address, r *Pool) {
 	var names []string
 	for _, a := range own {
 		if a.HeldOn != nil {
-			held, names = append(held, a), append(names, a.HeldOn.Name)
+			held = append(held, a)
+			names = append(names, a.HeldOn.Name)
 		}
 	}
-	_, annotated := pool.Annotations[v1alpha1.ConfirmReleaseAnnotation]
-	r.Held, r.Confirmed = len(held), annotated && !slices.ContainsFunc(held, (*plan.Address).LacksConfirmation) && m.ListedFor(pool)
+	r.Held = len(held)
+	copied := m.ListedFor(pool) && !slices.ContainsFunc(held, (*plan.Address).LacksConfirmation)
+	r.Confirmed = record.ConfirmsRelease(pool.Annotations) && copied
 	if r.Held == 0 {
+		return
+	}
+	if !slices.ContainsFunc(held, func(a *plan.Address) bool { return !a.Confirmed() }) {
+		r.heldMessage = "the pool no longer selects " + someOf("node", names) + "; the release is confirmed, and the addresses leave one at a time"
 		return
 	}
 	outcome := "no address is released until you confirm it"

@@ -146,7 +146,7 @@ func (s *stepper) next() Step {
 		// Someone has deleted the record, and the intent must be stored before the cloud is changed.
 		return Step{Action: Update, Record: s.record}
 	case requested && name == record.NodeName(s.status.Target):
-		return Step{Action: Update, Record: record.WithoutRequest(s.record)}
+		return Step{Action: Update, Record: record.Without(s.record, record.MoveRequest)}
 	case !s.status.Moving(), s.ChangesOwnNode(s.status):
 		// Before yielding too, because the replica that takes over may be on the node that is owed an IP.
 		return s.restore()

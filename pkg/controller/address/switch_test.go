@@ -1,0 +1,117 @@
+package address_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/simulator"
+	"mooring.dev/mooring/test/virtual"
+)
+
+// mostOff returns the largest number of addresses that were on no instance at once.
+func mostOff(transfers []simulator.Transfer) (most int) {
+	off := 0
+	for _, transfer := range transfers {
+		if transfer.From != "" {
+			off++
+		} else {
+			off--
+		}
+		most = max(most, off)
+	}
+	return most
+}
+
+func TestSwitchToNodesThatRefuseKeepsEveryAddress(t *testing.T) {
+	eachCloud(t, func(t *testing.T, c *cluster) {
+		holders, _ := adopted(c, 3, smallest)
+		c.Reserve(1)
+		var lifts []func()
+		for _, name := range []string{"x", "y", "z"} {
+			instance := c.Join(name, map[string]string{"role": "next"}, simulator.Instance{Private: true})
+			lifts = append(lifts, c.Cloud.Inject(simulator.Fault{Action: attachAction(c), Instance: instance.ID, Effect: simulator.Deny}))
+		}
+		before := len(c.Cloud.History())
+		selectRole(c, "next")
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionReleaseHeld, "HoldersDeselected", "n0, n1, n2")
+		confirmRelease(c)
+		c.AwaitCondition(4*time.Minute, v1alpha1.ConditionDegraded, "ReleaseBlocked", "node x wants an address and cannot take one")
+		c.AwaitHolders(0, holders)
+
+		time.Sleep(20 * time.Minute)
+		for _, lift := range lifts {
+			lift()
+		}
+		c.Until(15*time.Minute, "the addresses that were in service are on the new nodes", func() bool {
+			now, err := c.Holders()
+			got := []string{now["x"].String(), now["y"].String(), now["z"].String()}
+			slices.Sort(got)
+			return err == nil && slices.Equal(got, []string{holders["n0"].String(), holders["n1"].String(), holders["n2"].String()})
+		})
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionDegraded, "AsExpected", "")
+		if most := mostOff(c.Cloud.History()[before:]); most != 1 {
+			t.Errorf("%d addresses were off at once", most)
+		}
+	})
+}
+
+func TestSwitchTakesOnePodOutOfServiceAtATime(t *testing.T) {
+	for _, binding := range []v1alpha1.PodBinding{v1alpha1.AddressFollowsPod, v1alpha1.PodFollowsAddress} {
+		for _, kind := range []string{"StatefulSet", "ReplicaSet"} {
+			t.Run(fmt.Sprint(binding, "/", kind), func(t *testing.T) {
+				eachCloud(t, func(t *testing.T, c *cluster) {
+					spec := v1alpha1.AddressPoolSpec{Pods: virtual.Pods(binding)}
+					if binding == v1alpha1.PodFollowsAddress {
+						spec.Taints.UntilAssigned = "example.com/no-ip"
+					}
+					c.Reserve(3)
+					c.CreatePool(spec)
+					c.JoinPool("a", "b", "c")
+					c.Start()
+					workload := c.RunWorkload(kind, 3)
+					c.Until(5*time.Minute, "the pods serve", func() bool { return len(workload.Serving()) == 3 })
+
+					for _, name := range []string{"a", "b", "c"} {
+						setRole(c, name, "old")
+					}
+					c.JoinPool("x", "y", "z")
+					c.AwaitCondition(time.Minute, v1alpha1.ConditionReleaseHeld, "HoldersDeselected", "a, b, c")
+					confirmRelease(c)
+					c.Until(4*time.Minute, "the pods serve on the new nodes", func() bool {
+						serving := workload.Serving()
+						if len(serving) < 2 {
+							t.Fatalf("only these serve: %v", serving)
+						}
+						return serving["x"] != "" && serving["y"] != "" && serving["z"] != ""
+					})
+				})
+			})
+		}
+	}
+}
+
+func TestSwitchOfPodsStopsAtTheFirstThatDoesNotServe(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(t *testing.T, c *cluster) {
+		c.Reserve(3)
+		c.CreatePool(v1alpha1.AddressPoolSpec{Pods: virtual.Pods(v1alpha1.AddressFollowsPod)})
+		c.JoinPool("a", "b", "c")
+		c.Start()
+		workload := c.RunWorkload("StatefulSet", 3)
+		c.Until(5*time.Minute, "the pods serve", func() bool { return len(workload.Serving()) == 3 })
+		for _, name := range []string{"a", "b", "c"} {
+			setRole(c, name, "old")
+		}
+		c.JoinPool("x", "y", "z")
+		workload.Fit(func(_, _ string) bool { return false })
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionReleaseHeld, "HoldersDeselected", "a, b, c")
+		confirmRelease(c)
+		time.Sleep(time.Hour)
+		c.AwaitCondition(0, v1alpha1.ConditionDegraded, "ReleaseBlocked", "does not serve yet")
+		if serving := workload.Serving(); len(serving) != 2 {
+			t.Errorf("these serve: %v", serving)
+		}
+	})
+}
