@@ -141,7 +141,9 @@ func (s *storm) switchViolations() (found []string) {
 func (g *groupSwitch) takesOutOfService(before, after *addressrecord.Status) bool {
 	begins := before.Phase == v1alpha1.PhaseAttached && after.Phase == v1alpha1.PhaseDetaching
 	bySwitch := after.Reason == addressrecord.ReasonHandover || after.Reason == addressrecord.ReasonDeselected
-	return begins && bySwitch && slices.Contains(g.old, before.NodeName) && before.Serving() == metav1.ConditionTrue
+	// The write that releases an address may also be the first to say that its pod has ended.
+	served := before.Serving() == metav1.ConditionTrue && (!g.cluster.follows || after.Pod != nil)
+	return begins && bySwitch && served && slices.Contains(g.old, before.NodeName)
 }
 
 // isBack is also true for an address that has come to rest where nothing can serve with it.

@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/pkg/controller/address/pool"
@@ -130,11 +129,10 @@ func (v *View) reviewServing() {
 // reviewPodReadiness returns the addresses that Ready pods use, and fills in PodWaits.
 func (v *View) reviewPodReadiness() sets.Set[podUse] {
 	used := sets.New[podUse]()
-	serves := func(pod *corev1.Pod) bool { return pool.PodReady(pod) && pool.HasItsAddress(pod) }
 	v.PodWaits = map[string]bool{}
 	for name, workload := range v.Workloads {
 		for _, pod := range workload.Pods {
-			if serves(pod) {
+			if pool.PodServes(pod) {
 				used.Insert(podUse{pool.Told(pod), pod.Spec.NodeName})
 			} else if pool.Staying(pod) {
 				v.PodWaits[name] = true
@@ -143,7 +141,7 @@ func (v *View) reviewPodReadiness() sets.Set[podUse] {
 	}
 	// A bound pod may have left the selector.
 	for _, a := range v.Addresses {
-		if a.User != nil && serves(a.User) {
+		if a.User != nil && pool.PodServes(a.User) {
 			used.Insert(podUse{pool.Told(a.User), a.User.Spec.NodeName})
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/controller/address/record"
 )
@@ -83,12 +85,16 @@ func (v *View) awaitsItsPod(a *Address) bool {
 	if !a.Pool.HasPods() || a.Serving || a.HeldOn != nil || a.Status.Former == nil || a.Status.Given() {
 		return false
 	}
-	if !a.Pool.FollowsPods() && a.Status.Target == nil {
-		// No pod comes for an address that is on no node.
+	if !a.Pool.FollowsPods() && (a.Status.Target == nil || !a.Status.Rule().Handover) {
 		return false
 	}
+	waitsForIt := func(pod *corev1.Pod) bool {
+		mayUseIt := a.Pool.FollowsPods() || pod.Spec.NodeName == "" || pod.Spec.NodeName == a.Status.NodeName
+		return mayUseIt && pool.Staying(pod) && !pool.PodServes(pod)
+	}
 	// Between a StatefulSet's pod and its successor no pod waits, so time has to pass too.
-	return a.Claimed || v.PodWaits[a.Pool.Name] || !v.due(a.Status.DarkSince().Add(handoverPatience))
+	justLeft := !v.due(a.Status.DarkSince().Add(handoverPatience))
+	return justLeft || a.Claimed || slices.ContainsFunc(v.Workloads[a.Pool.Name].Pods, waitsForIt)
 }
 
 // moveToNewNodes is the switch of a pool that gives addresses to nodes.
@@ -214,8 +220,9 @@ func (s *nodeSwitch) whyUnable(a *Address, n *Node) Verdict {
 // blockIfAllAreStuck reports the switch as blocked unless one of the nodes may become able by itself.
 func (s *nodeSwitch) blockIfAllAreStuck(a *Address, wanting []*Node) {
 	mayBecomeAble := func(n *Node) bool {
-		booting := !n.ready && !s.due(n.CreationTimestamp.Add(StartTime))
-		return booting || s.whyUnable(a, n).Cause.Transient()
+		cause := s.whyUnable(a, n).Cause
+		mayBeBooting := cause == CauseNotReady || cause == CauseNoProviderID || cause == CauseNotRunning
+		return cause.Transient() || (mayBeBooting && !s.due(n.CreationTimestamp.Add(StartTime)))
 	}
 	if s.plan.BlockedReleases[s.pool.Name] == "" && !slices.ContainsFunc(wanting, mayBecomeAble) {
 		n := wanting[0]
@@ -225,7 +232,11 @@ func (s *nodeSwitch) blockIfAllAreStuck(a *Address, wanting []*Node) {
 
 func (s *nodeSwitch) blockIfLastIsStuck() {
 	since := s.last.Status.DarkSince()
-	if !s.last.Serving && !since.IsZero() && !s.ledger.addresses[s.last].is(ordered, queued) && s.due(since.Add(handoverPatience+time.Second)) {
+	if since.IsZero() || s.ledger.addresses[s.last].is(ordered, queued) {
+		return
+	}
+	// The record's time is cut to whole seconds.
+	if s.due(Latest(since, s.last.Status.Since.Time).Add(handoverPatience + time.Second)) {
 		s.block(fmt.Sprintf("address %s has left its holder and does not serve yet", s.last.IP))
 	}
 }

@@ -70,6 +70,9 @@ func PodReady(pod *corev1.Pod) bool {
 	return PodCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue && !Ended(pod)
 }
 
+// PodServes reports whether the pod is Ready, and its address is on its node.
+func PodServes(pod *corev1.Pod) bool { return PodReady(pod) && HasItsAddress(pod) }
+
 // Ended reports whether none of the pod's containers runs or will. A terminating pod may be finishing its calls.
 func Ended(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
