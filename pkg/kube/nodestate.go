@@ -41,8 +41,17 @@ func NodeReadiness(node *corev1.Node) corev1.ConditionStatus {
 
 // NodeLeaving reports whether the node is cordoned, terminating, or has one of the taint keys.
 func NodeLeaving(node *corev1.Node, taintKeys []string) bool {
-	return node.Spec.Unschedulable || node.DeletionTimestamp != nil ||
-		slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(taintKeys, t.Key) })
+	return node.Spec.Unschedulable || NodeBeingRemoved(node, taintKeys)
+}
+
+// NodeBeingRemoved is NodeLeaving without a mere cordon.
+func NodeBeingRemoved(node *corev1.Node, taintKeys []string) bool {
+	return node.DeletionTimestamp != nil || NodeHasTaint(node, taintKeys...)
+}
+
+// NodeHasTaint reports whether the node has a taint with one of the keys.
+func NodeHasTaint(node *corev1.Node, keys ...string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(keys, t.Key) })
 }
 
 // NodeShows reports whether the node's status lists ip as an external address.

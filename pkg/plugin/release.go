@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,6 +42,9 @@ type releaseRow struct {
 	Node    string `json:"node"`
 	// To is the node that has the address afterwards, if any.
 	To string `json:"to,omitempty"`
+
+	// followsPod is true if the address serves with a pod, whose successor it is to follow.
+	followsPod bool
 }
 
 func (r *releaseResult) describe(p printer) {
@@ -129,11 +133,17 @@ func (p *plugin) awaitHolds(ctx context.Context, name string) (held []releaseRow
 	if !wait.Interrupted(err) {
 		return held, err
 	}
-	advice := "see kubectl mooring status"
-	if p.leaderIsMissing(context.WithoutCancel(ctx)) {
-		advice = "no replica of Mooring leads"
+	return nil, fmt.Errorf("nothing was released, because Mooring has not seen the last change to pool %s or its nodes: %s", name, p.whereToLook(ctx))
+}
+
+// whereToLook is for a wait that has run out, so ctx may have ended.
+func (p *plugin) whereToLook(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	if p.leaderIsMissing(ctx) {
+		return "no replica of Mooring leads"
 	}
-	return nil, fmt.Errorf("nothing was released, because Mooring has not seen the last change to pool %s or its nodes: %s", name, advice)
+	return "see kubectl mooring status"
 }
 
 func holdsAreCurrent(pool *addresspool.Pool, records []*v1alpha1.PublicAddress, nodes []*corev1.Node) bool {
@@ -152,10 +162,14 @@ func heldRows(records []*v1alpha1.PublicAddress) []releaseRow {
 	held := []releaseRow{}
 	for _, record := range records {
 		if isHeld(record) {
-			held = append(held, releaseRow{Address: record.Name, Node: record.Status.NodeName})
+			held = append(held, releaseRow{Address: record.Name, Node: record.Status.NodeName, followsPod: servesWithPod(record)})
 		}
 	}
 	return held
+}
+
+func servesWithPod(record *v1alpha1.PublicAddress) bool {
+	return record.Status.Pod != nil && addressrecord.StatusOf(record).Serving() == metav1.ConditionTrue
 }
 
 func isHeld(record *v1alpha1.PublicAddress) bool {
@@ -205,7 +219,11 @@ func (p *plugin) awaitReleases(ctx context.Context, name string, rows []releaseR
 	// An address that has left its holder is put back if the new node cannot take it.
 	pending := func(row releaseRow) bool {
 		record := byName[row.Address]
-		return record != nil && (addressrecord.StatusOf(record).Moving() || (isHeld(record) && record.Status.NodeName == row.Node))
+		if record == nil {
+			return false
+		}
+		stillHeld := isHeld(record) && record.Status.NodeName == row.Node
+		return stillHeld || addressrecord.StatusOf(record).Moving() || (row.followsPod && !servesWithPod(record))
 	}
 	lastUnblocked := time.Now()
 	err := wait.PollUntilContextCancel(ctx, releasePoll, true, func(ctx context.Context) (bool, error) {
@@ -219,6 +237,10 @@ func (p *plugin) awaitReleases(ctx context.Context, name string, rows []releaseR
 		}
 		done := !slices.ContainsFunc(rows, pending)
 		blocked := addressreport.MessageFor(pool.AddressPool, addressreport.ReleaseBlocked)
+		if pool.FollowsPods() {
+			// After the last address, no release is left to be blocked.
+			blocked = cmp.Or(blocked, addressreport.MessageFor(pool.AddressPool, addressreport.PodNotServed))
+		}
 		if blocked == "" {
 			lastUnblocked = time.Now()
 		} else if !done && time.Since(lastUnblocked) >= blockedPatience {
@@ -226,8 +248,8 @@ func (p *plugin) awaitReleases(ctx context.Context, name string, rows []releaseR
 		}
 		return done, nil
 	})
-	if wait.Interrupted(err) {
-		return fmt.Errorf("stopped waiting (%w). %s: see kubectl mooring status", err, goesOn)
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("stopped waiting (%w). %s: %s", ctx.Err(), goesOn, p.whereToLook(ctx))
 	}
 	if err != nil {
 		return err

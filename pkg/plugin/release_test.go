@@ -72,3 +72,34 @@ func TestStatusHasEveryNodeOfALongQueue(t *testing.T) {
 		run(c, "why n119", "lists only the first 100 nodes with the reason NoFreeAddress")
 	})
 }
+
+func TestReleaseWaitsForEachPodsSuccessor(t *testing.T) {
+	for name, test := range map[string]struct {
+		replicas int32
+		denied   bool
+		want     string
+	}{
+		"it serves":                  {1, false, "203.0.113.1 is off node a. It is on node x."},
+		"the last one is refused":    {1, true, "error: pod sip-0 has no address: address 203.0.113.1 could not be attached"},
+		"the first of two is denied": {2, true, "error: a confirmed address stays on its holder, because node x wants an address"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			virtual.Run(t, simulator.AWS, func(_ *testing.T, c *virtual.Cluster) {
+				c.Reserve(2)
+				c.CreatePool(v1alpha1.AddressPoolSpec{Pods: virtual.Pods(v1alpha1.AddressFollowsPod)})
+				c.JoinPool("a", "b")
+				c.Start()
+				workload := c.RunWorkload("StatefulSet", test.replicas)
+				c.Until(time.Minute, "the pods serve", func() bool { return c.Pools()[0].Status.Serving == test.replicas && len(workload.Serving()) > 0 })
+				for _, name := range []string{"a", "b"} {
+					c.EditNode(name, func(n *corev1.Node) { n.Labels["role"] = "old" })
+				}
+				c.JoinPool("x", "y")
+				if test.denied {
+					c.Cloud.Inject(simulator.Fault{Action: "ec2:AssociateAddress", Effect: simulator.Deny})
+				}
+				run(c, "release sip", test.want)
+			})
+		})
+	}
+}

@@ -150,6 +150,9 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 	case isHeld(record) && pool != nil && trueCondition(pool.AddressPool, v1alpha1.ConditionReleaseHeld) != nil:
 		e.say("Pool " + pool.Name + " says: " + trueCondition(pool.AddressPool, v1alpha1.ConditionReleaseHeld).Message)
 		e.Advice = fmt.Sprintf("have the pool select the node again, or: kubectl mooring release %s %s", pool.Name, node.Name)
+		if addressrecord.ConfirmsRelease(record.Annotations) {
+			e.Advice = "wait for its turn; kubectl mooring status says if the switch is blocked."
+		}
 	case pool != nil && pool.Err != nil:
 		e.say(fmt.Sprintf("The pool is invalid, so it changes nothing: %v.", pool.Err))
 	case !pool.Selects(node):

@@ -23,7 +23,7 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 			"pkg/controller/address/plan/death.go", "v.deadFor(a, since, after)", "v.deadFor(a, since, 0)", "the holder had given no cause",
 		},
 		"a switch takes no turns": {
-			"pkg/controller/address/plan/switch.go", "case s.last == nil || a.death != nil:", "case true:", "is still out of service",
+			"pkg/controller/address/plan/switch.go", "case s.outOfService == nil:", "case true:", "is still out of service",
 		},
 		"no ephemeral IP is owed": {"pkg/controller/address/record/record.go", "if at.HadPublicIP && ", "if false && ", "is left without a public IP"},
 	} {

@@ -70,6 +70,7 @@ func (c *addressController) state(ctx context.Context, previous *plan.Plan) *pla
 		PeerNode:         c.Term.YieldedFrom(),
 		HasStandby:       c.Term.HasStandby(),
 		AskingSince:      c.planner.askingSince,
+		YieldingSince:    c.planner.yieldingSince,
 		Drains:           c.drains.of(previous.WatchPods),
 		Probes:           c.probes.all(),
 		LastOutage:       c.LastOutage(),
@@ -159,6 +160,13 @@ func (c *addressController) yield(previous, current *plan.Plan) {
 		c.planner.askingSince = time.Time{}
 	} else if !previous.NeedsStandby {
 		c.planner.askingSince = time.Now()
+	}
+	if !current.Yield {
+		c.planner.yieldingSince = time.Time{}
+	} else if !previous.Yield {
+		c.planner.yieldingSince = time.Now()
+		// The next plan says so if no standby has taken over.
+		c.planner.After(plan.StuckAfter)
 	}
 	if c.DryRun {
 		return

@@ -25,6 +25,8 @@ type planJob struct {
 	darkClock report.DarkClock
 	// askingSince is when the plans began to ask for a standby.
 	askingSince time.Time
+	// yieldingSince is when the plans began to ask for the lease to be handed over.
+	yieldingSince time.Time
 	// failoverPausedAt is when failover was last paused, by pool.
 	failoverPausedAt map[string]time.Time
 }

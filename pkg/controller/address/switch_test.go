@@ -39,9 +39,13 @@ func TestSwitchToNodesThatRefuseKeepsEveryAddress(t *testing.T) {
 		c.AwaitCondition(time.Minute, v1alpha1.ConditionReleaseHeld, "HoldersDeselected", "n0, n1, n2")
 		confirmRelease(c)
 		c.AwaitCondition(4*time.Minute, v1alpha1.ConditionDegraded, "ReleaseBlocked", "node x wants an address and cannot take one")
-		c.AwaitHolders(0, holders)
+		c.AwaitHolders(time.Minute, holders)
 
+		detachments := callsOf(c, detachAction(c))
 		time.Sleep(20 * time.Minute)
+		if tries := callsOf(c, detachAction(c)) - detachments; tries > 4 {
+			t.Errorf("an address was interrupted %d times in 20 minutes", tries)
+		}
 		for _, lift := range lifts {
 			lift()
 		}
@@ -67,7 +71,7 @@ func TestSwitchTakesOnePodOutOfServiceAtATime(t *testing.T) {
 					if binding == v1alpha1.PodFollowsAddress {
 						spec.Taints.UntilAssigned = "example.com/no-ip"
 					}
-					c.Reserve(3)
+					inService := c.Reserve(3)
 					c.CreatePool(spec)
 					c.JoinPool("a", "b", "c")
 					c.Start()
@@ -77,6 +81,8 @@ func TestSwitchTakesOnePodOutOfServiceAtATime(t *testing.T) {
 					for _, name := range []string{"a", "b", "c"} {
 						setRole(c, name, "old")
 					}
+					c.Reserve(1)
+					time.Sleep(time.Minute)
 					c.JoinPool("x", "y", "z")
 					c.AwaitCondition(time.Minute, v1alpha1.ConditionReleaseHeld, "HoldersDeselected", "a, b, c")
 					confirmRelease(c)
@@ -87,6 +93,11 @@ func TestSwitchTakesOnePodOutOfServiceAtATime(t *testing.T) {
 						}
 						return serving["x"] != "" && serving["y"] != "" && serving["z"] != ""
 					})
+					for node := range workload.Serving() {
+						if ip := c.InstanceOf(node).PublicIP; !slices.Contains(inService, ip) {
+							t.Errorf("the spare address %s has taken the place of one that was in service", ip)
+						}
+					}
 				})
 			})
 		}
@@ -113,5 +124,41 @@ func TestSwitchOfPodsStopsAtTheFirstThatDoesNotServe(t *testing.T) {
 		if serving := workload.Serving(); len(serving) != 2 {
 			t.Errorf("these serve: %v", serving)
 		}
+	})
+}
+
+func TestAddressOfANewNodeThatDiesFailsOverInTheMiddleOfASwitch(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
+		first := c.Reserve(3)[0]
+		c.CreatePool(v1alpha1.AddressPoolSpec{Pods: virtual.Pods(v1alpha1.PodFollowsAddress), Taints: v1alpha1.Taints{UntilAssigned: "example.com/no-ip"}})
+		c.JoinPool("a", "b", "c")
+		c.Start()
+		workload := c.RunWorkload("ReplicaSet", 3)
+		c.Until(5*time.Minute, "the pods serve", func() bool { return len(workload.Serving()) == 3 })
+		for _, name := range []string{"a", "b", "c"} {
+			setRole(c, name, "old")
+		}
+		c.JoinPool("x", "y", "z")
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionReleaseHeld, "HoldersDeselected", "a, b, c")
+		confirmRelease(c)
+		c.Until(time.Minute, "the first address has moved", func() bool { return c.InstanceOf("x").PublicIP == first })
+		stop(c, "x")
+		c.Until(time.Minute, "it has failed over", func() bool { return c.InstanceOf("y").PublicIP == first })
+	})
+}
+
+func TestSwitchOntoTheOnlyReplicasNodeIsBlocked(t *testing.T) {
+	virtual.Run(t, simulator.GCP, func(_ *testing.T, c *cluster) {
+		ip := c.Reserve(1)[0]
+		c.JoinPool("a")
+		c.Cloud.Bind(ip, c.InstanceOf("a").ID, 0)
+		c.Join("x", map[string]string{"role": "next"}, simulator.Instance{})
+		c.CreatePool(smallest)
+		c.StartAs(virtual.ReplicaSpec{NodeName: "x"})
+		c.AwaitHolders(time.Minute, holding{"a": ip})
+		selectRole(c, "next")
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionReleaseHeld, "HoldersDeselected", "")
+		confirmRelease(c)
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionDegraded, "ReleaseBlocked", "no replica on another node")
 	})
 }

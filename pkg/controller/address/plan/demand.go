@@ -9,6 +9,7 @@ import (
 
 	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/controller/address/record"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // demand is a node's need for one of a pool's addresses. assign.go makes the demands of
@@ -33,8 +34,10 @@ type supply struct {
 type readiness int
 
 const (
+	// justReleased is an address that served until it came off its node a moment ago, as in a switch. Partners are missing it.
+	justReleased readiness = iota
 	// inServiceNow is an address that partners have been using, and that can move at once. It is idle, or its pod's node is dead.
-	inServiceNow readiness = iota
+	inServiceNow
 	// inServiceSoon is the address of a pod that is terminating.
 	inServiceSoon
 	onNoNode
@@ -44,8 +47,10 @@ const (
 	stuck
 )
 
-func (a *Address) readinessFor(pool *pool.Pool) readiness {
+func (v *View) readiness(a *Address, pool *pool.Pool) readiness {
 	switch {
+	case pool.FollowsPods() && v.wasJustReleased(a):
+		return justReleased
 	case a.Pod == nil && a.Status.Target == nil:
 		return onNoNode
 	case a.Pool != pool:
@@ -57,6 +62,26 @@ func (a *Address) readinessFor(pool *pool.Pool) readiness {
 	default:
 		return stuck
 	}
+}
+
+func (v *View) wasJustReleased(a *Address) bool {
+	released := a.Status.LastChangeOfHolder()
+	if a.Status.Target != nil || released.IsZero() || v.Now.Sub(released) > GivenUpAfter {
+		return false
+	}
+	// The record says that the address is dark from when its release is ordered. The release itself can take a while.
+	servedUntilThen := released.Sub(a.Status.DarkSince()) < handoverPatience
+	podWillEnd := a.Pod == nil || v.isReady(a.lastPlace().NodeName)
+	return servedUntilThen && podWillEnd
+}
+
+// isReady takes any node's name, selected or not.
+func (v *View) isReady(name string) bool {
+	if n := v.byName[name]; n != nil {
+		return n.ready
+	}
+	object := v.AllNodes()[name]
+	return object != nil && kube.NodeReady(object)
 }
 
 // supplyOf puts the preferred addresses of some demands last among their equals, so that other demands leave them alone.
@@ -72,12 +97,21 @@ func (p *planner) supplyOf(pl *pool.Pool, preferred sets.Set[*Address]) *supply 
 	slices.SortFunc(s.addresses, func(a, b *Address) int {
 		return cmp.Or(
 			pool.TrueFirst(pl.Approves(a.Listed), pl.Approves(b.Listed)),
-			cmp.Compare(a.readinessFor(pl), b.readinessFor(pl)),
+			cmp.Compare(p.readiness(a, pl), p.readiness(b, pl)),
 			pool.TrueFirst(!wantedBack(a), !wantedBack(b)),
+			p.lastServedFirst(a, b, pl),
 			pl.Compare(a.Listed, b.Listed),
 		)
 	})
 	return s
+}
+
+// lastServedFirst orders two addresses that were both just released. A switch releases idle addresses along with the address whose turn it is.
+func (v *View) lastServedFirst(a, b *Address, pool *pool.Pool) int {
+	if v.readiness(a, pool) != justReleased {
+		return 0
+	}
+	return b.Status.DarkSince().Compare(a.Status.DarkSince())
 }
 
 // onOffer reports whether the pool may give the address to a demand that has no claim to it.

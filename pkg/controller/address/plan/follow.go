@@ -94,6 +94,10 @@ func (p *planner) servePods(f *following, chosen func(*corev1.Pod) bool) {
 			continue
 		}
 		waiting := p.examine(f.pool, pod)
+		if waiting.node == nil && pool.Told(pod).IsValid() {
+			// The pod's address has been released from its deselected node, so the pod is stranded too.
+			continue
+		}
 		p.waitingPods = append(p.waitingPods, waiting)
 		if waiting.obstacle.Cause != "" {
 			continue

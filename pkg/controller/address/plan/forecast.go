@@ -15,6 +15,7 @@ const roundsPerAddress = 20
 // Forecast returns the orders that would follow from the state if no call
 // failed, and the plan that would then stand. It changes the state to match.
 func Forecast(state *State) (orders []*Order, last *Plan) {
+	state.podsStartAtOnce = true
 	// With no call failing, trial swaps change only the order.
 	state.Attachments = map[string]Outcomes{}
 	for _, pool := range state.Pools.All {

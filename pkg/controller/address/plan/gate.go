@@ -97,7 +97,7 @@ func (p *planner) commit(c change, r ruling) {
 
 // enqueue orders the change for the moment when the move of another address has succeeded. It reports whether the gate admits that.
 func (p *planner) enqueue(c change, after netip.Addr) (admitted bool) {
-	// That success also ends a trial.
+	// A trial is no barrier, because the earlier move's success will have ended it.
 	r := p.check(c)
 	if r.leader != (leadersPart{}) || (r.barrier != noBarrier && r.barrier != trialUnderWay) {
 		return false
@@ -108,6 +108,7 @@ func (p *planner) enqueue(c change, after netip.Addr) (admitted bool) {
 }
 
 // postpone keeps the address and the node for a change that has to wait.
+// A paused pool keeps nothing from other pools, and the deletion of a pod needs no node.
 func (p *planner) postpone(c change, r ruling) {
 	if r.barrier == poolPaused || c.verb == deletePod {
 		return

@@ -50,7 +50,11 @@ func TestHolds(t *testing.T) {
 			w.Node("new")
 			w.Spec().TagAffinity = map[string]v1alpha1.QualifiedName{"pool": "missing"}
 		}, ""},
-		{"confirmed while the only other node is leaving", func(w *world.World) { held(w, true); w.Node("new").Spec.Unschedulable = true }, "release 1 old> Deselected"},
+		{"confirmed while the new nodes are still cordoned", func(w *world.World) { held(w, true); w.Node("new").Spec.Unschedulable = true }, ""},
+		{"confirmed while the only other node is being removed", func(w *world.World) {
+			held(w, true)
+			w.Node("new").Spec.Taints = []corev1.Taint{{Key: "leaving"}}
+		}, "release 1 old> Deselected"},
 		{"confirmed in a paused pool", func(w *world.World) { held(w, true); w.Spec().Paused = true }, ""},
 		{"a held address fails over", func(w *world.World) { held(w, false); w.Down(w.Nodes[0], time.Hour); w.Node("new") }, "move 1 old>new Failover"},
 	})

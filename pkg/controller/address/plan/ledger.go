@@ -108,8 +108,10 @@ func (b *booking) verdict() Verdict {
 		return b.because
 	}
 	switch b.purpose {
-	case underWay, ordered, queued, switching, awaitingRoom:
+	case underWay, ordered, awaitingRoom:
 		return Attaching(b.address.IP)
+	case queued:
+		return awaitsTurn(b.address)
 	case awaitingPredecessor, awaitingFailover:
 		return awaitsPod(b.address)
 	case awaitingImages:

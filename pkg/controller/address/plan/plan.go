@@ -3,7 +3,7 @@
 // A plan is made in four stages:
 //
 //  1. Index joins the nodes, the records and the listing into a View (index.go).
-//  2. Review adds what is true of each address and node (review.go). After that, the facts are read-only.
+//  2. Review adds what is true of each address and node (review.go). Passes change only what a record should say next.
 //  3. Passes propose changes, and one gate admits them (gate.go). The ledger records who has booked
 //     each address, node and pod, so that a later pass leaves them alone (ledger.go).
 //  4. Finish derives from the ledger why each node and pod still waits, and refreshes the records (finish.go).

@@ -55,10 +55,12 @@ func (p *planner) replacementRefusal(a *Address, n *Node, old *Address) string {
 	case a.Claimed && !ptr.Equal(a.Claimant, claimant):
 		return "it is kept for pod " + pool.ClaimantName(a.Claimant)
 	case claimant != nil:
+		// Only the claim passes now, and nothing in the cloud changes.
 		return ""
 	case old.Pod != nil:
 		return "its address " + old.IP.String() + " is bound to pod " + old.Pod.Name + " until that has ended"
 	case old.Status.Moving():
+		// The replacement has begun.
 		return ""
 	case n.Leaving:
 		return "the node is leaving, so it gets no new address"
@@ -78,8 +80,8 @@ func (p *planner) replace(a *Address, n *Node, old *Address) {
 		p.passClaim(old, a)
 		return
 	}
-	oldIsIdle := !p.ledger.booked(old)
-	if oldIsIdle {
+	oldIsUnbooked := !p.ledger.booked(old)
+	if oldIsUnbooked {
 		p.ledger.book(booking{purpose: requested, address: old})
 	}
 	switch {
@@ -87,7 +89,7 @@ func (p *planner) replace(a *Address, n *Node, old *Address) {
 		c := p.grant(a, n)
 		c.continues = true
 		p.propose(c)
-	case oldIsIdle && old.Holder == n:
+	case oldIsUnbooked && old.Holder == n:
 		// Until the instance is described, its border group is not known.
 		if _, described := p.observation(n.ID, p.Listing.At); described {
 			p.propose(release(old, record.ReasonReplacing))

@@ -67,6 +67,8 @@ type State struct {
 	HasStandby bool
 	// AskingSince is when NeedsStandby became true, if it is.
 	AskingSince time.Time
+	// YieldingSince is when Yield became true, if it is.
+	YieldingSince time.Time
 	// Drains has what is known of the pods on the nodes in Plan.WatchPods, once they are listed.
 	Drains map[string]Drain
 	// LeavingSince has the nodes that this leader has seen begin to leave.
@@ -88,6 +90,9 @@ type State struct {
 	LastOutage time.Time
 	// FailoverPausedAt is when failover was last paused, by pool.
 	FailoverPausedAt map[string]time.Time
+
+	// podsStartAtOnce is true in a Forecast, where no pod really comes for an address that has moved.
+	podsStartAtOnce bool
 }
 
 // Listing is the cloud's last good list of reserved addresses.

@@ -22,8 +22,8 @@ func (v *View) onHolders(pool *pool.Pool, chosen func(*Address) bool) []*Address
 // moveToSuccessor returns the change that takes the address to the first node of the queue that can have it now.
 // allowed, if set, has to allow the node too.
 //
-// If the gate objects to a node, the next node is asked about. For example, on GCP the leader cannot change the IP of
-// its own node. If the gate objects to them all, the change is for the first node, and will wait at the gate.
+// On GCP the leader cannot change the IP of its own node, so the gate bars that node, and the next node is asked about.
+// Every other barrier would be the same for any node. If only the leader's node is left, the change is for that node, and waits at the gate.
 func (p *planner) moveToSuccessor(a *Address, queue []*Node, reason string, allowed func(*Node) bool) (first change, found bool) {
 	for _, n := range queue {
 		if !p.canSucceed(a, n) || (allowed != nil && !allowed(n)) {

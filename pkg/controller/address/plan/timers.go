@@ -46,6 +46,8 @@ const (
 
 	// handoverPatience is how long a handover waits for the address of the last one to serve.
 	handoverPatience = 5 * time.Minute
+	// bootTime is how long after it has registered a node that is not Ready may still be booting.
+	bootTime = 5 * time.Minute
 	// leavingLag is how much earlier than this leader has seen it a node may have begun to leave.
 	leavingLag = 5 * time.Second
 	// unseenDrain is how old an eviction may be on a node that was leaving before this leader began. A former leader has recorded any older one.

@@ -202,6 +202,14 @@ func (v *View) NodeAt(at *v1alpha1.Placement) *Node {
 	return v.byInstance[v.InstanceOf(at)]
 }
 
+// FailuresOn returns the zero value unless the node is selected, and attachments to it have failed.
+func (v *View) FailuresOn(node string) Failures {
+	if n := v.byName[node]; n != nil {
+		return v.Failures[n.ID]
+	}
+	return Failures{}
+}
+
 // ObjectAt returns a placement's Node, selected or not, or nil if it is gone.
 func (v *View) ObjectAt(at *v1alpha1.Placement) *corev1.Node {
 	if object := v.AllNodes()[at.NodeName]; record.IsPlaced(object, at) {

@@ -44,6 +44,18 @@ func (s *Status) noteHolder(now time.Time) {
 	}
 }
 
+// LastChangeOfHolder returns when the address last reached a node or left one. It is zero if the history is empty.
+func (s *Status) LastChangeOfHolder() time.Time {
+	if len(s.History) == 0 {
+		return time.Time{}
+	}
+	last := s.History[len(s.History)-1]
+	if last.Until.IsZero() {
+		return last.From.Time
+	}
+	return last.Until.Time
+}
+
 // HolderChange is what users are told of a write to a record.
 type HolderChange struct {
 	// From and To are the nodes that the address has left and reached. One of them may be nil.

@@ -42,7 +42,7 @@ func (m Marks) Apply(record *v1alpha1.PublicAddress, now time.Time) {
 	s := StatusOf(record)
 	record.Spec.Pool, s.Pod, s.Claimant = m.Pool, nilIfZero(m.Pod), nilIfZero(m.Claimant)
 	if m.Held {
-		s.hold(now)
+		s.hold(m.Confirmed, now)
 	} else {
 		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionReleaseHeld)
 	}
@@ -69,9 +69,12 @@ func nilIfZero[T comparable](value T) *T {
 	return &value
 }
 
-func (s *Status) hold(now time.Time) {
-	s.SetCondition(v1alpha1.ConditionReleaseHeld, metav1.ConditionTrue, ReasonDeselected,
-		"the pool no longer selects the holder, which keeps the address until the release is confirmed or the pool's releaseHold is over", now)
+func (s *Status) hold(confirmed bool, now time.Time) {
+	message := "the pool no longer selects the holder, which keeps the address until the release is confirmed or the pool's releaseHold is over"
+	if confirmed {
+		message = "the pool no longer selects the holder, and the release is confirmed"
+	}
+	s.SetCondition(v1alpha1.ConditionReleaseHeld, metav1.ConditionTrue, ReasonDeselected, message, now)
 }
 
 // HeldSince returns nil unless the record says that its release is held.

@@ -31,12 +31,24 @@ func (m *maker) heartbeatsUnavailable(pool *pool.Pool) string {
 func (m *maker) podsNotServed(pl *pool.Pool) string {
 	var messages []string
 	for _, pod := range m.Workloads[pl.Name].Pods {
-		if verdict := m.plan.PodVerdicts[pool.ReferenceTo(pod)]; verdict.Cause.EventType() == corev1.EventTypeWarning && verdict.Cause != "" && m.due(pod.CreationTimestamp.Add(plan.StuckAfter)) {
-			messages = append(messages, fmt.Sprintf("pod %s has no address: %s", pod.Name, verdict.Message))
+		if why := m.whyNotServed(pl, pod); why != "" && m.due(pod.CreationTimestamp.Add(plan.StuckAfter)) {
+			messages = append(messages, fmt.Sprintf("pod %s has no address: %s", pod.Name, why))
 		}
 	}
 	slices.Sort(messages)
 	return firstOf(messages)
+}
+
+// whyNotServed returns "" if the pod has an address, or one is coming.
+func (m *maker) whyNotServed(pl *pool.Pool, pod *corev1.Pod) string {
+	if verdict, waits := m.plan.PodVerdicts[pool.ReferenceTo(pod)]; waits && verdict.Cause.EventType() == corev1.EventTypeWarning {
+		return verdict.Message
+	}
+	// While an attachment keeps failing, the verdict changes with each try.
+	if pl.FollowsPods() && pool.Staying(pod) && !pool.HasItsAddress(pod) {
+		return m.FailuresOn(pod.Spec.NodeName).Message
+	}
+	return ""
 }
 
 // withoutReadyPod allows a new holder, and a new pod, the time to start.
