@@ -22,13 +22,13 @@ done
 render deployment.yaml . --show-only templates/poddisruptionbudget.yaml
 render quota.yaml . --set cloud=gcp
 render rbac-address.yaml .
+render rbac-heartbeats.yaml .
 for controller in podcidr label dns drift cycle; do
   render rbac-$controller.yaml $controller --set "controllers={$controller},dns.zones={any}"
 done
 render rbac-reserve.yaml reserve --set "controllers={address,reserve}"
 render rbac-notify.yaml notify --set "controllers={notify},notify.secret=any"
 render rbac-pods.yaml pods --set "podNamespaces={default}"
-render rbac-heartbeats.yaml heartbeats --set nodeLeases=true
 
 {
   printf '# Generated from alerts.yaml by make generate.\napiVersion: monitoring.coreos.com/v1\nkind: PrometheusRule\nmetadata:\n  name: mooring\nspec:\n'

@@ -30,8 +30,8 @@ pools: {}
 # The next two grant permissions for pools that are not in these values.
 # The namespaces that those pools name in spec.pods. They must exist.
 podNamespaces: []
-# Whether one of those pools has a failover.heartbeatTimeout.
-nodeLeases: false
+# Lets Mooring watch the nodes' Leases, without which a failover takes minutes instead of seconds.
+nodeLeases: true
 
 # Egress gateways: each name with its pool, replicas, from and to. See docs/gateway.md.
 gateways: {}

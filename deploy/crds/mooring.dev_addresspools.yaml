@@ -237,13 +237,13 @@ spec:
                 - message: give hostnames or perAddress
                   rule: has(self.hostnames) || has(self.perAddress)
               failover:
-                description: Failover moves addresses off holders that are not Ready.
-                  It is on, unless disabled.
+                description: Failover moves addresses off holders that are dead. It
+                  is on, unless disabled.
                 properties:
                   after:
                     description: |-
                       After is how long the leader must have seen a holder not Ready whose instance has not stopped; 5m unless set.
-                      Under AddressFollowsPod, Mooring leaves the eviction to Kubernetes unless this or heartbeatTimeout is set.
+                      Setting it turns off the default heartbeatTimeout.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -255,23 +255,24 @@ spec:
                     type: boolean
                   force:
                     description: |-
-                      Force lets Mooring delete a StatefulSet's pod by force while the instance of its dead node still runs. Two pods
-                      of one name may then run at once, though only one has the address. It matters only under AddressFollowsPod.
+                      Force lets Mooring delete a StatefulSet's pod by force while the instance of its dead node still runs. Two pods of one name may then run
+                      at once, though only one has the address. If it is not set, Mooring does so on two witnesses, for a pod whose volumes are all emptyDir,
+                      configMap, secret, downwardAPI or projected. It matters only under AddressFollowsPod.
                     type: boolean
                   heartbeatTimeout:
                     description: |-
-                      HeartbeatTimeout has a holder fail over before Kubernetes calls it not Ready: once its node Lease has not
-                      changed for this long, and it has stopped answering the leader's TCP probe of its kubelet's port. Off unless set.
+                      HeartbeatTimeout has a holder fail over before Kubernetes calls it not Ready: once its node Lease has not changed for this long,
+                      and its machine has stopped answering Mooring's TCP probes. It is 12s, unless after is set. 0s turns it off.
+                      Under 12s the probes are the only witness, so a firewall between Mooring's leader and a live holder moves that holder's address.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration of at least 12s, since a kubelet
-                        renews its Lease every 10s
-                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
-                        >= duration('12s')
+                    - message: must be 0s, or a duration of at least 3s, such as 12s
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && (duration(self)
+                        == duration('0s') || duration(self) >= duration('3s'))
                   maxConcurrent:
                     description: MaxConcurrent is how many failovers of the pool may
-                      be under way at once; 1 unless set.
+                      be under way at once; all that are due, unless set.
                     format: int32
                     maximum: 1000
                     minimum: 1
@@ -365,10 +366,10 @@ spec:
                   rule: '!has(self.all) || !self.all || (!has(self.matchLabels) &&
                     !has(self.matchExpressions))'
               nodeStatus:
-                default: Wait
-                description: NodeStatus says whether a node's taints stay until its
-                  status.addresses shows the address, or Mooring writes it there,
-                  or neither.
+                default: Update
+                description: NodeStatus says whether Mooring writes the address into
+                  a node's status.addresses, or keeps the node's taints until it shows
+                  there, or neither.
                 enum:
                 - Wait
                 - Update
@@ -388,9 +389,9 @@ spec:
                   unless set.
                 properties:
                   binding:
-                    default: PodFollowsAddress
-                    description: Binding says whether pods run where the addresses
-                      are, or addresses go where the pods are.
+                    description: |-
+                      Binding says whether pods run where the addresses are, or addresses go where the pods are.
+                      If it is not set, it is AddressFollowsPod, or PodFollowsAddress in a pool with taints.untilAssigned.
                     enum:
                     - PodFollowsAddress
                     - AddressFollowsPod
@@ -620,16 +621,24 @@ spec:
             x-kubernetes-validations:
             - message: pods.binding PodFollowsAddress needs taints.untilAssigned,
                 which keeps the pods on the holders
-              rule: '!has(self.pods) || self.pods.binding != ''PodFollowsAddress''
-                || (has(self.taints) && has(self.taints.untilAssigned))'
-            - message: 'pods.binding AddressFollowsPod takes no taints: a node gets
-                an address only after a pod has come'
-              rule: '!has(self.pods) || self.pods.binding != ''AddressFollowsPod''
+              rule: '!has(self.pods) || !has(self.pods.binding) || self.pods.binding
+                != ''PodFollowsAddress'' || (has(self.taints) && has(self.taints.untilAssigned))'
+            - message: 'pods.binding AddressFollowsPod, the default without taints.untilAssigned,
+                takes no taints: a node gets an address only after a pod has come'
+              rule: '!has(self.pods) || (has(self.pods.binding) ? self.pods.binding
+                != ''AddressFollowsPod'' : has(self.taints) && has(self.taints.untilAssigned))
                 || !has(self.taints) || (!has(self.taints.untilAssigned) && !has(self.taints.untilDecided))'
-            - message: 'pods.binding AddressFollowsPod takes no handover: the address
-                stays until its pod has ended'
-              rule: '!has(self.pods) || self.pods.binding != ''AddressFollowsPod''
+            - message: 'pods.binding AddressFollowsPod, the default without taints.untilAssigned,
+                takes no handover: the address stays until its pod has ended'
+              rule: '!has(self.pods) || (has(self.pods.binding) ? self.pods.binding
+                != ''AddressFollowsPod'' : has(self.taints) && has(self.taints.untilAssigned))
                 || self.handover in [''WhenEvicted'', ''WhenGone'']'
+            - message: adding or removing taints.untilAssigned would change the default
+                of pods.binding; set pods.binding to say which binding you want
+              rule: '!has(self.pods) || has(self.pods.binding) || !has(oldSelf.pods)
+                || (has(oldSelf.pods.binding) ? oldSelf.pods.binding == ''PodFollowsAddress''
+                : has(oldSelf.taints) && has(oldSelf.taints.untilAssigned)) == (has(self.taints)
+                && has(self.taints.untilAssigned))'
             - message: reserve needs addressSelector.matchTags, with which it tags
                 new addresses, and no addresses or cidrs
               rule: '!has(self.reserve) || (has(self.addressSelector.matchTags) &&

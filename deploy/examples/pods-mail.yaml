@@ -12,7 +12,6 @@ spec:
     namespace: mail
     selector:
       matchLabels: {app: sender}
-    binding: AddressFollowsPod
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

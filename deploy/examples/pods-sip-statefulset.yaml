@@ -11,7 +11,6 @@ spec:
     namespace: voice
     selector:
       matchLabels: {app: sip}
-    binding: AddressFollowsPod
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -7,15 +7,14 @@ spec:
     matchLabels: {role: sip}
   addressSelector:
     matchTags: {pool: sip}
-  # Have the nodes register with this taint.
+  # Have the nodes register with this taint. With it, the pods follow the addresses.
   taints: {untilAssigned: example.com/no-ip}
-  # A drain evicts no DaemonSet's pod, so the default would wait until the node is gone.
+  # kubectl drain evicts no DaemonSet's pod, so after such a drain the default would wait until the node is deleted.
   handover: WhenDrained
   pods:
     namespace: voice
     selector:
       matchLabels: {app: sip}
-    binding: PodFollowsAddress
 ---
 apiVersion: apps/v1
 kind: DaemonSet

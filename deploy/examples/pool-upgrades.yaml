@@ -10,4 +10,3 @@ spec:
     matchTags: {pool: mail}
   taints:
     untilAssigned: example.com/no-ip
-  nodeStatus: Update

@@ -5,6 +5,7 @@ resources:
   - namespace.yaml
   - rbac.yaml
   - rbac-address.yaml
+  - rbac-heartbeats.yaml
   - quota.yaml
   - deployment.yaml
   - service.yaml

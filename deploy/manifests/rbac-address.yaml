@@ -9,7 +9,7 @@ metadata:
     app.kubernetes.io/part-of: mooring
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
-  # Only for pools with nodeStatus: Update.
+  # For pools with nodeStatus: Update, which is the default.
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   # Those of single nodes: to see a drain end, and to keep readiness gates.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}

@@ -143,11 +143,39 @@ func RunIn(ctx context.Context, options *Options, environment Environment) error
 
 	if m.elector == nil {
 		runControllers(ctx, controllers)
-	} else if err := m.elector.Run(ctx, func(ctx context.Context) { m.lead(ctx, controllers) }); err != nil {
+	} else if err := m.standForElection(ctx, controllers); err != nil {
 		return err
 	}
 	m.finish(nil)
 	return <-outcome
+}
+
+// standForElection has the controllers stand by until this replica is elected, and then leads.
+func (m *manager) standForElection(ctx context.Context, controllers map[string]controller.Interface) error {
+	untilElected, cancel := context.WithCancel(ctx)
+	var standingBy sync.WaitGroup
+	stopStandingBy := func() {
+		cancel()
+		standingBy.Wait()
+	}
+	defer stopStandingBy()
+	for name, c := range controllers {
+		if standby, ok := c.(controller.Standby); ok {
+			standingBy.Go(func() {
+				if awaitSynced(untilElected, c) {
+					standby.StandBy(klog.NewContext(ctx, klog.FromContext(ctx).WithName(name)), untilElected)
+				}
+			})
+		}
+	}
+	return m.elector.Run(ctx, func(ctx context.Context) {
+		stopStandingBy()
+		m.lead(ctx, controllers)
+	})
+}
+
+func awaitSynced(ctx context.Context, c controller.Interface) bool {
+	return wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) { return c.Synced(), nil }) == nil
 }
 
 // lead is the work of an elected leader.
@@ -170,7 +198,7 @@ func runControllers(ctx context.Context, controllers map[string]controller.Inter
 	for name, c := range controllers {
 		logger := klog.FromContext(ctx).WithName(name)
 		running.Go(func() {
-			if wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) { return c.Synced(), nil }) == nil {
+			if awaitSynced(ctx, c) {
 				logger.Info("Controller started")
 				c.Run(klog.NewContext(ctx, logger))
 			}

@@ -151,9 +151,12 @@ type Instance struct {
 // Exists reports whether the instance can hold an address.
 func (i Instance) Exists() bool { return i.State != InstanceMissing && i.State != InstanceEnded }
 
+// Halted reports whether the cloud has said that the instance is stopping, has stopped or has ended.
+func (i Instance) Halted() bool { return i.State == InstanceStopped || i.State == InstanceEnded }
+
 // Off reports whether the cloud has said that the instance runs nothing. A missing one may only be missing from the answer.
 func (i Instance) Off() bool {
-	return (i.State == InstanceStopped || i.State == InstanceEnded) && !i.ShuttingDown
+	return i.Halted() && !i.ShuttingDown
 }
 
 // Change is one request to change an instance's public address.

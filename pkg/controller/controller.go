@@ -30,6 +30,13 @@ type Interface interface {
 	Run(ctx context.Context)
 }
 
+// Standby is a controller that has something to watch before its replica leads.
+type Standby interface {
+	// StandBy is called once, after Synced. It changes nothing, and returns when untilElected ends.
+	// What it starts with ctx goes on while the replica leads. Run is called only after it has returned.
+	StandBy(ctx, untilElected context.Context)
+}
+
 // Env is what the manager gives each controller.
 type Env struct {
 	Kube     kubernetes.Interface

@@ -44,8 +44,8 @@ func trimNode(node *corev1.Node) {
 	trimmed := corev1.Node{ObjectMeta: Identity(&node.ObjectMeta), Spec: node.Spec}
 	trimmed.Status.Addresses = node.Status.Addresses
 	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady {
-			trimmed.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: c.Status}}
+		if c.Type == corev1.NodeReady || (c.Type == corev1.NodeNetworkUnavailable && c.Status == corev1.ConditionTrue) {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.NodeCondition{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime})
 		}
 	}
 	trimmed.Labels = node.Labels

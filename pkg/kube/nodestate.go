@@ -3,6 +3,7 @@ package kube
 import (
 	"net/netip"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,17 +27,42 @@ const CordonedBy = "mooring.dev/cordoned-by"
 // NodeReady reports whether the node's Ready condition is true.
 func NodeReady(node *corev1.Node) bool { return NodeReadiness(node) == corev1.ConditionTrue }
 
+// NodeFit reports whether the node is Ready, and its network is not known to be down.
+func NodeFit(node *corev1.Node) bool { return NodeReady(node) && !NetworkUnavailable(node) }
+
+// NetworkUnavailable reports whether the node has that condition, and it is true.
+func NetworkUnavailable(node *corev1.Node) bool {
+	return nodeCondition(node, corev1.NodeNetworkUnavailable).Status == corev1.ConditionTrue
+}
+
+// NodeNeverReady reports whether the node has said that it is not Ready ever since it registered.
+func NodeNeverReady(node *corev1.Node) bool {
+	// The condition's time is by the node's clock, and the creation's by the API server's.
+	const skew = 10 * time.Second
+	ready := nodeCondition(node, corev1.NodeReady)
+	return ready.Status == corev1.ConditionFalse && ready.LastTransitionTime.Time.Before(node.CreationTimestamp.Add(skew))
+}
+
+// NodeOutOfService reports whether an administrator has declared the node dead.
+func NodeOutOfService(node *corev1.Node) bool {
+	return !NodeReady(node) && NodeHasTaint(node, corev1.TaintNodeOutOfService)
+}
+
 // NodeUnreachable reports whether Kubernetes has stopped hearing from the node. One that is still booting says itself that it is not Ready.
 func NodeUnreachable(node *corev1.Node) bool { return NodeReadiness(node) == corev1.ConditionUnknown }
 
 // NodeReadiness returns the status of the node's Ready condition, or "" if it has none.
 func NodeReadiness(node *corev1.Node) corev1.ConditionStatus {
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady {
-			return c.Status
+	return nodeCondition(node, corev1.NodeReady).Status
+}
+
+func nodeCondition(node *corev1.Node, kind corev1.NodeConditionType) *corev1.NodeCondition {
+	for i := range node.Status.Conditions {
+		if node.Status.Conditions[i].Type == kind {
+			return &node.Status.Conditions[i]
 		}
 	}
-	return ""
+	return &corev1.NodeCondition{}
 }
 
 // NodeLeaving reports whether the node is cordoned, terminating, or has one of the taint keys.
@@ -69,4 +95,21 @@ func PinnedToNode(pod *corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	owner := metav1.GetControllerOfNoCopy(pod)
 	return mirror || (owner != nil && owner.Kind == "DaemonSet")
+}
+
+// FirstResident takes the pods of one node. It returns the namespace and name of the first pod that would stay
+// behind if the node's address went elsewhere, or "". A DaemonSet has a pod on the other node too.
+func FirstResident(pods []*corev1.Pod) (first string) {
+	for _, pod := range pods {
+		owner := metav1.GetControllerOfNoCopy(pod)
+		ofDaemonSet := owner != nil && owner.Kind == "DaemonSet"
+		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		if ofDaemonSet || ended || pod.Namespace == metav1.NamespaceSystem {
+			continue
+		}
+		if name := pod.Namespace + "/" + pod.Name; first == "" || name < first {
+			first = name
+		}
+	}
+	return first
 }

@@ -163,8 +163,12 @@ func (e *Elector) campaign(ctx context.Context) (term context.Context, stop func
 // standBy returns nil when the lease has just become available: the elector
 // tries at once when it starts, and otherwise only every 1 to 2.2 retry periods.
 func (e *Elector) standBy(ctx context.Context) context.Context {
+	// expired fires once for each hold that runs out.
+	var expired <-chan time.Time
 	for {
 		select {
+		case <-expired:
+			return nil
 		case term := <-e.terms:
 			if term.Err() == nil {
 				return term
@@ -181,6 +185,10 @@ func (e *Elector) standBy(ctx context.Context) context.Context {
 			e.handedOver = holder == e.lock.Identity() && lease.Annotations[successorAnnotation] == holder
 			if holder == "" || (e.handedOver && !known) {
 				return nil
+			}
+			expired = nil
+			if left := time.Until(e.lock.noteRenewal(lease)); holder != e.lock.Identity() && left > 0 {
+				expired = time.After(left)
 			}
 			e.volunteer(ctx, lease)
 		}

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
@@ -19,6 +20,30 @@ type timedLock struct {
 	forbidden atomic.Pointer[error]
 	// predecessor follows what the last reading before this replica's term showed.
 	predecessor atomic.Int32
+	// lastRenewal is the last renewal by another replica that the watch has delivered.
+	lastRenewal atomic.Pointer[renewal]
+}
+
+// renewal is one version of another replica's hold on the Lease.
+type renewal struct {
+	holder string
+	// renewTime is by the holder's clock, and expiry by this replica's.
+	renewTime, expiry time.Time
+}
+
+// noteRenewal takes the Lease as the watch has just delivered it, and returns when that hold runs out.
+func (l *timedLock) noteRenewal(lease *coordinationv1.Lease) (expiry time.Time) {
+	record := resourcelock.LeaseSpecToLeaderElectionRecord(&lease.Spec)
+	if last := l.lastRenewal.Load(); last.is(record) {
+		return last.expiry
+	}
+	expiry = time.Now().Add(time.Duration(record.LeaseDurationSeconds) * time.Second)
+	l.lastRenewal.Store(&renewal{holder: record.HolderIdentity, renewTime: record.RenewTime.Time, expiry: expiry})
+	return expiry
+}
+
+func (r *renewal) is(record *resourcelock.LeaderElectionRecord) bool {
+	return r != nil && r.holder == record.HolderIdentity && r.renewTime.Equal(record.RenewTime.Time)
 }
 
 func (l *timedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
@@ -32,6 +57,11 @@ func (l *timedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord
 		l.predecessor.Store(int32(Vanished))
 		if record.HolderIdentity == "" {
 			l.predecessor.Store(int32(Released))
+		}
+		// The elector counts the lease's duration from the poll at which it first read a renewal, up to 4.4 s
+		// after the watch had it. A hold that has run out by the watch is shown to the elector as given up.
+		if last := l.lastRenewal.Load(); last.is(record) && !time.Now().Before(last.expiry) {
+			record.HolderIdentity = ""
 		}
 	}
 	return record, raw, err

@@ -16,7 +16,6 @@ import (
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	addressplan "mooring.dev/mooring/pkg/controller/address/plan"
 	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
-	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	addressreport "mooring.dev/mooring/pkg/controller/address/report"
 )
 
@@ -168,17 +167,7 @@ func (p *plugin) checkWarnings(ctx context.Context, i *installation, d *diagnosi
 	for _, note := range overlaps(state.Pools, state.Listing.Addresses) {
 		d.Findings = append(d.Findings, finding{Subject: "Overlap", Message: note, Warning: true})
 	}
-	for _, pool := range s.pools {
-		reached := 0
-		for _, record := range s.records {
-			if record.Spec.Pool == pool.Name && addressrecord.StatusOf(record).Reachable() == metav1.ConditionTrue {
-				reached++
-			}
-		}
-		if reached > 0 {
-			d.add("Probes of pool "+pool.Name, fmt.Sprintf("the leader reaches %d of %d holders", reached, pool.Status.Assigned), "")
-		}
-	}
+	p.checkFailover(ctx, i, d, s)
 	namespace, _ := i.lease()
 	for _, w := range p.warnings(ctx, s, namespace) {
 		d.Findings = append(d.Findings, finding{Subject: w.Subject, Message: w.Message, Warning: true})
@@ -232,7 +221,7 @@ var poolFixes = map[string]string{
 	addressreport.HolderNotReady:        "see kubectl mooring why NODE; repair or replace the node, and see that the pool has a spare node, and that its failover is not disabled",
 	addressreport.PodNotServed:          "kubectl mooring why pod/NAME says what to do",
 	addressreport.NoReadyPod:            "check pods.namespace and pods.selector, and then the pods themselves; kubectl mooring status lists them",
-	addressreport.HeartbeatsUnavailable: "set the chart's nodeLeases to true",
+	addressreport.HeartbeatsUnavailable: "set the chart's nodeLeases to true, or apply rbac-heartbeats.yaml from deploy/manifests",
 	addressreport.PTRMissing: "verify the domain for Mooring's service account, and set the name on the instance's access config; " +
 		"if it is not wanted, remove the annotation " + v1alpha1.PTRNameAnnotation + " from the PublicAddress",
 	addressreport.NodePatchRefused: "exempt Mooring's ServiceAccount from the admission rule that the message names, or grant it patch on nodes",

@@ -92,32 +92,44 @@ func (p *plugin) checkRBAC(ctx context.Context, i *installation, d *diagnosis) e
 
 // checkRoles checks the roles of one shipped file, in another namespace than their own if one is given.
 func (p *plugin) checkRoles(ctx context.Context, i *installation, d *diagnosis, purpose, file, namespace string) error {
-	roles, err := deploy.Roles(file)
+	denied, err := p.deniedRights(ctx, i, file, namespace)
 	if err != nil || i.deployment == nil {
 		return err
-	}
-	account := i.namespace + ":" + cmp.Or(i.deployment.Spec.Template.Spec.ServiceAccountName, "default")
-	var denied []string
-	for _, need := range i.needs(roles) {
-		need.Namespace = cmp.Or(namespace, need.Namespace)
-		review, err := p.kube.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User: "system:serviceaccount:" + account, Groups: []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + i.namespace},
-			ResourceAttributes: &need,
-		}}, metav1.CreateOptions{})
-		if err != nil {
-			return err
-		}
-		if !review.Status.Allowed {
-			denied = append(denied, strings.TrimSuffix(need.Verb+" "+path.Join(need.Resource, need.Subresource)+" in "+need.Namespace, " in "))
-		}
 	}
 	if len(denied) == 0 {
 		d.add("RBAC for "+purpose, "granted", "")
 		return nil
 	}
 	values := cmp.Or(map[string]string{"rbac-pods.yaml": "podNamespaces", "rbac-heartbeats.yaml": "nodeLeases"}[file], "the controllers and namespaces")
-	d.add("RBAC for "+purpose, account+" may not "+strings.Join(denied, ", "), "set "+values+" through the chart's values, or apply "+file+" from deploy/manifests")
+	d.add("RBAC for "+purpose, i.account()+" may not "+strings.Join(denied, ", "), "set "+values+" through the chart's values, or apply "+file+" from deploy/manifests")
 	return nil
+}
+
+// deniedRights returns what the roles of a shipped file allow, and Mooring's ServiceAccount may not do.
+func (p *plugin) deniedRights(ctx context.Context, i *installation, file, namespace string) (denied []string, err error) {
+	roles, err := deploy.Roles(file)
+	if err != nil || i.deployment == nil {
+		return nil, err
+	}
+	for _, need := range i.needs(roles) {
+		need.Namespace = cmp.Or(namespace, need.Namespace)
+		review, err := p.kube.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			User: "system:serviceaccount:" + i.account(), Groups: []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + i.namespace},
+			ResourceAttributes: &need,
+		}}, metav1.CreateOptions{})
+		if err != nil {
+			return nil, err
+		}
+		if !review.Status.Allowed {
+			denied = append(denied, strings.TrimSuffix(need.Verb+" "+path.Join(need.Resource, need.Subresource)+" in "+need.Namespace, " in "))
+		}
+	}
+	return denied, nil
+}
+
+// account returns the namespace and the name of Mooring's ServiceAccount.
+func (i *installation) account() string {
+	return i.namespace + ":" + cmp.Or(i.deployment.Spec.Template.Spec.ServiceAccountName, "default")
 }
 
 func (i *installation) needs(roles []rbacv1.Role) (needs []authorizationv1.ResourceAttributes) {

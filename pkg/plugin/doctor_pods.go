@@ -20,7 +20,7 @@ import (
 
 // checkPods checks the permissions that a pool's pods and heartbeats need, and that the workload suits the binding.
 func (p *plugin) checkPods(ctx context.Context, i *installation, d *diagnosis, pool *addresspool.Pool) error {
-	if f := pool.Spec.Failover; !f.Disabled && f.HeartbeatTimeout != nil {
+	if pool.SetsHeartbeatTimeout() {
 		if err := p.checkRoles(ctx, i, d, "the heartbeats of pool "+pool.Name, "rbac-heartbeats.yaml", ""); err != nil {
 			return err
 		}
@@ -71,7 +71,7 @@ func (p *plugin) checkFollowed(ctx context.Context, d *diagnosis, pool *addressp
 	spare := pool.Status.Total - pool.Status.Foreign
 	ours := slices.DeleteFunc(deployments.Items, func(d appsv1.Deployment) bool { return !pool.PodSelector.Matches(labels.Set(d.Spec.Template.Labels)) })
 	for _, pod := range pods {
-		if owner := metav1.GetControllerOfNoCopy(pod); owner == nil || owner.Kind != "ReplicaSet" {
+		if ownerKind(pod) != "ReplicaSet" {
 			spare--
 		}
 	}
@@ -98,13 +98,8 @@ func lacksGate(pod *corev1.Pod) bool {
 }
 
 func mayShareANode(pod *corev1.Pod) bool {
-	if owner := metav1.GetControllerOfNoCopy(pod); owner == nil || owner.Kind == "DaemonSet" {
+	if kind := ownerKind(pod); kind == "" || kind == "DaemonSet" || hasHostPort(pod) {
 		return false
-	}
-	for _, container := range pod.Spec.Containers {
-		if slices.ContainsFunc(container.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 }) {
-			return false
-		}
 	}
 	repel := ptr.Deref(ptr.Deref(pod.Spec.Affinity, corev1.Affinity{}).PodAntiAffinity, corev1.PodAntiAffinity{})
 	return !slices.ContainsFunc(repel.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {

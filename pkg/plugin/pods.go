@@ -180,7 +180,7 @@ func (s *snapshot) explainPod(pod *corev1.Pod) *whyPodResult {
 		if row.Reason == "NodeNotReady" {
 			r.Advice = "see kubectl mooring why " + row.Node
 		}
-		r.say(fmt.Sprintf("Pod %s has %s from pool %s (%s): %s.", r.Pod, cmp.Or(row.Address, "no address"), pool.Name, pool.Spec.Pods.Binding, row.Message))
+		r.say(fmt.Sprintf("Pod %s has %s from pool %s (%s): %s.", r.Pod, cmp.Or(row.Address, "no address"), pool.Name, pool.Spec.Binding(), row.Message))
 		if status := poolRowOf(pool.AddressPool); status.Status != "Ready" {
 			r.say(fmt.Sprintf("The pool's status is %s: %s.", status.Status, status.Message))
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -52,6 +53,7 @@ type addressRow struct {
 	Pool    string                `json:"pool"`
 	Phase   v1alpha1.AddressPhase `json:"phase"`
 	Node    string                `json:"node,omitempty"`
+	Zone    string                `json:"zone,omitempty"`
 	Note    string                `json:"note,omitempty"`
 }
 
@@ -144,8 +146,13 @@ func (s *snapshot) status() *statusResult {
 	for _, pool := range s.pools {
 		r.Pools = append(r.Pools, poolRowOf(pool))
 	}
+	zones := map[string]string{}
+	for _, node := range s.nodes {
+		zones[node.Name] = node.Labels[corev1.LabelTopologyZone]
+	}
 	for _, record := range s.records {
-		r.Addresses = append(r.Addresses, addressRow{record.Name, record.Spec.Pool, record.Status.Phase, record.Status.NodeName, noteOn(record)})
+		holder := record.Status.NodeName
+		r.Addresses = append(r.Addresses, addressRow{record.Name, record.Spec.Pool, record.Status.Phase, holder, zones[holder], noteOn(record)})
 	}
 	verdicts := s.verdicts()
 	r.Pods, r.Gateways = s.podRows(verdicts), s.gatewayRows()
@@ -198,13 +205,17 @@ func trueCondition(pool *v1alpha1.AddressPool, kind string) *metav1.Condition {
 	return nil
 }
 
+// unnoted are the conditions whose messages are left out of a note.
+var unnoted = []string{
+	v1alpha1.ConditionMoveRefused, v1alpha1.ConditionRecorded, v1alpha1.ConditionApproved, v1alpha1.ConditionServing, v1alpha1.ConditionReachable,
+}
+
 // noteOn is what is out of the ordinary about an address.
 func noteOn(record *v1alpha1.PublicAddress) string {
 	var notes []string
 	for _, c := range record.Status.Conditions {
-		ordinary := c.Reason == string(v1alpha1.PhaseAttached) || c.Reason == string(v1alpha1.PhaseFree) ||
-			c.Type == v1alpha1.ConditionMoveRefused || c.Type == v1alpha1.ConditionRecorded || c.Type == v1alpha1.ConditionApproved || c.Type == v1alpha1.ConditionServing
-		if !ordinary {
+		ordinary := c.Reason == string(v1alpha1.PhaseAttached) || c.Reason == string(v1alpha1.PhaseFree)
+		if !ordinary && !slices.Contains(unnoted, c.Type) {
 			notes = append(notes, c.Message)
 		}
 	}
@@ -245,8 +256,8 @@ func (r *statusResult) describe(p printer) {
 	table(p, "POOL TOTAL ASSIGNED FREE FOREIGN WAITING STATUS MESSAGE", r.Pools, func(row poolRow) []string {
 		return []string{row.Name, fmt.Sprint(row.Total), fmt.Sprint(row.Assigned), fmt.Sprint(row.Free), fmt.Sprint(row.Foreign), fmt.Sprint(row.WaitingNodes), row.Status, row.Message}
 	})
-	table(p, "ADDRESS POOL PHASE NODE NOTE", r.Addresses, func(row addressRow) []string {
-		return []string{row.Address, row.Pool, string(row.Phase), row.Node, row.Note}
+	table(p, "ADDRESS POOL PHASE NODE ZONE NOTE", r.Addresses, func(row addressRow) []string {
+		return []string{row.Address, row.Pool, string(row.Phase), row.Node, row.Zone, row.Note}
 	})
 	gatewayTable(p, r.Gateways)
 	podTable(p, r.Pods)

@@ -10,6 +10,7 @@ import (
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
+	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/virtual"
 )
 
@@ -26,7 +27,7 @@ func TestStatusSaysWhyAnAddressIsDark(t *testing.T) {
 		c.DeleteNode("b")
 		c.SetReady("a", false)
 		time.Sleep(time.Minute)
-		run(c, "status", "Attached a not serving")
+		run(c, "status", "its node is not Ready since", "not serving")
 		c.DeleteNode("a")
 		time.Sleep(time.Minute)
 		run(c, "why 203.0.113.1", "its holder a has gone")
@@ -92,26 +93,28 @@ func TestWhyKnowsAPodWhoseAddressWasGivenBack(t *testing.T) {
 	})
 }
 
-func TestWhySpeaksOfNoPodForAnIdleAddress(t *testing.T) {
-	pool := &v1alpha1.AddressPool{Spec: v1alpha1.AddressPoolSpec{Pods: virtual.Pods(v1alpha1.AddressFollowsPod)}}
-	var e explanation
-	explainDeadHolder(&e, &v1alpha1.PublicAddress{}, addresspool.Compile(pool, nil))
-	if !strings.HasSuffix(e.Explanation[0], "or after 5m0s.") {
-		t.Error(e.Explanation)
-	}
-}
-
 func TestWhySaysWhenABoundPodFailsOver(t *testing.T) {
 	withHolder(t, func(c *virtual.Cluster, _ *virtual.Replica) {
-		c.EditPool(func(pool *v1alpha1.AddressPool) {
-			pool.Spec.Pods, pool.Spec.Failover.Force = virtual.Pods(v1alpha1.AddressFollowsPod), true
-		})
+		c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.Pods = virtual.Pods("") })
 		c.RunWorkload("StatefulSet", 1)
 		time.Sleep(time.Minute)
 		c.SetReady("a", false)
-		run(c, "why a", "or Kubernetes has evicted the pod")
+		time.Sleep(time.Second)
+		run(c, "why a", "its node is not Ready since 2000-01-01T00:01:0", "has not been Ready for 5m0s", "kubectl delete pod sip-0")
 		run(c, "why pod/sip-0", "kubectl mooring why a")
-		c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.Failover.After = &metav1.Duration{Duration: time.Minute} })
-		run(c, "why a", "or after 1m0s")
+	})
+}
+
+func TestStatusSaysWhatASilentHolderWaitsFor(t *testing.T) {
+	withHolder(t, func(c *virtual.Cluster, _ *virtual.Replica) {
+		c.RenewLeases()
+		c.StartPod("mail-0", "a", "StatefulSet")
+		time.Sleep(time.Minute)
+		c.Break("a", virtual.Hung)
+		time.Sleep(20 * time.Second)
+		run(c, "status", "Attached a "+simulator.AWS.Zone()+" its node is silent since 2000-01-01T00:01:0", "pod default/mail-0 would stay behind")
+		c.DeleteNode("b")
+		time.Sleep(5 * time.Second)
+		run(c, "why a", "waits for a spare node", "add a node")
 	})
 }

@@ -94,10 +94,7 @@ func (s *snapshot) poolWarnings(pool *addresspool.Pool, recorded sets.Set[v1alph
 			continue
 		}
 		if record.Status.NodeName != "" && goesWithHolder(record, pool.AddressPool) {
-			messages = append(messages, fmt.Sprintf("%s on node %s no longer matches its addressSelector, and will not fail over", record.Name, record.Status.NodeName))
-		}
-		if addressrecord.StatusOf(record).Reachable() == metav1.ConditionFalse {
-			messages = append(messages, fmt.Sprintf("the leader cannot reach node %s, so the failover of %s waits 70s instead of heartbeatTimeout; let Mooring's pods connect to its TCP port 10250", record.Status.NodeName, record.Name))
+			messages = append(messages, fmt.Sprintf("%s on node %s no longer matches its addressSelector, and will be retired when that node leaves", record.Name, record.Status.NodeName))
 		}
 		if record.Status.Phase != v1alpha1.PhaseForeign {
 			continue

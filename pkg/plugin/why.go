@@ -78,7 +78,7 @@ var advice = map[addressplan.Cause]string{
 }
 
 var handovers = map[v1alpha1.HandoverPolicy]string{
-	v1alpha1.HandoverWhenEvicted: "to a Ready waiting node once a pod there has been evicted, and only DaemonSet pods are left",
+	v1alpha1.HandoverWhenEvicted: "to a Ready waiting node once only DaemonSet pods are left, if a pod there was evicted or an autoscaler is removing the node",
 	v1alpha1.HandoverWhenDrained: "to a Ready waiting node once only DaemonSet pods are left",
 	v1alpha1.HandoverWhenLeaving: "as soon as a Ready node waits",
 	v1alpha1.HandoverWhenGone:    "once the node is gone",
@@ -145,8 +145,8 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 		e.say("Note: " + note + ".")
 	}
 	switch {
-	case isHeld(record) && isDown(node) && pool.Live():
-		explainDeadHolder(&e, record, pool)
+	case pool.Live() && addressrecord.StatusOf(record).Pending().Reason != "":
+		e.Advice = adviceForDeadHolder(record, pool)
 	case isHeld(record) && pool != nil && trueCondition(pool.AddressPool, v1alpha1.ConditionReleaseHeld) != nil:
 		e.say("Pool " + pool.Name + " says: " + trueCondition(pool.AddressPool, v1alpha1.ConditionReleaseHeld).Message)
 		e.Advice = fmt.Sprintf("have the pool select the node again, or: kubectl mooring release %s %s", pool.Name, node.Name)
@@ -158,10 +158,11 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 	case !pool.Selects(node):
 		e.say("The pool no longer selects the node, and Mooring has not acted on that yet.")
 	case goesWithHolder(record, pool.AddressPool):
-		e.say("The address no longer matches the pool, so it neither fails over nor moves.")
+		e.say("The address no longer matches the pool, so it is retired when the node leaves. It fails over only if the pool has no other for the new node.")
 		e.Advice = "if that is a mistake, correct the pool's addressSelector or the address's tags."
 	case isDown(node) && (record.Status.Pod != nil || !pool.FollowsPods()):
-		explainDeadHolder(&e, record, pool)
+		e.say("The node is not Ready, and Mooring has not acted on that yet.")
+		e.Advice = checkController
 	case pool.FollowsPods() && record.Status.Pod == nil:
 		e.say("It is idle, and stays until a pod needs it or the node.")
 	case pool.FollowsPods():
@@ -169,7 +170,7 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 	case kube.NodeLeaving(node, s.leavingTaints):
 		e.say(fmt.Sprintf("The node is leaving. The pool's handover is %s, so its address moves %s.", pool.Handover(), handovers[pool.Handover()]))
 		e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"
-	case !kube.NodeShows(node, addressrecord.IP(record)) && pool.Spec.NodeStatus == v1alpha1.NodeStatusWait && !pool.HasPods():
+	case !kube.NodeShows(node, addressrecord.IP(record)) && pool.NodeStatus() == v1alpha1.NodeStatusWait && !pool.HasPods():
 		e.say("The Node's status does not show the address yet, which can take five minutes. The pool's taints stay until it does, for ten at most.")
 		e.Advice = "wait, or set the pool's nodeStatus to Update."
 		state := addresspublish.NodeState{Now: time.Now(), Node: node, OnNode: record, Pools: addresspool.CompileAll(s.pools, s.leavingTaints)}
@@ -181,47 +182,23 @@ func (s *snapshot) explainHolder(node *corev1.Node, record *v1alpha1.PublicAddre
 }
 
 func isDown(node *corev1.Node) bool {
-	return !kube.NodeReady(node) || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == v1alpha1.SilentTaint })
+	return !kube.NodeFit(node) || kube.NodeHasTaint(node, v1alpha1.SilentTaint)
 }
 
-func explainDeadHolder(e *explanation, record *v1alpha1.PublicAddress, pool *addresspool.Pool) {
-	pod, paused := record.Status.Pod, trueCondition(pool.AddressPool, v1alpha1.ConditionFailoverPaused)
-	switch {
-	case pool.Spec.Failover.Disabled:
-		e.say("The node is not Ready. It keeps the address, because the pool's failover is disabled.")
+// adviceForDeadHolder says how to end the wait that the record's FailoverPending condition describes.
+func adviceForDeadHolder(record *v1alpha1.PublicAddress, pool *addresspool.Pool) string {
+	switch pod, reason := record.Status.Pod, addressrecord.StatusOf(record).Pending().Reason; {
 	case pool.Spec.Paused:
-		e.say("The node is not Ready. It keeps the address, because the pool is paused.")
-	case paused != nil:
-		e.say("The node is not Ready, and the pool's failover is paused: " + paused.Message + ".")
+		return advice[addressplan.CausePaused]
+	case reason == addressplan.PendingNoSpare:
+		return "add a node that the pool selects."
 	case pod == nil:
-		e.say(fmt.Sprintf("The node is not Ready. Its address moves to a Ready waiting node once the instance has stopped, or %s.", whenDue(pool, pod)))
-	case record.Status.Claimant != nil && !pool.Spec.Failover.Force:
-		e.say("The node is not Ready. A StatefulSet's pod has no successor until the instance has stopped, since the pool's failover has no force.")
+		return "to move the address now: kubectl mooring move " + record.Name + " NODE"
+	case reason == addressplan.PendingMostHoldersDown:
+		return "check the control plane first. If the node is really dead, stop its instance."
 	default:
-		e.say("The node is not Ready. The address goes to the pod's successor once the instance has stopped, or " + whenDue(pool, pod) + ". A pod that no controller owns has none.")
+		return fmt.Sprintf("stop the instance. Or, unless the pod writes to shared storage: kubectl delete pod %s --namespace %s --force", pod.Name, pod.Namespace)
 	}
-	switch {
-	case pool.Spec.Paused:
-		e.Advice = advice[addressplan.CausePaused]
-	case pod == nil:
-		e.Advice = "to move the address now: kubectl mooring move " + record.Name + " NODE"
-	case paused != nil:
-		e.Advice = "check the control plane first. If the node is really dead, stop its instance."
-	default:
-		e.Advice = fmt.Sprintf("stop the instance. Or, unless the pod writes to shared storage: kubectl delete pod %s --namespace %s --force", pod.Name, pod.Namespace)
-	}
-}
-
-// whenDue says when a holder that is not Ready fails over although its instance runs.
-func whenDue(pool *addresspool.Pool, pod *v1alpha1.PodReference) string {
-	if pod != nil && pool.LeavesEvictionToKubernetes() {
-		return "Kubernetes has evicted the pod, by default after five minutes"
-	}
-	when := "after " + addressplan.FailoverAfter(pool).String()
-	if timeout := pool.HeartbeatTimeout(); timeout > 0 {
-		when += fmt.Sprintf(", or after %s if its machine has stopped answering the leader too", timeout)
-	}
-	return when
 }
 
 func (s *snapshot) explainWaiting(node *corev1.Node, verdict addressplan.Verdict, pools []*addresspool.Pool) explanation {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -39,6 +40,8 @@ type Cluster struct {
 	Config  *rest.Config
 	Kube    kubernetes.Interface
 	Mooring versioned.Interface
+	// KubeletProbes counts the probes that a kubelet would have logged.
+	KubeletProbes atomic.Int64
 
 	replicas []*Replica
 	// faults has a Fault by node name.
@@ -180,12 +183,37 @@ func (c *Cluster) EditNode(name string, edit func(*corev1.Node)) {
 // SetReady sets a Node's Ready condition.
 func (c *Cluster) SetReady(name string, ready bool) {
 	c.T.Helper()
+	c.SetConditions(name, readyCondition(ready)...)
+}
+
+// SetNetworkUnavailable leaves the Node Ready. SetReady takes the condition off again.
+func (c *Cluster) SetNetworkUnavailable(name string) {
+	c.T.Helper()
+	c.SetConditions(name, append(readyCondition(true), corev1.NodeCondition{Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionTrue})...)
+}
+
+// SetConditions replaces a Node's conditions.
+func (c *Cluster) SetConditions(name string, conditions ...corev1.NodeCondition) {
+	c.T.Helper()
 	c.Must(retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		node := c.Node(name).DeepCopy()
-		node.Status.Conditions = readyCondition(ready)
+		node.Status.Conditions = conditions
 		_, err := c.Kube.CoreV1().Nodes().UpdateStatus(c.T.Context(), node, metav1.UpdateOptions{})
 		return err
 	}))
+}
+
+// Taint adds a NoSchedule taint to a Node, until remove is called.
+func (c *Cluster) Taint(name, key string) (remove func()) {
+	c.T.Helper()
+	c.EditNode(name, func(node *corev1.Node) {
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule})
+	})
+	return func() {
+		c.EditNode(name, func(node *corev1.Node) {
+			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key })
+		})
+	}
 }
 
 // DeleteNode deletes a Node, and leaves its instance as it is.

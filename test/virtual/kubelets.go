@@ -17,6 +17,8 @@ import (
 	"mooring.dev/mooring/pkg/simulator"
 )
 
+const kubeletPort = 10250
+
 // Fault is what is wrong with a node whose instance runs.
 type Fault int
 
@@ -26,6 +28,8 @@ const (
 	StalledLease Fault = 1 << iota
 	// CutOffFromLeader is a machine whose answers to Mooring's probes are lost.
 	CutOffFromLeader
+	// OnlyKubeletPortOpen is a firewall that drops probes of any other port.
+	OnlyKubeletPortOpen
 	// Hung is a machine that drops every packet.
 	Hung = StalledLease | CutOffFromLeader
 )
@@ -74,8 +78,15 @@ func (c *Cluster) dialNode(ctx context.Context, _, address string) (net.Conn, er
 	c.mu.Lock()
 	names := slices.Collect(maps.Keys(c.instances))
 	c.mu.Unlock()
-	ip := netip.MustParseAddrPort(address).Addr()
-	if slices.ContainsFunc(names, func(name string) bool { return c.InstanceOf(name).PrivateIP == ip && !c.has(name, CutOffFromLeader) }) {
+	target := netip.MustParseAddrPort(address)
+	toKubelet := target.Port() == kubeletPort
+	answers := func(name string) bool {
+		return c.InstanceOf(name).PrivateIP == target.Addr() && !c.has(name, CutOffFromLeader) && (toKubelet || !c.has(name, OnlyKubeletPortOpen))
+	}
+	if slices.ContainsFunc(names, answers) {
+		if toKubelet {
+			c.KubeletProbes.Add(1)
+		}
 		return nil, syscall.ECONNREFUSED
 	}
 	<-ctx.Done()

@@ -22,7 +22,10 @@ func (s *storm) joinAs(c *cluster, role string) string {
 	instance := c.Join(name, map[string]string{"role": role, "size": fmt.Sprint(s.serial % 3)}, simulator.Instance{Interfaces: 1 + s.random.IntN(2), Private: s.oneIn(5), Zone: s.zone(s.serial)})
 	s.note("%s joins %s as %s, with the IP %s", name, c.Actor, instance.ID, instance.PublicIP)
 	s.ledger.instances[instance.ID] = &instanceEntry{actor: c.Actor, node: name}
-	if c.handover == v1alpha1.HandoverWhenDrained || c.handover == v1alpha1.HandoverWhenEvicted {
+	// Under the defaults, such a pod also keeps its node from failing over early.
+	canBeDrained := c.handover == v1alpha1.HandoverWhenDrained || c.handover == v1alpha1.HandoverWhenEvicted
+	if canBeDrained && !(s.defaults && s.heartbeats && s.serial%2 == 0) {
+		c.hasJob[name] = true
 		c.StartPod(name, name, "Job")
 	}
 	return name
@@ -147,7 +150,7 @@ func (s *storm) cordon(c *cluster) {
 			s.note("%s is cordoned: %t", name, cordoned)
 			c.EditNode(name, func(node *corev1.Node) { node.Spec.Unschedulable = cordoned })
 		}
-		emptied := (c.handover == v1alpha1.HandoverWhenDrained || c.handover == v1alpha1.HandoverWhenEvicted) && !s.oneIn(3)
+		emptied := c.hasJob[name] && !c.follows && !s.oneIn(3)
 		evicted, end := emptied && c.handover == v1alpha1.HandoverWhenEvicted && !s.oneIn(3), func() {}
 		if set(true); evicted {
 			s.note("the pod on %s is evicted", name)
@@ -197,11 +200,69 @@ func (s *storm) makeNotReady(c *cluster, name string) (undo func()) {
 	}
 }
 
-// stop costs a node its address only once its instance has finished stopping. Someone terminates it later.
+// failsOverEarly reports whether silence alone may cost the node its address.
+func (s *storm) failsOverEarly(c *cluster, name string) bool {
+	return s.heartbeats && (!s.defaults || c.workload != nil || !c.hasJob[name])
+}
+
+// loseNetwork makes a node count as not Ready.
+func (s *storm) loseNetwork(c *cluster) {
+	s.editNode(c, func(name string) func() {
+		s.note("%s has NetworkUnavailable", name)
+		c.SetNetworkUnavailable(name)
+		end := s.ledger.excuseFrom(time.Now().Add(c.failoverAfter), c.InstanceOf(name).ID, hasFailed)
+		return func() {
+			s.note("%s has its network", name)
+			c.SetReady(name, true)
+			end()
+		}
+	})
+}
+
+// declareOutOfService taints a node, which counts only if the node is not Ready as well.
+func (s *storm) declareOutOfService(c *cluster) {
+	s.editNode(c, func(name string) func() {
+		s.note("%s is declared out of service", name)
+		untaint := c.Taint(name, corev1.TaintNodeOutOfService)
+		if s.oneIn(3) {
+			return untaint
+		}
+		end := s.ledger.excuse(c.InstanceOf(name).ID, hasFailed)
+		makeReady := s.makeNotReady(c, name)
+		return func() {
+			untaint()
+			makeReady()
+			end()
+		}
+	})
+}
+
+// scaleDown has an autoscaler begin to remove a node, and think better of it.
+func (s *storm) scaleDown(c *cluster) {
+	s.editNode(c, func(name string) func() {
+		s.note("an autoscaler is removing %s", name)
+		end := func() {}
+		waitsForPods := c.hasJob[name] && c.handover != v1alpha1.HandoverWhenLeaving
+		if c.handover != v1alpha1.HandoverWhenGone && !waitsForPods {
+			end = s.ledger.excuse(c.InstanceOf(name).ID, "it is leaving")
+		}
+		untaint := c.Taint(name, "ToBeDeletedByClusterAutoscaler")
+		return func() {
+			s.note("the autoscaler keeps %s", name)
+			untaint()
+			end()
+		}
+	})
+}
+
+// stop costs a node its address once its instance has finished stopping, or sooner if it fails over early. Someone terminates it later.
 func (s *storm) stop(c *cluster) {
 	name := s.victim(c)
 	id := c.InstanceOf(name).ID
 	s.note("the instance of %s is stopping", name)
+	if s.failsOverEarly(c, name) {
+		s.ledger.excuse(id, hasFailed)
+	}
 	s.cloud.SetState(id, simulator.Stopping)
 	c.SetReady(name, false)
 	time.Sleep(s.upTo(15 * time.Second))
@@ -229,11 +290,16 @@ func (s *storm) halfSilence(c *cluster) {
 	name, fault := s.victim(c), []virtual.Fault{virtual.StalledLease, virtual.CutOffFromLeader}[s.random.IntN(2)]
 	s.note("%s has the fault %d", name, fault)
 	c.busy[name] = true
-	repair := c.Break(name, fault)
+	repair, end := c.Break(name, fault), func() {}
+	if fault == virtual.CutOffFromLeader && s.heartbeatTimeout < 12*time.Second {
+		// The user has chosen to trust the probes alone.
+		end = s.ledger.excuseFrom(time.Now().Add(2*time.Second), c.InstanceOf(name).ID, hasFailed)
+	}
 	// With the 10 s before it, that is the longest that a healthy kubelet's Lease stands still.
 	s.lasting(45*time.Second, func() {
 		s.note("%s is repaired", name)
 		repair()
+		end()
 		c.busy[name] = false
 	})
 }
@@ -247,7 +313,10 @@ func (s *storm) silence(c *cluster) {
 		}
 		s.note("%s hangs", name)
 		c.busy[name] = true
-		repair, end := c.Break(name, virtual.Hung), s.ledger.excuseFrom(time.Now().Add(2*time.Second), c.InstanceOf(name).ID, hasFailed)
+		repair, end := c.Break(name, virtual.Hung), func() {}
+		if s.failsOverEarly(c, name) {
+			end = s.ledger.excuseFrom(time.Now().Add(2*time.Second), c.InstanceOf(name).ID, hasFailed)
+		}
 		s.lasting(2*time.Minute, func() {
 			s.note("%s is back", name)
 			repair()

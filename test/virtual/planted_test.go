@@ -22,6 +22,9 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 		"failover does not wait": {
 			"pkg/controller/address/plan/death.go", "v.deadFor(a, since, after)", "v.deadFor(a, since, 0)", "the holder had given no cause",
 		},
+		"a pod is left behind": {
+			"pkg/controller/address/plan/death.go", `listed && pods.Resident == ""`, `listed || pods.Resident == ""`, "the holder had given no cause",
+		},
 		"a switch takes no turns": {
 			"pkg/controller/address/plan/switch.go", "case s.outOfService == nil:", "case true:", "is still out of service",
 		},

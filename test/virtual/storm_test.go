@@ -39,8 +39,9 @@ type storm struct {
 	serial   int
 	// defaults is true if the pools have only their selectors, and what their pods need.
 	defaults bool
-	// heartbeats is true if the kubelets renew Leases, and the pools have a heartbeatTimeout.
-	heartbeats bool
+	// heartbeats is true if the kubelets renew Leases. Unless defaults is true, the pools then have this heartbeatTimeout.
+	heartbeats       bool
+	heartbeatTimeout time.Duration
 	// switches is true if the first cluster may switch to another group of nodes, and groupSwitch is set once it has.
 	switches    bool
 	groupSwitch *groupSwitch
@@ -80,13 +81,19 @@ type cluster struct {
 	// busy has the nodes that a fault is editing, so that two do not end each other.
 	busy map[string]bool
 	api  *apiFaults
+	// hasJob has the nodes with a pod that no pool names.
+	hasJob map[string]bool
 }
 
 func newStorm(t *testing.T, seed uint64) *storm {
 	s := &storm{t: t, random: rand.New(rand.NewPCG(seed, 1)), start: time.Now(), ledger: newLedger()}
 	// These seeds have found their faults with options set.
 	s.defaults = seed/2%3 != 0 && !slices.Contains(keptWithOptions, seed)
-	s.heartbeats = !s.defaults && seed/6%2 == 1 && !slices.Contains(keptWithOptions, seed)
+	s.heartbeats = seed/6%2 == 1 && !slices.Contains(keptSeeds, seed)
+	s.heartbeatTimeout = 12 * time.Second
+	if !s.defaults && seed/12%3 == 0 {
+		s.heartbeatTimeout = 3 * time.Second
+	}
 	s.switches = s.defaults && seed%7 >= 4
 	kind := simulator.Kind(providers.Names()[seed%uint64(len(providers.All))])
 	behaviour := simulator.Behaviour{
@@ -125,17 +132,20 @@ func newStorm(t *testing.T, seed uint64) *storm {
 }
 
 func (s *storm) addCluster(actor string, nodes int) *cluster {
-	c := &cluster{Cluster: virtual.NewCluster(s.t, s.cloud, actor), busy: map[string]bool{}, api: newAPIFaults(s.random.Uint64())}
+	c := &cluster{Cluster: virtual.NewCluster(s.t, s.cloud, actor), busy: map[string]bool{}, hasJob: map[string]bool{}, api: newAPIFaults(s.random.Uint64())}
 	spec := v1alpha1.AddressPoolSpec{}
 	if c.handover, c.failoverAfter = v1alpha1.HandoverWhenEvicted, 5*time.Minute; !s.defaults {
 		spec = s.options()
 		c.handover, c.failoverAfter = spec.Handover, failoverAfter
 	}
 	if s.heartbeats {
-		spec.Failover.HeartbeatTimeout = &metav1.Duration{Duration: 12 * time.Second}
 		c.RenewLeases()
 	}
-	s.note("%s has handover %s, failover after %s and releaseHold %v", actor, c.handover, c.failoverAfter, spec.ReleaseHold)
+	if s.heartbeats && !s.defaults {
+		spec.Failover.HeartbeatTimeout = &metav1.Duration{Duration: s.heartbeatTimeout}
+	}
+	s.note("%s has handover %s, failover after %s, heartbeatTimeout %v and releaseHold %v",
+		actor, c.handover, c.failoverAfter, spec.Failover.HeartbeatTimeout, spec.ReleaseHold)
 	c.CreatePool(spec)
 	for range nodes {
 		s.join(c)
@@ -191,6 +201,7 @@ func (s *storm) blow() {
 	}
 	if s.heartbeats {
 		bag = append(bag, slices.Repeat([]func(*cluster){s.halfSilence, s.silence}, len(bag)/5)...)
+		bag = append(bag, slices.Repeat([]func(*cluster){s.loseNetwork, s.declareOutOfService, s.scaleDown}, len(bag)/30)...)
 	}
 	if s.switches {
 		bag = append(bag, slices.Repeat([]func(*cluster){s.switchGroups}, len(bag)/3)...)

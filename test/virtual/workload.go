@@ -19,7 +19,7 @@ import (
 	"mooring.dev/mooring/test/memapi"
 )
 
-// The workload's pods are in this namespace, have the label app=sip, and take these times to start and to stop.
+// The workload's pods are in this namespace, have the label app=sip and that of a gateway named sip, and take these times to start and to stop.
 const (
 	PodNamespace = "voice"
 	StartTime    = 2 * time.Second
@@ -41,6 +41,9 @@ type Workload struct {
 	replicas atomic.Int32
 	// fits, if set, also has to allow a pod on a node.
 	fits atomic.Pointer[func(pod, node string) bool]
+
+	// evictsNothing turns the taint manager off.
+	evictsNothing atomic.Bool
 
 	serial int
 	// since has when each pod's containers began to start, and orphaned when its Node was first missed.
@@ -71,6 +74,9 @@ func (w *Workload) Scale(replicas int32) {
 
 // Fit limits where the scheduler puts pods from now on.
 func (w *Workload) Fit(fits func(pod, node string) bool) { w.fits.Store(&fits) }
+
+// EvictNothing leaves the pods of dead nodes alone from now on, as Kubernetes does when most of a small zone is down.
+func (w *Workload) EvictNothing() { w.evictsNothing.Store(true) }
 
 // Pods returns the workload's pods. Do not change them.
 func (w *Workload) Pods() []*corev1.Pod {
@@ -134,7 +140,7 @@ func (w *Workload) keepReplicas(ctx context.Context) {
 func (w *Workload) create(ctx context.Context, name string) {
 	_, _ = w.cluster.Kube.CoreV1().Pods(PodNamespace).Create(ctx, &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: name, Labels: map[string]string{"app": "sip"},
+			Name: name, Labels: map[string]string{"app": "sip", v1alpha1.GatewayLabel: "sip"},
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: w.kind, Name: "sip", Controller: new(true)}},
 		},
 		Spec: corev1.PodSpec{TerminationGracePeriodSeconds: new(int64(StopTime.Seconds()))},
@@ -165,7 +171,7 @@ func (w *Workload) run(ctx context.Context, pod *corev1.Pod) {
 		return
 	}
 	switch {
-	case node == nil || kube.NodeReady(node):
+	case node == nil || kube.NodeReady(node) || w.evictsNothing.Load():
 		delete(w.notReady, pod.UID)
 	case w.notReady[pod.UID].IsZero():
 		w.notReady[pod.UID] = time.Now()

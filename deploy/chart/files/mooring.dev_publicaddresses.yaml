@@ -116,8 +116,9 @@ spec:
                 - statefulSet
                 type: object
               conditions:
-                description: Conditions are Attached, Serving, Reachable, Approved,
-                  Lost, Retiring, Evicted, MoveRefused, ReleaseHeld, CutOff and Recorded.
+                description: Conditions are Attached, Serving, Reachable, FailoverPending,
+                  Approved, Lost, Retiring, Evicted, MoveRefused, ReleaseHeld, CutOff
+                  and Recorded.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

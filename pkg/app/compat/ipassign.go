@@ -51,7 +51,8 @@ func (f *ipassignFlags) apply(o *app.Options) error {
 	}
 	o.Address.Pool = &v1alpha1.AddressPool{
 		ObjectMeta: metav1.ObjectMeta{Name: "ipassign", Annotations: map[string]string{v1alpha1.HolderAnnotationAnnotation: "ipassign.cycore.io/assigned-ip"}},
-		Spec:       v1alpha1.AddressPoolSpec{NodeSelector: nodes, AddressSelector: v1alpha1.AddressSelector{MatchTags: tags}},
+		// ipassign's RBAC does not allow writing a Node's status.
+		Spec: v1alpha1.AddressPoolSpec{NodeSelector: nodes, AddressSelector: v1alpha1.AddressSelector{MatchTags: tags}, NodeStatus: v1alpha1.NodeStatusWait},
 	}
 	return nil
 }

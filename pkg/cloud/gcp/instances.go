@@ -143,7 +143,7 @@ func stateOf(status string) cloud.InstanceState {
 	switch status {
 	case "RUNNING":
 		return cloud.InstanceRunning
-	case "STOPPING", "STOPPED", "SUSPENDING", "SUSPENDED", "TERMINATED":
+	case "STOPPING", "STOPPED", "SUSPENDING", "SUSPENDED", "DEPROVISIONING", "TERMINATED":
 		return cloud.InstanceStopped
 	default:
 		return cloud.InstancePending

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -50,7 +51,11 @@ func (s *cloudState) Run(ctx context.Context) {
 
 func (s *cloudState) resync(ctx context.Context) error {
 	pools := s.pools().All
-	s.listJob.After(s.settings.Resync)
+	period := s.settings.Resync
+	if slices.ContainsFunc(pools, (*pool.Pool).HasPods) {
+		period = min(period, plan.PodsResync)
+	}
+	s.listJob.After(period)
 	defer s.planner.Now()
 	if len(pools) == 0 {
 		return nil

@@ -9,7 +9,7 @@
 //
 // Each kind of state has one owner: records has the PublicAddresses, cloudState
 // what the cloud was last seen to have, inFlight the changes that are under
-// way, nodeHistory, heartbeats and probes what this leader has seen happen to nodes, and workloads the pods.
+// way, nodeHistory, heartbeats and probes what this replica has seen happen to nodes, and workloads the pods.
 package address
 
 import (
@@ -175,8 +175,9 @@ func (c *addressController) nodeChanged(before, after *corev1.Node) {
 	case lostIP || kube.NodeReadiness(before) != kube.NodeReadiness(after):
 		c.cloud.describeAgain(id, labelledAddress(after).IsValid())
 	}
-	c.history.noteReadiness(node.Name, after != nil && !kube.NodeReady(after))
-	if leaving := after != nil && kube.NodeLeaving(after, c.LeavingTaints); !leaving || (before != nil && !kube.NodeLeaving(before, c.LeavingTaints)) {
+	c.history.noteReadiness(node.Name, after != nil && !kube.NodeFit(after))
+	leaving := after != nil && kube.NodeLeaving(after, c.LeavingTaints)
+	if justBegan := before != nil && !kube.NodeLeaving(before, c.LeavingTaints); !leaving || justBegan {
 		c.history.noteLeaving(node.Name, leaving)
 	}
 	c.planner.runSoon()

@@ -61,7 +61,8 @@ func (d *drains) of(nodes []string) map[string]plan.Drain {
 	drains := map[string]plan.Drain{}
 	for _, name := range nodes {
 		if pods := d.watches.Get(kube.PodsOn(name)); pods != nil && pods.Synced() {
-			drains[name] = plan.Drain{Finished: !slices.ContainsFunc(pods.List(), kube.HoldsUpDrain), LastEviction: d.lastEviction[name]}
+			all := pods.List()
+			drains[name] = plan.Drain{Finished: !slices.ContainsFunc(all, kube.HoldsUpDrain), Resident: kube.FirstResident(all), LastEviction: d.lastEviction[name]}
 		}
 	}
 	return drains

@@ -12,7 +12,8 @@ import (
 )
 
 func TestFailoversGoSideBySideUpToTheLimit(t *testing.T) {
-	for limit, rounds := range map[int32]int{0: 4, 2: 2, 4: 1} {
+	// With no limit, one failover goes first, since no attachment has worked lately.
+	for limit, rounds := range map[int32]int{0: 2, 1: 4, 2: 2, 4: 1} {
 		virtual.Run(t, simulator.GCP, func(t *testing.T, c *cluster) {
 			c.Reserve(9)
 			c.CreatePool(v1alpha1.AddressPoolSpec{Failover: v1alpha1.Failover{After: &metav1.Duration{Duration: time.Second}, MaxConcurrent: limit}})
@@ -34,7 +35,7 @@ func TestFailoversGoSideBySideUpToTheLimit(t *testing.T) {
 func TestAStalledFailoverHoldsUpNoOther(t *testing.T) {
 	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
 		c.Reserve(5)
-		c.CreatePool(v1alpha1.AddressPoolSpec{Failover: v1alpha1.Failover{After: &metav1.Duration{Duration: time.Second}}})
+		c.CreatePool(v1alpha1.AddressPoolSpec{Failover: v1alpha1.Failover{After: &metav1.Duration{Duration: time.Second}, MaxConcurrent: 1}})
 		c.JoinPool("a", "b", "c", "d", "e", "y", "z")
 		c.Start()
 		time.Sleep(time.Minute)

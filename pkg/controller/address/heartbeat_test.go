@@ -84,22 +84,27 @@ func TestALostZoneDoesNotPauseFailover(t *testing.T) {
 
 func TestThePodOfAHungNodeFailsOver(t *testing.T) {
 	for name, test := range map[string]struct {
-		kind               string
-		force, held, moves bool
+		kind                string
+		force               *bool
+		volume, held, moves bool
 	}{
-		"a Deployment's":                   {kind: "ReplicaSet", moves: true},
-		"a StatefulSet's":                  {kind: statefulSet},
-		"a StatefulSet's, by force":        {kind: statefulSet, force: true, moves: true},
-		"one whose node's release is held": {kind: statefulSet, force: true, held: true, moves: true},
+		"a Deployment's":                    {kind: "ReplicaSet", moves: true},
+		"a StatefulSet's":                   {kind: statefulSet, moves: true},
+		"a StatefulSet's, without force":    {kind: statefulSet, force: new(false)},
+		"a StatefulSet's that has a volume": {kind: statefulSet, volume: true},
+		"the same, by force":                {kind: statefulSet, volume: true, force: new(true), moves: true},
+		"one whose node's release is held":  {kind: statefulSet, held: true, moves: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			virtual.Run(t, simulator.AWS, func(t *testing.T, c *cluster) {
 				spec := addressesFollow()
-				spec.Failover, spec.ReleaseHold = early, nil
 				spec.Failover.Force = test.force
 				f := newFleet(c, spec, test.kind, 2)
 				f.JoinPool("c")
 				c.RenewLeases()
+				if test.volume {
+					f.addVolume("sip-0")
+				}
 				if test.held {
 					c.EditNode("a", func(node *corev1.Node) { node.Labels["role"] = "web" })
 				}
@@ -110,6 +115,9 @@ func TestThePodOfAHungNodeFailsOver(t *testing.T) {
 					t.Errorf("moved: %t; the node has %v", moved, c.Node("a").Spec.Taints)
 				}
 				if !test.moves {
+					if pod := f.Pods()[0]; pod.DeletionTimestamp != nil {
+						t.Errorf("pod %s was deleted, and can have no successor", pod.Name)
+					}
 					f.Cloud.SetState(f.InstanceOf("a").ID, simulator.Stopped)
 					f.awaitServing(15*time.Second, serving{"c": "sip-0", "b": "sip-1"})
 					return
@@ -133,4 +141,11 @@ func TestAHeldHolderThatStopsFailsOver(t *testing.T) {
 		f.SetReady("a", false)
 		f.awaitServing(15*time.Second, serving{"c": "sip-0", "b": "sip-1"})
 	})
+}
+
+func (f *fleet) addVolume(name string) {
+	f.Must(virtual.Edit(f.T.Context(), f.Kube.CoreV1().Pods(virtual.PodNamespace), name, func(pod *corev1.Pod) {
+		claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "spool"}
+		pod.Spec.Volumes = []corev1.Volume{{Name: "spool", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}
+	}))
 }

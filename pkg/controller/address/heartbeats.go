@@ -4,15 +4,16 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"net/netip"
 	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	"mooring.dev/mooring/pkg/controller/address/plan"
@@ -22,19 +23,30 @@ import (
 // fewLeases is the most that are watched by name, at 120 KiB each. For more, one watch of all is cheaper.
 const fewLeases = 32
 
+// permissionRetry is how often a replica that may not list the nodes' Leases tries again.
+const permissionRetry = 30 * time.Second
+
 // heartbeats owns when the nodes' Leases were seen to change.
 type heartbeats struct {
 	client  coordinationclient.LeasesGetter
 	watches *kube.Watches[*coordinationv1.Lease]
+	// changed is told when a watched node's Lease is first seen, and when the watches begin to work or to fail.
+	changed func()
+	ask     sync.Once
 
-	mu   sync.Mutex
-	seen map[string]plan.Heartbeat
+	mu sync.Mutex
+	// nodes are those that are wanted. They are watched once permitted is true. Until then, denied may say why not.
+	nodes     map[string]plan.Watched
+	permitted bool
+	denied    error
+	seen      map[string]plan.Heartbeat
 }
 
-func newHeartbeats(client coordinationclient.LeasesGetter, statusChanged func()) *heartbeats {
-	h := &heartbeats{client: client, seen: map[string]plan.Heartbeat{}}
-	h.watches = kube.NewWatches(func(namespace string) kube.Source[*coordinationv1.LeaseList] { return client.Leases(namespace) },
-		&coordinationv1.Lease{}, func(l *coordinationv1.Lease) { *l = coordinationv1.Lease{ObjectMeta: kube.Identity(&l.ObjectMeta)} }, h.note, statusChanged)
+func newHeartbeats(client coordinationclient.LeasesGetter, changed func()) *heartbeats {
+	h := &heartbeats{client: client, changed: changed, seen: map[string]plan.Heartbeat{}}
+	source := func(namespace string) kube.Source[*coordinationv1.LeaseList] { return client.Leases(namespace) }
+	trim := func(l *coordinationv1.Lease) { *l = coordinationv1.Lease{ObjectMeta: kube.Identity(&l.ObjectMeta)} }
+	h.watches = kube.NewWatches(source, &coordinationv1.Lease{}, trim, h.note, changed)
 	return h
 }
 
@@ -51,29 +63,72 @@ func (h *heartbeats) note(before, after *coordinationv1.Lease) {
 	defer h.mu.Unlock()
 	if after == nil {
 		delete(h.seen, before.Name)
-	} else if h.seen[after.Name].Version != after.ResourceVersion {
+		return
+	}
+	last, known := h.seen[after.Name]
+	if last.Version != after.ResourceVersion {
 		h.seen[after.Name] = plan.Heartbeat{Version: after.ResourceVersion, Last: time.Now(), Renewed: before != nil}
 	}
+	if _, wanted := h.nodes[after.Name]; wanted && !known {
+		h.changed()
+	}
 }
 
-func (h *heartbeats) watch(ctx context.Context, nodes map[string]netip.Addr) {
+// watch has these nodes' Leases watched from now on.
+func (h *heartbeats) watch(ctx context.Context, nodes map[string]plan.Watched) {
+	if len(nodes) > 0 {
+		h.ask.Do(func() { go h.awaitPermission(ctx) })
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.nodes = nodes
+	h.keepWatches(ctx)
+}
+
+// keepWatches needs h.mu.
+func (h *heartbeats) keepWatches(ctx context.Context) {
+	if !h.permitted {
+		return
+	}
 	selections := sets.New[kube.Selection]()
-	for name := range nodes {
-		selections.Insert(leaseOf(name, len(nodes)))
+	for name := range h.nodes {
+		selections.Insert(leaseOf(name, len(h.nodes)))
 	}
 	h.watches.Keep(ctx, selections)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	maps.DeleteFunc(h.seen, func(name string, _ plan.Heartbeat) bool { return !selections.Has(leaseOf(name, len(nodes))) })
+	if len(h.nodes) <= fewLeases {
+		maps.DeleteFunc(h.seen, func(name string, _ plan.Heartbeat) bool { return !selections.Has(leaseOf(name, len(h.nodes))) })
+	}
 }
 
-// of leaves out a node whose watch is failing, and returns the first such error.
-func (h *heartbeats) of(nodes map[string]netip.Addr) (beats map[string]plan.Heartbeat, err error) {
+// awaitPermission starts the watches once a list has worked. Another tool's RBAC may
+// not allow them. That is no fault, and the watches would fill the log with errors.
+func (h *heartbeats) awaitPermission(ctx context.Context) {
+	_ = wait.PollUntilContextCancel(ctx, permissionRetry, true, func(context.Context) (bool, error) {
+		_, err := h.client.Leases(corev1.NamespaceNodeLease).List(ctx, metav1.ListOptions{Limit: 1})
+		if !apierrors.IsForbidden(err) {
+			// The watches retry any other error by themselves.
+			err = nil
+		}
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.denied = err
+		h.permitted = err == nil
+		h.keepWatches(ctx)
+		h.changed()
+		return h.permitted, nil
+	})
+}
+
+// all leaves out a node whose watch is failing, and returns the first such error.
+func (h *heartbeats) all() (beats map[string]plan.Heartbeat, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	beats = make(map[string]plan.Heartbeat, len(nodes))
-	for name := range nodes {
-		if w := h.watches.Get(leaseOf(name, len(nodes))); w != nil && w.Err() != nil {
+	if !h.permitted {
+		return nil, h.denied
+	}
+	beats = make(map[string]plan.Heartbeat, len(h.nodes))
+	for name := range h.nodes {
+		if w := h.watches.Get(leaseOf(name, len(h.nodes))); w != nil && w.Err() != nil {
 			err = cmp.Or(err, w.Err())
 		} else if seen, ok := h.seen[name]; ok {
 			beats[name] = seen

@@ -93,6 +93,17 @@ func (c *addressController) recheck(ctx context.Context, order *plan.Order) (val
 	return order.StillValid(r), nil
 }
 
+// rereadWitnesses gives a recheck the holder's Lease and probe as they are now.
+func (c *addressController) rereadWitnesses(ctx context.Context, r *plan.Recheck, death plan.Death, node string) (err error) {
+	if death.Proof == plan.ProofSilent {
+		r.Heartbeat, err = c.heartbeats.read(ctx, node)
+	}
+	r.Probe = c.probes.of(node)
+	r.Now = time.Now()
+	r.LastOutage = c.LastOutage()
+	return err
+}
+
 // readLive reads a pool, and the Nodes of those placements that are not nil, from the API server.
 func (c *addressController) readLive(ctx context.Context, poolName string, from, to *v1alpha1.Placement) (*plan.Live, error) {
 	live := &plan.Live{}

@@ -81,7 +81,7 @@ func (c *addressController) state(ctx context.Context, previous *plan.Plan) *pla
 	c.workloads.watch(ctx, state.Pools)
 	c.workloads.fillIn(state)
 	c.pulls.fillIn(state)
-	state.Heartbeats, state.HeartbeatErr = c.heartbeats.of(previous.Watch)
+	state.Heartbeats, state.HeartbeatErr = c.heartbeats.all()
 	for name := range previous.FailoverPaused {
 		state.FailoverPausedAt[name] = state.Now
 	}

@@ -66,6 +66,11 @@ func (c *addressController) takePodStep(ctx context.Context, pod *corev1.Pod, po
 			return err
 		}
 	}
+	if change, due := c.plan.Load().Readiness[ref]; due && change.Ready != pool.PodReady(pod) {
+		if change.Ready || !c.workloads.withdrawnFor(ref).Equal(change.Silence) {
+			return c.setReadiness(ctx, pod, pools, change)
+		}
+	}
 	switch step := c.nextPodStep(ctx, pod, pools); {
 	case step.Write:
 		return c.tell(ctx, pod, pools, step)
@@ -75,6 +80,18 @@ func (c *addressController) takePodStep(ctx context.Context, pod *corev1.Pod, po
 		c.Events.Event(pod, corev1.EventTypeWarning, "Stranded", "The pod should be deleted, because "+step.Stranded+". Mooring deletes none that has no controller, or whose pool is paused")
 	case step.RecheckAfter > 0:
 		c.podQueue.AddAfter(ref, step.RecheckAfter)
+	}
+	return nil
+}
+
+// setReadiness takes a gateway's pod out of its Service, or puts it back.
+func (c *addressController) setReadiness(ctx context.Context, pod *corev1.Pod, pools []*pool.Pool, change plan.ReadinessChange) error {
+	if err := c.tell(ctx, pod, pools, publish.SetReadiness(pod, change.Ready, time.Now())); err != nil {
+		return err
+	}
+	if !change.Ready {
+		c.workloads.noteWithdrawn(pool.ReferenceTo(pod), change.Silence)
+		c.Events.Event(pod, corev1.EventTypeWarning, plan.ReasonNodeQuiet, "Took the pod out of its Service, because its node has stopped answering")
 	}
 	return nil
 }
@@ -150,8 +167,8 @@ func (c *addressController) failOverPod(ctx context.Context, pod *corev1.Pod, fa
 		return false, err
 	}
 	why := "its node " + pod.Spec.NodeName + " is dead"
-	if failover.Force && !live.Pool.Spec.Failover.Force {
-		why += ", and the instance has stopped"
+	if failover.Force {
+		why += "; the deletion was by force"
 	}
 	return true, c.deletePod(ctx, pod, failover.Force, record.ReasonFailover, why)
 }
@@ -188,6 +205,9 @@ func (c *addressController) queuePods(state *plan.State, previous, plan *plan.Pl
 		}
 	}
 	for ref := range plan.PodFailovers {
+		c.podQueue.Add(ref)
+	}
+	for ref := range plan.Readiness {
 		c.podQueue.Add(ref)
 	}
 	for ref, verdict := range plan.PodVerdicts {

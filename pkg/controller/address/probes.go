@@ -1,10 +1,8 @@
 package address
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"net"
 	"net/netip"
 	"sync"
@@ -13,11 +11,18 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller/address/plan"
 )
 
-// kubeletPort is open between the nodes of most clusters. A refusal is as good an answer, so a kubelet need not listen there.
-const kubeletPort = 10250
+const (
+	// closedPort has no listener on a node. The node's kernel refuses the probe, which is an answer, and no program logs it.
+	closedPort = 10251
+	// kubeletPort is open between the nodes of most clusters, also where closedPort is not. A kubelet logs each probe there.
+	kubeletPort = 10250
+	// closedPortRetry is how often closedPort is tried again on a node that answers only on kubeletPort.
+	closedPortRetry = time.Minute
+)
 
 // Dial opens a TCP connection.
 type Dial func(ctx context.Context, network, address string) (net.Conn, error)
@@ -29,55 +34,94 @@ type probes struct {
 	changed func()
 
 	mu      sync.Mutex
-	targets map[string]netip.Addr
-	results map[string]plan.Probe
+	targets map[string]*probeTarget
 	stop    context.CancelFunc
+}
+
+// probeTarget is one node's machine. probes.mu guards the fields after ip.
+type probeTarget struct {
+	instance cloud.InstanceID
+	ip       netip.Addr
+
+	result plan.Probe
+	// probing is true while a probe is out.
+	probing bool
+	// closedPortFailed is when a probe of closedPort last went unanswered. It is zero if the last such probe was answered.
+	closedPortFailed time.Time
 }
 
 func newProbes(dial Dial, changed func()) *probes {
 	if dial == nil {
 		dial = (&net.Dialer{KeepAlive: -1}).DialContext
 	}
-	return &probes{dial: dial, changed: changed, results: map[string]plan.Probe{}}
+	return &probes{dial: dial, changed: changed}
 }
 
 // watch has these nodes probed from now on, and no others.
-func (p *probes) watch(ctx context.Context, nodes map[string]netip.Addr) {
+func (p *probes) watch(ctx context.Context, nodes map[string]plan.Watched) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	targets := make(map[string]netip.Addr, len(nodes))
-	for name, ip := range nodes {
+	targets := make(map[string]*probeTarget, len(nodes))
+	for name, node := range nodes {
 		// An instance is without a description for a moment after each change.
-		targets[name] = cmp.Or(ip, p.targets[name])
+		known := p.targets[name]
+		sameMachine := known != nil && known.instance == node.Instance && (known.ip == node.PrivateIP || !node.PrivateIP.IsValid())
+		switch {
+		case sameMachine:
+			targets[name] = known
+		case node.PrivateIP.IsValid():
+			targets[name] = &probeTarget{instance: node.Instance, ip: node.PrivateIP}
+			// A failover may be waiting for this node's first answer.
+			p.start(ctx, targets[name])
+		}
 	}
-	maps.DeleteFunc(p.results, func(name string, _ plan.Probe) bool { return targets[name] != p.targets[name] })
-	switch p.targets = targets; {
+	p.targets = targets
+
+	switch {
 	case len(targets) > 0 && p.stop == nil:
 		ctx, p.stop = context.WithCancel(ctx)
-		go wait.NonSlidingUntilWithContext(ctx, p.probeAll, plan.ProbePeriod)
+		go wait.NonSlidingUntilWithContext(ctx, p.startAll, plan.ProbePeriod)
 	case len(targets) == 0 && p.stop != nil:
 		p.stop()
 		p.stop = nil
 	}
 }
 
-func (p *probes) probeAll(ctx context.Context) {
+func (p *probes) startAll(ctx context.Context) {
 	p.mu.Lock()
-	targets := p.targets
-	p.mu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, plan.ProbePeriod)
-	defer cancel()
-	var running sync.WaitGroup
-	for name, ip := range targets {
-		if ip.IsValid() {
-			running.Go(func() { p.note(name, ip, p.answers(ctx, ip)) })
-		}
+	defer p.mu.Unlock()
+	for _, target := range p.targets {
+		p.start(ctx, target)
 	}
-	running.Wait()
 }
 
-func (p *probes) answers(ctx context.Context, ip netip.Addr) bool {
-	connection, err := p.dial(ctx, "tcp", netip.AddrPortFrom(ip, kubeletPort).String())
+// start sends one probe, unless the last probe is still out. It needs p.mu.
+func (p *probes) start(ctx context.Context, target *probeTarget) {
+	if target.probing {
+		return
+	}
+	target.probing = true
+	useKubeletPort := !target.closedPortFailed.IsZero()
+	useClosedPort := !useKubeletPort || target.result.Missed > 0 || time.Since(target.closedPortFailed) >= closedPortRetry
+	go func() {
+		ctx, cancel := context.WithTimeout(ctx, plan.ProbeTimeout)
+		defer cancel()
+		var onClosedPort, onKubeletPort bool
+		var dials sync.WaitGroup
+		if useKubeletPort {
+			dials.Go(func() { onKubeletPort = p.answers(ctx, target.ip, kubeletPort) })
+		}
+		if useClosedPort {
+			onClosedPort = p.answers(ctx, target.ip, closedPort)
+			p.noteClosedPort(target, onClosedPort)
+		}
+		dials.Wait()
+		p.note(target, onClosedPort || onKubeletPort)
+	}()
+}
+
+func (p *probes) answers(ctx context.Context, ip netip.Addr, port uint16) bool {
+	connection, err := p.dial(ctx, "tcp", netip.AddrPortFrom(ip, port).String())
 	if err != nil {
 		return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET)
 	}
@@ -89,34 +133,46 @@ func (p *probes) answers(ctx context.Context, ip netip.Addr) bool {
 	return true
 }
 
-func (p *probes) note(name string, ip netip.Addr, answered bool) {
+func (p *probes) noteClosedPort(target *probeTarget, answered bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.targets[name] != ip {
-		return
+	target.closedPortFailed = time.Time{}
+	if !answered {
+		target.closedPortFailed = time.Now()
 	}
-	before := p.results[name]
-	after := plan.Probe{Answered: before.Answered, Missed: before.Missed + 1}
+}
+
+func (p *probes) note(target *probeTarget, answered bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	before := target.result
+	target.probing = false
 	if answered {
-		after = plan.Probe{Answered: time.Now()}
+		target.result = plan.Probe{Answered: time.Now()}
+	} else {
+		target.result.Missed++
 	}
-	if p.results[name] = after; after.Answers() != before.Answers() || after.Missed == plan.MissedProbes {
+	if target.result.Answers() != before.Answers() || target.result.Missed == plan.MissedProbes {
 		p.changed()
 	}
 }
 
+// all has an entry for each node that is probed.
 func (p *probes) all() map[string]plan.Probe {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return maps.Clone(p.results)
+	results := make(map[string]plan.Probe, len(p.targets))
+	for name, target := range p.targets {
+		results[name] = target.result
+	}
+	return results
 }
 
-// rereadWitnesses gives a recheck the holder's Lease and probe as they are now, if the failover rests on those.
-func (c *addressController) rereadWitnesses(ctx context.Context, r *plan.Recheck, death plan.Death, node string) (err error) {
-	if death.Heartbeat != "" {
-		r.Heartbeat, err = c.heartbeats.read(ctx, node)
-		r.Probe = c.probes.all()[node]
+func (p *probes) of(node string) plan.Probe {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if target := p.targets[node]; target != nil {
+		return target.result
 	}
-	r.Now, r.LastOutage = time.Now(), c.LastOutage()
-	return err
+	return plan.Probe{}
 }

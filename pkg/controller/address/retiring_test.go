@@ -25,6 +25,7 @@ func TestTypoInTheAddressSelector(t *testing.T) {
 		c.JoinPool("y")
 		drain(c, "n1")
 		c.AwaitHolders(time.Minute, holding{"x": holders["n0"], "y": holders["n1"], "n2": holders["n2"]})
+		c.DeleteNode("n1")
 		c.Cloud.SetState(c.InstanceOf("n2").ID, simulator.Terminated)
 		c.DeleteNode("n2")
 		time.Sleep(5 * time.Minute)
@@ -92,4 +93,21 @@ func TestAHistoryStaysForThirtyDays(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestARetiringAddressFailsOverUnlessThePoolHasAnother(t *testing.T) {
+	for _, hasAnother := range []bool{false, true} {
+		virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
+			holders, _ := adopted(c, 3, smallest)
+			c.Cloud.Retag(holders["n0"], map[string]string{"pool": "spi"})
+			want := holders["n0"]
+			if hasAnother {
+				want = c.Reserve(1)[0]
+			}
+			time.Sleep(time.Minute)
+			stop(c, "n0")
+			c.JoinPool("z")
+			c.Until(time.Minute, "z has "+want.String(), func() bool { return c.InstanceOf("z").PublicIP == want })
+		})
+	}
 }

@@ -41,6 +41,8 @@ type workloads struct {
 	reads  map[v1alpha1.PodReference]pool.PodRead
 	// refusals has why a write was refused, by pod.
 	refusals map[v1alpha1.PodReference]refusal
+	// withdrawn has, for each pod of a gateway, the last silence for which it was taken out of its Service.
+	withdrawn map[v1alpha1.PodReference]time.Time
 }
 
 type refusal struct{ pool, message string }
@@ -49,6 +51,7 @@ func newWorkloads(client kubernetes.Interface, podChanged func(*corev1.Pod), cha
 	w := &workloads{
 		client: client.CoreV1(), onNode: map[string]sets.Set[v1alpha1.PodReference]{},
 		reads: map[v1alpha1.PodReference]pool.PodRead{}, refusals: map[v1alpha1.PodReference]refusal{},
+		withdrawn: map[v1alpha1.PodReference]time.Time{},
 	}
 	w.pods = kube.NewWatches(kube.PodSource(w.client), &corev1.Pod{}, trimPod, func(before, after *corev1.Pod) {
 		pod := kube.Latest(before, after)
@@ -71,9 +74,14 @@ func trimPod(pod *corev1.Pod) {
 		}
 	}
 	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodReady || c.Type == corev1.PodScheduled || c.Type == corev1.DisruptionTarget || c.Type == v1alpha1.PodAddressCondition {
+		switch c.Type {
+		case corev1.PodReady, corev1.ContainersReady, corev1.PodScheduled, corev1.DisruptionTarget, v1alpha1.PodAddressCondition:
 			trimmed.Status.Conditions = append(trimmed.Status.Conditions, c)
+		default:
 		}
+	}
+	if name := pool.LastingVolume(pod); name != "" {
+		trimmed.Spec.Volumes = []corev1.Volume{{Name: name}}
 	}
 	if pod.Status.Phase == corev1.PodPending {
 		trimmed.Spec.InitContainers, trimmed.Spec.Containers = imagesOf(pod.Spec.InitContainers), imagesOf(pod.Spec.Containers)
@@ -216,8 +224,21 @@ func (w *workloads) placed() (pods []v1alpha1.PodReference) {
 func (w *workloads) forget(ref v1alpha1.PodReference) bool {
 	w.mu.Lock()
 	maps.DeleteFunc(w.onNode, func(_ string, refs sets.Set[v1alpha1.PodReference]) bool { return refs.Delete(ref).Len() == 0 })
+	delete(w.withdrawn, ref)
 	w.mu.Unlock()
 	return w.noteRefusal(ref, refusal{})
+}
+
+func (w *workloads) withdrawnFor(ref v1alpha1.PodReference) (silence time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.withdrawn[ref]
+}
+
+func (w *workloads) noteWithdrawn(ref v1alpha1.PodReference, silence time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.withdrawn[ref] = silence
 }
 
 // noteRefusal takes the zero value for a write that was not refused, and reports whether that is news.

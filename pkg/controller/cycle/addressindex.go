@@ -54,7 +54,7 @@ func (x addressIndex) toMove(old, replacement cloud.InstanceID) *v1alpha1.Public
 // followsPod reports whether the address goes wherever a pod is scheduled, so that a drain is what moves it.
 func (x addressIndex) followsPod(record *v1alpha1.PublicAddress) bool {
 	pool := x.pools.Get(record.Spec.Pool)
-	return record.Status.Pod != nil || (pool != nil && pool.Spec.Pods != nil && pool.Spec.Pods.Binding == v1alpha1.AddressFollowsPod)
+	return record.Status.Pod != nil || (pool != nil && pool.Spec.Binding() == v1alpha1.AddressFollowsPod)
 }
 
 func (x addressIndex) find(instance cloud.InstanceID, matches func(*v1alpha1.PublicAddress) bool) *v1alpha1.PublicAddress {

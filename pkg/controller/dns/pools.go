@@ -124,7 +124,7 @@ func (c *dnsController) liveAddresses() map[string][]netip.Addr {
 			continue
 		}
 		node := c.nodes.Get(target.NodeName)
-		if node == nil || node.Spec.ProviderID != target.ProviderID || !kube.NodeReady(node) ||
+		if node == nil || node.Spec.ProviderID != target.ProviderID || !kube.NodeFit(node) ||
 			(pool.Spec.Pods != nil && !meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionServing)) {
 			continue
 		}

@@ -33,9 +33,10 @@ type AddressPool struct {
 
 // AddressPoolSpec says which nodes get which addresses.
 //
-// +kubebuilder:validation:XValidation:rule="!has(self.pods) || self.pods.binding != 'PodFollowsAddress' || (has(self.taints) && has(self.taints.untilAssigned))",message="pods.binding PodFollowsAddress needs taints.untilAssigned, which keeps the pods on the holders"
-// +kubebuilder:validation:XValidation:rule="!has(self.pods) || self.pods.binding != 'AddressFollowsPod' || !has(self.taints) || (!has(self.taints.untilAssigned) && !has(self.taints.untilDecided))",message="pods.binding AddressFollowsPod takes no taints: a node gets an address only after a pod has come"
-// +kubebuilder:validation:XValidation:rule="!has(self.pods) || self.pods.binding != 'AddressFollowsPod' || self.handover in ['WhenEvicted', 'WhenGone']",message="pods.binding AddressFollowsPod takes no handover: the address stays until its pod has ended"
+// +kubebuilder:validation:XValidation:rule="!has(self.pods) || !has(self.pods.binding) || self.pods.binding != 'PodFollowsAddress' || (has(self.taints) && has(self.taints.untilAssigned))",message="pods.binding PodFollowsAddress needs taints.untilAssigned, which keeps the pods on the holders"
+// +kubebuilder:validation:XValidation:rule="!has(self.pods) || (has(self.pods.binding) ? self.pods.binding != 'AddressFollowsPod' : has(self.taints) && has(self.taints.untilAssigned)) || !has(self.taints) || (!has(self.taints.untilAssigned) && !has(self.taints.untilDecided))",message="pods.binding AddressFollowsPod, the default without taints.untilAssigned, takes no taints: a node gets an address only after a pod has come"
+// +kubebuilder:validation:XValidation:rule="!has(self.pods) || (has(self.pods.binding) ? self.pods.binding != 'AddressFollowsPod' : has(self.taints) && has(self.taints.untilAssigned)) || self.handover in ['WhenEvicted', 'WhenGone']",message="pods.binding AddressFollowsPod, the default without taints.untilAssigned, takes no handover: the address stays until its pod has ended"
+// +kubebuilder:validation:XValidation:rule="!has(self.pods) || has(self.pods.binding) || !has(oldSelf.pods) || (has(oldSelf.pods.binding) ? oldSelf.pods.binding == 'PodFollowsAddress' : has(oldSelf.taints) && has(oldSelf.taints.untilAssigned)) == (has(self.taints) && has(self.taints.untilAssigned))",message="adding or removing taints.untilAssigned would change the default of pods.binding; set pods.binding to say which binding you want"
 // +kubebuilder:validation:XValidation:rule="!has(self.reserve) || (has(self.addressSelector.matchTags) && size(self.addressSelector.matchTags) > 0 && !has(self.addressSelector.addresses) && !has(self.addressSelector.cidrs))",message="reserve needs addressSelector.matchTags, with which it tags new addresses, and no addresses or cidrs"
 // +kubebuilder:validation:XValidation:rule="!has(self.reserve) || !has(self.reserve.max) || !has(self.approved)",message="reserve.max cannot go with approved: it is for addresses that no partner lists"
 // +kubebuilder:validation:XValidation:rule="!has(self.reserve) || !has(oldSelf.reserve) || !has(self.addressSelector.matchTags) || !has(oldSelf.addressSelector.matchTags) || self.addressSelector.matchTags == oldSelf.addressSelector.matchTags",message="addressSelector.matchTags cannot change while reserve is set, because a whole new set of addresses would be reserved; remove reserve first"
@@ -55,8 +56,8 @@ type AddressPoolSpec struct {
 	// Taints keep pods off nodes that have no address yet.
 	// +optional
 	Taints Taints `json:"taints,omitzero"`
-	// NodeStatus says whether a node's taints stay until its status.addresses shows the address, or Mooring writes it there, or neither.
-	// +kubebuilder:default=Wait
+	// NodeStatus says whether Mooring writes the address into a node's status.addresses, or keeps the node's taints until it shows there, or neither.
+	// +kubebuilder:default=Update
 	NodeStatus NodeStatusPolicy `json:"nodeStatus,omitempty"`
 	// Handover says when the address of a cordoned or leaving node moves to a Ready node that waits for one.
 	// +kubebuilder:default=WhenEvicted
@@ -66,7 +67,7 @@ type AddressPoolSpec struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	StandbyNodes *int32 `json:"standbyNodes,omitempty"`
-	// Failover moves addresses off holders that are not Ready. It is on, unless disabled.
+	// Failover moves addresses off holders that are dead. It is on, unless disabled.
 	// +optional
 	Failover Failover `json:"failover,omitzero"`
 	// ReleaseHold is how long a holder that the pool no longer selects keeps its address; 0s releases it at once.
@@ -99,6 +100,20 @@ type AddressPoolSpec struct {
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
 	// DNS has the dns controller publish the addresses of the holders that are Ready and not leaving.
 	DNS *PoolDNS `json:"dns,omitempty"`
+}
+
+// Binding returns pods.binding or its default, and "" for a pool without pods.
+func (s *AddressPoolSpec) Binding() PodBinding {
+	switch {
+	case s.Pods == nil:
+		return ""
+	case s.Pods.Binding != "":
+		return s.Pods.Binding
+	case s.Taints.UntilAssigned != "":
+		return PodFollowsAddress
+	default:
+		return AddressFollowsPod
+	}
 }
 
 // PerAddressName says how to name each address of a pool.
@@ -180,29 +195,31 @@ type Taints struct {
 	UntilDecided QualifiedName `json:"untilDecided,omitempty"`
 }
 
-// Failover says when a holder that is not Ready yields its address.
+// Failover says when a holder counts as dead, and yields its address.
 type Failover struct {
 	// Disabled turns failover off.
 	Disabled bool `json:"disabled,omitempty"`
 	// After is how long the leader must have seen a holder not Ready whose instance has not stopped; 5m unless set.
-	// Under AddressFollowsPod, Mooring leaves the eviction to Kubernetes unless this or heartbeatTimeout is set.
+	// Setting it turns off the default heartbeatTimeout.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 60s or 5m"
 	After *metav1.Duration `json:"after,omitempty"`
-	// MaxConcurrent is how many failovers of the pool may be under way at once; 1 unless set.
+	// MaxConcurrent is how many failovers of the pool may be under way at once; all that are due, unless set.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=1000
 	MaxConcurrent int32 `json:"maxConcurrent,omitempty"`
-	// HeartbeatTimeout has a holder fail over before Kubernetes calls it not Ready: once its node Lease has not
-	// changed for this long, and it has stopped answering the leader's TCP probe of its kubelet's port. Off unless set.
+	// HeartbeatTimeout has a holder fail over before Kubernetes calls it not Ready: once its node Lease has not changed for this long,
+	// and its machine has stopped answering Mooring's TCP probes. It is 12s, unless after is set. 0s turns it off.
+	// Under 12s the probes are the only witness, so a firewall between Mooring's leader and a live holder moves that holder's address.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('12s')",message="must be a duration of at least 12s, since a kubelet renews its Lease every 10s"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && (duration(self) == duration('0s') || duration(self) >= duration('3s'))",message="must be 0s, or a duration of at least 3s, such as 12s"
 	HeartbeatTimeout *metav1.Duration `json:"heartbeatTimeout,omitempty"`
-	// Force lets Mooring delete a StatefulSet's pod by force while the instance of its dead node still runs. Two pods
-	// of one name may then run at once, though only one has the address. It matters only under AddressFollowsPod.
-	Force bool `json:"force,omitempty"`
+	// Force lets Mooring delete a StatefulSet's pod by force while the instance of its dead node still runs. Two pods of one name may then run
+	// at once, though only one has the address. If it is not set, Mooring does so on two witnesses, for a pod whose volumes are all emptyDir,
+	// configMap, secret, downwardAPI or projected. It matters only under AddressFollowsPod.
+	Force *bool `json:"force,omitempty"`
 }
 
 // NodeStatusPolicy says how to deal with the lag of a Node's status.addresses.

@@ -13,7 +13,7 @@ const (
 	TaintsAnnotation = "mooring.dev/taints"
 	// GatewayLabel has the name of an egress gateway, on its pods and in its pool's pods.selector. It is also the key of the taint that they tolerate.
 	GatewayLabel = "mooring.dev/gateway"
-	// SilentTaint keeps pods off a node that has missed its heartbeatTimeout, under AddressFollowsPod.
+	// SilentTaint keeps pods off a node that Mooring knows to be down before Kubernetes does, under AddressFollowsPod.
 	SilentTaint = "mooring.dev/silent"
 )
 
@@ -76,8 +76,10 @@ const (
 	// ConditionServing says whether an address is on a Ready node and, if its pool has pods, has a Ready one there.
 	// On a pool, it says that some address serves, and that none is waited for.
 	ConditionServing = "Serving"
-	// ConditionReachable says whether an address's holder answers the leader's probe, if its pool has a heartbeatTimeout.
+	// ConditionReachable says whether an address's holder answers the leader's probes.
 	ConditionReachable = "Reachable"
+	// ConditionFailoverPending says since when an address's holder is silent or not Ready, and what Mooring waits for.
+	ConditionFailoverPending = "FailoverPending"
 	// ConditionLost says that something other than Mooring, or a move that failed for good, took the address off its holder, and that no node has had it since.
 	ConditionLost = "Lost"
 	// ConditionCutOff says that a node could not be given back its ephemeral IP, or this address.

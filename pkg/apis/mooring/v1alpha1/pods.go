@@ -23,7 +23,7 @@ type PoolPods struct {
 	// Selector picks the pods; {all: true} is every pod in the namespace.
 	Selector PodSelector `json:"selector"`
 	// Binding says whether pods run where the addresses are, or addresses go where the pods are.
-	// +kubebuilder:default=PodFollowsAddress
+	// If it is not set, it is AddressFollowsPod, or PodFollowsAddress in a pool with taints.untilAssigned.
 	Binding PodBinding `json:"binding,omitempty"`
 }
 

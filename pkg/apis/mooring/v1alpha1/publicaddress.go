@@ -86,7 +86,7 @@ type PublicAddressStatus struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=20
 	History []Holding `json:"history,omitempty"`
-	// Conditions are Attached, Serving, Reachable, Approved, Lost, Retiring, Evicted, MoveRefused, ReleaseHeld, CutOff and Recorded.
+	// Conditions are Attached, Serving, Reachable, FailoverPending, Approved, Lost, Retiring, Evicted, MoveRefused, ReleaseHeld, CutOff and Recorded.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

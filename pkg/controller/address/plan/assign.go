@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/pkg/controller/address/pool"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // assign gives free addresses to waiting nodes, pool by pool.
@@ -44,7 +45,7 @@ func (p *planner) formerAddresses(pool *pool.Pool, queue []*Node) map[*Node]*Add
 	former := map[*Node]*Address{}
 	for _, a := range free {
 		n := p.NodeAt(a.Status.Former)
-		if !served.Has(n) || former[n] != nil {
+		if !served.Has(n) || former[n] != nil || a.lastChoice {
 			continue
 		}
 		if p.Failures[n.ID].ByAddress[a.IP] == 0 && p.suits(pool, a, n) {
@@ -69,12 +70,14 @@ func (p *planner) queue(pl *pool.Pool) []*Node {
 	ahead := make(map[*Node]int, len(queue))
 	byMerit := func(a, b *Node) int {
 		return cmp.Or(
+			pool.TrueFirst(!kube.NetworkUnavailable(a.Node), !kube.NetworkUnavailable(b.Node)),
 			cmp.Compare(p.Failures[a.ID].Count, p.Failures[b.ID].Count),
 			pool.TrueFirst(a.ready, b.ready),
 			cmp.Compare(ahead[a], ahead[b]),
 		)
 	}
-	if len(p.Failures) > 0 {
+	// The nodes are in that order already if all are Ready and none has failed.
+	if len(p.Failures) > 0 || !queue[len(queue)-1].ready {
 		slices.SortStableFunc(queue, byMerit)
 	}
 	zones := p.holdersByZone(pl)

@@ -81,7 +81,7 @@ func (v *View) isReady(name string) bool {
 		return n.ready
 	}
 	object := v.AllNodes()[name]
-	return object != nil && kube.NodeReady(object)
+	return object != nil && kube.NodeFit(object)
 }
 
 // supplyOf puts the preferred addresses of some demands last among their equals, so that other demands leave them alone.
@@ -96,6 +96,7 @@ func (p *planner) supplyOf(pl *pool.Pool, preferred sets.Set[*Address]) *supply 
 	wantedBack := func(a *Address) bool { return preferred.Has(a) || a.Claimant != nil }
 	slices.SortFunc(s.addresses, func(a, b *Address) int {
 		return cmp.Or(
+			pool.TrueFirst(!a.lastChoice, !b.lastChoice),
 			pool.TrueFirst(pl.Approves(a.Listed), pl.Approves(b.Listed)),
 			cmp.Compare(p.readiness(a, pl), p.readiness(b, pl)),
 			pool.TrueFirst(!wantedBack(a), !wantedBack(b)),

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"math"
 	"time"
 
 	"mooring.dev/mooring/pkg/controller/address/pool"
@@ -36,6 +37,7 @@ func (p *planner) moveOffDeadHolders(pool *pool.Pool) {
 		if slots <= 0 {
 			return
 		}
+		queue = p.skipBooked(queue)
 		if c, found := p.failoverOf(a, queue); found && p.propose(c) {
 			slots--
 		}
@@ -55,7 +57,10 @@ func (p *planner) failoverOf(a *Address, queue []*Node) (c change, found bool) {
 	return c, found
 }
 
-func maxConcurrent(pool *pool.Pool) int { return int(cmp.Or(pool.Spec.Failover.MaxConcurrent, 1)) }
+// maxConcurrent is without limit unless the pool sets one.
+func maxConcurrent(pool *pool.Pool) int {
+	return int(cmp.Or(pool.Spec.Failover.MaxConcurrent, math.MaxInt32))
+}
 
 // movesUnderWay leaves out a move that has failed or stalled. Such a move keeps trying, and must not hold up the others.
 func (p *planner) movesUnderWay(pool *pool.Pool) (count int) {

@@ -4,6 +4,8 @@ func (p *planner) finish() {
 	p.explainPods()
 	p.explainNodes()
 	p.watchHeartbeats()
+	p.shunSilentNodes()
+	p.routeAroundQuietGateways()
 	p.refreshRecords()
 	p.findUnfinished()
 	p.decideYield()

@@ -106,10 +106,15 @@ func (p *planner) servePods(f *following, chosen func(*corev1.Pod) bool) {
 			supply = p.supplyOf(f.pool, nil)
 		}
 		d := demand{pool: f.pool, node: waiting.node, pod: pod}
-		if own := p.ownAddress(f, pod); own != nil && p.worthWaitingFor(own) {
+		own := p.ownAddress(f, pod)
+		if own != nil && p.worthWaitingFor(own) {
 			d.preferred = own
 		}
-		p.servePod(d, p.choose(d, supply))
+		a := p.choose(d, supply)
+		if a == nil && own != nil && own.lastChoice {
+			a, d.preferred = own, own
+		}
+		p.servePod(d, a)
 	}
 }
 

@@ -53,7 +53,7 @@ func (p *planner) check(c change) ruling {
 	}
 	r.risky = p.isRisky(c)
 	if r.risky {
-		r.barrier, r.verdict = p.risk.barrier(pool, p.trustedSince(rule))
+		r.barrier, r.verdict = p.risk.barrier(pool, p.trustedSince(pool, rule))
 	}
 	if c.verb == deletePod && r.barrier == trialUnderWay {
 		// A trial is over before the pod's successor has started. Only a stop would leave that successor without the address.

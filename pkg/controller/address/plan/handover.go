@@ -14,6 +14,8 @@ import (
 type Drain struct {
 	// Finished is true if only DaemonSet, mirror and ended pods remain.
 	Finished bool
+	// Resident, if set, is the namespace and name of a pod that an address would leave behind. See kube.FirstResident.
+	Resident string
 	// LastEviction is the latest EvictedAt of any pod that was seen there.
 	LastEviction time.Time
 }
@@ -42,15 +44,56 @@ func (v *View) reviewDrain(a *Address, n *Node) {
 	a.evicted = recordCounts || v.Drains[n.Name].LastEviction.After(since)
 }
 
-func (v *View) handoverDue(a *Address) bool {
+// handoverCause is why a leaving holder's address may move now.
+type handoverCause int
+
+const (
+	notDue handoverCause = iota
+	// byPolicy: what the pool's handover names has happened.
+	byPolicy
+	// The other causes are the cases of WhenEvicted in which no pod will be evicted.
+
+	// removal: an autoscaler is removing the holder, which has only DaemonSet pods.
+	removal
+	// replacement: Karpenter drains the holder only once its replacement has an address.
+	replacement
+)
+
+// karpenterTaint is on a node that Karpenter is about to drain.
+const karpenterTaint = "karpenter.sh/disrupted"
+
+func (v *View) handoverCause(a *Address) handoverCause {
+	n := a.Holder
+	drained := v.Drains[n.Name].Finished
 	switch policy := a.Pool.Handover(); {
-	case a.HeldOn != nil || !a.Holder.handsOver() || policy == v1alpha1.HandoverWhenGone:
-		return false
-	case policy == v1alpha1.HandoverWhenLeaving:
-		return true
+	case a.HeldOn != nil || a.lastChoice || !n.handsOver() || policy == v1alpha1.HandoverWhenGone:
+		return notDue
+	case policy == v1alpha1.HandoverWhenLeaving, drained && (a.evicted || policy == v1alpha1.HandoverWhenDrained):
+		return byPolicy
+	case policy != v1alpha1.HandoverWhenEvicted:
+		return notDue
+	case drained && kube.NodeBeingRemoved(n.Node, v.LeavingTaints):
+		return removal
+	case n.awaitsKarpenter():
+		return replacement
 	default:
-		return v.Drains[a.Holder.Name].Finished && (a.evicted || policy == v1alpha1.HandoverWhenDrained)
+		return notDue
 	}
+}
+
+func (n *Node) awaitsKarpenter() bool {
+	return kube.NodeHasTaint(n.Node, karpenterTaint) && n.DeletionTimestamp == nil
+}
+
+// isReplacement reports whether Karpenter may have launched the node in place of the address's holder, and waits for the pool's taint to go.
+func (v *View) isReplacement(a *Address, n *Node) bool {
+	// A taint has no time. If a former leader saw it come, any node counts that Karpenter may still be waiting for.
+	tainted, seen := v.LeavingSince[a.Holder.Name]
+	if !seen {
+		tainted = Latest(v.Now.Add(-replacementTime), a.Status.Since.Time)
+	}
+	joinedAfter := !n.CreationTimestamp.Time.Before(tainted.Truncate(time.Second))
+	return a.Holder.awaitsKarpenter() && joinedAfter && kube.NodeHasTaint(n.Node, string(a.Pool.Spec.Taints.UntilAssigned))
 }
 
 // handOver passes the addresses of leaving holders to Ready waiting nodes.
@@ -63,27 +106,31 @@ func (p *planner) handOver() {
 }
 
 // handOverIn moves one address at a time if the pool has pods, since each move then restarts a pod.
+// So it does without an eviction, since no disruption budget then sets the pace.
 func (p *planner) handOverIn(pl *pool.Pool) {
-	due := p.onHolders(pl, func(a *Address) bool { return !p.ledger.booked(a) && p.handoverDue(a) })
+	due := p.onHolders(pl, func(a *Address) bool { return !p.ledger.booked(a) && p.handoverCause(a) != notDue })
 	if len(due) == 0 {
 		return
 	}
-	oneAtATime := pl.HasPods()
-	if oneAtATime {
-		if p.handoverUnderWay(pl) {
-			return
-		}
+	if pl.HasPods() {
 		slices.SortStableFunc(due, func(a, b *Address) int { return pool.TrueFirst(!a.Serving, !b.Serving) })
 	}
 	queue := p.queue(pl)
+	underWay := p.handoverUnderWay(pl)
 	for _, a := range due {
-		c, found := p.moveToSuccessor(a, queue, record.ReasonHandover, nil)
-		if !found {
+		cause := p.handoverCause(a)
+		if takesTurns := pl.HasPods() || cause != byPolicy; takesTurns && underWay {
 			continue
 		}
-		p.propose(c)
-		if oneAtATime {
-			return
+		queue = p.skipBooked(queue)
+		// Karpenter would wait in vain if the address went to an older spare.
+		c, found := p.moveToSuccessor(a, queue, record.ReasonHandover, func(n *Node) bool { return p.isReplacement(a, n) })
+		if !found && cause != replacement {
+			c, found = p.moveToSuccessor(a, queue, record.ReasonHandover, nil)
+		}
+		if found {
+			p.propose(c)
+			underWay = true
 		}
 	}
 }

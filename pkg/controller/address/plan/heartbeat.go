@@ -1,20 +1,17 @@
 package plan
 
 import (
-	"net/netip"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/controller/address/pool"
-	"mooring.dev/mooring/pkg/controller/address/record"
-	"mooring.dev/mooring/pkg/kube"
 )
 
-// An early failover needs two witnesses: the holder's Lease, and the leader's probe of its machine.
+// Kubernetes takes most of a minute to call a dead node not Ready. Mooring has two quicker witnesses:
+// the node's Lease, which its kubelet renews every 10 s, and a probe of its machine, once a second.
 
-// Heartbeat is what this leader has seen of a node's Lease, by its own clock.
+// Heartbeat is what this replica has seen of a node's Lease, by its own clock.
 type Heartbeat struct {
 	Version string
 	// Last is when the Lease last changed or, if Renewed is false, was first seen.
@@ -22,9 +19,9 @@ type Heartbeat struct {
 	Renewed bool
 }
 
-// Probe is how this leader's connections to a node have gone.
+// Probe is how this replica's connections to a node have gone.
 type Probe struct {
-	// Answered is when the last one was accepted or refused, and Missed counts those since.
+	// Answered is when the last connection was accepted or refused, and Missed counts the probes since.
 	Answered time.Time
 	Missed   int
 }
@@ -32,105 +29,107 @@ type Probe struct {
 // Answers reports whether the machine is known to be alive.
 func (p Probe) Answers() bool { return !p.Answered.IsZero() && p.Missed < MissedProbes }
 
-// heartbeatTimeout returns the shortest among the pools, or zero.
-func heartbeatTimeout(pools ...*pool.Pool) (timeout time.Duration) {
-	for _, pool := range pools {
-		if own := pool.HeartbeatTimeout(); own > 0 && (timeout == 0 || own < timeout) {
-			timeout = own
-		}
-	}
-	return timeout
+// silence is one way in which a node may come to count as down before Kubernetes says so.
+type silence struct {
+	// since is the last sign of life that counts, and patience how long the node then has.
+	since    time.Time
+	patience time.Duration
+	// byLease and byProbe say which witnesses have missed the node.
+	byLease, byProbe bool
 }
 
-// checkHeartbeat has a node count as not Ready once both witnesses have missed it.
-func (v *View) checkHeartbeat(n *Node, timeout time.Duration) {
-	beat, seen := v.Heartbeats[n.Name]
+// isQuiet reports whether the node used to answer probes, has stopped, and has shown no life since.
+// If the node renewed its Lease after the probes began to fail, it is alive and a firewall blocks them.
+func (v *View) isQuiet(n *Node, renewalLag time.Duration) bool {
 	probe := v.Probes[n.Name]
+	beat, seen := v.Heartbeats[n.Name]
+	stoppedAnswering := !probe.Answered.IsZero() && probe.Missed >= MissedProbes
+	return seen && stoppedAnswering && !beat.Last.After(probe.Answered.Add(renewalLag))
+}
+
+// silences returns what the witnesses say of the node under the pool's heartbeatTimeout, the strongest evidence first.
+func (v *View) silences(n *Node, pl *pool.Pool) (all []silence) {
+	timeout := pl.HeartbeatTimeout()
+	probe := v.Probes[n.Name]
+	beat, seen := v.Heartbeats[n.Name]
 	if timeout == 0 || !seen || probe.Answers() {
+		return nil
+	}
+	if n.quiet {
+		all = append(all, silence{since: beat.Last, patience: max(timeout, pool.DefaultHeartbeatTimeout), byLease: true, byProbe: true})
+	}
+	// The misses are counted, so that time in which this process got no CPU does not pass for silence.
+	missedThroughout := time.Duration(probe.Missed+1)*ProbePeriod > timeout
+	if timeout < pool.DefaultHeartbeatTimeout && missedThroughout && v.isQuiet(n, ProbePeriod+ProbeTimeout) {
+		all = append(all, silence{since: Latest(beat.Last, probe.Answered), patience: timeout, byProbe: true})
+	}
+	if pl.SetsHeartbeatTimeout() {
+		all = append(all, silence{since: beat.Last, patience: max(timeout, LeaseAlone), byLease: true})
+	}
+	return all
+}
+
+// checkHeartbeat has a node count as not Ready once it has been silent for too long in one of the pools.
+func (v *View) checkHeartbeat(n *Node, pools ...*pool.Pool) {
+	if _, watched := v.Heartbeats[n.Name]; !watched {
 		return
 	}
-	// A probe that a renewal has outlived shows only that something is in the leader's way.
-	if n.patience = timeout; probe.Answered.IsZero() || beat.Last.After(probe.Answered.Add(MissedProbes*ProbePeriod)) {
-		n.patience = max(timeout, leaseAlone)
+	n.quiet = v.isQuiet(n, MissedProbes*ProbePeriod)
+	for _, pool := range pools {
+		for _, s := range v.silences(n, pool) {
+			deadline := Latest(s.since, v.LastOutage).Add(s.patience)
+			// Nodes that fall silent together have renewed at different times.
+			if s.byProbe || deadline.Sub(v.Now) < renewPeriod+time.Second {
+				n.overdue = true
+			}
+			if v.due(deadline) {
+				n.fallSilent(s.since.Add(s.patience))
+			}
+		}
 	}
-	deadline := Latest(beat.Last, v.LastOutage).Add(n.patience)
-	// Nodes that fall silent together have renewed at different times.
-	n.overdue = deadline.Sub(v.Now) < renewPeriod+time.Second
-	if n.silent = v.due(deadline); n.silent {
-		n.ready = false
-		// A heartbeat causes no plan.
+	if n.quiet || n.silent {
+		// A renewal of the Lease causes no plan.
 		v.due(v.Now.Add(ProbePeriod))
 	}
 }
 
-// heardSince reports whether the node has shown that the leader can still hear what the holder would send.
-func (v *View) heardSince(holder, n *Node) bool {
-	lastRenewal := v.Heartbeats[holder.Name].Last
-	if v.Now.Sub(Latest(lastRenewal, v.LastOutage)) >= leaseAlone {
-		return v.Heartbeats[n.Name].Last.After(v.Now.Add(-2 * renewPeriod))
+// fallSilent has the node count as not Ready, from that time or from an earlier time that is known.
+func (n *Node) fallSilent(at time.Time) {
+	if !n.silent || at.Before(n.silentAt) {
+		n.silentAt = at
 	}
-	since := Latest(lastRenewal, v.Probes[holder.Name].Answered)
-	return v.Heartbeats[n.Name].Last.After(since) && v.Probes[n.Name].Answers()
+	n.silent = true
+	n.ready = false
+}
+
+// heardSince reports whether the node has shown that the leader can still hear what the holder would send.
+func (v *View) heardSince(holder, n *Node, s silence) bool {
+	answers := v.Probes[n.Name].Answers()
+	renewed := v.Heartbeats[n.Name].Last
+	switch {
+	case !s.byLease:
+		return answers
+	case s.byProbe:
+		return answers && renewed.After(Latest(s.since, v.Probes[holder.Name].Answered))
+	default:
+		return renewed.After(v.Now.Add(-2 * renewPeriod))
+	}
 }
 
 // leasesAreHeard reports whether some node has renewed its Lease since the holder fell silent.
 // The scheduler may choose a node whose Lease was not watched before, and that renewal then vouches for the watch.
-func (v *View) leasesAreHeard(a *Address) bool {
-	return slices.ContainsFunc(v.NodesOf[a.Pool], func(n *Node) bool {
-		return v.Heartbeats[n.Name].Renewed && v.heardSince(a.Holder, n)
-	})
-}
-
-// watchHeartbeats asks for the Leases and the probes of the holders, and of the nodes that are next in line in each zone.
-func (p *planner) watchHeartbeats() {
-	watch := func(n *Node) {
-		observed, _ := p.observation(n.ID, time.Time{})
-		if p.plan.Watch == nil {
-			p.plan.Watch = map[string]netip.Addr{}
-		}
-		p.plan.Watch[n.Name] = observed.PrivateIP
-	}
-	for _, a := range p.Addresses {
-		if a.HeldOn != nil && a.Holder != nil && a.Pool.HeartbeatTimeout() > 0 {
-			watch(a.Holder)
-			p.shun(a.Holder, a.Pool)
+func (v *View) leasesAreHeard(a *Address, s silence) bool {
+	for _, n := range v.NodesOf[a.Pool] {
+		if v.Heartbeats[n.Name].Renewed && v.heardSince(a.Holder, n, s) {
+			return true
 		}
 	}
-	for _, pool := range p.Pools.All {
-		if !pool.Live() || pool.HeartbeatTimeout() == 0 {
-			continue
-		}
-		// The first in line may not suit this address.
-		for _, a := range p.onHolders(pool, func(a *Address) bool { return a.Holder.overdue && !p.ledger.booked(a) }) {
-			if c, found := p.moveToSuccessor(a, p.queue(pool), record.ReasonFailover, nil); found {
-				watch(p.NodeAt(c.to))
-			}
-		}
-		inLine, needed := map[string]int{}, min(len(p.addressesOf[pool]), maxConcurrent(pool))
-		for _, n := range p.NodesOf[pool] {
-			cause := p.hindrance(n).Cause
-			next := kube.NodeReady(n.Node) && !n.Leaving && (cause == "" || cause.Transient()) && inLine[n.zone()] <= needed
-			if n.Holds || n.HasPod || cause == CauseAttaching || n.silent || next {
-				watch(n)
-				p.shun(n, pool)
-			}
-			if next && !n.Holds && !n.silent {
-				inLine[n.zone()]++
-			}
-		}
-	}
-}
-
-// shun keeps the pool's next pod off a silent node, which the scheduler may still take for Ready.
-func (p *planner) shun(n *Node, pool *pool.Pool) {
-	if n.silent && pool.FollowsPods() && p.active(pool) {
-		p.plan.Silent.Insert(n.Name)
-	}
+	return false
 }
 
 // reachability returns what the record's Reachable condition should be, or "" for none.
 func (v *View) reachability(a *Address, stays bool) metav1.ConditionStatus {
-	if !stays || a.Status.Holder() == nil || !a.Pool.Live() || a.Pool.HeartbeatTimeout() == 0 {
+	if !stays || a.Status.Holder() == nil || !a.Pool.Live() || a.Pool.HeartbeatTimeout() == 0 || v.HeartbeatErr != nil {
 		return ""
 	}
 	switch probe := v.Probes[a.Status.NodeName]; {

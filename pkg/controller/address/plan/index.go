@@ -44,9 +44,9 @@ func (v *View) indexNodes() {
 		if pools == nil {
 			continue
 		}
-		n := &Node{Node: object, Pools: pools, ready: kube.NodeReady(object)}
+		n := &Node{Node: object, Pools: pools, ready: kube.NodeFit(object)}
 		n.Leaving = slices.ContainsFunc(pools, func(pool *pool.Pool) bool { return pool.Shuns(object, v.LeavingTaints) })
-		v.checkHeartbeat(n, heartbeatTimeout(pools...))
+		v.checkHeartbeat(n, pools...)
 		n.ID, n.idErr = v.ParseProviderID(object.Spec.ProviderID)
 		v.Selected = append(v.Selected, n)
 	}

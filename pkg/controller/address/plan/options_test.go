@@ -88,9 +88,10 @@ func TestFailover(t *testing.T) {
 			w.Instance("a", func(s *plan.Observation) { s.Instance = cloud.Instance{State: cloud.InstanceMissing} })
 		}, ""},
 		{"not yet", func(w *world.World) { down(w, 59*time.Second, 1, 1) }, ""},
-		{"one at a time, and half is not most", func(w *world.World) { down(w, time.Hour, 4, 2) }, "move 1 a>spare Failover"},
-		{"not during another move", func(w *world.World) {
+		{"all at once, and half is not most", func(w *world.World) { down(w, time.Hour, 4, 2) }, "move 1 a>spare Failover; move 2 b>second Failover"},
+		{"with a limit, not during another move", func(w *world.World) {
 			down(w, time.Hour, 4, 2)
+			w.Spec().Failover.MaxConcurrent = 1
 			w.Records[world.IP(1)] = w.Plan().Orders[0].Apply(w.Now)
 		}, ""},
 		{"an attachment restarts the clock", func(w *world.World) { down(w, time.Hour, 1, 1); w.Records[world.IP(1)].Status.Since.Time = w.Now }, ""},

@@ -33,6 +33,8 @@ type Plan struct {
 	PodVerdicts map[v1alpha1.PodReference]Verdict
 	// PodFailovers has the pods that are to be deleted because their nodes are dead.
 	PodFailovers map[v1alpha1.PodReference]PodFailover
+	// Readiness has the pods of gateways whose Ready condition is to change.
+	Readiness map[v1alpha1.PodReference]ReadinessChange
 	// Silent has the nodes that are to have v1alpha1.SilentTaint.
 	Silent sets.Set[string]
 	// FailoverPaused has the pools that have too many holders down to believe it.
@@ -58,8 +60,8 @@ type Needs struct {
 	Relist bool
 	// WatchPods names the nodes for which State.Drains matters.
 	WatchPods []string
-	// Watch has those for which State.Heartbeats and State.Probes do, each with its private IP if that is known.
-	Watch  map[string]netip.Addr
+	// Watch has the nodes for which State.Heartbeats and State.Probes matter.
+	Watch  map[string]Watched
 	Strays []Stray
 	Alarm
 }
@@ -82,6 +84,7 @@ var passes = []func(*planner){
 	(*planner).assign,
 	(*planner).failOver,
 	(*planner).handOver,
+	(*planner).useCordonedNodes,
 }
 
 // planner is the working state of the last two stages.
@@ -104,6 +107,7 @@ func Make(state *State) *Plan {
 		Verdicts:        map[string]Verdict{},
 		PodVerdicts:     map[v1alpha1.PodReference]Verdict{},
 		PodFailovers:    map[v1alpha1.PodReference]PodFailover{},
+		Readiness:       map[v1alpha1.PodReference]ReadinessChange{},
 		Silent:          sets.New[string](),
 		FailoverPaused:  sets.New[string](),
 	}

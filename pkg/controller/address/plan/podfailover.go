@@ -1,14 +1,12 @@
 package plan
 
 import (
-	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/kube"
@@ -17,7 +15,7 @@ import (
 // PodFailover is the deletion of a pod whose node is dead, so that a successor comes.
 type PodFailover struct {
 	Pool string
-	// Force is true once the instance has stopped or ended, or if the pool asks for it.
+	// Force is true if the deletion does not wait for the node's kubelet.
 	Force bool
 	Death Death
 }
@@ -27,31 +25,78 @@ func (f PodFailover) StillValid(r Recheck) bool {
 	return r.Pool.FollowsPods() && !r.Pool.Spec.Paused && r.stillDead(f.Death, r.From == nil)
 }
 
-// deleteDeadPods proposes the deletion of each pod that keeps an address on a dead node.
+// deleteDeadPods proposes the deletion of each pod that keeps an address from another node.
 func (p *planner) deleteDeadPods(pl *pool.Pool) {
 	own := p.following[pl].own
 	slots := maxConcurrent(pl) - p.deletionsUnderWay(own)
+	var room *roomForPods
 	for _, a := range own {
-		if !a.hasReplaceablePod() {
+		if a.death == nil || !a.hasReplaceablePod() || !p.successorWouldCome(a) {
 			continue
 		}
-		if p.outlivesInstance(a) {
+		c := change{address: a, verb: deletePod, reason: record.ReasonFailover, death: *a.death, force: a.mayForce()}
+		switch {
+		case a.death.Proof == ProofEnded:
 			// Kubernetes would delete the pod too, but only after a minute.
-			p.propose(change{address: a, verb: deletePod, reason: record.ReasonNodeGone, force: true})
-			continue
-		}
-		if a.death == nil || !p.successorGoesElsewhere(a) {
-			continue
-		}
-		c := change{address: a, verb: deletePod, reason: record.ReasonFailover, death: *a.death, force: p.mayForce(a)}
-		switch staying := pool.Staying(a.User); {
-		case staying && slots > 0:
+			c.reason = record.ReasonNodeGone
 			p.propose(c)
-			slots--
-		case !staying && c.force:
-			p.propose(c)
+		case !pool.Staying(a.User):
+			if c.force {
+				p.propose(c)
+			}
+		case slots > 0:
+			if room == nil {
+				room = p.findRoom(pl)
+			}
+			// The holder may come back, and its pod is then better off where it is than Pending.
+			if !a.death.isEarly() || room.take(func(n *Node) bool { return p.canHostPodFor(a, n) && p.mayTakeOver(a, n) }) {
+				p.propose(c)
+				slots--
+			}
 		}
 	}
+}
+
+// roomForPods has the nodes of a pool on which none of its pods runs.
+type roomForPods struct {
+	empty []*Node
+	// expected counts the new pods that the scheduler is about to put on such nodes.
+	expected int
+}
+
+func (v *View) findRoom(pl *pool.Pool) *roomForPods {
+	room := &roomForPods{}
+	occupied := sets.New[string]()
+	for _, pod := range v.Workloads[pl.Name].Pods {
+		switch {
+		case pool.Ended(pod):
+		case pod.Spec.NodeName != "":
+			occupied.Insert(pod.Spec.NodeName)
+		case !v.due(pod.CreationTimestamp.Add(SuccessorTime)):
+			room.expected++
+		}
+	}
+	for _, n := range v.NodesOf[pl] {
+		if !occupied.Has(n.Name) {
+			room.empty = append(room.empty, n)
+		}
+	}
+	return room
+}
+
+// take reports whether a suitable node is left for one more pod, and counts that pod.
+func (r *roomForPods) take(suitable func(*Node) bool) bool {
+	count := 0
+	for _, n := range r.empty {
+		if suitable(n) {
+			count++
+		}
+	}
+	if count <= r.expected {
+		return false
+	}
+	r.expected++
+	return true
 }
 
 // deletionsUnderWay counts the pods that have lately begun to terminate on holders that are down.
@@ -68,31 +113,35 @@ func (v *View) deletionsUnderWay(addresses []*Address) (count int) {
 	return count
 }
 
-// outlivesInstance reports whether the address's pod is still there although its instance has gone.
-// A successor on that node would get no address, so deleting such pods cannot loop.
-func (v *View) outlivesInstance(a *Address) bool {
-	n := v.byName[a.User.Spec.NodeName]
-	if !a.Status.Orphaned() || a.Listed == nil || (n != nil && n.ready) {
+// mayForce is for an address whose holder is dead. A StatefulSet's pod that is deleted by force may run on beside its successor.
+func (a *Address) mayForce() bool {
+	switch force := a.Pool.Spec.Failover.Force; {
+	case a.death.off:
+		return true
+	case a.Claimant == nil:
 		return false
+	case force != nil:
+		return *force
+	default:
+		return a.death.twoWitnesses && pool.LastingVolume(a.User) == ""
 	}
-	instance := v.pollInstance(a.Pool, a.Status.Former)
-	return instance.Off() || instance.State == cloud.InstanceMissing
 }
 
-func (v *View) mayForce(a *Address) bool {
-	askedFor := a.Claimant != nil && a.Pool.Spec.Failover.Force
-	return askedFor || v.pollInstance(a.Pool, a.Status.Target).Off()
-}
-
-// successorGoesElsewhere reports whether the scheduler would put the pod's successor on another node.
-func (v *View) successorGoesElsewhere(a *Address) bool {
-	return !kube.PinnedToNode(a.User) && !v.cameBack(a) && !v.awaitsTaint(a.Holder)
+// successorWouldCome reports whether deleting the pod would bring a successor to another node.
+func (v *View) successorWouldCome(a *Address) bool {
+	if a.death.Proof == ProofEnded {
+		// A successor on that node gets no address, and so is not deleted in turn.
+		n := v.NodeAt(a.Status.Former)
+		return n == nil || !v.awaitsTaint(n)
+	}
+	// A StatefulSet makes no successor until the pod has gone, which a silent node's kubelet does not confirm.
+	awaitsKubelet := a.death.isEarly() && a.Claimant != nil && !a.mayForce()
+	return !awaitsKubelet && !kube.PinnedToNode(a.User) && !v.cameBack(a) && !v.awaitsTaint(a.Holder)
 }
 
 // awaitsTaint reports whether nothing keeps a successor off the node yet.
 func (v *View) awaitsTaint(n *Node) bool {
-	tainted := slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == v1alpha1.SilentTaint })
-	return kube.NodeReady(n.Node) && !tainted && v.Refusals[n.Name] == ""
+	return kube.NodeFit(n.Node) && !kube.NodeHasTaint(n.Node, v1alpha1.SilentTaint) && v.Refusals[n.Name] == ""
 }
 
 // cameBack reports whether the pod was put on the node after the node had died. Its successor is likely to be put there too.
@@ -101,7 +150,7 @@ func (v *View) cameBack(a *Address) bool {
 	since, notReady := v.NotReadySince[a.Holder.Name]
 	if !notReady {
 		// The pod tolerates Mooring's taint, and the scheduler still takes the node for Ready.
-		return created.After(v.Heartbeats[a.Holder.Name].Last.Add(a.Holder.patience - time.Second))
+		return created.After(a.Holder.silentAt)
 	}
 	if created.Before(since.Truncate(time.Second)) {
 		return false

@@ -66,10 +66,14 @@ func (r Recheck) stillDead(death Death, gone bool) bool {
 	switch {
 	case r.Pool.Spec.Failover.Disabled || r.Now.Sub(r.LastOutage) < death.Waited:
 		return false
-	case death.Heartbeat != "":
+	case death.Proof == ProofSilent:
 		return death.Heartbeat == r.Heartbeat && !r.Probe.Answers() && r.Pool.HeartbeatTimeout() > 0
+	case death.Proof == ProofHalted:
+		return !r.Probe.Answers()
+	case death.Proof == ProofEnded:
+		return true
 	default:
-		return gone || !kube.NodeReady(r.From)
+		return gone || !kube.NodeFit(r.From)
 	}
 }
 

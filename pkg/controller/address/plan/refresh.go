@@ -69,6 +69,9 @@ func (v *View) marks(a *Address, verb Verb) record.Marks {
 	if verb != WriteOff || a.Listed != nil {
 		m.Retiring = v.whyRetiring(a)
 	}
+	if stays {
+		m.Pending = v.pendingFailover(a)
+	}
 	if verb == Refresh {
 		m.PTR = cmp.Or(v.newPTR(a), m.PTR)
 	}

@@ -25,7 +25,7 @@ func (v *View) whyRetiring(a *Address) string {
 	}
 }
 
-// GoesWithHolder reports whether the address is to get no further holder.
+// GoesWithHolder reports whether the address is to get no further holder, except as a last choice.
 func (v *View) GoesWithHolder(a *Address) bool { return v.Retiring(a) && !a.Mismatched }
 
 // usableBy reports whether the pool may put the address on a node.
@@ -51,9 +51,34 @@ func (v *View) findMismatches() {
 			continue
 		}
 		for _, a := range addresses {
-			a.Mismatched, a.matching, v.addressesOf[pool] = true, append(a.matching, pool), append(v.addressesOf[pool], a)
+			a.Mismatched = true
+			v.keepInPool(a)
 		}
 	}
+}
+
+// findLastChoices finds the retiring addresses whose holders have died. One mistyped tag must not cost a failover,
+// so the pool may still give such an address to a node for which it has no other.
+func (v *View) findLastChoices() {
+	for _, a := range v.Addresses {
+		if len(a.matching) > 0 || a.Listed == nil || !v.Retiring(a) || a.Pool.Spec.Failover.Disabled {
+			continue
+		}
+		holderIsDown := a.Holder != nil && (!a.Holder.ready || a.Holder.quiet)
+		// A Node that outlasts its instance without having been cordoned was not removed on purpose.
+		former := v.NodeAt(a.Status.Former)
+		holderEnded := a.Status.Orphaned() && former != nil && !former.Leaving && v.inService(a)
+		if holderIsDown || holderEnded {
+			a.lastChoice = true
+			v.keepInPool(a)
+		}
+	}
+}
+
+// keepInPool lets the pool use an address that does not match it.
+func (v *View) keepInPool(a *Address) {
+	a.matching = append(a.matching, a.Pool)
+	v.addressesOf[a.Pool] = append(v.addressesOf[a.Pool], a)
 }
 
 // inService is also true for a while after a retiring address has lost its holder by accident, since the next one may have to boot.

@@ -20,8 +20,9 @@ func (v *View) review() {
 	v.adopt()
 	v.countHolders()
 	v.checkNodes()
-	v.reviewServing()
+	v.findLastChoices()
 	v.reviewDeaths()
+	v.reviewServing()
 	v.findOffline()
 }
 
@@ -42,8 +43,10 @@ func (p *planner) repair() {
 type holders struct {
 	// held counts the holders whose release is held and not confirmed.
 	count, held int
-	// down has the addresses of the holders that are not Ready.
-	down []*Address
+	// troubled has the addresses of the holders that are not Ready, or do not answer.
+	troubled []*Address
+	// someDown is true if a holder that has served is not Ready.
+	someDown bool
 	// suspects are the nodes that are down, or are about to be.
 	suspects []*Node
 	// mostDown suggests that the fault is between the nodes and the control plane, and that the holders are serving their traffic.
@@ -62,11 +65,13 @@ func (v *View) countHolders() {
 		}
 		h := v.holdersOf[a.Pool]
 		h.count++
-		if !n.ready {
-			h.down = append(h.down, a)
+		if !n.ready || n.quiet {
+			h.troubled = append(h.troubled, a)
 		}
-		if !n.ready || n.overdue {
+		// A node that is still booting says nothing about the control plane.
+		if (!n.ready || n.overdue) && !a.neverServed() {
 			h.suspects = append(h.suspects, n)
+			h.someDown = h.someDown || !n.ready
 		}
 		if a.Confirmed() {
 			h.confirmed = append(h.confirmed, a)
@@ -76,7 +81,7 @@ func (v *View) countHolders() {
 	}
 	for pool, h := range v.holdersOf {
 		mostAreSuspects := len(h.suspects) >= 2 && 2*len(h.suspects) > h.count
-		h.mostDown = len(h.down) > 0 && mostAreSuspects && !v.zoneIsLost(pool, h.suspects)
+		h.mostDown = h.someDown && mostAreSuspects && !v.zoneIsLost(pool, h.suspects)
 	}
 }
 

@@ -159,8 +159,8 @@ func (v *View) isRisky(c change) bool {
 }
 
 // trustedSince returns since when an addition must have worked for risky changes to go side by side.
-func (v *View) trustedSince(rule record.Rule) time.Time {
-	if rule.Risk == record.RiskyAsThePoolAllows {
+func (v *View) trustedSince(pool *pool.Pool, rule record.Rule) time.Time {
+	if rule.Risk == record.RiskyAsThePoolAllows && pool.Spec.Failover.MaxConcurrent > 0 {
 		return time.Time{}
 	}
 	return v.Now.Add(-trustLasts)

@@ -40,9 +40,17 @@ func (p *planner) moveToSuccessor(a *Address, queue []*Node, reason string, allo
 	return first, found
 }
 
+// skipBooked drops the nodes that earlier moves have taken from the front of a queue. That keeps a plan linear in the size of the pool.
+func (v *View) skipBooked(queue []*Node) []*Node {
+	for len(queue) > 0 && !v.eligible(queue[0]) {
+		queue = queue[1:]
+	}
+	return queue
+}
+
 // canSucceed reports whether the node can be trusted with an address that has to come off another node first.
 func (v *View) canSucceed(a *Address, n *Node) bool {
-	return v.eligible(n) && n.ready && v.suits(a.Pool, a, n) && !v.failedLately(n)
+	return v.eligible(n) && n.ready && !n.quiet && v.suits(a.Pool, a, n) && !v.failedLately(n)
 }
 
 func (v *View) failedLately(n *Node) bool {

@@ -134,9 +134,7 @@ func (s *nodeSwitch) moveToNewNodes(confirmed []*Address) {
 	}
 	var unplaced []*Address
 	for _, a := range confirmed {
-		for len(queue) > 0 && !s.eligible(queue[0]) {
-			queue = queue[1:]
-		}
+		queue = s.skipBooked(queue)
 		if s.ledger.booked(a) || !a.usableBy(s.pool) {
 			unplaced = append(unplaced, a)
 		} else if c, found := s.moveToSuccessor(a, queue, record.ReasonHandover, nil); found {

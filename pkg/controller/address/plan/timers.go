@@ -35,10 +35,10 @@ const (
 	stoppedPoll = 5 * time.Second
 	// renewPeriod is how often a kubelet renews its Lease.
 	renewPeriod = 10 * time.Second
-	// leaseAlone is after how long a late Lease counts without a probe. A healthy kubelet whose connection is dropped renews after up to 55 s.
-	leaseAlone = 70 * time.Second
-	// ProbePeriod is how often a node is probed, and how long it has to answer.
-	ProbePeriod = time.Second
+	// LeaseAlone is after how long a late Lease counts without a probe. A healthy kubelet whose connection is dropped renews after up to 55 s.
+	LeaseAlone = 70 * time.Second
+	// ProbePeriod is how often a node is probed, and ProbeTimeout how long it has to answer.
+	ProbePeriod, ProbeTimeout = time.Second, 500 * time.Millisecond
 	// MissedProbes in a row mean that it has stopped.
 	MissedProbes = 3
 	// minPodBackoff is the least time for which a successor that has come back to a dead node is left there.
@@ -48,11 +48,15 @@ const (
 	handoverPatience = 5 * time.Minute
 	// bootTime is how long after it has registered a node that is not Ready may still be booting.
 	bootTime = 5 * time.Minute
+	// replacementTime is how long Karpenter waits for a replacement node.
+	replacementTime = 10 * time.Minute
 	// leavingLag is how much earlier than this leader has seen it a node may have begun to leave.
 	leavingLag = 5 * time.Second
 	// unseenDrain is how old an eviction may be on a node that was leaving before this leader began. A former leader has recorded any older one.
 	unseenDrain = 5 * time.Minute
 
+	// PodsResync is the longest time between two listings while a pool has pods. A pod must soon learn that someone has taken its address.
+	PodsResync = 5 * time.Second
 	// strayPoll is how often a pod that the selector no longer shows is read while another waits for an address.
 	strayPoll = 2 * time.Second
 	// pullPatience is the longest that an address waits for its pod's images. A pod may look as if it were pulling while a hook of its own waits for the address.

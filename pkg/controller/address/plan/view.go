@@ -73,6 +73,8 @@ type Address struct {
 	matching []*pool.Pool
 	// Mismatched is true if the pool goes on using the address although it does not match. See findMismatches.
 	Mismatched bool
+	// lastChoice is true if the address does not match either, and may still replace itself on another node. See findLastChoices.
+	lastChoice bool
 	// Holder is set if the address is on a node that may keep it.
 	Holder *Node
 	// HeldOn is set if the address is on a node that its pool no longer selects, and its release is held.
@@ -115,10 +117,12 @@ type Node struct {
 	ID             cloud.InstanceID
 	idErr          error
 	ready, Leaving bool
-	// silent is true if the node does not answer, and its Lease has not changed for patience. It then does not count as ready.
-	// overdue is true if that may be so within one renewal.
+	// quiet is true if the node used to answer probes, and has shown no life since it stopped.
+	quiet bool
+	// silent is true if more than that shows the node to be down, from silentAt on. It then does not count as ready.
+	// overdue is true if that may be so within one renewal of its Lease.
 	silent, overdue bool
-	patience        time.Duration
+	silentAt        time.Time
 	// Holds is true if the cloud has confirmed an address on the node.
 	Holds bool
 	// obstacle is why no free address would help the node. The cause is empty if one would.
@@ -220,12 +224,15 @@ func (v *View) ObjectAt(at *v1alpha1.Placement) *corev1.Node {
 
 // holderOf returns the node that the address is on, if that is selected or its release is held.
 func (v *View) holderOf(a *Address) *Node {
+	if a.Holder != nil {
+		return a.Holder
+	}
 	at := a.Status.Holder()
 	if n := v.NodeAt(at); n != nil || a.HeldOn == nil {
 		return n
 	}
-	n := &Node{Node: a.HeldOn, ID: v.InstanceOf(at), ready: kube.NodeReady(a.HeldOn), Holds: true}
-	v.checkHeartbeat(n, a.Pool.HeartbeatTimeout())
+	n := &Node{Node: a.HeldOn, ID: v.InstanceOf(at), ready: kube.NodeFit(a.HeldOn), Holds: true}
+	v.checkHeartbeat(n, a.Pool)
 	return n
 }
 

@@ -122,17 +122,31 @@ func (p *Pool) Handover() v1alpha1.HandoverPolicy {
 	return cmp.Or(p.Spec.Handover, v1alpha1.HandoverWhenEvicted)
 }
 
-// HeartbeatTimeout returns zero unless the pool fails over by heartbeats.
+// DefaultHeartbeatTimeout is the shortest time after which a Lease is late. A kubelet renews its Lease every 10 s.
+const DefaultHeartbeatTimeout = 12 * time.Second
+
+// HeartbeatTimeout returns zero unless the pool fails over by heartbeats. A user who sets after has chosen a wait.
 func (p *Pool) HeartbeatTimeout() time.Duration {
-	if f := p.Spec.Failover; !f.Disabled && f.HeartbeatTimeout != nil {
+	switch f := p.Spec.Failover; {
+	case f.Disabled:
+		return 0
+	case f.HeartbeatTimeout != nil:
 		return f.HeartbeatTimeout.Duration
+	case f.After != nil:
+		return 0
+	default:
+		return DefaultHeartbeatTimeout
 	}
-	return 0
 }
 
-// LeavesEvictionToKubernetes reports whether the pods of a node that is not Ready stay for as long as its instance runs.
-func (p *Pool) LeavesEvictionToKubernetes() bool {
-	return p.FollowsPods() && p.Spec.Failover.After == nil && p.Spec.Failover.HeartbeatTimeout == nil
+// SetsHeartbeatTimeout reports whether the user has asked for early failover. That allows more than the default does.
+func (p *Pool) SetsHeartbeatTimeout() bool {
+	return p.Spec.Failover.HeartbeatTimeout != nil && p.HeartbeatTimeout() > 0
+}
+
+// NodeStatus returns the pool's policy. A pool that the API server has not stored yet may have none.
+func (p *Pool) NodeStatus() v1alpha1.NodeStatusPolicy {
+	return cmp.Or(p.Spec.NodeStatus, v1alpha1.NodeStatusUpdate)
 }
 
 // StandbyNodes is 1 by default if a taint keeps pods off a node that has no address, since such a node harms nothing.

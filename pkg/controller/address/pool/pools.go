@@ -101,8 +101,22 @@ func (p *Pools) SameOrders(a, b *corev1.Node, leavingTaints []string) bool {
 			}
 		}
 	}
-	return a.Spec.ProviderID == b.Spec.ProviderID && kube.NodeReadiness(a) == kube.NodeReadiness(b) &&
-		kube.NodeLeaving(a, leavingTaints) == kube.NodeLeaving(b, leavingTaints) && slices.Equal(pools, p.Selecting(b))
+	return standingOf(a, leavingTaints) == standingOf(b, leavingTaints) && slices.Equal(pools, p.Selecting(b))
+}
+
+// standing is what a plan reads of a Node, other than its labels.
+type standing struct {
+	providerID                       string
+	readiness                        corev1.ConditionStatus
+	fit, outOfService                bool
+	cordoned, beingRemoved, deleting bool
+}
+
+func standingOf(node *corev1.Node, leavingTaints []string) standing {
+	return standing{
+		providerID: node.Spec.ProviderID, readiness: kube.NodeReadiness(node), fit: kube.NodeFit(node), outOfService: kube.NodeOutOfService(node),
+		cordoned: node.Spec.Unschedulable, beingRemoved: kube.NodeBeingRemoved(node, leavingTaints), deleting: node.DeletionTimestamp != nil,
+	}
 }
 
 // Get returns the pool of that name, or nil.

@@ -40,7 +40,7 @@ func (p *Pool) HasPods() bool { return p.Live() && p.Spec.Pods != nil }
 
 // FollowsPods reports whether the pool is live, and its binding is AddressFollowsPod.
 func (p *Pool) FollowsPods() bool {
-	return p.HasPods() && p.Spec.Pods.Binding == v1alpha1.AddressFollowsPod
+	return p.HasPods() && p.Spec.Binding() == v1alpha1.AddressFollowsPod
 }
 
 // AddressCondition returns the pod's readiness gate, which also has what it was told.
@@ -80,6 +80,16 @@ func Ended(pod *corev1.Pod) bool {
 
 // Staying reports whether the pod has not ended, and is not meant to.
 func Staying(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !Ended(pod) }
+
+// LastingVolume returns the name of a volume whose data outlasts the pod, or "". Two pods of one name must not write to such a volume.
+func LastingVolume(pod *corev1.Pod) string {
+	for _, v := range pod.Spec.Volumes {
+		if v.EmptyDir == nil && v.ConfigMap == nil && v.Secret == nil && v.DownwardAPI == nil && v.Projected == nil {
+			return v.Name
+		}
+	}
+	return ""
+}
 
 // ReferenceTo returns the reference to a pod.
 func ReferenceTo(pod *corev1.Pod) v1alpha1.PodReference {

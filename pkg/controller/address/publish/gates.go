@@ -3,10 +3,13 @@ package publish
 import (
 	"net/netip"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/controller/address/plan"
 	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/controller/address/record"
 )
@@ -36,4 +39,19 @@ func (s NodeState) Gate(pod *corev1.Pod) (step PodStep) {
 	}
 	step.Write = step.Condition != nil
 	return step
+}
+
+// SetReadiness returns the step that sets the pod's Ready condition, and leaves its address and its gate as they are.
+func SetReadiness(pod *corev1.Pod, ready bool, now time.Time) PodStep {
+	// A patch cannot leave the reason or the message empty, because the old words would stay.
+	condition := &corev1.PodCondition{
+		Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(now),
+		Reason: plan.ReasonNodeQuiet, Message: "the pod's node has stopped answering Mooring's probes",
+	}
+	if ready {
+		condition.Status = corev1.ConditionTrue
+		condition.Reason = "NodeAnswers"
+		condition.Message = "Mooring has heard from the pod's node again"
+	}
+	return PodStep{Write: true, Condition: condition, Address: pool.Told(pod)}
 }

@@ -64,7 +64,7 @@ func (s NodeState) Desired() *corev1.Node {
 		return node
 	case pool.Live() || pool.Detaches():
 		s.label(node, pool)
-		if pool.Spec.NodeStatus == v1alpha1.NodeStatusUpdate {
+		if pool.NodeStatus() == v1alpha1.NodeStatusUpdate {
 			s.show(node, record.IP(s.OnNode))
 		}
 	case s.mayHoldUnrecorded():
@@ -148,7 +148,7 @@ func (s NodeState) hideFormer(node *corev1.Node) {
 		if record == nil || record.Status.Phase == v1alpha1.PhaseForeign || record.Status.NodeName == node.Name {
 			continue
 		}
-		if pool := s.Pools.Get(record.Spec.Pool); pool != nil && pool.Spec.NodeStatus == v1alpha1.NodeStatusUpdate {
+		if pool := s.Pools.Get(record.Spec.Pool); pool != nil && pool.NodeStatus() == v1alpha1.NodeStatusUpdate {
 			s.hide(node, ip)
 		}
 	}

@@ -20,7 +20,7 @@ func (s NodeState) StatusWait() (left time.Duration, givenUp string) {
 		return 0, ""
 	}
 	pool := s.Pools.Get(s.OnNode.Spec.Pool)
-	if pool == nil || pool.Spec.Pods != nil || pool.Spec.NodeStatus == v1alpha1.NodeStatusIgnore || pool.Spec.NodeStatus == v1alpha1.NodeStatusUpdate {
+	if pool == nil || pool.Spec.Pods != nil || pool.NodeStatus() != v1alpha1.NodeStatusWait {
 		return 0, ""
 	}
 	const advice = "The cloud has confirmed the address, so the pool's taints are lifted. Set the pool's nodeStatus to Update or Ignore"

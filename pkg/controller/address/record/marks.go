@@ -25,7 +25,11 @@ type Marks struct {
 	Held, Confirmed bool
 	Evicted         bool
 	PTR             string
+	Pending         Pending
 }
+
+// Pending says what the failover of an address waits for. It is zero while the holder is well.
+type Pending struct{ Reason, Message string }
 
 // MarksOf returns what the record has.
 func MarksOf(record *v1alpha1.PublicAddress) Marks {
@@ -34,6 +38,7 @@ func MarksOf(record *v1alpha1.PublicAddress) Marks {
 		Pool: record.Spec.Pool, Pod: ptr.Deref(s.Pod, v1alpha1.PodReference{}), Claimant: ptr.Deref(s.Claimant, v1alpha1.Claimant{}),
 		Approved: s.Approval(), Serving: s.Serving(), Reachable: s.Reachable(), Retiring: s.whyRetiring(),
 		Held: s.HeldSince() != nil, Confirmed: ConfirmsRelease(record.Annotations), Evicted: s.EvictedAt() != nil, PTR: PTROf(record),
+		Pending: s.Pending(),
 	}
 }
 
@@ -51,6 +56,7 @@ func (m Marks) Apply(record *v1alpha1.PublicAddress, now time.Time) {
 	s.setRetiring(m.Retiring, now)
 	s.SetServing(m.Serving, now)
 	s.setReachable(m.Reachable, now)
+	s.setPending(m.Pending, now)
 	if !m.Confirmed && ConfirmsRelease(record.Annotations) {
 		delete(record.Annotations, v1alpha1.ConfirmReleaseAnnotation)
 	} else if m.Confirmed && !ConfirmsRelease(record.Annotations) {
@@ -176,9 +182,25 @@ func (s *Status) setReachable(status metav1.ConditionStatus, now time.Time) {
 	case metav1.ConditionTrue:
 		s.SetCondition(v1alpha1.ConditionReachable, status, "HolderAnswers", "the leader reaches its node", now)
 	case metav1.ConditionFalse:
-		s.SetCondition(v1alpha1.ConditionReachable, status, "NoAnswer", "the leader cannot reach its node on TCP port 10250", now)
+		s.SetCondition(v1alpha1.ConditionReachable, status, "NoAnswer", "the leader's probes of its node get no answer", now)
 	default:
 		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionReachable)
+	}
+}
+
+// Pending returns what the FailoverPending condition says.
+func (s *Status) Pending() Pending {
+	if c := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionFailoverPending); c != nil {
+		return Pending{Reason: c.Reason, Message: c.Message}
+	}
+	return Pending{}
+}
+
+func (s *Status) setPending(pending Pending, now time.Time) {
+	if pending.Reason == "" {
+		meta.RemoveStatusCondition(&s.Conditions, v1alpha1.ConditionFailoverPending)
+	} else {
+		s.SetCondition(v1alpha1.ConditionFailoverPending, metav1.ConditionTrue, pending.Reason, pending.Message, now)
 	}
 }
 

@@ -13,6 +13,8 @@ const (
 	ReasonRequested = "Requested"
 	// ReasonFollowsPod is a move of an idle address to a pod's node.
 	ReasonFollowsPod = "FollowsPod"
+	// ReasonLastResort is an assignment to a node that is cordoned.
+	ReasonLastResort = "LastResort"
 
 	ReasonNodeGone     = "NodeGone"
 	ReasonDeselected   = "Deselected"
@@ -83,7 +85,7 @@ const (
 	NoRisk Risk = iota
 	// RiskyIfSwapCutsOff is a risk only on a cloud that takes an instance's IP away before it adds another.
 	RiskyIfSwapCutsOff
-	// RiskyAsThePoolAllows is the same, for changes that have a limit of their own. Any earlier success vouches for them.
+	// RiskyAsThePoolAllows is the same, but if the pool sets maxConcurrent, any earlier success vouches for that many changes.
 	RiskyAsThePoolAllows
 	// AlwaysRisky takes an address off a node where it serves, and then needs an attachment.
 	AlwaysRisky
@@ -148,6 +150,10 @@ var rules = map[string]Rule{
 		Urgent: true, Risk: RiskyIfSwapCutsOff, Source: FromFree, Requested: true,
 		Because: "someone asked for it to be attached here",
 	},
+	ReasonLastResort: {
+		Urgent: true, Risk: RiskyIfSwapCutsOff, Source: FromFree,
+		Because: "it had lost its holder, and only a cordoned node was left for it",
+	},
 	ReasonPutBack: {
 		Urgent: true, WhilePaused: true, PutsBack: true, KeepsHolder: true,
 		Because: "it was the node's, and was put back",
@@ -158,7 +164,7 @@ var rules = map[string]Rule{
 	},
 	ReasonFailover: {
 		Urgent: true, Risk: RiskyAsThePoolAllows, Valid: WhileDead, Source: FromHolder,
-		Because: "its last holder was not Ready",
+		Because: "its last holder was dead or not Ready",
 	},
 	ReasonMoved: {
 		Urgent: true, Risk: AlwaysRisky, Source: FromHolder, Requested: true,

@@ -22,7 +22,7 @@ func (m *maker) podsUnavailable(pool *pool.Pool) string {
 }
 
 func (m *maker) heartbeatsUnavailable(pool *pool.Pool) string {
-	if m.HeartbeatErr == nil || pool.HeartbeatTimeout() == 0 {
+	if m.HeartbeatErr == nil || !pool.SetsHeartbeatTimeout() {
 		return ""
 	}
 	return "heartbeatTimeout has no effect, because the nodes' Leases cannot be watched: " + m.HeartbeatErr.Error()

@@ -132,7 +132,7 @@ func (s *stepper) attached(binding cloud.Binding) Step {
 		s.noteUnanswered(status.Target)
 		status.Attached(binding.ID, now)
 		// The next plan would say so, in a write of its own.
-		if s.Pool.Live() && !s.Pool.HasPods() && s.Target != nil && kube.NodeReady(s.Target) {
+		if s.Pool.Live() && !s.Pool.HasPods() && s.Target != nil && kube.NodeFit(s.Target) {
 			status.SetServing(metav1.ConditionTrue, now)
 		}
 	})
