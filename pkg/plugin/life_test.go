@@ -18,7 +18,7 @@ func TestStageRetireAndHandOverTheList(t *testing.T) {
 		c.Cloud.Reserve(simulator.Address{Tags: map[string]string{"pool": "sip"}, Service: "nat"})
 		run(c, "allowlist sap", `error: there is no pool "sap"`)
 		time.Sleep(time.Minute)
-		run(c, "status", "staged: 1", "203.0.113.2 sip Free - staged")
+		run(c, "status", "staged: 1", "203.0.113.2 sip Free - - staged")
 		run(c, "why b", "add it to the approved of pool sip")
 		run(c, "allowlist", "203.0.113.1 203.0.113.2")
 		run(c, "allowlist SIP -o CSV", "address,pool,state,tag:note,tag:pool 203.0.113.1,sip,InUse,,sip 203.0.113.2,sip,Staged,'=cmd")

@@ -169,7 +169,7 @@ func (b *bed) darkSeconds() time.Duration {
 
 func (b *bed) apply(manifests string) {
 	b.t.Helper()
-	b.addressesLead = b.addressesLead || strings.Contains(manifests, "PodFollowsAddress")
+	b.addressesLead = b.addressesLead || strings.Contains(manifests, "untilAssigned")
 	b.run(manifests, "kubectl", "apply", "--kubeconfig", b.Kubeconfig, "--validate=false", "--filename", "-")
 }
 

@@ -23,7 +23,7 @@ var (
 	taintedSIPNodes = nodeSpec{role: "sip", taint: harness.NoAddress, images: []string{sipImage}}
 )
 
-const exampleValues = "podNamespaces: [mail, voice]\nnodeLeases: true\n"
+const exampleValues = "podNamespaces: [mail, voice]\n"
 
 // newExampleBed has Mooring installed, and ready for the examples.
 func newExampleBed(t *testing.T, kind simulator.Kind) *bed {

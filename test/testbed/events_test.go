@@ -129,29 +129,3 @@ func TestKubeletUsesTheSwappedIP(t *testing.T) {
 		t.Log("The drains were silent for", b.countedSilences(min(*rounds, 3), streams(from, ips), b.drainInTurn("mail")))
 	})
 }
-
-// With default settings, a stopped node fails over once Kubernetes has noticed, and a hung one keeps its address for five minutes.
-func TestDefaultFailover(t *testing.T) {
-	scene(t, "stopped-and-hung", func(t *testing.T) {
-		b := newExampleBed(t, simulator.AWS)
-		b.addNodes(mailNodes, "a", "b")
-		b.addNodes(taintedSIPNodes, "c", "d")
-		sip, mail := b.reserve("sip", 1)[0], b.reserve("senders", 1)[0]
-		b.apply(b.example("pods-sip.yaml") + "---\n" + b.example("pods-mail.yaml", "replicas: 3", "replicas: 1"))
-		b.await(b.partner.hears(answersOf(sip), from(mail)))
-		b.awaitReady()
-
-		began, hung := time.Now(), b.holder(sip)
-		b.powerOff(b.holder(mail), simulator.Stopped)
-		wake := b.hang(hung)
-		b.kubectl("wait", "node", hung, "--for", "condition=Ready=Unknown", "--timeout", patience.String())
-		b.await(b.partner.hears(from(mail)))
-		wake()
-		b.await(b.partner.hears(answersOf(sip)))
-		t.Logf("The stopped node's address was silent for %v, and the hung one's for %v. Mooring counted %v in all",
-			b.partner.silence(from(mail), began), b.partner.silence(answersOf(sip), began), b.darkSeconds())
-		if b.holder(sip) != hung {
-			t.Error("the hung node has lost its address")
-		}
-	})
-}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -17,8 +18,14 @@ import (
 	"mooring.dev/mooring/pkg/simulator"
 )
 
-// early has an example's pool fail over by heartbeats.
-var early = []string{"  pods:\n", "  failover: {heartbeatTimeout: 12s, force: true, maxConcurrent: 10}\n  pods:\n"}
+// bold has an example's pool trust the probes alone.
+var bold = []string{"  pods:\n", "  failover: {heartbeatTimeout: 3s}\n  pods:\n"}
+
+// withoutPods takes the pods out of the pool of pods-sip.yaml, and lets its DaemonSet start without being told an address.
+func withoutPods(example string) string {
+	pool, _, _ := strings.Cut(example, "  pods:\n")
+	return pool + "---\n" + withoutPool(example)
+}
 
 // awaitReachable also waits for each node's Lease, which a new kubelet makes only after ten seconds.
 func (b *bed) awaitReachable(reachable bool) {
@@ -34,36 +41,94 @@ func (b *bed) awaitReachable(reachable bool) {
 	b.kubectl("wait", "publicaddresses", "--all", "--for", fmt.Sprint("condition=Reachable=", reachable), "--timeout", patience.String())
 }
 
-// hangHolder hangs the address's node, at any moment between two of its renewals, until the address answers elsewhere.
-func (b *bed) hangHolder(ip netip.Addr, meanwhile func()) {
+// loseHolder has the address's node die at any moment between two of its renewals, and waits until the partner hears the address again.
+func (b *bed) loseHolder(heard stream, ip netip.Addr, die func(node string) (bury func()), meanwhile func()) (died time.Time) {
 	b.t.Helper()
 	b.awaitReachable(true)
 	time.Sleep(rand.N(3 * time.Second))
 	old := b.holder(ip)
-	wake := b.hang(old)
+	died = time.Now()
+	bury := die(old)
 	meanwhile()
 	b.awaitMove(ip, old)
-	b.await(b.partner.hears(answersOf(ip)))
-	// Its pod would go on sending, from another address. So it is replaced, as a dead node is.
-	b.powerOff(old, simulator.Terminated)
-	wake()
+	b.await(b.partner.hears(heard))
+	bury()
 	b.kubectl("delete", "node", old)
+	return died
 }
 
-func TestAHungNodeIsReplaced(t *testing.T) {
-	for file, nodes := range map[string]nodeSpec{"pods-sip.yaml": taintedSIPNodes, "pods-sip-statefulset.yaml": sipNodes} {
-		scene(t, strings.TrimSuffix(file, ".yaml"), func(t *testing.T) {
+// hangOne has a node hang. Its pod would go on sending afterwards, from another address, so the instance is then terminated.
+func (b *bed) hangOne(name string) (bury func()) {
+	wake := b.hang(name)
+	return func() {
+		b.powerOff(name, simulator.Terminated)
+		wake()
+	}
+}
+
+// halt has an instance stay in a passing state until the address has moved, as a real one does for half a minute.
+func (b *bed) halt(passing, final simulator.State) func(string) func() {
+	return func(name string) func() {
+		b.powerOff(name, passing)
+		return func() { b.cloud.SetState(b.nodes[name].instance.ID, final) }
+	}
+}
+
+func TestADeadNodeIsReplaced(t *testing.T) {
+	daemonSet := func(b *bed) string { return b.example("pods-sip.yaml") }
+	statefulSet := func(b *bed) string { return b.example("pods-sip-statefulset.yaml", "replicas: 2", "replicas: 1") }
+	hangs := func(b *bed) func(string) func() { return b.hangOne }
+	stops := func(b *bed) func(string) func() { return b.halt(simulator.Stopping, simulator.Stopped) }
+	ends := func(b *bed) func(string) func() { return b.halt(simulator.ShuttingDown, simulator.Terminated) }
+	for name, test := range map[string]struct {
+		nodes     nodeSpec
+		manifests func(*bed) string
+		death     func(*bed) func(string) func()
+	}{
+		"hung-DaemonSet":         {taintedSIPNodes, daemonSet, hangs},
+		"hung-StatefulSet":       {sipNodes, statefulSet, hangs},
+		"hung-without-pods":      {taintedSIPNodes, func(b *bed) string { return withoutPods(daemonSet(b)) }, hangs},
+		"hung-under-3s":          {taintedSIPNodes, func(b *bed) string { return b.example("pods-sip.yaml", bold...) }, hangs},
+		"stopped-DaemonSet":      {taintedSIPNodes, daemonSet, stops},
+		"terminated-StatefulSet": {sipNodes, statefulSet, ends},
+	} {
+		scene(t, name, func(t *testing.T) {
 			b := newExampleBed(t, simulator.AWS)
-			b.addNodes(nodes, "first")
+			b.addNodes(test.nodes, "first")
 			ip := b.reserve("sip", 1)[0]
-			b.apply(b.example(file, append(early, "replicas: 2", "replicas: 1")...))
-			b.addNodes(nodes, "spare")
-			t.Log("The address was silent for", b.silences(10, []stream{answersOf(ip)}, func(round int) {
-				b.hangHolder(ip, func() { b.boot(nodes, fmt.Sprint("spare", round)) })
+			b.apply(test.manifests(b))
+			b.addNodes(test.nodes, "spare")
+			t.Log("The address was silent for", b.silences(*rounds, []stream{answersOf(ip)}, func(round int) {
+				b.loseHolder(answersOf(ip), ip, test.death(b), func() { b.boot(test.nodes, fmt.Sprint("spare", round)) })
 			}))
 			t.Log("Mooring counted", b.darkSeconds())
 		})
 	}
+}
+
+func TestAHolderWithAPodThatNoPoolNamesComesBackWithItsAddress(t *testing.T) {
+	scene(t, "away-for-a-minute", func(t *testing.T) {
+		b := newExampleBed(t, simulator.AWS)
+		b.addNodes(sipNodes, "a")
+		ip := b.reserve("sip", 1)[0]
+		b.apply(withoutPods(b.example("pods-sip-statefulset.yaml", "replicas: 2", "replicas: 1")))
+		b.await(b.partner.hears(answersOf(ip)))
+		b.addNodes(sipNodes, "b")
+		b.awaitReachable(true)
+
+		wake := b.hang("a")
+		time.Sleep(time.Minute)
+		t.Log(b.kubectl("mooring", "why", "a"))
+		wake()
+		b.await(b.partner.hears(answersOf(ip)))
+		if b.holder(ip) != "a" {
+			t.Errorf("the address is on %q", b.holder(ip))
+		}
+		// The spare has been probed all that time.
+		if log, err := os.ReadFile("b.log"); err != nil || strings.Contains(string(log), "TLS handshake error") {
+			t.Errorf("a probe has reached the kubelet: %v: %s", err, log)
+		}
+	})
 }
 
 func TestAZoneIsLost(t *testing.T) {
@@ -74,7 +139,7 @@ func TestAZoneIsLost(t *testing.T) {
 		}
 		b.addNodes(taintedSIPNodes, lost...)
 		ips := b.reserve("sip", holders)
-		b.apply(b.example("pods-sip.yaml", early...))
+		b.apply(b.example("pods-sip.yaml"))
 		all, elsewhere := streams(answersOf, ips), taintedSIPNodes
 		b.await(b.partner.hears(all...))
 		elsewhere.zone = "b"
@@ -99,7 +164,7 @@ func TestAZoneIsLost(t *testing.T) {
 		b := newBed(t, simulator.AWS)
 		b.addNamespaces("mail", "voice")
 		b.installOnSystemNodes(exampleValues, "system1", "system2")
-		lose(b, 2, func() []string { return []string{b.leader().Spec.NodeName} })
+		lose(b, 10, func() []string { return []string{b.leader().Spec.NodeName} })
 	})
 }
 
@@ -134,6 +199,12 @@ func TestALiveNodeKeepsItsAddress(t *testing.T) {
 			time.AfterFunc(20*time.Second, func() { b.signal("a", "KILL", "kubelet") })
 			b.t.Log("The Lease stood still for", b.longestStall(30*time.Second))
 		},
+		"kubelet-down": func(b *bed) {
+			b.signal("a", "STOP", "kubelet")
+			time.Sleep(2 * time.Minute)
+			b.signal("a", "CONT", "kubelet")
+			b.kubectl("wait", "node", "a", "--for", "condition=Ready", "--timeout", patience.String())
+		},
 		"leader-cut-off": func(b *bed) {
 			defer b.drop(`meta iifname "a" ip daddr 10.1.0.0/16`)()
 			b.awaitReachable(false)
@@ -157,17 +228,47 @@ func TestALiveNodeKeepsItsAddress(t *testing.T) {
 		scene(t, name, func(t *testing.T) {
 			b := newExampleBed(t, simulator.AWS)
 			if name == "blocked-probes" {
-				b.drop("tcp dport 10250")
+				b.drop("tcp dport 10250", "tcp dport 10251")
 			}
 			b.addNodes(sipNodes, "a")
 			ip := b.reserve("sip", 1)[0]
-			b.apply(b.example("pods-sip-statefulset.yaml", append(early, "replicas: 2", "replicas: 1")...))
+			b.apply(b.example("pods-sip-statefulset.yaml", "replicas: 2", "replicas: 1"))
 			b.await(b.partner.hears(answersOf(ip)))
 			b.addNodes(sipNodes, "b")
 			b.awaitReachable(name != "blocked-probes")
 			pod := b.pods("voice")[0].UID
 			if silences := b.silences(1, []stream{answersOf(ip)}, func(int) { fault(b) }); silences[0] > 0 || b.holder(ip) != "a" || b.pods("voice")[0].UID != pod {
 				t.Errorf("the address is on %q, after a silence of %v", b.holder(ip), silences[0])
+			}
+		})
+	}
+}
+
+func TestAHiccupMovesNothing(t *testing.T) {
+	for name, options := range map[string][]string{"by-default": nil, "under-3s": bold} {
+		scene(t, name, func(t *testing.T) {
+			b := newExampleBed(t, simulator.AWS)
+			b.addNodes(taintedSIPNodes, "a")
+			ip := b.reserve("sip", 1)[0]
+			b.apply(b.example("pods-sip.yaml", options...))
+			b.await(b.partner.hears(answersOf(ip)))
+			b.addNodes(taintedSIPNodes, "b")
+			b.awaitReachable(true)
+			transfers := len(b.cloud.History())
+			for range 3 {
+				wake := b.hang("a")
+				time.Sleep(time.Second)
+				wake()
+				time.Sleep(2*time.Second + rand.N(time.Second))
+
+				leader := b.leader().Spec.NodeName
+				b.signal(leader, "STOP", "mooring")
+				time.Sleep(5 * time.Second)
+				b.signal(leader, "CONT", "mooring")
+				time.Sleep(4 * time.Second)
+			}
+			if moves := b.cloud.History()[transfers:]; len(moves) > 0 {
+				t.Errorf("the address has moved: %+v", moves)
 			}
 		})
 	}

@@ -25,7 +25,6 @@ const gatewayValues = `pools:
   payments:
     nodeSelector: {matchLabels: {role: egress}}
     addressSelector: {matchTags: {pool: payments}}
-    failover: {heartbeatTimeout: 12s}
 gateways:
   bank:
     pool: payments
@@ -139,11 +138,12 @@ func TestGateway(t *testing.T) {
 	})
 	scene(t, "hung", func(t *testing.T) {
 		b := newGatewayBed(t)
-		b.awaitReachable(true)
-		began, old := time.Now(), b.holder(b.ips[0])
-		b.hang(old)
-		b.awaitMove(b.ips[0], old)
-		t.Logf("New connections failed for %v, and the address was silent for %v", b.lastFailure().Sub(began), b.partner.silence(from(b.ips[0]), began))
+		var failed []time.Duration
+		silences := b.silences(*rounds, []stream{from(b.ips[0])}, func(round int) {
+			began := b.loseHolder(from(b.ips[0]), b.ips[0], b.hangOne, func() { b.boot(gatewayNodes, fmt.Sprint("spare", round)) })
+			failed = append(failed, b.lastFailure().Sub(began).Round(10*time.Millisecond))
+		})
+		t.Logf("New connections failed for %v, and the address was silent for %v", slices.Sorted(slices.Values(failed)), silences)
 	})
 	scene(t, "API-server-away", func(t *testing.T) {
 		b := newGatewayBed(t)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
 	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/virtual"
@@ -21,6 +22,7 @@ const podPatience = 5 * time.Minute
 // groupSwitch is a cluster's switch to another group of nodes.
 type groupSwitch struct {
 	cluster *cluster
+	began   time.Time
 	old     []string
 	// undisturbed are the new nodes that no other fault has struck.
 	undisturbed sets.Set[string]
@@ -32,7 +34,7 @@ func (s *storm) switchGroups(c *cluster) {
 		return
 	}
 	s.note("%v are deselected, for a switch", c.nodes)
-	s.groupSwitch = &groupSwitch{cluster: c, old: c.nodes}
+	s.groupSwitch = &groupSwitch{cluster: c, began: time.Now(), old: c.nodes}
 	for _, name := range c.nodes {
 		c.EditNode(name, func(node *corev1.Node) { node.Labels["role"] = "old" })
 		s.ledger.excuse(c.InstanceOf(name).ID, "its group is switched")
@@ -75,6 +77,14 @@ func (s *storm) confirmSwitch() {
 	if g == nil {
 		return
 	}
+	if g.cluster.follows {
+		// Such a pod never gets an address, and rightly blocks the switch until someone replaces it.
+		for _, pod := range g.cluster.workload.Pods() {
+			if slices.Contains(g.old, pod.Spec.NodeName) && !addresspool.Told(pod).IsValid() && addresspool.Staying(pod) {
+				g.cluster.workload.Evict(pod.Name)
+			}
+		}
+	}
 	for _, record := range g.cluster.Records() {
 		held := addressrecord.StatusOf(record).HeldSince() != nil && slices.Contains(g.old, record.Status.NodeName)
 		if held && !addressrecord.ConfirmsRelease(record.Annotations) {
@@ -115,11 +125,12 @@ func (s *storm) switchViolations() (found []string) {
 		if g.isBack(status) {
 			delete(outSince, record.Name)
 		}
-		if before == nil || !g.takesOutOfService(addressrecord.StatusOf(before), status) {
+		if before == nil || change.At.Before(g.began) || !g.takesOutOfService(addressrecord.StatusOf(before), status) {
 			continue
 		}
 		for other, since := range outSince {
-			if other != record.Name && (g.cluster.workload == nil || change.At.Sub(since) < podPatience-time.Second) {
+			awaited := g.cluster.workload == nil || change.At.Sub(since) < podPatience-time.Second
+			if other != record.Name && awaited && !g.hadAReadyPod(other, since, change.At) {
 				found = append(found, fmt.Sprintf("%s: the switch takes %s while %s is still out of service", change.At.Format(clock), record.Name, other))
 			}
 		}
@@ -144,6 +155,18 @@ func (g *groupSwitch) takesOutOfService(before, after *addressrecord.Status) boo
 	// The write that releases an address may also be the first to say that its pod has ended.
 	served := before.Serving() == metav1.ConditionTrue && (!g.cluster.follows || after.Pod != nil)
 	return begins && bySwitch && served && slices.Contains(g.old, before.NodeName)
+}
+
+// hadAReadyPod reports whether a pod on a new node became Ready with the address between these times. Its record may say so a moment later.
+func (g *groupSwitch) hadAReadyPod(ip string, from, until time.Time) bool {
+	for _, change := range g.cluster.API.Changes("pods") {
+		pod, _ := change.Object.(*corev1.Pod)
+		inTime := change.At.After(from) && !change.At.After(until)
+		if inTime && addresspool.Told(pod).String() == ip && addresspool.PodReady(pod) && !slices.Contains(g.old, pod.Spec.NodeName) {
+			return true
+		}
+	}
+	return false
 }
 
 // isBack is also true for an address that has come to rest where nothing can serve with it.

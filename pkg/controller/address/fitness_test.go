@@ -60,10 +60,13 @@ func TestHoldersThatAnAutoscalerRemovesHandOverInTurn(t *testing.T) {
 		c.StartPod("batch", "n2", "Job")
 		time.Sleep(time.Minute)
 		before := len(c.Cloud.History())
-		for name := range holders {
+		for _, name := range []string{"n0", "n1", "n2"} {
 			c.Taint(name, "ToBeDeletedByClusterAutoscaler")
 		}
-		c.AwaitHolders(5*time.Minute, holding{"x": holders["n0"], "y": holders["n1"], "n2": holders["n2"]})
+		time.Sleep(5 * time.Minute)
+		if !c.InstanceOf("x").Static || !c.InstanceOf("y").Static || c.InstanceOf("n2").PublicIP != holders["n2"] {
+			t.Errorf("the transfers are %+v", c.Cloud.History()[before:])
+		}
 		if most := mostOff(c.Cloud.History()[before:]); most > 1 {
 			t.Errorf("%d addresses were off their nodes at once", most)
 		}

@@ -119,7 +119,8 @@ func (a *Address) mayForce() bool {
 	case a.death.off:
 		return true
 	case a.Claimant == nil:
-		return false
+		// The address is off an instance that will never run again, and must not wait for that instance's kubelet.
+		return a.death.Proof == ProofEnded
 	case force != nil:
 		return *force
 	default:

@@ -38,7 +38,7 @@ func (p *planner) switchNodes() {
 	for _, pl := range p.Pools.All {
 		h := p.holdersOf[pl]
 		podsKnown := !pl.HasPods() || p.Workloads[pl.Name].Listed
-		if h == nil || len(h.confirmed) == 0 || !p.active(pl) || !podsKnown {
+		if h == nil || len(h.confirmed) == 0 || !p.active(pl) || !podsKnown || p.listingMayLackAnAddress(pl) {
 			continue
 		}
 		if p.failsOver(pl) && !pl.FollowsPods() {
@@ -63,6 +63,12 @@ func (p *planner) switchNodes() {
 	}
 }
 
+// listingMayLackAnAddress is true after a listing that may be incomplete. An address that is missing from
+// it would pass for one that no node wants, or would not count as out of service.
+func (v *View) listingMayLackAnAddress(pl *pool.Pool) bool {
+	return slices.ContainsFunc(v.Addresses, func(a *Address) bool { return a.Pool == pl && a.Listed == nil && !v.givenBack(a) })
+}
+
 // findWanting leaves out a node that is cordoned or has a static address of its own, unless that may be a fault of the whole new group.
 func (s *nodeSwitch) findWanting() (nodes []*Node) {
 	for _, n := range s.NodesOf[s.pool] {
@@ -75,7 +81,7 @@ func (s *nodeSwitch) findWanting() (nodes []*Node) {
 }
 
 func (s *nodeSwitch) findOutOfService() *Address {
-	for _, a := range s.addressesOf[s.pool] {
+	for _, a := range s.Addresses {
 		if a.Pool == s.pool && (s.isLeavingHolder(a) || s.awaitsService(a)) {
 			return a
 		}
@@ -87,8 +93,8 @@ func (s *nodeSwitch) isLeavingHolder(a *Address) bool {
 	if b := s.ledger.addresses[a]; b.is(ordered) {
 		return b.node != nil && a.Status.Target != nil
 	}
-	// A record is held until the address is on a new node, and also while it is being put back.
-	return a.Status.Moving() && (a.Status.HeldSince() != nil || a.Status.IsMove() || s.pool.FollowsPods())
+	// A record is held until the address is on a new node.
+	return a.Status.Moving() && (a.Status.HeldSince() != nil || a.Status.IsMove() || a.Status.Rule().PutsBack || s.pool.FollowsPods())
 }
 
 // awaitsService reports whether the address has left an earlier holder, and is still expected to serve again.
