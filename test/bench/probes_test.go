@@ -13,21 +13,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"mooring.dev/mooring/deploy"
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/internal/harness"
 )
 
-// BenchmarkHeartbeats starts Mooring twice among 1,000 selected nodes that renew their Leases: without heartbeatTimeout, and with it.
+// BenchmarkHeartbeats starts Mooring twice among 1,000 selected nodes that renew their Leases: with heartbeatTimeout 0s, and with the default.
 // The probes go to loopback, so Mooring also pays for the kernel's side of the refusal.
 func BenchmarkHeartbeats(b *testing.B) {
 	for _, holders := range []int{10, 1000} {
 		b.Run(fmt.Sprint(holders, "-holders"), func(b *testing.B) {
 			f := newFixture(b, simulator.AWS)
-			role, err := deploy.Files.ReadFile("manifests/heartbeats/rbac-heartbeats.yaml")
-			f.Must(err)
-			f.Must(f.Apply(b.Context(), role))
 			nodes := newNodes(f, "node", 1000, sip)
 			register(b, f, nodes)
 			for i, ip := range f.Reserve(holders) {
@@ -48,7 +44,7 @@ func BenchmarkHeartbeats(b *testing.B) {
 				f.Until("all is in place", func() bool {
 					records := f.Records()
 					return len(records) == holders && !slices.ContainsFunc(records, func(r v1alpha1.PublicAddress) bool {
-						return r.Status.NodeName == "" || meta.IsStatusConditionTrue(r.Status.Conditions, v1alpha1.ConditionReachable) != (len(spec) > 0)
+						return r.Status.NodeName == "" || meta.IsStatusConditionTrue(r.Status.Conditions, v1alpha1.ConditionReachable) != (len(spec) == 0)
 					})
 				})
 				f.Until("the last Event is sent", func() bool {
@@ -63,9 +59,10 @@ func BenchmarkHeartbeats(b *testing.B) {
 				return after.residentMiB, float64(after.cpu-before.cpu) / float64(period)
 			}
 			// The first start adopts the addresses.
-			cost()
-			memory, cores := cost()
-			withMemory, withCores := cost("failover: {heartbeatTimeout: 12s}")
+			const off = "failover: {heartbeatTimeout: 0s}"
+			cost(off)
+			memory, cores := cost(off)
+			withMemory, withCores := cost()
 			b.ReportMetric(withMemory-memory, "more-MiB")
 			b.ReportMetric(withCores-cores, "more-cores")
 		})

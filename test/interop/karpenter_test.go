@@ -28,7 +28,15 @@ import (
 
 const bootTime = 15 * time.Second
 
-// The arguments are the role, the startup taints, a version, expireAfter and the budget.
+// fleet is a NodePool. Its consolidation is Karpenter's default.
+type fleet struct {
+	version, expireAfter string
+	budget               int
+	// static, if set, is how many nodes Karpenter keeps, with or without pods.
+	static int
+}
+
+// The arguments are the role, the startup taints, the version, expireAfter, the budget and further lines of the spec.
 const nodePool = `
 apiVersion: karpenter.kwok.sh/v1alpha1
 kind: KWOKNodeClass
@@ -47,8 +55,9 @@ spec:
       startupTaints: [%[2]s]
       expireAfter: %[4]s
   disruption:
-    consolidateAfter: Never
+    consolidateAfter: 0s
     budgets: [{nodes: "%[5]d"}]
+  %[6]s
 `
 
 func TestKarpenter(t *testing.T) {
@@ -58,13 +67,22 @@ func TestKarpenter(t *testing.T) {
 	}
 	for name, s := range map[string]setup{
 		"AddressFollowsPod": {harness.Mail, nil, 5 * time.Second},
-		"PodFollowsAddress": {harness.SIP, deployment("WhenLeaving"), 5 * time.Second},
+		"PodFollowsAddress": {harness.SIP, deployment("WhenEvicted"), 5 * time.Second},
 	} {
 		t.Run("drift/"+name, func(t *testing.T) {
 			w := s.start(t)
 			apply := startKarpenter(t, w)
-			apply("v1", "Never", 1)
-			s.measure(t, w, func([]string) { apply("v2", "Never", 1) })
+			apply(fleet{version: "v1", expireAfter: "Never", budget: 1})
+			s.measure(t, w, func([]string) { apply(fleet{version: "v2", expireAfter: "Never", budget: 1}) })
+		})
+		t.Run("drift with a spare/"+name, func(t *testing.T) {
+			w := s.start(t)
+			apply := startKarpenter(t, w)
+			apply(fleet{version: "v1", expireAfter: "Never", budget: 1, static: replicas + 1})
+			w.AwaitServing(replicas)
+			checkSpareStays(t, w)
+			s.measure(t, w, func([]string) { apply(fleet{version: "v2", expireAfter: "Never", budget: 1, static: replicas + 1}) })
+			w.Until("there is a spare again", func() bool { return len(w.Nodes()) > replicas })
 		})
 		t.Run("expiry/"+name, func(t *testing.T) {
 			// Karpenter launches nothing beforehand, so a pod may wait for its node to boot.
@@ -72,14 +90,25 @@ func TestKarpenter(t *testing.T) {
 			w := s.start(t)
 			apply := startKarpenter(t, w)
 			// A budget of none stops drift, and not expiry.
-			apply("v1", "70s", 0)
-			s.measure(t, w, func([]string) { apply("v1", "Never", 0) })
+			apply(fleet{version: "v1", expireAfter: "70s"})
+			s.measure(t, w, func([]string) { apply(fleet{version: "v1", expireAfter: "Never"}) })
 		})
 	}
 }
 
+// checkSpareStays waits for longer than Karpenter takes to remove an empty node.
+func checkSpareStays(t *testing.T, w *harness.Workload) {
+	w.Until("the spare has joined", func() bool { return len(w.Nodes()) == replicas+1 })
+	before := w.Nodes()
+	time.Sleep(time.Minute)
+	stays := func(a, b corev1.Node) bool { return a.UID == b.UID && b.DeletionTimestamp == nil }
+	if !slices.EqualFunc(before, w.Nodes(), stays) {
+		t.Error("Karpenter has removed or replaced a node")
+	}
+}
+
 // startKarpenter returns the function that applies its NodePool.
-func startKarpenter(t *testing.T, w *harness.Workload) func(version, expireAfter string, budget int) {
+func startKarpenter(t *testing.T, w *harness.Workload) func(fleet) {
 	module, err := exec.CommandContext(t.Context(), "go", "-C", "karpenter", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/karpenter").Output()
 	w.Must(err)
 	// NodeClaims, NodePools and the node class. The other CRDs are for features that are off.
@@ -92,7 +121,7 @@ func startKarpenter(t *testing.T, w *harness.Workload) func(version, expireAfter
 	}
 	server := httptest.NewServer(&instances{Workload: w, running: map[string]*corev1.Node{}})
 	t.Cleanup(server.Close)
-	args := []string{"--disable-leader-election"}
+	args := []string{"--disable-leader-election", "--feature-gates=StaticCapacity=true"}
 	for _, flag := range []string{"--metrics-port=", "--health-probe-port="} {
 		address, err := sandbox.FreeAddress()
 		w.Must(err)
@@ -110,8 +139,12 @@ func startKarpenter(t *testing.T, w *harness.Workload) func(version, expireAfter
 	for _, key := range w.Taints {
 		taints = append(taints, "{key: "+key+", effect: NoSchedule}")
 	}
-	return func(version, expireAfter string, budget int) {
-		w.Deploy([]string{fmt.Sprintf(nodePool, w.Example.Pool, strings.Join(taints, ", "), version, expireAfter, budget)})
+	return func(f fleet) {
+		static := ""
+		if f.static > 0 {
+			static = fmt.Sprint("replicas: ", f.static)
+		}
+		w.Deploy([]string{fmt.Sprintf(nodePool, w.Example.Pool, strings.Join(taints, ", "), f.version, f.expireAfter, f.budget, static)})
 	}
 }
 
