@@ -82,7 +82,7 @@ test-real-time: $(PROMTOOL)
 
 test-virtual-time:
 	nice -n 19 go test -timeout 40m ./pkg/controller/address ./test/scenario
-	nice -n 19 go test -count 1 -timeout 40m ./test/virtual -seeds 100 -rotation-seeds 20
+	nice -n 19 go test -count 1 -timeout 40m ./test/virtual -seeds 100 -rotation-seeds 20 -feature-seeds 20
 
 # Which scenes of the testbed to run, as a regular expression.
 SCENES ?= .
@@ -90,7 +90,7 @@ testbed:
 	go test -v -count 1 -parallel 1 -timeout 2h -tags testbed -run '$(SCENES)' ./test/testbed
 
 campaign:
-	go test -count 1 -run 'Campaign|Planted' -timeout 0 ./test/virtual -planted-bugs -seeds $(or $(SEEDS),10000) -rotation-seeds $(or $(SEEDS),2000) -first-seed $(FIRST_SEED)
+	go test -count 1 -run 'Campaign|Planted' -timeout 0 ./test/virtual -planted-bugs -seeds $(or $(SEEDS),10000) -rotation-seeds $(or $(SEEDS),2000) -feature-seeds $(or $(SEEDS),3000) -first-seed $(FIRST_SEED)
 
 soak:
 	go test -v -count 1 -run Campaign -parallel 4 -timeout 0 ./test/campaign -seeds $(or $(SEEDS),200) -first-seed $(FIRST_SEED)

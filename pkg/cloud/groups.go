@@ -19,8 +19,8 @@ type Groups interface {
 	Rollout(ctx context.Context, group Group) (string, error)
 	// TerminationHooks names the hooks that run when the group itself terminates an instance, but for one that only drains its node.
 	TerminationHooks(ctx context.Context, group Group) ([]string, error)
-	// Protected reports whether the cloud refuses to Terminate the instance.
-	Protected(ctx context.Context, id InstanceID) (bool, error)
+	// Protection names the setting for which the cloud refuses to Terminate the instance, or returns "".
+	Protection(ctx context.Context, id InstanceID) (string, error)
 	// MissingImages returns, for each instance whose image can no longer be launched, that image.
 	MissingImages(ctx context.Context, ids []InstanceID) (map[InstanceID]string, error)
 

@@ -190,7 +190,7 @@ func diagnosePool(pool *v1alpha1.AddressPool) (message, fix string) {
 		return degraded.Message, cmp.Or(poolFixes[degraded.Reason], "see kubectl describe addresspool "+pool.Name)
 	case held != nil:
 		return held.Message, "have the pool select those nodes again, or release them"
-	case reserved != nil && (reserved.Reason == "QuotaExceeded" || reserved.Reason == "Refused"):
+	case reserved != nil && (reserved.Reason == v1alpha1.ReasonQuotaExceeded || reserved.Reason == v1alpha1.ReasonRefused):
 		return reserved.Message, "raise the quota, grant the reserve policy in deploy/iam, or correct the pool's reserve"
 	case paused != nil:
 		return paused.Message, "find out why the holders are not Ready; kubectl mooring move shifts an address by hand"
@@ -213,6 +213,7 @@ var poolFixes = map[string]string{
 	addressreport.AddressesUnmatched:    "correct the addressSelector or the tags; if they are to be retired, add their successors to the pool first",
 	addressreport.NoInternetRoute:       "use nodes in a subnet that has a route to an internet gateway, and is excluded from any VPC Block Public Access",
 	addressreport.NoPublicIP:            "drain those nodes, or give each an address",
+	addressreport.PodsBypassAddress:     "change that setting of the network plugin, or give the pods hostNetwork",
 	addressreport.AddressLost:           "find out who did it, in the cloud's audit log, and detach the address from its new user; if it was meant, this clears after 15 minutes, once the node has an address",
 	addressreport.MoveStuck:             "fix what the cloud's error names; Mooring keeps trying",
 	addressreport.MassRelease:           "if it was meant, nothing: this clears after 15 minutes, once the pool selects some node or those nodes are gone",

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,8 +16,6 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/cloud"
-	addressplan "mooring.dev/mooring/pkg/controller/address/plan"
 	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	"mooring.dev/mooring/pkg/kube"
 )
@@ -73,18 +70,23 @@ func (p *plugin) give(ctx context.Context, other *plugin, r *giveResult) error {
 	if r.From = own.Status.NodeName; own.Status.Phase != v1alpha1.PhaseAttached {
 		return fmt.Errorf("no node here holds %s: it is %s", r.Address, whereabouts(own))
 	}
-	expected, err := other.wouldTake(ctx, r.Address)
+	names, err := p.namesOf(ctx, own)
+	if err != nil {
+		return err
+	}
+	if err := other.checkTaker(ctx, r.Address, names); err != nil {
+		return fmt.Errorf("nothing was changed, because in %s %w", r.Context, err)
+	}
+	expected, err := other.bookPlace(ctx, r.Address)
 	if err != nil {
 		return fmt.Errorf("nothing was changed, because in %s %w", r.Context, err)
 	}
 	if own, err = p.letGo(ctx, r.Address); err != nil {
-		return err
+		return errors.Join(err, other.stopExpecting(ctx, r.Address))
 	}
-	if _, err := other.editRecord(ctx, r.Address, func(record *v1alpha1.PublicAddress) error {
-		metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.ExpectAnnotation, time.Now().UTC().Format(time.RFC3339))
-		return nil
-	}); err != nil {
-		p.progress.line(fmt.Sprintf("Warning: %s will notice only at its next listing: %v", r.Context, err))
+	// The first notice may have run out while a pod was ending.
+	if _, err := other.expect(ctx, r.Address); err != nil {
+		p.progress.line(fmt.Sprintf("Warning: %s may notice only at its next listing: %v", r.Context, err))
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -104,31 +106,6 @@ func (p *plugin) give(ctx context.Context, other *plugin, r *giveResult) error {
 			}
 		}
 	}
-}
-
-// wouldTake returns this cluster's record of the address, if one of its nodes would get that as soon as it is free.
-func (p *plugin) wouldTake(ctx context.Context, name string) (*v1alpha1.PublicAddress, error) {
-	s, err := p.snapshot(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("the objects cannot be read: %w", err)
-	}
-	record := s.record(name)
-	switch {
-	case p.leaderIsMissing(ctx):
-		return nil, errors.New("no replica of Mooring leads")
-	case record == nil:
-		return nil, errors.New("no pool has the address")
-	case record.Status.Phase != v1alpha1.PhaseForeign:
-		return nil, fmt.Errorf("the address is %s; that is this very cluster, or it has not listed the cloud lately", whereabouts(record))
-	}
-	state, ip := s.state(), addressrecord.IP(record)
-	address, free := state.Listing.Addresses[ip], record.DeepCopy()
-	address.Binding, free.Status.Phase, free.Status.Reason = cloud.Binding{}, v1alpha1.PhaseFree, ""
-	state.Listing.Addresses[ip], state.Records[ip] = address, free
-	if orders, _ := addressplan.Forecast(state); !slices.ContainsFunc(orders, func(o *addressplan.Order) bool { return o.Address == ip && o.Verb == addressplan.Attach }) {
-		return nil, errors.New("no node or pod waits that would get the address; see kubectl mooring status there")
-	}
-	return record, nil
 }
 
 // letGo returns the record once the address is off its node.

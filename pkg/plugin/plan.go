@@ -12,6 +12,7 @@ import (
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	addressplan "mooring.dev/mooring/pkg/controller/address/plan"
+	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
 	addressrecord "mooring.dev/mooring/pkg/controller/address/record"
 	addressreport "mooring.dev/mooring/pkg/controller/address/report"
 	"mooring.dev/mooring/pkg/kube"
@@ -114,8 +115,8 @@ func (r *planResult) forecast(state *addressplan.State, published map[string]add
 		if key := pool.Spec.Taints.UntilAssigned; key != "" && reports[pool.Name].Waiting > 0 {
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: its waiting nodes would have the taint %s.", pool.Name, key))
 		}
-		if reserve, has := pool.Spec.Reserve, reports[pool.Name].Total(); reserve != nil && int(reserve.Count) > has && !pool.Spec.Paused {
-			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: the reserve controller would reserve %d more addresses, and Mooring never gives one back.", pool.Name, int(reserve.Count)-has))
+		if count := wouldReserve(pool, reports[pool.Name], state); count > 0 {
+			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: the reserve controller would reserve %d more addresses, and Mooring never gives one back.", pool.Name, count))
 		}
 		if pool.HasPods() {
 			r.Notes = append(r.Notes, podNotes(pool, state, last)...)
@@ -136,6 +137,25 @@ func (r *planResult) forecast(state *addressplan.State, published map[string]add
 			r.Notes = append(r.Notes, fmt.Sprintf("%s would be retiring: it no longer matches its pool, and stays with node %s.", ip, record.Status.NodeName))
 		}
 	}
+}
+
+func wouldReserve(pool *addresspool.Pool, report *addressreport.Pool, state *addressplan.State) int {
+	if pool.Spec.Reserve == nil || pool.Spec.Paused || report.Ready == nil {
+		return 0
+	}
+	tagged, elsewhere := 0, 0
+	for ip, address := range state.Listing.Addresses {
+		if !pool.Matches(&address) {
+			continue
+		}
+		tagged++
+		if record := state.Records[ip]; record != nil && record.Spec.Pool != pool.Name && record.Status.Target != nil {
+			elsewhere++
+		}
+	}
+	planned := pool.DeepCopy()
+	planned.Status = report.Status(&pool.Status, state.Now)
+	return addresspool.ReserveGoal(planned, elsewhere) - tagged
 }
 
 func (r *planResult) describe(p printer) {

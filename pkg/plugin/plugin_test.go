@@ -19,12 +19,16 @@ import (
 
 func TestMain(m *testing.M) { virtual.Main(m) }
 
+func configFor(c *virtual.Cluster) *genericclioptions.ConfigFlags {
+	config := genericclioptions.NewConfigFlags(false).WithWrapConfigFn(func(*rest.Config) *rest.Config { return rest.CopyConfig(c.Config) })
+	config.KubeConfig, config.APIServer = new(os.DevNull), &c.Config.Host
+	return config
+}
+
 // run fails the test unless the command's output and error, with single spaces between words, have each of the texts.
 func run(c *virtual.Cluster, args string, want ...string) string {
 	c.T.Helper()
-	config := genericclioptions.NewConfigFlags(false).WithWrapConfigFn(func(*rest.Config) *rest.Config { return rest.CopyConfig(c.Config) })
-	config.KubeConfig, config.APIServer = new(os.DevNull), &c.Config.Host
-	command, output := NewCommand(config), &strings.Builder{}
+	command, output := NewCommand(configFor(c)), &strings.Builder{}
 	command.SetArgs(strings.Fields(args))
 	command.SetOut(output)
 	command.SetErr(output)

@@ -10,14 +10,17 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
 	"k8s.io/cli-runtime/pkg/resource"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // proposePools puts the files' pools into the snapshot, as the API server would
@@ -37,6 +40,9 @@ func (p *plugin) proposePools(ctx context.Context, s *snapshot, files *resource.
 	for _, info := range infos {
 		object, ok := info.Object.(*unstructured.Unstructured)
 		if !ok || object.GetKind() != "AddressPool" {
+			if err := p.checkKind(info.Object.GetObjectKind().GroupVersionKind()); err != nil {
+				return false, fmt.Errorf("%s: %w", info.Source, err)
+			}
 			continue
 		}
 		found = true
@@ -56,6 +62,18 @@ func (p *plugin) proposePools(ctx context.Context, s *snapshot, files *resource.
 		return false, fmt.Errorf("no AddressPool in %s", strings.Join(files.Filenames, ", "))
 	}
 	return newAddresses, nil
+}
+
+// checkKind refuses a kind that the API server does not know, as kubectl does. It may be a misspelt AddressPool.
+func (p *plugin) checkKind(kind schema.GroupVersionKind) error {
+	served, err := p.kube.Discovery().ServerResourcesForGroupVersion(kind.GroupVersion().String())
+	if kube.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if err != nil || !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Kind == kind.Kind }) {
+		return &meta.NoKindMatchError{GroupKind: kind.GroupKind(), SearchedVersions: []string{kind.Version}}
+	}
+	return nil
 }
 
 // admit does what kubectl apply would, as a dry run. live has no name if the pool is new.

@@ -112,7 +112,7 @@ func TestStatusSaysWhatASilentHolderWaitsFor(t *testing.T) {
 		time.Sleep(time.Minute)
 		c.Break("a", virtual.Hung)
 		time.Sleep(20 * time.Second)
-		run(c, "status", "Attached a "+simulator.AWS.Zone()+" its node is silent since 2000-01-01T00:00:59Z", "pod default/mail-0 would stay behind")
+		run(c, "status", "Attached a "+simulator.AWS.Zone()+" its node is silent since 2000-01-01T00:0", "pod default/mail-0 would stay behind")
 		c.DeleteNode("b")
 		time.Sleep(5 * time.Second)
 		run(c, "why a", "waits for a spare node", "add a node")

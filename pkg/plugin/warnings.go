@@ -35,7 +35,7 @@ func (p *plugin) warnings(ctx context.Context, s *snapshot, namespace string) (f
 			recorded.Insert(record.Spec.Address)
 		}
 	}
-	problems, dnsRuns, err := p.unpublishedHostnames(ctx, namespace)
+	problems, dnsIsOff, err := p.unpublishedHostnames(ctx, namespace)
 	for _, pool := range pools.All {
 		if !pool.Live() {
 			continue
@@ -45,7 +45,7 @@ func (p *plugin) warnings(ctx context.Context, s *snapshot, namespace string) (f
 		case dns == nil:
 		case err != nil:
 			messages = append(messages, "whether its hostnames are published is not known: "+err.Error())
-		case !dnsRuns:
+		case dnsIsOff:
 			messages = append(messages, "its hostnames are not published, because no leader in the namespace "+namespace+" runs the dns controller")
 		case pool.Status.Assigned == 0 && len(dns.Hostnames) > 0:
 			messages = append(messages, "it has no address on a node to publish under its hostnames")
@@ -65,17 +65,22 @@ func (p *plugin) warnings(ctx context.Context, s *snapshot, namespace string) (f
 	return append(found, s.forgottenTaints(pools)...)
 }
 
-func (p *plugin) unpublishedHostnames(ctx context.Context, namespace string) (problems []string, dnsRuns bool, err error) {
+// unpublishedHostnames reads the leader's report. Without leader election there is none, and nothing is known.
+func (p *plugin) unpublishedHostnames(ctx context.Context, namespace string) (problems []string, dnsIsOff bool, err error) {
+	if i, _ := p.findInstallation(ctx, namespace, defaultDeployment); i.setting("enable-leader-election", "true") == "false" {
+		return nil, !slices.Contains(i.controllers(), "dns"), nil
+	}
 	leases, err := p.kube.CoordinationV1().Leases(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, false, err
 	}
+	dnsIsOff = len(leases.Items) > 0
 	for _, lease := range leases.Items {
 		if lines, reported := unpublished.Read(&lease); reported && holder(&lease) != "" {
-			problems, dnsRuns = append(problems, lines...), true
+			problems, dnsIsOff = append(problems, lines...), false
 		}
 	}
-	return problems, dnsRuns, nil
+	return problems, dnsIsOff, nil
 }
 
 // fewSpares is how many free addresses any pool may well mean to have.

@@ -259,6 +259,9 @@ func (c *Cloud) terminateInstance(id string) reply {
 	if c.instances[id].now().Protected {
 		return ec2Refusal("OperationNotPermitted", "The instance '%s' may not be terminated. Modify its 'disableApiTermination' instance attribute and try again.", id)
 	}
+	if c.instances[id].now().StopProtected {
+		return ec2Refusal("OperationNotPermitted", "The instance '%s' may not be terminated. Modify its 'disableApiStop' instance attribute and try again.", id)
+	}
 	c.setState(id, Terminated)
 	return reply{http.StatusOK, "text/xml", []byte("<TerminateInstancesResponse/>")}
 }

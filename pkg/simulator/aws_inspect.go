@@ -36,11 +36,25 @@ func (c *Cloud) Protect(id string, on bool) {
 	c.instances[id].set(instance)
 }
 
+// ProtectFromStop turns an instance's stop protection on.
+func (c *Cloud) ProtectFromStop(id string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	instance := c.instances[id].now()
+	instance.StopProtected = true
+	c.instances[id].set(instance)
+}
+
 func (c *Cloud) describeAttribute(form url.Values) reply {
 	instance, exists := c.instances[form.Get("InstanceId")].at(c.readMoment())
 	switch {
 	case !exists:
 		return ec2Refusal("InvalidInstanceID.NotFound", "The instance ID '%s' does not exist", form.Get("InstanceId"))
+	case form.Get("Attribute") == "disableApiStop":
+		return xmlReply(http.StatusOK, struct {
+			XMLName xml.Name `xml:"DescribeInstanceAttributeResponse"`
+			Value   bool     `xml:"disableApiStop>value"`
+		}{Value: instance.StopProtected})
 	case form.Get("Attribute") != "disableApiTermination":
 		return ec2Refusal("InvalidParameterValue", "%s", notSimulated(form.Get("Attribute")))
 	}

@@ -47,8 +47,8 @@ type Instance struct {
 	ManagedBy string
 	// Image is the AMI; DefaultImage if empty.
 	Image string
-	// Protected is EC2's termination protection.
-	Protected bool
+	// Protected is EC2's termination protection, and StopProtected its stop protection.
+	Protected, StopProtected bool
 	// PrivateIP is on loopback unless it is set, so that what Mooring sends there reaches no other machine.
 	PrivateIP netip.Addr
 	// Untagged is true for an instance that lacks the cluster's tag or label.

@@ -90,10 +90,20 @@ func (g *scalingGroups) TerminationHooks(ctx context.Context, group cloud.Group)
 	return names, nil
 }
 
-func (g *scalingGroups) Protected(ctx context.Context, id cloud.InstanceID) (bool, error) {
-	out, err := call(ctx, g.session, describeAttribute, nil, g.attribute,
-		&ec2.DescribeInstanceAttributeInput{InstanceId: new(string(id)), Attribute: ec2types.InstanceAttributeNameDisableApiTermination})
-	return err == nil && out.DisableApiTermination != nil && aws.ToBool(out.DisableApiTermination.Value), err
+func (g *scalingGroups) Protection(ctx context.Context, id cloud.InstanceID) (string, error) {
+	// One call describes one attribute.
+	for _, attribute := range []ec2types.InstanceAttributeName{ec2types.InstanceAttributeNameDisableApiTermination, ec2types.InstanceAttributeNameDisableApiStop} {
+		out, err := call(ctx, g.session, describeAttribute, nil, g.attribute, &ec2.DescribeInstanceAttributeInput{InstanceId: new(string(id)), Attribute: attribute})
+		switch {
+		case err != nil:
+			return "", err
+		case out.DisableApiTermination != nil && aws.ToBool(out.DisableApiTermination.Value):
+			return "termination protection", nil
+		case out.DisableApiStop != nil && aws.ToBool(out.DisableApiStop.Value):
+			return "stop protection, which also prevents its termination", nil
+		}
+	}
+	return "", nil
 }
 
 func (g *scalingGroups) MissingImages(ctx context.Context, ids []cloud.InstanceID) (map[cloud.InstanceID]string, error) {

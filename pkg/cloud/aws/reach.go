@@ -129,6 +129,8 @@ func (n *network) publicAccess(s subnet) reach {
 		case resource != s.id && resource != s.vpc, slices.Contains(endedExclusions, e.State):
 		case e.InternetGatewayExclusionMode == types.InternetGatewayExclusionModeAllowBidirectional:
 			return reach{}
+		case n.subnets[i].BlockPublicAccessStates.InternetGatewayBlockMode == types.BlockPublicAccessModeBlockIngress:
+			// An egress-only exclusion applies only in the bidirectional mode.
 		default:
 			r = reach{doubt: fmt.Errorf("VPC Block Public Access is on, and the exclusion %s allows no connection from outside", aws.ToString(e.ExclusionId))}
 		}

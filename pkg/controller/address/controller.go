@@ -77,6 +77,7 @@ type addressController struct {
 	pulls      *pulls
 	heartbeats *heartbeats
 	probes     *probes
+	network    *network
 
 	records  *records
 	cloud    *cloudState
@@ -119,6 +120,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 	c.pulls = &pulls{client: env.Kube.CoreV1().Nodes(), needs: map[types.UID]bool{}}
 	c.probes = newProbes(config.Dial, c.planner.runSoon)
 	c.heartbeats = newHeartbeats(env.Kube.CoordinationV1(), c.planner.runSoon)
+	c.network = newNetwork(env, config.ResyncPeriod, c.planner.runSoon)
 	return c
 }
 
@@ -138,7 +140,7 @@ func (c *addressController) Run(ctx context.Context) {
 	if c.Pool != nil {
 		c.poolQueue.Add(c.Pool.Name)
 	}
-	controller.Run(ctx, c.cloud, c.planner, c.routine, c.urgent, c.nodeQueue, c.podQueue, c.strayQueue, c.poolQueue)
+	controller.Run(ctx, c.cloud, c.planner, c.routine, c.urgent, c.nodeQueue, c.podQueue, c.strayQueue, c.poolQueue, c.network)
 }
 
 func (c *addressController) poolChanged(before, after *v1alpha1.AddressPool) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
@@ -116,6 +117,55 @@ func TestAStatefulSetsAddressIsReplacedWithItsPod(t *testing.T) {
 			if f.awaitServing(time.Millisecond, serving{node: "sip-0", "b": "sip-1"}); f.InstanceOf(node).PublicIP != f.ips[2] {
 				t.Errorf("the successor has %s", f.InstanceOf(node).PublicIP)
 			}
+		})
+	}
+}
+
+func TestAGiveWhoseDetachmentFailsIsCalledOff(t *testing.T) {
+	for _, effect := range []simulator.Effect{simulator.Deny, simulator.LoseRequest} {
+		eachCloud(t, func(t *testing.T, c *cluster) {
+			holders, _ := adopted(c, 1, smallest)
+			lift := c.Cloud.Inject(simulator.Fault{Action: detachAction(c), Effect: effect})
+			annotate(c, holders["n0"], v1alpha1.GiveAnnotation, "true")
+			time.Sleep(10 * time.Minute)
+			lift()
+			time.Sleep(10 * time.Minute)
+			record := recordOf(c, holders["n0"])
+			if len(c.Cloud.History()) > 2 || len(record.Annotations) > 0 || !meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionMoveRefused) {
+				t.Errorf("the record is %+v, after %+v", record, c.Cloud.History())
+			}
+			c.AwaitHolders(0, holders)
+		})
+	}
+}
+
+func TestAnAddressStaysGivenUntilSomeoneAsksForItBack(t *testing.T) {
+	for name, askBack := range map[string]func(*cluster, netip.Addr){
+		"by a give": func(c *cluster, ip netip.Addr) {
+			annotate(c, ip, v1alpha1.ExpectAnnotation, time.Now().Format(time.RFC3339))
+		},
+		"by a move": func(c *cluster, ip netip.Addr) { c.Must(c.AskMove(ip, "n0")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			virtual.Run(t, simulator.AWS, func(t *testing.T, first *cluster) {
+				holders, _ := adopted(first, 1, smallest)
+				ip, second := holders["n0"], virtual.NewCluster(t, first.Cloud, "second")
+				second.CreatePool(smallest)
+				second.JoinPool("z")
+				second.Start()
+				annotate(first, ip, v1alpha1.GiveAnnotation, "true")
+				second.AwaitHolders(time.Minute, holding{"z": ip})
+				time.Sleep(time.Minute)
+
+				second.Cloud.SetState(second.InstanceOf("z").ID, simulator.Terminated)
+				second.DeleteNode("z")
+				time.Sleep(30 * time.Minute)
+				if first.InstanceOf("n0").Static {
+					t.Fatal("the address was taken back")
+				}
+				askBack(first, ip)
+				first.AwaitHolders(time.Minute, holders)
+			})
 		})
 	}
 }

@@ -80,6 +80,7 @@ func (c *addressController) state(ctx context.Context, previous *plan.Plan) *pla
 	c.history.fillIn(state)
 	c.workloads.watch(ctx, state.Pools)
 	c.workloads.fillIn(state)
+	c.network.fillIn(state)
 	c.pulls.fillIn(state)
 	state.Heartbeats, state.HeartbeatErr = c.heartbeats.all()
 	for name := range previous.FailoverPaused {

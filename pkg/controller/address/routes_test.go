@@ -4,6 +4,10 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/virtual"
@@ -60,6 +64,51 @@ func TestNodeThatIsLeftWithoutAPublicIP(t *testing.T) {
 		c.Start()
 		c.AwaitCondition(time.Minute, v1alpha1.ConditionDegraded, "NoPublicIP", "node b cannot")
 		c.EndPod("web-b")
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionDegraded, "AsExpected", "")
+	})
+}
+
+func TestAnEgressOnlyExclusionDoesNotHelpUnderBlockIngress(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
+		c.Cloud.SetSubnet(simulator.PublicSubnet, simulator.Subnet{BlockMode: "block-ingress", ExclusionMode: "allow-egress"})
+		c.Reserve(1)
+		c.CreatePool(smallest)
+		c.JoinPool("a")
+		c.Start()
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionNodesWaiting, "NoInternetRoute", "Block Public Access")
+	})
+}
+
+func TestNoPublicIPOutlastsTheNodesReadiness(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
+		ip := c.Reserve(1)[0]
+		c.Join("a", sipRole, simulator.Instance{Interfaces: 2})
+		c.StartPod("web", "a", deployment)
+		c.CreatePool(smallest)
+		c.Start()
+		c.AwaitHolders(time.Minute, holding{"a": ip})
+		c.JoinPool("b")
+		c.Must(c.AskMove(ip, "b"))
+		c.AwaitCondition(3*time.Minute, v1alpha1.ConditionDegraded, "NoPublicIP", "node a")
+		c.SetReady("a", false)
+		c.EndPod("web")
+		time.Sleep(10 * time.Minute)
+		c.AwaitCondition(0, v1alpha1.ConditionDegraded, "NoPublicIP", "node a")
+		c.DeleteNode("a")
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionDegraded, "AsExpected", "")
+	})
+}
+
+func TestExternalSNATDegradesAPoolWithPods(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(t *testing.T, c *cluster) {
+		newFleet(c, addressesFollow(), statefulSet, 2)
+		cni := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: "aws-node"}}
+		cni.Spec.Template.Spec.Containers = []corev1.Container{{Env: []corev1.EnvVar{{Name: "AWS_VPC_K8S_CNI_EXTERNALSNAT", Value: "1"}}}}
+		daemonSets := c.Kube.AppsV1().DaemonSets(metav1.NamespaceSystem)
+		_, err := daemonSets.Create(t.Context(), cni, metav1.CreateOptions{})
+		c.Must(err)
+		c.AwaitCondition(time.Minute, v1alpha1.ConditionDegraded, "PodsBypassAddress", "EXTERNALSNAT=1")
+		c.Must(daemonSets.Delete(t.Context(), cni.Name, metav1.DeleteOptions{}))
 		c.AwaitCondition(time.Minute, v1alpha1.ConditionDegraded, "AsExpected", "")
 	})
 }

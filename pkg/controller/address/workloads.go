@@ -24,6 +24,7 @@ import (
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/controller/address/plan"
 	"mooring.dev/mooring/pkg/controller/address/pool"
+	"mooring.dev/mooring/pkg/controller/address/snat"
 	"mooring.dev/mooring/pkg/kube"
 )
 
@@ -67,8 +68,9 @@ func newWorkloads(client kubernetes.Interface, podChanged func(*corev1.Pod), cha
 
 func trimPod(pod *corev1.Pod) {
 	trimmed := corev1.Pod{ObjectMeta: kube.Identity(&pod.ObjectMeta), Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName}, Status: corev1.PodStatus{Phase: pod.Status.Phase}}
+	trimmed.Spec.HostNetwork = pod.Spec.HostNetwork
 	trimmed.OwnerReferences, trimmed.DeletionGracePeriodSeconds = pod.OwnerReferences, pod.DeletionGracePeriodSeconds
-	for _, key := range []string{corev1.MirrorPodAnnotationKey, v1alpha1.PodAddressAnnotation, v1alpha1.PodHostnameAnnotation} {
+	for _, key := range []string{corev1.MirrorPodAnnotationKey, v1alpha1.PodAddressAnnotation, v1alpha1.PodHostnameAnnotation, snat.OwnInterfaceAnnotation} {
 		if value, ok := pod.Annotations[key]; ok {
 			metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, key, value)
 		}

@@ -57,6 +57,9 @@ type cycleController struct {
 	// blockedSince maps each blocker to when it was first seen. It is only in memory, so a new leader starts counting again.
 	blockedSince *utilcache.Expiring
 
+	// refusedEvictions has a refusedEviction by the UID of its pod.
+	refusedEvictions *utilcache.Expiring
+
 	// instances has the description of each instance that a check was sent to. Its own IPs do not change.
 	instances *utilcache.Expiring
 
@@ -69,6 +72,7 @@ type cycleController struct {
 func New(env *controller.Env, config Config) controller.Interface {
 	registerMetrics()
 	c := &cycleController{Env: env, Config: config, nodes: env.Nodes(), requests: env.CycleNodeRequests(config.Namespaces), blockedSince: utilcache.NewExpiring()}
+	c.refusedEvictions = utilcache.NewExpiring()
 	c.admission, c.instances = semaphore.NewWeighted(1), utilcache.NewExpiring()
 	env.Caches.IfServed(func() {
 		c.nodeGroups, c.addresses, c.pools = env.NodeGroups(), env.PublicAddresses(), env.AddressPools()

@@ -51,7 +51,7 @@ func (n *nodeSync) awaitPods(ctx context.Context) (result, error) {
 			return result{}, err
 		}
 	}
-	if n.Address = record.Name; n.request.Spec.CycleSettings.MoveAddress == v1.MoveAfterDrain {
+	if n.Address = record.Name; n.request.Spec.CycleSettings.MoveAddress != v1.MoveBeforeDrain {
 		return goTo(plan.Draining), nil
 	}
 	return goTo(plan.Moving), nil
@@ -118,7 +118,34 @@ func (n *nodeSync) evictAll(ctx context.Context, pods plan.Pods) (result, error)
 	return waitForPods(slices.Concat(pods.Undisruptable, pods.Evictable, pods.Leaving)), firstErr
 }
 
+// refusedEviction is the API server's last answer for a pod, which stands until retryAt.
+type refusedEviction struct {
+	err     error
+	wait    time.Duration
+	retryAt time.Time
+}
+
+// The waits between two tries of an eviction double within these bounds.
+const minEvictionWait, maxEvictionWait = time.Second, 16 * time.Second
+
+// evict backs off from a pod whose eviction has been refused. A step is polled much more often than a disruption budget changes.
 func (n *nodeSync) evict(ctx context.Context, pod *corev1.Pod, dryRun ...string) error {
+	stored, _ := n.refusedEvictions.Get(pod.UID)
+	last, _ := stored.(refusedEviction)
+	if time.Now().Before(last.retryAt) {
+		return last.err
+	}
+	err := n.requestEviction(ctx, pod, dryRun)
+	if err == nil {
+		n.refusedEvictions.Delete(pod.UID)
+		return nil
+	}
+	wait := min(max(2*last.wait, minEvictionWait), maxEvictionWait)
+	n.refusedEvictions.Set(pod.UID, refusedEviction{err: err, wait: wait, retryAt: time.Now().Add(wait)}, wait+time.Minute)
+	return err
+}
+
+func (n *nodeSync) requestEviction(ctx context.Context, pod *corev1.Pod, dryRun []string) error {
 	eviction := &policyv1.Eviction{
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID)), DryRun: dryRun},

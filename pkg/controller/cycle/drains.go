@@ -32,7 +32,7 @@ func (d *drains) watch(ctx context.Context, requests []*v1.CycleNodeRequest) {
 	selections := sets.New[kube.Selection]()
 	for _, request := range requests {
 		for _, r := range request.Status.Replacements {
-			if r.Step == plan.Draining && r.Address != "" && request.Spec.CycleSettings.MoveAddress == v1.MoveAfterDrain {
+			if r.Step == plan.Draining && r.Address != "" && request.Spec.CycleSettings.MoveAddress != v1.MoveBeforeDrain {
 				selections.Insert(kube.PodsOn(r.Name))
 			}
 		}

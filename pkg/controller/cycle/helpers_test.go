@@ -170,6 +170,8 @@ func doNotDisrupt(pod *corev1.Pod) {
 	pod.Annotations = map[string]string{"cyclops.atlassian.com/do-not-disrupt": "true"}
 }
 
+func moveFirst(spec *v1.CycleNodeRequestSpec) { spec.CycleSettings.MoveAddress = v1.MoveBeforeDrain }
+
 func methodWait(spec *v1.CycleNodeRequestSpec) { spec.CycleSettings.Method = v1.MethodWait }
 
 // blockAfterTheMove starts the request "r" for a group of one. It returns once sip-2
@@ -177,7 +179,7 @@ func methodWait(spec *v1.CycleNodeRequestSpec) { spec.CycleSettings.Method = v1.
 func (f fixture) blockAfterTheMove() netip.Addr {
 	f.T.Helper()
 	f.Cloud.Inject(simulator.Fault{Action: "ec2:AssociateAddress", Times: 1, Before: func() { f.addPod("call", "sip-1", doNotDisrupt) }})
-	f.CreateRequest("r", "sip", methodWait)
+	f.CreateRequest("r", "sip", methodWait, moveFirst)
 	f.awaitRequest("r", v1.PhaseWaitingTermination, "sip-1: waiting for pod default/call to end")
 	f.AwaitHolders(time.Minute, holding{"sip-2": f.before["sip-1"]})
 	return f.before["sip-1"]

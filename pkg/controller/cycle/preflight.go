@@ -25,8 +25,8 @@ func (s *requestSync) preflight(ctx context.Context, members []rotation.Member, 
 			}
 			checked.Insert(member.Group)
 		}
-		if protected, err := s.Cloud.Protected(ctx, member.ID); err != nil || protected {
-			return failed(fmt.Sprintf("instance %s of node %s has termination protection", member.ID, member.Node.Name)), err
+		if protection, err := s.Cloud.Protection(ctx, member.ID); err != nil || protection != "" {
+			return failed(fmt.Sprintf("instance %s of node %s has %s", member.ID, member.Node.Name, protection)), err
 		}
 	}
 	return done(), s.warnOfNoRollback(ctx, members, groups)

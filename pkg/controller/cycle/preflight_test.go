@@ -20,6 +20,7 @@ func TestRefusedBeforeAnyChange(t *testing.T) {
 			})
 		},
 		"of node sip-2 has termination protection": func(f fixture) { f.Cloud.Protect(f.InstanceOf("sip-2").ID, true) },
+		"of node sip-2 has stop protection":        func(f fixture) { f.Cloud.ProtectFromStop(f.InstanceOf("sip-2").ID) },
 		"is managed by eks.amazonaws.com": func(f fixture) {
 			f.Cloud.EditGroup("sip", func(g *simulator.Group) { g.Operator = "eks.amazonaws.com" })
 		},

@@ -3,6 +3,7 @@ package cycle_test
 import (
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,10 +22,11 @@ func TestRotationKeepsTheAddresses(t *testing.T) {
 		f.awaitRequest("r", v1.PhaseSuccessful, "nodes replaced: 2")
 		f.AwaitHolders(time.Minute, holding{"sip-3": f.before["sip-1"], "sip-4": f.before["sip-2"]})
 		f.wantClean("sip-3", "sip-4")
-		f.wantSteps("Detaching Launching Booting Checking Cordoning Notifying Waiting Moving Draining Terminating Terminated")
+		f.wantSteps("Detaching Launching Booting Checking Cordoning Notifying Waiting Draining Moving Draining Terminating Terminated")
 		f.wantMessages("accepted", "nodes to replace: 2", "sip-1: detaching", "has not registered as a Node",
+			"sip-1: waiting for pod default/web to end",
 			"sip-1: waiting for the address controller to move "+f.before["sip-1"].String()+" to node sip-3",
-			"sip-1: waiting for pod default/web to end", "sip-1: its Node is being deleted", "sip-2: detaching")
+			"sip-1: its Node is being deleted", "sip-2: detaching")
 		if f.podCount() != 0 {
 			t.Error("the pod was not evicted")
 		}
@@ -122,7 +124,7 @@ func TestOldInstanceIsNotTerminatedWhileItHoldsTheAddress(t *testing.T) {
 		f.StartAs(virtual.ReplicaSpec{Args: []string{controllers}, API: refuseEvictions})
 		f.addPod("web", "sip-2")
 		f.Cloud.Inject(simulator.Fault{Action: "ec2:AssociateAddress", Times: 1, Before: func() { f.addPod("call", "sip-1", doNotDisrupt) }})
-		f.CreateRequest("r", "sip", methodWait, func(spec *v1.CycleNodeRequestSpec) { spec.CycleSettings.Concurrency = 2 })
+		f.CreateRequest("r", "sip", methodWait, moveFirst, func(spec *v1.CycleNodeRequestSpec) { spec.CycleSettings.Concurrency = 2 })
 		f.awaitRequest("r", v1.PhaseWaitingTermination, "sip-1: waiting for pod default/call to end; sip-2: pod default/web cannot be evicted")
 
 		ip, replacement := f.before["sip-1"], f.Request("r").Status.Replacements[0].NewNode
@@ -146,6 +148,27 @@ func TestOldInstanceIsNotTerminatedWhileItHoldsTheAddress(t *testing.T) {
 		f.Until(10*time.Minute, "sip-1 is replaced", func() bool { return f.Request("r").Status.NumNodesCycled == 1 })
 		f.wantSteps("Detaching Launching Booting Checking Cordoning Notifying Waiting Moving Draining Terminating Waiting Moving Draining Terminating Terminated")
 		f.AwaitHolders(time.Minute, holding{replacement: ip, "sip-2": f.before["sip-2"]})
+	})
+}
+
+func TestRefusedEvictionsBackOff(t *testing.T) {
+	run(t, 1, nil, func(t *testing.T, f fixture) {
+		var evictions atomic.Int32
+		f.Must(f.Leader().Stop())
+		f.StartAs(virtual.ReplicaSpec{Args: []string{controllers}, API: func(next http.Handler) http.Handler {
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if strings.HasSuffix(r.URL.Path, "/eviction") {
+					evictions.Add(1)
+				}
+				refuseEvictions(next).ServeHTTP(w, r)
+			})
+		}})
+		f.addPod("web", "sip-1")
+		f.CreateRequest("r", "sip")
+		f.Until(10*time.Minute, "an eviction is tried", func() bool { return evictions.Load() > 0 })
+		if time.Sleep(12 * time.Second); evictions.Load() > 4 {
+			t.Errorf("there were %d evictions in 12s", evictions.Load())
+		}
 	})
 }
 

@@ -78,10 +78,11 @@ type dnsController struct {
 	// warned is used only by sourceJob.
 	warned warnings
 
-	// Only reverseJob uses the next two.
+	// Only reverseJob uses the next three.
 	reverseJob    *controller.Job
 	reverse       cloud.ReverseDNS
 	reverseWarned warnings
+	ptrChecks     map[netip.Addr]ptrCheck
 
 	reportJob *controller.Job
 	// problems and titles are by zone.
@@ -99,7 +100,8 @@ type desiredState struct {
 	// named has the pools that name each address, and whether all their records are there to say which.
 	named map[plan.Owner]bool
 	// ptrs has the PTR name that each address is to have.
-	ptrs map[netip.Addr]string
+	ptrs     map[netip.Addr]string
+	holdings plan.Holdings
 }
 
 // frozen reports whether an owner's records must stay because Mooring cannot tell what the owner wants.
@@ -220,7 +222,7 @@ func (c *dnsController) syncSources(context.Context) error {
 		c.reverseJob.Now()
 	}
 	for id, z := range c.zones {
-		if last == nil || !slices.Equal(last.knownKinds, next.knownKinds) || !reflect.DeepEqual(last.Frozen, next.Frozen) ||
+		if last == nil || !reflect.DeepEqual(last.holdings, next.holdings) || !slices.Equal(last.knownKinds, next.knownKinds) || !reflect.DeepEqual(last.Frozen, next.Frozen) ||
 			!reflect.DeepEqual(last.Targets, next.Targets) || !reflect.DeepEqual(last.Claims[id], next.Claims[id]) || c.Estafette {
 			z.enqueue()
 		}

@@ -280,3 +280,27 @@ func TestUnapprovedAddressLeavesTheNameUnlessNoOtherServes(t *testing.T) {
 		published(ips[0].String())
 	})
 }
+
+func TestAWildcardDoesNotBecomeACNAMEThatResolvesThroughItself(t *testing.T) {
+	eachCloud(t, func(t *testing.T, f fixture) {
+		f.createService("web", "*.apps.example.com", "192.0.2.1")
+		f.start()
+		time.Sleep(time.Minute)
+		client := f.Kube.CoreV1().Services("default")
+		service, err := client.Get(t.Context(), "web", metav1.GetOptions{})
+		f.Must(err)
+		service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{Hostname: "lb.apps.example.com"}}
+		_, err = client.UpdateStatus(t.Context(), service, metav1.UpdateOptions{})
+		f.Must(err)
+		f.awaitEvent("web", "would resolve through that name")
+		time.Sleep(time.Hour)
+		hasType := func(kind string) bool {
+			return slices.ContainsFunc(f.Cloud.Records(f.zone), func(r simulator.Record) bool { return r.Type == kind })
+		}
+		if !hasType("A") || hasType("CNAME") {
+			t.Errorf("the zone has %+v", f.Cloud.Records(f.zone))
+		}
+		f.setRecord("lb.apps", "A", "192.0.2.2")
+		f.Until(2*resyncPeriod, "the wildcard is a CNAME", func() bool { return hasType("CNAME") })
+	})
+}

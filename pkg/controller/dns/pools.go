@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
@@ -26,6 +27,7 @@ func (c *dnsController) readPools(desired *desiredState) (sources []plan.Source,
 	for _, record := range c.addresses.List() {
 		records[record.Spec.Pool] = append(records[record.Spec.Pool], record)
 	}
+	desired.holdings = c.holdings()
 	for _, pool := range c.pools.List() {
 		if !hasDNS(pool) {
 			sources = append(sources, heldForPTRs(desired, pool, records[pool.Name], nil)...)
@@ -34,6 +36,14 @@ func (c *dnsController) readPools(desired *desiredState) (sources []plan.Source,
 		source := sourceFromAnnotations(kindPool, &pool.ObjectMeta)
 		source.Hostnames, source.TTL, source.IPs = strings.Join(pool.Spec.DNS.Hostnames, ","), strconv.Itoa(int(pool.Spec.DNS.TTLSeconds)), live[pool.Name]
 		own, complete := c.addressesOf(pool, records[pool.Name])
+		for _, record := range own {
+			if addressrecord.StatusOf(record).Given() {
+				source.Given = append(source.Given, addressrecord.IP(record))
+			}
+			source.KeepsSome = source.KeepsSome || record.Status.Target != nil
+		}
+		slices.SortFunc(source.Given, netip.Addr.Compare)
+		given := sets.New(source.Given...)
 		if source.OwnTargets = nil; complete {
 			source.OwnTargets = ipsOf(own)
 		}
@@ -45,10 +55,13 @@ func (c *dnsController) readPools(desired *desiredState) (sources []plan.Source,
 		desired.named[source.Owner], source.OwnTargets = complete, nil
 		names, complaints := addressNames(pool.Spec.DNS.PerAddress, own)
 		for _, name := range slices.Sorted(maps.Keys(names)) {
-			source.Hostnames, source.IPs = name, names[name]
+			source.Hostnames = name
+			source.IPs = slices.DeleteFunc(slices.Clone(names[name]), given.Has)
+			source.Given = slices.DeleteFunc(slices.Clone(names[name]), func(ip netip.Addr) bool { return !given.Has(ip) })
+			source.KeepsSome = len(source.IPs) > 0
 			sources = append(sources, source)
 			if addresspool.WantsReverse(pool) {
-				for _, ip := range names[name] {
+				for _, ip := range source.IPs {
 					desired.ptrs[ip] = name
 				}
 			}
@@ -59,6 +72,21 @@ func (c *dnsController) readPools(desired *desiredState) (sources []plan.Source,
 		}
 	}
 	return sources, problems
+}
+
+// holdings covers the pools that have names.
+func (c *dnsController) holdings() plan.Holdings {
+	h := plan.Holdings{Attached: sets.New[netip.Addr](), Free: sets.New[netip.Addr]()}
+	for _, record := range c.addresses.List() {
+		switch {
+		case !hasDNS(c.pools.Get(record.Spec.Pool)) || !ours(record):
+		case record.Status.Phase == v1alpha1.PhaseAttached:
+			h.Attached.Insert(addressrecord.IP(record))
+		case record.Status.Phase == v1alpha1.PhaseFree:
+			h.Free.Insert(addressrecord.IP(record))
+		}
+	}
+	return h
 }
 
 // nameOutlasts is how long an address that no longer matches its pool keeps its name, while the cloud lists it. The tag may be mistyped.
@@ -76,7 +104,8 @@ func (c *dnsController) addressesOf(pool *v1alpha1.AddressPool, records []*v1alp
 		switch {
 		case record.Status.Phase == "" || addressrecord.Restored(record):
 			rebuilding = true
-		case record.Status.Phase == v1alpha1.PhaseForeign || addressrecord.GivenBack(record):
+		case addressrecord.GivenBack(record):
+		case record.Status.Phase == v1alpha1.PhaseForeign && !addressrecord.StatusOf(record).Given():
 		case !departed:
 			own = append(own, record)
 		case time.Since(left) < nameOutlasts:

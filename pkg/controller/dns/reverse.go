@@ -33,9 +33,9 @@ const (
 	reverseZone = "in-addr.arpa"
 )
 
-// ours is false for an address that has left the account, or that something else uses.
+// ours is false for an address that has left the account, that something else uses, or that is left for another cluster.
 func ours(record *v1alpha1.PublicAddress) bool {
-	return record.Status.Phase != v1alpha1.PhaseForeign && !addressrecord.GivenBack(record)
+	return record.Status.Phase != v1alpha1.PhaseForeign && !addressrecord.GivenBack(record) && !addressrecord.StatusOf(record).Given()
 }
 
 // heldForPTRs asks for the names that the pool no longer does, and that are still some address's PTR.
@@ -50,8 +50,44 @@ func heldForPTRs(desired *desiredState, pool *v1alpha1.AddressPool, records []*v
 	return sources
 }
 
+// ptrCheck is the outcome of the last look at one address's PTR. Each address has its own pace, so that one that is stuck costs the others no calls.
+type ptrCheck struct {
+	// want and ours are what the check was made for.
+	want string
+	ours bool
+	err  error
+	wait time.Duration
+	due  time.Time
+}
+
+// ptrProgress is how far a PTR is.
+type ptrProgress int
+
+const (
+	ptrSettled ptrProgress = iota
+	ptrChanging
+	// ptrLacksRecord is a PTR whose name has no A record yet, which may never come.
+	ptrLacksRecord
+)
+
+// after returns the check that follows a look with that outcome.
+func (last ptrCheck) after(progress ptrProgress, err error) ptrCheck {
+	next := ptrCheck{want: last.want, ours: last.ours, err: err, wait: ptrInterval}
+	switch {
+	case err != nil:
+		next.wait = ptrRetry
+	case progress == ptrChanging:
+		next.wait = ptrPoll
+	case progress == ptrLacksRecord:
+		next.wait = min(max(2*last.wait, ptrPoll), ptrInterval)
+	}
+	next.due = time.Now().Add(next.wait)
+	return next
+}
+
 func (c *dnsController) syncPTRs(ctx context.Context) error {
 	desired, next := c.desired.Load(), ptrInterval
+	checks := map[netip.Addr]ptrCheck{}
 	var problems []plan.Problem
 	listing := sync.OnceValues(func() (_ []cloud.Address, err error) {
 		if c.reverse == nil {
@@ -67,18 +103,27 @@ func (c *dnsController) syncPTRs(ctx context.Context) error {
 			continue
 		}
 		owner := sourceFromAnnotations(kindPool, &pool.ObjectMeta).Owner
-		if want == "" && addresspool.WantsReverse(pool) && desired.frozen(owner) && ours(record) {
+		if want == "" && hasDNS(pool) && addresspool.WantsReverse(pool) && desired.frozen(owner) && ours(record) {
 			continue
 		}
-		switch settled, err := c.syncPTR(ctx, record, want, listing); {
-		case err != nil:
-			next = min(next, ptrRetry)
-			problems = append(problems, plan.Problem{Owner: owner, Hostname: want, Reason: "PTRNotSet", Message: fmt.Sprintf("the PTR of %s cannot be made %q: %v", record.Name, want, err)})
-		case !settled:
-			next = ptrPoll
+		ip := addressrecord.IP(record)
+		check := c.ptrChecks[ip]
+		if check.want != want || check.ours != ours(record) {
+			check = ptrCheck{want: want, ours: ours(record)}
+		}
+		if !time.Now().Before(check.due) {
+			check = check.after(c.syncPTR(ctx, record, want, listing))
+		}
+		checks[ip] = check
+		next = min(next, time.Until(check.due))
+		if check.err != nil {
+			message := fmt.Sprintf("the PTR of %s cannot be made %q: %v", record.Name, want, check.err)
+			problems = append(problems, plan.Problem{Owner: owner, Hostname: want, Reason: "PTRNotSet", Message: message})
 		}
 	}
-	c.reverseJob.After(next)
+	c.ptrChecks = checks
+	// Checks that are due at about the same time share a listing.
+	c.reverseJob.After(max(next, ptrPoll))
 	if len(problems) > 0 || c.reverse != nil {
 		c.reverseWarned.update(c.Events, desired, problems)
 		c.noteProblems(reverseZone, problems)
@@ -87,41 +132,41 @@ func (c *dnsController) syncPTRs(ctx context.Context) error {
 }
 
 // syncPTR takes one address a step towards the name, which is "" for none.
-func (c *dnsController) syncPTR(ctx context.Context, record *v1alpha1.PublicAddress, want string, listing func() ([]cloud.Address, error)) (settled bool, err error) {
+func (c *dnsController) syncPTR(ctx context.Context, record *v1alpha1.PublicAddress, want string, listing func() ([]cloud.Address, error)) (ptrProgress, error) {
 	addresses, err := listing()
 	if err != nil {
-		return false, err
+		return ptrChanging, err
 	}
 	if !ours(record) {
-		return true, c.noteReverseName(ctx, record, "")
+		return ptrSettled, c.noteReverseName(ctx, record, "")
 	}
 	i := slices.IndexFunc(addresses, func(a cloud.Address) bool { return a.IP == addressrecord.IP(record) })
 	// The listing may know before the record that something else has the address.
 	if i < 0 || addressrecord.StatusOf(record).Moving() || (addresses[i].Binding.InUse() && !addressrecord.IsAt(addresses[i].Binding, record.Status.Target)) {
-		return false, nil
+		return ptrChanging, nil
 	}
 	ptr, err := c.reverse.PTR(ctx, addresses[i])
 	if err != nil || ptr.Pending {
-		return false, err
+		return ptrChanging, err
 	}
 	noted := addressrecord.ReverseNameOf(record)
 	if want != "" && (ptr.Name != want || noted != want) {
 		if exists, err := c.pointsTo(ctx, want, addresses[i].IP); !exists {
-			return false, err
+			return ptrLacksRecord, err
 		}
 	}
 	if ptr.Name == want || ptr.NoPlace {
-		return true, c.noteReverseName(ctx, record, want)
+		return ptrSettled, c.noteReverseName(ctx, record, want)
 	}
 	if noted == "" {
 		if err := c.noteReverseName(ctx, record, want); err != nil {
-			return false, err
+			return ptrChanging, err
 		}
 	}
 	if err = c.reverse.SetPTR(ctx, addresses[i], want); err == nil {
 		klog.FromContext(ctx).Info("Asked for a PTR", "address", record.Name, "name", want)
 	}
-	return false, errors.Join(err, ptr.Failure)
+	return ptrChanging, errors.Join(err, ptr.Failure)
 }
 
 func (c *dnsController) pointsTo(ctx context.Context, name string, ip netip.Addr) (bool, error) {

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/virtual"
@@ -74,5 +76,42 @@ func TestARefusedPTRIsReported(t *testing.T) {
 			pool.Spec.DNS = &v1alpha1.PoolDNS{TTLSeconds: 60, PerAddress: &v1alpha1.PerAddressName{Pattern: "mail-{ip}.example.com", Reverse: true}}
 		})
 		f.AwaitEvent("sip", "PTRNotSet")
+	})
+}
+
+var withReverse = &v1alpha1.PoolDNS{TTLSeconds: 60, PerAddress: &v1alpha1.PerAddressName{Pattern: "mail-{ip}.example.com", Reverse: true}}
+
+func TestOneTakenNameCostsTheOtherPTRsNoCalls(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(t *testing.T, c *virtual.Cluster) {
+		f := fixture{Cluster: c, zone: c.Cloud.AddZone("example.com", false)}
+		f.Reserve(20)
+		f.setRecord("mail-203-0-113-7", "A", "192.0.2.1")
+		f.CreatePool(v1alpha1.AddressPoolSpec{DNS: withReverse})
+		f.start("--controllers=address,dns")
+		time.Sleep(30 * time.Minute)
+		before := len(f.Cloud.Calls())
+		time.Sleep(time.Hour)
+		reads := slices.DeleteFunc(f.Cloud.Calls()[before:], func(call simulator.Call) bool { return call.Action != "ec2:DescribeAddressesAttribute" })
+		if len(reads) == 0 || len(reads) > 20*6 {
+			t.Errorf("20 PTRs were read %d times in an hour", len(reads))
+		}
+	})
+}
+
+func TestADeletedPoolsPTRsGoWithItsNames(t *testing.T) {
+	eachCloud(t, func(t *testing.T, f fixture) {
+		f.Cloud.Behave(func(b *simulator.Behaviour) { b.VerifiedDomains = []string{"example.com"} })
+		ip := f.Reserve(1)[0]
+		f.JoinPool("a")
+		f.CreatePool(v1alpha1.AddressPoolSpec{DNS: withReverse})
+		f.start("--controllers=address,dns")
+		f.Until(10*time.Minute, "the PTR is set", func() bool { return f.Cloud.PTR(ip) != "" })
+		time.Sleep(time.Minute)
+		f.Must(f.Mooring.MooringV1alpha1().AddressPools().Delete(t.Context(), "sip", metav1.DeleteOptions{}))
+		f.Until(10*time.Minute, "the pool has gone", func() bool { return len(f.Pools()) == 0 })
+		f.awaitRecords(time.Minute, records{})
+		if ptr := f.Cloud.PTR(ip); ptr != "" {
+			t.Errorf("the PTR is %s", ptr)
+		}
 	})
 }

@@ -68,7 +68,7 @@ func (c *dnsController) watchSources() {
 	onRelevantChange(c.services, hasAnnotations, resync)
 	onRelevantChange(c.ingresses, hasAnnotations, resync)
 	onRelevantChange(c.gateways, hasAnnotations, resync)
-	onRelevantChange(c.pools, hasDNS, resync)
+	onRelevantChange(c.pools, func(pool *v1alpha1.AddressPool) bool { return pool.Spec.DNS != nil }, resync)
 	onRelevantChange(c.addresses, func(record *v1alpha1.PublicAddress) bool {
 		return hasDNS(c.pools.Get(record.Spec.Pool)) || addressrecord.ReverseNameOf(record) != ""
 	}, resync)
@@ -92,7 +92,9 @@ func onRelevantChange[T kube.Object](objects *kube.Cache[T], relevant func(T) bo
 // hasAnnotations relies on trimMeta, which keeps only the annotations that the controller reads.
 func hasAnnotations[T kube.Object](object T) bool { return len(object.GetAnnotations()) > 0 }
 
-func hasDNS(pool *v1alpha1.AddressPool) bool { return pool != nil && pool.Spec.DNS != nil }
+func hasDNS(pool *v1alpha1.AddressPool) bool {
+	return pool != nil && pool.Spec.DNS != nil && pool.DeletionTimestamp == nil
+}
 
 // readSources returns what each Service, Ingress, Gateway and pool asks for. It also fills in desired.objects.
 func (c *dnsController) readSources(desired *desiredState) (sources []plan.Source, problems []plan.Problem) {

@@ -90,7 +90,7 @@ func (z *zone) reconcile(ctx context.Context) error {
 	desired, justListed := z.desired.Load(), z.justListed
 	p := plan.Make(plan.State{
 		Zone: z.zone, Records: z.records, Cluster: z.ClusterName, FormerCluster: z.fallbackName, Incarnation: z.incarnation, Adopt: z.Adopt,
-		Claims: desired.Claims[z.zone.ID], Frozen: desired.frozen, Targets: desired.Targets, LastTitles: z.titles, Now: time.Now(),
+		Claims: desired.Claims[z.zone.ID], Frozen: desired.frozen, Targets: desired.Targets, Holdings: desired.holdings, LastTitles: z.titles, Now: time.Now(),
 	})
 	z.titles, z.requeueAt = p.Titles, p.RequeueAt
 	z.noteTitles(z.zone.ID, p.Titles)

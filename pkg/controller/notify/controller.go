@@ -32,6 +32,8 @@ const (
 	// maxRetryAfter bounds what a receiver can ask for.
 	maxRetryAfter = time.Hour
 	postTimeout   = 10 * time.Second
+	// lastPostTimeout is short, because the lease passes on only afterwards.
+	lastPostTimeout = 3 * time.Second
 )
 
 var (
@@ -90,6 +92,14 @@ func (c *notifyController) Run(ctx context.Context) {
 	c.pools.OnChange(func(before, after *v1alpha1.AddressPool) { c.add(poolNotice(before, after)) })
 	c.requests.OnChange(func(before, after *atlassianv1.CycleNodeRequest) { c.add(requestNotice(before, after)) })
 	c.job.Run(ctx)
+
+	// The next leader knows nothing of the notices that wait here.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastPostTimeout)
+	defer cancel()
+	c.resumeAt = time.Time{}
+	if err := c.deliver(ctx); err != nil {
+		klog.FromContext(ctx).Error(err, "Could not post the last notices to --notify-url")
+	}
 }
 
 func (c *notifyController) add(n *notice) {
@@ -111,7 +121,8 @@ func (c *notifyController) deliver(ctx context.Context) error {
 		return nil
 	}
 	switch status, retryAfter, err := c.post(ctx, b); {
-	case ctx.Err() != nil:
+	case err != nil && ctx.Err() != nil:
+		c.backlog.putBack(b)
 		return ctx.Err()
 	case status/100 == 2:
 		posts.WithLabelValues("delivered").Inc()

@@ -144,3 +144,18 @@ func TestRetryAfterIsRespected(t *testing.T) {
 		})
 	}
 }
+
+func TestALeaderThatStopsSendsItsNoticesFirst(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(t *testing.T, c *virtual.Cluster) {
+		ip, r := c.Reserve(1)[0], &receiver{}
+		c.CreatePool(v1alpha1.AddressPoolSpec{})
+		c.JoinPool("a")
+		leader := start(c, r)
+		c.AwaitHolders(time.Minute, virtual.Holding{"a": ip})
+		if r.tries.Load() > 0 {
+			t.Fatal("the notice did not wait")
+		}
+		c.Must(leader.Stop())
+		r.await(c, "is on node a")
+	})
+}

@@ -83,7 +83,11 @@ func (c *reserveController) Synced() bool { return c.pools.Synced() && c.records
 
 func (c *reserveController) Run(ctx context.Context) {
 	c.pools.OnChange(func(before, after *v1alpha1.AddressPool) {
-		if after != nil && (before == nil || before.Generation != after.Generation || (after.Spec.Reserve != nil && goal(after) > goal(before))) {
+		switch {
+		case after == nil:
+		case before == nil || before.Generation != after.Generation:
+			c.job.Now()
+		case after.Spec.Reserve != nil && addresspool.ReserveGoal(after, 0) > addresspool.ReserveGoal(before, 0):
 			c.job.Now()
 		}
 	})

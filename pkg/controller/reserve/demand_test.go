@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/simulator"
 	"mooring.dev/mooring/test/virtual"
@@ -51,6 +53,55 @@ func TestFaultsNeverTakeItPastMax(t *testing.T) {
 			if time.Sleep(25 * time.Minute); len(c.Cloud.Addresses()) != 6 {
 				t.Errorf("seed %d ended with %d addresses", seed, len(c.Cloud.Addresses()))
 			}
+		})
+	}
+}
+
+func TestATypoInTheNodeSelectorBuysNothing(t *testing.T) {
+	eachCloud(t, func(t *testing.T, c *virtual.Cluster) {
+		c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.Reserve = &v1alpha1.PoolReserve{Count: 3, Max: 20} })
+		join(c, 3)
+		for i := range 12 {
+			c.Join(fmt.Sprint("web-", i), map[string]string{"role": "web"}, simulator.Instance{})
+		}
+		c.Start(withAddress...)
+		time.Sleep(5 * time.Minute)
+		c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.NodeSelector.MatchLabels["role"] = "web" })
+		if time.Sleep(10 * time.Minute); len(c.Cloud.Addresses()) != 3 {
+			t.Errorf("there are %d addresses", len(c.Cloud.Addresses()))
+		}
+	})
+}
+
+func TestOverlappingPoolsBuyOneAddressForEachNode(t *testing.T) {
+	for name, test := range map[string]struct {
+		first     v1alpha1.PoolReserve
+		role, tag string
+	}{
+		"a fallback pool":                 {v1alpha1.PoolReserve{Count: 1, Max: 20}, "sip", "fallback"},
+		"one that is needed":              {v1alpha1.PoolReserve{Count: 1, Max: 2}, "sip", "fallback"},
+		"one behind a count":              {v1alpha1.PoolReserve{Count: 4}, "sip", "fallback"},
+		"the same nodes and tags":         {v1alpha1.PoolReserve{Count: 1, Max: 20}, "sip", "sip"},
+		"other nodes, with the same tags": {v1alpha1.PoolReserve{Count: 1, Max: 20}, "mail", "sip"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachCloud(t, func(t *testing.T, c *virtual.Cluster) {
+				c.EditPool(func(pool *v1alpha1.AddressPool) { pool.Spec.Reserve = &test.first })
+				second := &v1alpha1.AddressPool{ObjectMeta: metav1.ObjectMeta{Name: "z"}, Spec: *c.Pools()[0].Spec.DeepCopy()}
+				second.Spec.NodeSelector.MatchLabels["role"] = v1alpha1.LabelValue(test.role)
+				second.Spec.AddressSelector.MatchTags["pool"] = v1alpha1.TagValue(test.tag)
+				second.Spec.Reserve = &v1alpha1.PoolReserve{Max: 20}
+				_, err := c.Mooring.MooringV1alpha1().AddressPools().Create(t.Context(), second, metav1.CreateOptions{})
+				c.Must(err)
+				join(c, 3)
+				c.Join("x", map[string]string{"role": test.role}, simulator.Instance{})
+				c.Join("y", map[string]string{"role": test.role}, simulator.Instance{})
+				c.Start(withAddress...)
+				time.Sleep(15 * time.Minute)
+				if holders, err := c.Holders(); len(c.Cloud.Addresses()) != 5 || len(holders) != 5 {
+					t.Errorf("there are %d addresses, and the holders %v: %v", len(c.Cloud.Addresses()), holders, err)
+				}
+			})
 		})
 	}
 }

@@ -33,6 +33,8 @@ type tally struct {
 	reservations []v1alpha1.Reservation
 	// listed counts the addresses that the listing has with the pool's tags, and missing is how many to ask for.
 	listed, missing int
+	// goal is how many addresses should have those tags.
+	goal int
 	// untagged are the outcomes of requests that lack their tags.
 	untagged []cloud.Address
 	// distrust, if set, says why the listing is no ground for reserving.
@@ -75,7 +77,11 @@ func count(pool *v1alpha1.AddressPool, pools []*v1alpha1.AddressPool, records []
 			note(other.Status.Reservations)
 		}
 	}
+	elsewhere := 0
 	for _, record := range records {
+		if record.Spec.Pool != pool.Name && record.Status.Target != nil && addresspool.HasTags(record.Status.Tags, tags) {
+			elsewhere++
+		}
 		_, listed := l.byIP[addressrecord.IP(record)]
 		switch status := record.Status; {
 		case listed || !addresspool.HasTags(status.Tags, tags):
@@ -85,24 +91,11 @@ func count(pool *v1alpha1.AddressPool, pools []*v1alpha1.AddressPool, records []
 			counted.Insert(record.Name)
 		}
 	}
+	t.goal = addresspool.ReserveGoal(pool, elsewhere)
 	if t.distrust == "" {
-		t.missing = max(0, goal(pool)-len(counted))
+		t.missing = max(0, t.goal-len(counted))
 	}
 	return t
-}
-
-// goal returns how many addresses the pool should have. The three counts are of one moment, so a stale status asks for no more than a
-// fresh one did. A node that waits beside a free address cannot use that, and would not use the next either.
-func goal(pool *v1alpha1.AddressPool) int {
-	reserve, status := pool.Spec.Reserve, pool.Status
-	if status.Assigned == 0 && status.Shortfall > 0 {
-		// No node counts as a standby until there is a holder. An empty pool needs one.
-		status.Shortfall = max(1-status.Total, status.Shortfall-int32(addresspool.Compile(pool, nil).StandbyNodes()))
-	}
-	if status.ObservedGeneration != pool.Generation || status.Shortfall <= status.Free {
-		return int(reserve.Count)
-	}
-	return int(max(reserve.Count, min(reserve.Max, status.Total+status.Shortfall-status.Free)))
 }
 
 // keepIfUnseen keeps a stored reservation that the listing does not show with the tags, for as long as the listing may be wrong about it.

@@ -156,14 +156,14 @@ func reservedCondition(pool *v1alpha1.AddressPool, t tally, l *listing, refusal 
 	c := metav1.Condition{Type: v1alpha1.ConditionReserved, Status: metav1.ConditionFalse, ObservedGeneration: pool.Generation, Reason: "Reserving"}
 	var why string
 	switch {
-	case t.listed >= goal(pool):
+	case t.listed >= t.goal:
 		c.Status, c.Reason = metav1.ConditionTrue, "Reserved"
 	case pool.Spec.Paused:
 		c.Reason, why = "Paused", "; the pool is paused"
 	case errors.Is(refusal, cloud.ErrQuota):
-		c.Reason, why = "QuotaExceeded", fmt.Sprintf("; raise the quota, and Mooring tries again within five minutes: %v", refusal)
+		c.Reason, why = v1alpha1.ReasonQuotaExceeded, fmt.Sprintf("; raise the quota, and Mooring tries again within five minutes: %v", refusal)
 	case refusal != nil:
-		c.Reason, why = "Refused", fmt.Sprintf("; Mooring tries again within five minutes: %v", refusal)
+		c.Reason, why = v1alpha1.ReasonRefused, fmt.Sprintf("; Mooring tries again within five minutes: %v", refusal)
 	case t.distrust != "":
 		why = "; " + t.distrust
 	case l.doubtful:
@@ -171,7 +171,7 @@ func reservedCondition(pool *v1alpha1.AddressPool, t tally, l *listing, refusal 
 	case t.missing == 0 && !t.unseenSince.IsZero():
 		why = "; the others are not listed yet or any more, and are asked for again from " + t.unseenSince.Add(l.patience).UTC().Format(time.RFC3339)
 	}
-	c.Message = fmt.Sprintf("the pool has %d of %d addresses%s", t.listed, max(t.listed, goal(pool)), why)
+	c.Message = fmt.Sprintf("the pool has %d of %d addresses%s", t.listed, max(t.listed, t.goal), why)
 	return c
 }
 

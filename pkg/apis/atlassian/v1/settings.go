@@ -77,7 +77,7 @@ type CycleSettings struct {
 	IgnoreNamespaces []string `json:"ignoreNamespaces,omitempty"`
 	// CyclingTimeout is how long a node may take from its cordon to its termination; 3h if absent.
 	CyclingTimeout Duration `json:"cyclingTimeout,omitempty"`
-	// MoveAddress is BeforeDrain, the default, or AfterDrain, which lets the pods finish their calls on the address.
+	// MoveAddress is AfterDrain, the default, which lets the pods finish their calls on the address, or BeforeDrain.
 	MoveAddress MoveAddress `json:"moveAddress,omitempty"`
 	// SkipLifecycleHooks replaces nodes although their group has termination lifecycle hooks. Those do not run, because an instance leaves its group first.
 	SkipLifecycleHooks bool `json:"skipLifecycleHooks,omitempty"`

@@ -95,3 +95,9 @@ const (
 	// ConditionMoveRefused says why the last requested move was not made.
 	ConditionMoveRefused = "MoveRefused"
 )
+
+// The reasons of a Reserved condition that is false because the cloud has said no.
+const (
+	ReasonQuotaExceeded = "QuotaExceeded"
+	ReasonRefused       = "Refused"
+)

@@ -12,7 +12,8 @@ import (
 
 // waitingPod is a pod that needs an address, as one of its pools sees it.
 type waitingPod struct {
-	pod *corev1.Pod
+	pod  *corev1.Pod
+	pool *pool.Pool
 	// node is nil if the pool does not select the pod's node.
 	node *Node
 	// obstacle is why no address would help. The cause is empty if one would.
@@ -98,6 +99,7 @@ func (p *planner) servePods(f *following, chosen func(*corev1.Pod) bool) {
 			// The pod's address has been released from its deselected node, so the pod is stranded too.
 			continue
 		}
+		waiting.pool = f.pool
 		p.waitingPods = append(p.waitingPods, waiting)
 		if waiting.obstacle.Cause != "" {
 			continue

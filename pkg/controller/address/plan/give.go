@@ -3,7 +3,6 @@ package plan
 import (
 	"time"
 
-	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/controller/address/record"
 )
 
@@ -15,12 +14,19 @@ func (p *planner) give() {
 			continue
 		}
 		since, expected := record.ExpectedSince(a.Record)
+		_, asksForMove := record.RequestedNode(a.Record)
 		switch {
+		case a.Status.FailedGive() != "":
+			p.propose(answer(a, Reply{Request: record.GiveRequest, Refusal: a.Status.FailedGive()}))
 		case record.AsksToGive(a.Record):
 			p.letGo(a)
 		case expected:
 			p.lookOutFor(a, since)
-		case a.Status.Given() && a.Listed != nil && !a.Listed.Binding.InUse():
+		case record.StaysGiven(a.Record):
+			if a.Listed != nil && !a.Listed.Binding.InUse() {
+				p.ledger.book(booking{purpose: requested, address: a})
+			}
+		case a.Status.Given() && a.Listed != nil && !a.Listed.Binding.InUse() && !asksForMove:
 			p.awaitTaker(a)
 		}
 	}
@@ -55,11 +61,6 @@ func (p *planner) lookOutFor(a *Address, since time.Time) {
 // awaitTaker keeps the address from this cluster's nodes until the other cluster has had time to list the cloud.
 // If the address is still free then, it is put back.
 func (p *planner) awaitTaker(a *Address) {
-	if a.Status.Phase != v1alpha1.PhaseFree {
-		// The other cluster has had the address, and may be in the middle of a move. The wait begins anew.
-		p.propose(change{address: a, verb: Refresh})
-		return
-	}
 	at := a.Status.Former
 	n := p.NodeAt(at)
 	waitedEnough := p.listedSince(a.Status.Since.Add(time.Second + giveResyncs*p.Resync))

@@ -141,11 +141,11 @@ func (o *Order) Apply(now time.Time) *v1alpha1.PublicAddress {
 		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionMoveRefused)
 	}
 	o.marks.Apply(rec, now)
-	o.refresh(status, now)
+	o.refresh(status, record.StaysGiven(rec), now)
 	return rec
 }
 
-func (o *Order) refresh(status *record.Status, now time.Time) {
+func (o *Order) refresh(status *record.Status, staysGiven bool, now time.Time) {
 	if o.listed == nil {
 		return
 	}
@@ -156,11 +156,16 @@ func (o *Order) refresh(status *record.Status, now time.Time) {
 		if record.IsAt(binding, status.Target) {
 			status.AttachmentID = binding.ID
 		}
-	case binding.InUse():
+	case binding.InUse() || staysGiven:
 		status.Enter(v1alpha1.PhaseForeign, now, foreignMessage(binding))
 	default:
 		status.Enter(v1alpha1.PhaseFree, now, "free")
 	}
 }
 
-func foreignMessage(binding cloud.Binding) string { return "in use by " + binding.User }
+func foreignMessage(binding cloud.Binding) string {
+	if !binding.InUse() {
+		return "on no node"
+	}
+	return "in use by " + binding.User
+}

@@ -29,6 +29,8 @@ type Plan struct {
 	BlockedReleases map[string]string
 	// Verdicts has an entry for each selected node that holds no address.
 	Verdicts map[string]Verdict
+	// Shortfall counts, by pool, the nodes that a new address would go to.
+	Shortfall map[string]int
 	// PodVerdicts has an entry for each pod that waits for an address to follow it.
 	PodVerdicts map[v1alpha1.PodReference]Verdict
 	// PodFailovers has the pods that are to be deleted because their nodes are dead.

@@ -38,6 +38,8 @@ func (v *View) obsolete(a *Address) bool {
 	switch {
 	case a.Pool == nil:
 		return true
+	case a.Pool.DeletionTimestamp != nil && v.awaitsPTRRemoval(a):
+		return false
 	case a.Pool.Detaches():
 		// The record tells the node's sync that the address is no longer on it.
 		return !slices.ContainsFunc(v.Nodes, func(n *corev1.Node) bool { return n.Labels[v1alpha1.AddressLabel] == a.IP.String() })
@@ -51,6 +53,11 @@ func (v *View) obsolete(a *Address) bool {
 		hasPTR := record.PTROf(a.Record) != "" || record.ReverseNameOf(a.Record) != ""
 		return a.Status.Target == nil && v.Retiring(a) && !hasPTR && !a.StillLost && !v.keepsHistory(a)
 	}
+}
+
+// awaitsPTRRemoval keeps the record of a deleted pool, from which the dns controller learns of the PTR. That controller may be off.
+func (v *View) awaitsPTRRemoval(a *Address) bool {
+	return a.Record != nil && record.ReverseNameOf(a.Record) != "" && !v.due(a.Pool.DeletionTimestamp.Add(ptrRemovalTime))
 }
 
 func (v *View) keepsHistory(a *Address) bool {
@@ -115,7 +122,7 @@ func (v *View) outdated(a *Address) bool {
 		return true
 	case a.Status.Target != nil:
 		return record.IsAt(binding, a.Status.Target) && binding.ID != a.Status.AttachmentID
-	case binding.InUse():
+	case binding.InUse() || record.StaysGiven(a.Record):
 		condition := meta.FindStatusCondition(a.Status.Conditions, v1alpha1.ConditionAttached)
 		return condition == nil || condition.Message != foreignMessage(binding)
 	default:

@@ -37,7 +37,7 @@ func (v *View) lookForRoutes() {
 	}
 }
 
-// findOffline finds the former holders that the cloud has given no public IP back, and that still run pods.
+// findOffline finds the former holders that the cloud has given no public IP back, and that still run pods or are meant to.
 // Unlike a node that is cut off, they say nothing about the account, so they hold up no other change.
 func (v *View) findOffline() {
 	if !v.Traits.HasRoutes {
@@ -60,7 +60,10 @@ func (v *View) findOffline() {
 			continue
 		}
 		v.needs.WatchPods = append(v.needs.WatchPods, name)
-		if drain, listed := v.Drains[name]; listed && !drain.Finished {
+		// The missing IP may be why a node is not Ready, and Kubernetes then evicts its pods.
+		node := v.AllNodes()[name]
+		stranded := !kube.NodeReady(node) && !kube.NodeLeaving(node, v.LeavingTaints)
+		if drain, listed := v.Drains[name]; stranded || (listed && !drain.Finished) {
 			v.Offline[left.pool] = append(v.Offline[left.pool], name)
 		}
 	}
@@ -71,7 +74,7 @@ func (v *View) isOffline(h v1alpha1.Holding) bool {
 	// Until then, a description may show the address that has gone, or lack the IP that has come.
 	settled := h.Until.Add(time.Second + v.SettleTime)
 	object := v.ObjectAt(at)
-	if object == nil || !kube.NodeReady(object) || object.Labels[v1alpha1.AddressLabel] != "" {
+	if object == nil || object.Labels[v1alpha1.AddressLabel] != "" {
 		return false
 	}
 	// Going by the listing lets all the nodes that were left in one resync period share a plan and a call.

@@ -12,6 +12,7 @@ import (
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller/address/pool"
+	"mooring.dev/mooring/pkg/controller/address/snat"
 )
 
 // Settings do not change while the controller runs.
@@ -84,6 +85,8 @@ type State struct {
 	Heartbeats   map[string]Heartbeat
 	HeartbeatErr error
 	Probes       map[string]Probe
+	// SNAT is what is known of the network plugin.
+	SNAT snat.Settings
 	// NotReadySince is when this leader first saw each node not Ready.
 	NotReadySince map[string]time.Time
 	// LastOutage is when the API server last failed to answer.

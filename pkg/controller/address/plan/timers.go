@@ -66,6 +66,8 @@ const (
 	// LongestStatusWait is how long a taint waits for the Node's status to show the address: two rounds of the cloud controller manager.
 	LongestStatusWait = 10 * time.Minute
 
+	// ptrRemovalTime is how long a deleted pool waits for its PTRs to go. EC2 takes minutes.
+	ptrRemovalTime = 15 * time.Minute
 	// giveResyncs is for how many resync periods another cluster may take an address that it was given, and expectFor how long that one looks out for it.
 	giveResyncs, expectFor = 2, 2 * time.Minute
 

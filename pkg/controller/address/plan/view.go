@@ -166,7 +166,7 @@ func (a *Address) Phase() v1alpha1.AddressPhase {
 	switch {
 	case a.Listed == nil || a.Status.Target != nil || a.Status.Moving():
 		return cmp.Or(a.Status.Phase, v1alpha1.PhaseFree)
-	case a.Listed.Binding.InUse():
+	case a.Listed.Binding.InUse() || record.StaysGiven(a.Record):
 		return v1alpha1.PhaseForeign
 	case a.Staged():
 		return PhaseStaged

@@ -44,6 +44,7 @@ func (p *planner) explainNodes() {
 		}
 		p.plan.Verdicts[n.Name] = n.Verdict
 	}
+	p.countShortfalls()
 }
 
 func (p *planner) verdictOn(n *Node) Verdict {

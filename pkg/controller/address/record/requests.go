@@ -5,6 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 )
 
@@ -68,4 +71,30 @@ func ExpectedSince(record *v1alpha1.PublicAddress) (since time.Time, expected bo
 		since, _ = time.Parse(time.RFC3339, strings.TrimSpace(text))
 	}
 	return since, expected
+}
+
+const reasonNotDetached = "NotDetached"
+
+// FailGive records that the address could not be detached for another cluster.
+func (s *Status) FailGive(err error, now time.Time) {
+	s.SetCondition(v1alpha1.ConditionMoveRefused, metav1.ConditionTrue, reasonNotDetached, "not given, because it could not be detached: "+err.Error(), now)
+}
+
+// FailedGive returns why a give has failed, until its request has been answered.
+func (s *Status) FailedGive() string {
+	if c := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionMoveRefused); c != nil && c.Reason == reasonNotDetached {
+		return c.Message
+	}
+	return ""
+}
+
+// StaysGiven reports whether another cluster has taken the address, and nobody has asked for it back.
+// The address is then not this cluster's, even while it is on no node.
+func StaysGiven(record *v1alpha1.PublicAddress) bool {
+	if record == nil || record.Status.Phase != v1alpha1.PhaseForeign || !StatusOf(record).Given() {
+		return false
+	}
+	_, expected := ExpectedSince(record)
+	_, requested := RequestedNode(record)
+	return !expected && !requested
 }

@@ -23,6 +23,7 @@ const (
 	AddressesUnmatched    = "AddressesUnmatched"
 	NoInternetRoute       = string(plan.CauseNoRoute)
 	NoPublicIP            = "NoPublicIP"
+	PodsBypassAddress     = "PodsBypassAddress"
 	AddressLost           = "AddressLost"
 	MoveStuck             = "MoveStuck"
 	MassRelease           = "MassRelease"
@@ -46,6 +47,7 @@ func (m *maker) problems(pool *pool.Pool, own []*plan.Address) (problems []Probl
 		{AddressesMissing, m.missingAddresses(pool, own)},
 		{AddressLost, m.lostAddresses(own)},
 		{NoInternetRoute, m.missingRoutes(own)},
+		{PodsBypassAddress, m.podsBypassAddress(pool)},
 		{MoveStuck, m.stuckMoves(own)},
 		{MassRelease, m.massRelease(pool, own)},
 		{ReleaseBlocked, m.blockedRelease(pool)},

@@ -21,6 +21,14 @@ func (m *maker) podsUnavailable(pool *pool.Pool) string {
 	return m.PodRefusals[pool.Name]
 }
 
+func (m *maker) podsBypassAddress(pool *pool.Pool) string {
+	faults := m.SNAT.FaultsFor(m.Workloads[pool.Name].Pods)
+	if len(faults) == 0 {
+		return ""
+	}
+	return "the pods' traffic does not leave from their address, because " + faults[0].Cause
+}
+
 func (m *maker) heartbeatsUnavailable(pool *pool.Pool) string {
 	if m.HeartbeatErr == nil || !pool.SetsHeartbeatTimeout() {
 		return ""

@@ -83,6 +83,7 @@ type Pool struct {
 	selected, stuck, wanted int
 	waiting                 waitingLists
 	causes                  map[plan.Cause]*waiters
+	shortfall               int
 	taintKeys               sets.Set[string]
 	heldMessage             string
 }
@@ -132,6 +133,7 @@ func (m *maker) reportPools() {
 		r.waiting.addPods(m.Workloads[pool.Name].Pods, m.plan.PodVerdicts)
 
 		r.taintKeys = sets.New(pool.Status.TaintKeys...).Insert(pool.TaintKeys()...).Intersection(tainted)
+		r.shortfall = m.plan.Shortfall[pool.Name]
 		r.taintKeys = r.taintKeys.Difference(inUse)
 		r.Cleared = pool.DeletionTimestamp != nil && !recorded.Has(pool.Name) && !labelled.Has(pool.Name) && len(r.taintKeys) == 0
 		r.taintKeys.Insert(pool.TaintKeys()...)
@@ -243,15 +245,13 @@ func (r *Pool) Status(previous *v1alpha1.AddressPoolStatus, now time.Time) v1alp
 		Foreign:            int32(r.Phases[v1alpha1.PhaseForeign]),
 		WaitingNodes:       int32(r.Waiting),
 		Waiting:            r.waiting.hindered,
+		Shortfall:          int32(r.shortfall),
 		Queue:              r.waiting.queue,
 		WaitingPods:        r.waiting.pods,
 		TaintKeys:          sets.List(r.taintKeys),
 		Reservations:       previous.Reservations,
 		ObservedGeneration: r.Generation,
 		Conditions:         slices.Clone(previous.Conditions),
-	}
-	if lacking := r.causes[plan.CauseExhausted]; lacking != nil {
-		status.Shortfall = int32(lacking.count)
 	}
 	set := func(c metav1.Condition) {
 		c.ObservedGeneration, c.LastTransitionTime = r.Generation, metav1.NewTime(now)

@@ -29,13 +29,13 @@ func (s *stepper) detach() Step {
 		return Step{Action: Wait}
 	case onNode && !s.attempt.unanswered() && (s.paused() || (wantedAgain && !firstTry)):
 		return s.advance((*record.Status).Stay)
-	case onNode && s.exhausted() && rule.Requested && s.status.IsMove():
+	case onNode && s.exhausted() && ((rule.Requested && s.status.IsMove()) || s.status.Given()):
 		// The target may have given up its own address for this one, and gets that back once the move is called off.
 		switch {
 		case s.Instance == nil:
 			return s.describe(from, 0)
 		case s.Instance.Err == nil && s.Instance.PublicIP == s.ip:
-			return s.withFailure(s.advance((*record.Status).Stay), fmt.Errorf("it does not come off node %s: %s", from.NodeName, s.status.LastError()))
+			return s.callOff(fmt.Errorf("it does not come off node %s: %s", from.NodeName, s.status.LastError()))
 		}
 	case !onNode && firstTry && s.Pool.Retains(s.Former, from) && rule.Abandons:
 		// If the attachment has worked after all, it stands.
@@ -70,8 +70,8 @@ func (s *stepper) afterDetach(err error) Step {
 			status.Former.UnansweredAt = new(metav1.NewTime(now))
 			status.Detached(now)
 		})
-	case refused && s.status.Holder() != nil && s.status.IsMove() && !s.attempt.unanswered():
-		return s.withFailure(s.advance((*record.Status).Stay), err)
+	case refused && s.status.Holder() != nil && (s.status.IsMove() || s.status.Given()) && !s.attempt.unanswered():
+		return s.callOff(err)
 	case refused && s.status.BeingReplaced() && !s.attempt.unanswered():
 		step := s.advance((*record.Status).Stay)
 		step.Failure = &Failure{s.InstanceOf(s.status.Former), fmt.Sprintf("address %s could not be detached: %v", s.ip, err)}
@@ -82,6 +82,17 @@ func (s *stepper) afterDetach(err error) Step {
 		step.Warning = &Warning{s.status.Former.NodeName, "DetachFailed", fmt.Sprintf("Address %s could not be detached: %v", s.ip, err)}
 	}
 	return step
+}
+
+// callOff ends a move or a give whose address does not come off its holder. Nobody would expect the address to come off later.
+func (s *stepper) callOff(err error) Step {
+	if !s.status.Given() {
+		return s.withFailure(s.advance((*record.Status).Stay), err)
+	}
+	return s.advance(func(status *record.Status, now time.Time) {
+		status.Stay(now)
+		status.FailGive(err, now)
+	})
 }
 
 func (s *stepper) paused() bool { return s.Pool != nil && s.Pool.Spec.Paused }

@@ -20,7 +20,7 @@ import (
 // maxAtOnce keeps a request's status within what etcd stores.
 const maxAtOnce = 500
 
-// The steps of a replacement, in order. With moveAddress: AfterDrain, Draining also comes before Moving.
+// The steps of a replacement, in order. Unless moveAddress is BeforeDrain, Draining also comes before Moving.
 // A request's status stores these words.
 const (
 	Detaching   v1.Step = "Detaching"

@@ -44,6 +44,10 @@ type Source struct {
 	// IPs are used if there are any, and otherwise the hostname in Target.
 	IPs    []netip.Addr
 	Target string
+	// Given are IPs that the pool has given to another cluster. They are listed beside IPs, in a record that the pool has anyway.
+	Given []netip.Addr
+	// KeepsSome is true if the name is also for an address that the pool has not given away, whether that serves now or not.
+	KeepsSome bool
 	// DualStack is true if Target has IPv6 addresses too.
 	DualStack bool
 	// OwnTargets are all the IPs and hostnames that the object's records may point to. It is nil if they are not known.
@@ -76,6 +80,9 @@ type Claim struct {
 	AnyTTL, DualStack bool
 	// Target is set if Sets point to a hostname. It has no ZoneID if the provider knows no alias for that.
 	Target cloud.Alias
+	// given is what the ownership record is to say, and onlyGiven is true if Sets have nothing but given addresses.
+	given     string
+	onlyGiven bool
 }
 
 // Problem is why an object does not get a name.
@@ -237,9 +244,15 @@ func (b *claimBuilder) place(name string, ttl int64, chosen []cloud.Zone) {
 
 func (b *claimBuilder) claim(name string, ttl int64, zone cloud.Zone) Claim {
 	claim := Claim{Owner: b.Owner, Hostname: name, Want: Reserve, Share: b.share}
-	if len(b.IPs) == 0 && b.Target == "" {
+	switch {
+	case len(b.Given) > 0 && b.KeepsSome:
+		claim.given = someGiven
+	case len(b.Given) > 0:
+		claim.given = allGiven
+	case len(b.IPs) == 0 && b.Target == "":
 		return claim
 	}
+	claim.onlyGiven = len(b.Given) > 0 && len(b.IPs) == 0
 	claim.Want, claim.Sets, claim.AnyTTL, claim.DualStack = Publish, b.sets(name, ttl, zone), b.AnyTTL && strings.TrimSpace(b.TTL) == "", b.DualStack
 	if target, err := normalise(b.Target); err == nil && len(b.IPs) == 0 {
 		claim.Target = cmp.Or(b.traits.Alias(target), cloud.Alias{Hostname: target})
@@ -257,11 +270,12 @@ func (b *claimBuilder) claimEverywhere(name string, want Want, except []cloud.Zo
 }
 
 func (b *claimBuilder) sets(name string, ttl int64, zone cloud.Zone) (sets []cloud.RecordSet) {
-	if len(b.IPs) == 0 {
+	ips := slices.Concat(b.IPs, b.Given)
+	if len(ips) == 0 {
 		return b.cnameOrAlias(name, ttl, zone)
 	}
 	values := map[string][]string{}
-	for _, ip := range slices.Compact(slices.SortedFunc(slices.Values(b.IPs), netip.Addr.Compare)) {
+	for _, ip := range slices.Compact(slices.SortedFunc(slices.Values(ips), netip.Addr.Compare)) {
 		kind := "A"
 		if ip.Is6() {
 			kind = "AAAA"

@@ -33,6 +33,8 @@ func (o Owner) String() string {
 	return o.Kind + "/" + o.Namespace + "/" + o.Name
 }
 
+func (o Owner) isPool() bool { return o.Namespace == "" }
+
 // ownership is what a TXT record says. docs/dns.md has the format, which is stored and must stay readable.
 type ownership struct {
 	cluster string
@@ -42,12 +44,17 @@ type ownership struct {
 	types       []string
 	// serial goes up with each change, so that the provider refuses an older change that arrives late.
 	serial int
+	// given says whether some or all of the addresses are another cluster's to look after. See given.go.
+	given string
 }
 
 func (o ownership) record(name string) cloud.RecordSet {
 	text := formatV1 + " cluster=" + url.QueryEscape(o.cluster) + " object=" + o.owner.String() + " types=" + strings.Join(o.types, ",") + " serial=" + strconv.Itoa(o.serial)
 	if o.incarnation != "" {
 		text += " uid=" + o.incarnation
+	}
+	if o.given != "" {
+		text += " given=" + o.given
 	}
 	var quoted []string
 	for part := range slices.Chunk([]byte(text), maxTXTString) {
@@ -76,7 +83,14 @@ func parseOwnership(set cloud.RecordSet) (o ownership, ok bool) {
 	o.cluster, _ = url.QueryUnescape(fields["cluster"])
 	o.serial, _ = strconv.Atoi(fields["serial"])
 	o.types, o.incarnation = splitList(fields["types"]), fields["uid"]
+	o.given = fields["given"]
 	return o, words[0] == formatV1 && o.cluster != "" && o.owner.Name != ""
+}
+
+// saysTheSame leaves out the serial.
+func (o ownership) saysTheSame(other ownership) bool {
+	sameOwner := o.cluster == other.cluster && o.incarnation == other.incarnation && o.owner == other.owner
+	return sameOwner && o.given == other.given && slices.Equal(o.types, other.types)
 }
 
 // covers reports whether a record set at the owned name belongs to the owner.

@@ -50,6 +50,8 @@ type State struct {
 	Frozen func(Owner) bool
 	// Targets are those of Desired.
 	Targets map[Owner]sets.Set[string]
+	// Holdings say which names of other clusters have come to this cluster.
+	Holdings Holdings
 	// LastTitles are those of the last plan.
 	LastTitles map[string]*Title
 	Now        time.Time
@@ -125,20 +127,16 @@ func (p *planner) decide(name string, claims []Claim) {
 			return
 		}
 		if current.cluster != p.Cluster && current.cluster != p.FormerCluster {
-			p.refuse(active, fmt.Sprintf("belongs to %.330s in the cluster %.260q", current.owner, current.cluster))
+			p.decideForeign(name, current, active)
 			return
 		}
 		p.Owned++
+	} else {
+		// The other cluster may have removed the name on purpose.
+		active = slices.DeleteFunc(active, func(c Claim) bool { return c.onlyGiven })
 	}
 
-	var ours, others []cloud.RecordSet
-	for _, set := range p.Records[name] {
-		if len(ownerRecords) > 0 && current.covers(set) && !set.Routed {
-			ours = append(ours, set)
-		} else {
-			others = append(others, set)
-		}
-	}
+	ours, others := p.splitRecords(name, current)
 
 	// The current owner keeps the name for as long as it asks for it. Otherwise the oldest object that can have the name gets it.
 	owner := current.owner
@@ -158,9 +156,40 @@ func (p *planner) decide(name string, claims []Claim) {
 	case published || len(ownerRecords) == 0:
 	case ownerKeeps:
 		p.prune(name, current, ours)
+	case current.given != "" && !title.lapsed:
+		p.leaveForOtherCluster(name, current)
 	case !title.Unseen || title.lapsed:
 		p.Changes = append(p.Changes, Change{Owner: current.owner, Hostname: name, Remove: slices.Concat(ownerRecords, ours)})
 	}
+}
+
+// decideForeign is for a name that another cluster owns.
+func (p *planner) decideForeign(name string, current ownership, claims []Claim) {
+	if p.inherits(name, current, claims) {
+		covered, others := p.splitRecords(name, current)
+		p.publish(claims[0], current, covered, others)
+		return
+	}
+	for _, claim := range claims {
+		if p.isServedByOtherCluster(claim, current) {
+			// The cached record may be older than the other cluster's last change.
+			p.NeedFreshRead = append(p.NeedFreshRead, Decision{name, fmt.Sprint("leave ", claim.Sets)})
+		} else {
+			p.refuse([]Claim{claim}, fmt.Sprintf("belongs to %.330s in the cluster %.260q", current.owner, current.cluster))
+		}
+	}
+}
+
+// splitRecords returns the name's sets that the ownership record covers, and the others.
+func (p *planner) splitRecords(name string, current ownership) (covered, others []cloud.RecordSet) {
+	for _, set := range p.Records[name] {
+		if current.covers(set) && !set.Routed {
+			covered = append(covered, set)
+		} else {
+			others = append(others, set)
+		}
+	}
+	return covered, others
 }
 
 func (p *planner) nextOwnership(current ownership, owner Owner) ownership {
@@ -201,7 +230,14 @@ func (p *planner) publish(claim Claim, current ownership, ours, others []cloud.R
 		return false
 	}
 
+	if p.loops(claim) {
+		p.Problems = append(p.Problems, Problem{claim.Owner, ReasonRefused, fmt.Sprintf(
+			"%s is left as it is, because %s has no record of its own, and would resolve through that name", claim.Hostname, claim.Target.Hostname), claim.Hostname})
+		return claim.Owner == current.owner
+	}
+
 	change, next := Change{Owner: claim.Owner, Hostname: claim.Hostname}, p.nextOwnership(current, claim.Owner)
+	next.given = claim.given
 	for _, want := range claim.Sets {
 		next.types = append(next.types, want.Type)
 		i := slices.IndexFunc(ours, func(set cloud.RecordSet) bool { return set.Type == want.Type })
@@ -214,7 +250,7 @@ func (p *planner) publish(claim Claim, current ownership, ours, others []cloud.R
 			change.Add = append(change.Add, want)
 		}
 	}
-	if len(ours)+len(change.Add) > 0 || current.incarnation != next.incarnation || current.owner != next.owner || current.cluster != next.cluster || !slices.Equal(current.types, next.types) {
+	if len(ours)+len(change.Add) > 0 || !current.saysTheSame(next) {
 		change.Remove, change.Add = slices.Concat(ownerRecords, ours), append(change.Add, next.record(claim.Hostname))
 		p.Changes = append(p.Changes, change)
 	}

@@ -74,11 +74,11 @@ func TestBadInputIsNamedAndLosesNothing(t *testing.T) {
 
 func TestOwnershipFormat(t *testing.T) {
 	const stored = `"mooring/1 cluster=prod+%22eu%22 object=Service/default/web types=A,AAAA serial=7"`
-	want := ownership{`prod "eu"`, "", web, []string{"A", "AAAA"}, 7}
+	want := ownership{`prod "eu"`, "", web, []string{"A", "AAAA"}, 7, ""}
 	if got := want.record("a").Values[0]; got != stored {
 		t.Errorf("wrote %s", got)
 	}
-	long := ownership{"c", "4f1c", Owner{Kind: "Ingress", Namespace: "n", Name: strings.Repeat("x", 253)}, []string{"CNAME"}, 7}
+	long := ownership{"c", "4f1c", Owner{Kind: "Ingress", Namespace: "n", Name: strings.Repeat("x", 253)}, []string{"CNAME"}, 7, ""}
 	for text, want := range map[string]ownership{stored: want, long.record("a").Values[0]: long} {
 		if got, ok := parseOwnership(cloud.RecordSet{Type: "TXT", Values: []string{text}}); !ok || !reflect.DeepEqual(got, want) {
 			t.Errorf("read %s as %+v", text, got)
@@ -93,7 +93,7 @@ func TestTheOtherFamilyIsLeftAlone(t *testing.T) {
 	theirs := cloud.RecordSet{Name: "a.example.com", Type: "AAAA", Values: []string{"2001:db8::1"}}
 	records := Records{"a.example.com": {theirs}}
 	records.Apply(Change{Add: []cloud.RecordSet{
-		{Name: theirs.Name, Type: "A", TTL: 300, Values: []string{"192.0.2.1"}}, ownership{"one", "", web, []string{"A"}, 7}.record(theirs.Name),
+		{Name: theirs.Name, Type: "A", TTL: 300, Values: []string{"192.0.2.1"}}, ownership{"one", "", web, []string{"A"}, 7, ""}.record(theirs.Name),
 	}})
 	state, _ := stateFor(records)
 	records.Apply(Make(state).Changes[0])
@@ -131,7 +131,7 @@ func meddle(r *rand.Rand, records Records) {
 		cloud.RecordSet{Name: name, Type: "CNAME", TTL: 300, Values: []string{"Other.example.net"}},
 		cloud.RecordSet{Name: name, Type: pick(r, "MX", "TXT", "NS"), Values: []string{"x"}},
 		cloud.RecordSet{Name: OwnerPrefix + name, Type: "TXT", Values: []string{`"hello"`}},
-		ownership{"two", "", Owner{"Service", "default", "0"}, []string{"A"}, 7}.record(name))
+		ownership{"two", "", Owner{"Service", "default", "0"}, []string{"A"}, 7, ""}.record(name))
 	records.Set(set.Name, slices.DeleteFunc(slices.Clone(records[set.Name]), func(old cloud.RecordSet) bool {
 		return old.Type == set.Type || old.Type == "CNAME" || set.Type == "CNAME"
 	}))

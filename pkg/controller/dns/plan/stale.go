@@ -41,7 +41,7 @@ func (p *planner) prune(name string, current ownership, ours []cloud.RecordSet) 
 		title.staleSince = p.Now
 	}
 	// A pool's addresses come from its records, which do not flicker.
-	if current.owner.Namespace == "" || p.due(title.staleSince.Add(staleAfter)) {
+	if current.owner.isPool() || p.due(title.staleSince.Add(staleAfter)) {
 		change.Remove, change.Add = slices.Concat(p.Records[OwnerPrefix+name], change.Remove), append(change.Add, next.record(name))
 		p.Changes = append(p.Changes, change)
 	}
