@@ -13,6 +13,9 @@ rules:
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   # Those of single nodes: to see a drain end, and to keep readiness gates.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  # The network plugin's settings, under which a pod's traffic may bypass its address.
+  - {apiGroups: [apps], resources: [daemonsets], resourceNames: [aws-node], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [ip-masq-agent], verbs: [get]}
   # Patch is for the finalizer.
   - {apiGroups: [mooring.dev], resources: [addresspools], verbs: [get, list, watch, patch]}
   - {apiGroups: [mooring.dev], resources: [publicaddresses], verbs: [get, list, watch, create, update, delete]}

@@ -120,8 +120,8 @@ spec:
                     - Wait
                     type: string
                   moveAddress:
-                    description: MoveAddress is BeforeDrain, the default, or AfterDrain,
-                      which lets the pods finish their calls on the address.
+                    description: MoveAddress is AfterDrain, the default, which lets
+                      the pods finish their calls on the address, or BeforeDrain.
                     enum:
                     - BeforeDrain
                     - AfterDrain
