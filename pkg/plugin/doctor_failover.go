@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -88,6 +89,7 @@ func (p *plugin) listPodsByNode(ctx context.Context) (map[string][]*corev1.Pod, 
 }
 
 func (f forecaster) findings(pool *addresspool.Pool) []finding {
+	subject := "Failover of pool " + pool.Name
 	var worst forecast
 	var leftBehind *corev1.Pod
 	spares := f.spares(pool)
@@ -95,6 +97,10 @@ func (f forecaster) findings(pool *addresspool.Pool) []finding {
 		isIdle := pool.FollowsPods() && record.Status.Pod == nil
 		if record.Spec.Pool != pool.Name || record.Status.NodeName == "" || isIdle {
 			continue
+		}
+		if pending := addressrecord.StatusOf(record).Pending(); pending.Reason != "" {
+			// A forecast would blame a firewall for the probes that a dead holder misses.
+			return []finding{{Subject: subject, Message: record.Name + ": " + pending.Message, Warning: true}}
 		}
 		if next := f.forecast(pool, record, spares); next.dark > worst.dark {
 			worst = next
@@ -108,7 +114,6 @@ func (f forecaster) findings(pool *addresspool.Pool) []finding {
 		return nil
 	}
 
-	subject := "Failover of pool " + pool.Name
 	findings := []finding{{Subject: subject, Message: worst.String(), Warning: worst.dark == forGood && !worst.chosen, Recommendation: worst.recommendation}}
 	if leftBehind != nil && !pool.Spec.Failover.Disabled {
 		findings = append(findings, finding{
@@ -139,14 +144,19 @@ func (f forecaster) forecast(pool *addresspool.Pool, record *v1alpha1.PublicAddr
 	result := f.noticing(pool, record)
 	pod := f.podOf(record)
 	force := pool.Spec.Failover.Force
+	suits := func(node *corev1.Node) bool {
+		return pool.Suits(address, node) && (pod == nil || kube.Admits(node, pod))
+	}
 	needsForce := pod != nil && ownerKind(pod) == "StatefulSet"
 	switch {
 	case pool.Spec.Failover.Disabled:
 		return staysDark("the pool's failover is disabled", "")
 	case pool.Spec.Paused:
 		return staysDark("the pool is paused", "")
-	case !slices.ContainsFunc(spares, func(node *corev1.Node) bool { return pool.Suits(address, node) }):
-		return staysDark("no spare node is Ready", "keep one more node than the pool needs; see \"Keep a spare\" in docs/upgrades.md")
+	case !slices.ContainsFunc(spares, suits):
+		return staysDark("no spare node is Ready that could take over", "keep one more node than the pool needs; see \"Keep a spare\" in docs/upgrades.md")
+	case !pool.FollowsPods() && slices.ContainsFunc(f.podsByNode[record.Status.NodeName], func(pod *corev1.Pod) bool { return isStatefulPodOf(pool, pod) }):
+		return staysDark("under PodFollowsAddress a StatefulSet's pod has no successor until its node is deleted", "use the binding AddressFollowsPod, without taints")
 	case pod != nil && ownerKind(pod) == "":
 		return staysDark("no controller would replace pod "+pod.Name, "run the pod from a Deployment or a StatefulSet")
 	case needsForce && force != nil && !*force:
@@ -157,6 +167,9 @@ func (f forecaster) forecast(pool *addresspool.Pool, record *v1alpha1.PublicAddr
 	case needsForce && force == nil && result.why != "":
 		result.dark = forGood
 		result.why += ", so pod " + pod.Name + " has no successor until its instance has stopped"
+	case needsForce && force == nil:
+		// Force takes the Lease as a witness too.
+		result.dark = max(result.dark, addresspool.DefaultHeartbeatTimeout)
 	}
 	return result
 }
@@ -196,7 +209,15 @@ func (f forecaster) spares(pool *addresspool.Pool) (spares []*corev1.Node) {
 			taken.Insert(record.Status.NodeName)
 		}
 	}
+	for name, verdict := range f.publishedVerdicts() {
+		if verdict.Cause != addressplan.CauseExhausted && verdict.Cause != addressplan.CauseStandby && !verdict.Cause.Transient() {
+			taken.Insert(name)
+		}
+	}
 	for _, node := range f.nodes {
+		if node.Spec.ProviderID == "" {
+			continue
+		}
 		if pool.Selects(node) && !taken.Has(node.Name) && kube.NodeFit(node) && !kube.NodeLeaving(node, f.leavingTaints) {
 			spares = append(spares, node)
 		}
@@ -212,6 +233,10 @@ func (f forecaster) podOf(record *v1alpha1.PublicAddress) *corev1.Pod {
 		}
 	}
 	return nil
+}
+
+func isStatefulPodOf(pool *addresspool.Pool, pod *corev1.Pod) bool {
+	return pool.HasPods() && ownerKind(pod) == "StatefulSet" && pod.Namespace == pool.Spec.Pods.Namespace && pool.PodSelector.Matches(labels.Set(pod.Labels))
 }
 
 func seemsToUseAddress(pod *corev1.Pod) bool {

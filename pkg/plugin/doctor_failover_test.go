@@ -42,6 +42,20 @@ func TestDoctorForecastsAFailover(t *testing.T) {
 			func(c *virtual.Cluster) { c.StartPod("mail-0", "a", "StatefulSet") },
 			"WARN Failover of pool sip: the pool has no pods, so the address of node a would move and leave pod default/mail-0 behind",
 		},
+		"a spare that repels the pod": {
+			func(c *virtual.Cluster) {
+				runStatefulSet(c)
+				c.Taint("b", "example.com/dedicated")
+			},
+			"no spare node is Ready",
+		},
+		"a holder that is silent already": {
+			func(c *virtual.Cluster) {
+				c.StartPod("batch", "a", "Job")
+				c.Break("a", virtual.Hung)
+			},
+			"WARN Failover of pool sip: 203.0.113.1: its node is silent since",
+		},
 		"a StatefulSet": {runStatefulSet, "would be dark for about 12s"},
 		"a StatefulSet with a volume": {
 			func(c *virtual.Cluster) {

@@ -50,14 +50,25 @@ func TestWhenAHolderFailsOver(t *testing.T) {
 		"it hangs, with only the kubelet's port open": {
 			before: func(c *cluster) { c.Break("n0", virtual.OnlyKubeletPortOpen) }, event: hang, within: 13 * time.Second,
 		},
-		"it hangs, under 3s":          {failover: heartbeatTimeout(3 * time.Second), event: hang, within: 5 * time.Second},
-		"it hangs, under 0s":          {failover: heartbeatTimeout(0), event: hang, within: never},
-		"it hangs, and after is set":  {failover: v1alpha1.Failover{After: &metav1.Duration{Duration: time.Hour}}, event: hang, within: never},
-		"it hangs behind a firewall":  {before: suffer(virtual.CutOffFromLeader, time.Hour), event: hang, within: never},
-		"its instance is stopping":    {event: become(simulator.Stopping), within: 5 * time.Second},
-		"its instance is ending":      {event: become(simulator.ShuttingDown), within: 5 * time.Second},
-		"its instance has ended":      {event: become(simulator.Terminated), within: 5 * time.Second},
-		"its kubelet is down":         {event: suffer(virtual.StalledLease, 2*time.Minute), within: never},
+		"it hangs, under 3s":         {failover: heartbeatTimeout(3 * time.Second), event: hang, within: 5 * time.Second},
+		"it hangs, under 0s":         {failover: heartbeatTimeout(0), event: hang, within: never},
+		"it hangs, and after is set": {failover: v1alpha1.Failover{After: &metav1.Duration{Duration: time.Hour}}, event: hang, within: never},
+		"it hangs behind a firewall": {before: suffer(virtual.CutOffFromLeader, time.Hour), event: hang, within: never},
+		"its instance is stopping":   {event: become(simulator.Stopping), within: 5 * time.Second},
+		"its instance is ending":     {event: become(simulator.ShuttingDown), within: 5 * time.Second},
+		"its instance has ended":     {event: become(simulator.Terminated), within: 5 * time.Second},
+		"its kubelet is down":        {event: suffer(virtual.StalledLease, 2*time.Minute), within: never},
+		"its kubelet is down, and it drops packets for 5s": {
+			before: suffer(virtual.StalledLease, time.Hour), event: suffer(virtual.Hung, 5*time.Second), within: never,
+		},
+		"it hangs while no replica runs": {
+			event: func(c *cluster) {
+				c.Must(c.Leader().Stop())
+				hang(c)
+				c.Start()
+			},
+			within: 15 * time.Second,
+		},
 		"it drops packets for 1s":     {failover: heartbeatTimeout(3 * time.Second), event: suffer(virtual.Hung, time.Second), within: never},
 		"the leader stands still":     {failover: heartbeatTimeout(3 * time.Second), event: pauseLeader, within: never},
 		"it reboots with another pod": {before: runs(statefulSet), event: suffer(virtual.Hung, time.Minute), within: never},
@@ -168,6 +179,29 @@ func TestAPodStaysOnASilentNodeWhileThereIsNoSpare(t *testing.T) {
 		c.RenewLeases()
 		f := newFleet(c, addressesFollow(), deployment, 2)
 		f.undisturbed(func() { time.AfterFunc(45*time.Second, c.Break("a", virtual.Hung)) })
+	})
+}
+
+func TestAPodStaysOnASilentNodeWhileTheSpareRepelsIt(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
+		c.RenewLeases()
+		f := newFleet(c, addressesFollow(), statefulSet, 2)
+		f.JoinPool("c")
+		f.Taint("c", "example.com/dedicated")
+		time.Sleep(time.Minute)
+		f.undisturbed(func() { time.AfterFunc(45*time.Second, c.Break("a", virtual.Hung)) })
+	})
+}
+
+func TestAPodThatAlreadyWaitsTakesOverFromAHungNode(t *testing.T) {
+	virtual.Run(t, simulator.AWS, func(_ *testing.T, c *cluster) {
+		c.RenewLeases()
+		f := newFleet(c, addressesFollow(), deployment, 2)
+		f.JoinPool("c")
+		f.Scale(3)
+		time.Sleep(time.Minute)
+		f.Break("a", virtual.Hung)
+		f.Until(14*time.Second+virtual.StartTime, "a pod serves on c", func() bool { return f.Serving()["c"] != "" })
 	})
 }
 

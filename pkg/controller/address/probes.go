@@ -71,6 +71,9 @@ func (p *probes) watch(ctx context.Context, nodes map[string]plan.Watched) {
 			targets[name] = known
 		case node.PrivateIP.IsValid():
 			targets[name] = &probeTarget{instance: node.Instance, ip: node.PrivateIP}
+			if node.Reached {
+				targets[name].result.Answered = time.Now()
+			}
 			// A failover may be waiting for this node's first answer.
 			p.start(ctx, targets[name])
 		}

@@ -69,6 +69,11 @@ func newWorkloads(client kubernetes.Interface, podChanged func(*corev1.Pod), cha
 func trimPod(pod *corev1.Pod) {
 	trimmed := corev1.Pod{ObjectMeta: kube.Identity(&pod.ObjectMeta), Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName}, Status: corev1.PodStatus{Phase: pod.Status.Phase}}
 	trimmed.Spec.HostNetwork = pod.Spec.HostNetwork
+	trimmed.Spec.NodeSelector = pod.Spec.NodeSelector
+	trimmed.Spec.Tolerations = pod.Spec.Tolerations
+	if affinity := pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
+		trimmed.Spec.Affinity = &corev1.Affinity{NodeAffinity: affinity.NodeAffinity}
+	}
 	trimmed.OwnerReferences, trimmed.DeletionGracePeriodSeconds = pod.OwnerReferences, pod.DeletionGracePeriodSeconds
 	for _, key := range []string{corev1.MirrorPodAnnotationKey, v1alpha1.PodAddressAnnotation, v1alpha1.PodHostnameAnnotation, snat.OwnInterfaceAnnotation} {
 		if value, ok := pod.Annotations[key]; ok {

@@ -56,7 +56,12 @@ func (v *View) silences(n *Node, pl *pool.Pool) (all []silence) {
 		return nil
 	}
 	if n.quiet {
-		all = append(all, silence{since: beat.Last, patience: max(timeout, pool.DefaultHeartbeatTimeout), byLease: true, byProbe: true})
+		since := beat.Last
+		if probe.Answered.After(beat.Last.Add(renewPeriod + ProbePeriod)) {
+			// The Lease was already late while the machine still answered. Three lost probes must not be all that it takes then.
+			since = probe.Answered
+		}
+		all = append(all, silence{since: since, patience: max(timeout, pool.DefaultHeartbeatTimeout), byLease: true, byProbe: true})
 	}
 	// The misses are counted, so that time in which this process got no CPU does not pass for silence.
 	missedThroughout := time.Duration(probe.Missed+1)*ProbePeriod > timeout

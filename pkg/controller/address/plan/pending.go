@@ -7,6 +7,7 @@ import (
 
 	"mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/controller/address/record"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // Two reasons of the FailoverPending condition, for which there is advice of their own.
@@ -26,6 +27,8 @@ func (v *View) pendingFailover(a *Address) record.Pending {
 	switch {
 	case n.quiet:
 		state, since = "is silent", v.Probes[n.Name].Answered
+	case kube.NodeReady(n.Node) && kube.NetworkUnavailable(n.Node):
+		state = "has NetworkUnavailable"
 	case since.IsZero():
 		state, since = "is silent", v.Heartbeats[n.Name].Last
 	}
@@ -56,6 +59,8 @@ func (v *View) failoverWaitsFor(a *Address) (reason, wait string) {
 		return "AwaitingTurn", "Mooring waits for the failover's turn"
 	case n.quiet && resident != "" && !pl.HasPods() && !pl.SetsHeartbeatTimeout():
 		return "PodWouldStay", timer + ", because pod " + resident + " would stay behind"
+	case n.quiet && !slices.ContainsFunc(v.NodesOf[pl], func(spare *Node) bool { return v.isSpareFor(a, spare) && v.Probes[spare.Name].Answers() }):
+		return "SpareNotReached", timer + ", because no spare node answers its probes"
 	case n.quiet || n.silent:
 		return "AwaitingLease", "Mooring waits for the node's Lease to be late, and for a spare node to renew its own"
 	default:
@@ -65,13 +70,18 @@ func (v *View) failoverWaitsFor(a *Address) (reason, wait string) {
 
 // hasSpare also counts a node that this plan has booked, since that may be for this very address.
 func (v *View) hasSpare(a *Address) bool {
-	return slices.ContainsFunc(v.NodesOf[a.Pool], func(n *Node) bool {
-		if a.Pool.FollowsPods() && (v.canHostPodFor(a, n) || v.ledger.nodes[n].is(awaitingPredecessor, awaitingFailover, awaitingImages)) {
-			return true
-		}
-		b := v.ledger.nodes[n]
-		return a.Listed != nil && (v.canSucceed(a, n) || (b != nil && b.address == a))
-	})
+	return slices.ContainsFunc(v.NodesOf[a.Pool], func(n *Node) bool { return v.isSpareFor(a, n) })
+}
+
+func (v *View) isSpareFor(a *Address, n *Node) bool {
+	switch b := v.ledger.nodes[n]; {
+	case b != nil && b.address == a:
+		return true
+	case a.Pool.FollowsPods():
+		return v.canHostSuccessor(a, n) || b.is(awaitingPredecessor, awaitingFailover, awaitingImages)
+	default:
+		return a.Listed != nil && v.canSucceed(a, n)
+	}
 }
 
 func whyNoForce(a *Address) string {

@@ -94,6 +94,8 @@ type planner struct {
 	*View
 	plan *Plan
 	risk risk
+	// reached are the holders that have answered an earlier leader, and that this replica does not probe yet.
+	reached sets.Set[string]
 	// waitingPods are the pods for which followPods has looked for an address.
 	waitingPods []waitingPod
 	// spares has, once it is asked for, what is left of each pool after this plan's orders.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -49,7 +50,7 @@ func (p *planner) deleteDeadPods(pl *pool.Pool) {
 				room = p.findRoom(pl)
 			}
 			// The holder may come back, and its pod is then better off where it is than Pending.
-			if !a.death.isEarly() || room.take(func(n *Node) bool { return p.canHostPodFor(a, n) && p.mayTakeOver(a, n) }) {
+			if !a.death.isEarly() || p.takeRoom(room, a) {
 				p.propose(c)
 				slots--
 			}
@@ -62,26 +63,48 @@ type roomForPods struct {
 	empty []*Node
 	// expected counts the new pods that the scheduler is about to put on such nodes.
 	expected int
+	// warm are the nodes on which a pod is already waiting for an address.
+	warm []*Node
 }
 
-func (v *View) findRoom(pl *pool.Pool) *roomForPods {
+func (p *planner) findRoom(pl *pool.Pool) *roomForPods {
 	room := &roomForPods{}
+	for _, waiting := range p.waitingPods {
+		if waiting.pool == pl && waiting.obstacle.Cause == "" && !p.ledger.pods[waiting.pod.UID].is(ordered, awaitingFailover) {
+			room.warm = append(room.warm, waiting.node)
+		}
+	}
 	occupied := sets.New[string]()
-	for _, pod := range v.Workloads[pl.Name].Pods {
+	for _, pod := range p.Workloads[pl.Name].Pods {
 		switch {
 		case pool.Ended(pod):
 		case pod.Spec.NodeName != "":
 			occupied.Insert(pod.Spec.NodeName)
-		case !v.due(pod.CreationTimestamp.Add(SuccessorTime)):
+		case !p.due(pod.CreationTimestamp.Add(SuccessorTime)):
 			room.expected++
 		}
 	}
-	for _, n := range v.NodesOf[pl] {
+	for _, n := range p.NodesOf[pl] {
 		if !occupied.Has(n.Name) {
 			room.empty = append(room.empty, n)
 		}
 	}
 	return room
+}
+
+// takeRoom reports whether a successor of the address's pod would have a live node, and counts that successor.
+func (p *planner) takeRoom(room *roomForPods, a *Address) bool {
+	i := slices.IndexFunc(room.warm, func(n *Node) bool { return a.Listed != nil && p.suits(a.Pool, a, n) && p.mayTakeOver(a, n) })
+	if i >= 0 && a.Claimant == nil {
+		room.warm = slices.Delete(room.warm, i, i+1)
+		return true
+	}
+	return room.take(func(n *Node) bool { return p.canHostSuccessor(a, n) && p.mayTakeOver(a, n) })
+}
+
+// canHostSuccessor is for an address whose pod is known. The successor is taken to have that pod's constraints.
+func (v *View) canHostSuccessor(a *Address, n *Node) bool {
+	return v.canHostPodFor(a, n) && kube.Admits(n.Node, a.User)
 }
 
 // take reports whether a suitable node is left for one more pod, and counts that pod.

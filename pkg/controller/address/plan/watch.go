@@ -4,6 +4,9 @@ import (
 	"net/netip"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller/address/pool"
@@ -17,11 +20,17 @@ type Watched struct {
 	Instance cloud.InstanceID
 	// PrivateIP is the instance's, if it has a description now.
 	PrivateIP netip.Addr
+	// Reached is true if the record says that the machine answers. A replica that has only just started knows that from nowhere else.
+	Reached bool
 }
 
 // watchHeartbeats asks for the Leases and the probes of the holders, and of the nodes that are next in line in each zone.
 func (p *planner) watchHeartbeats() {
+	p.reached = sets.New[string]()
 	for _, a := range p.Addresses {
+		if _, probed := p.Probes[a.Status.NodeName]; !probed && a.Status.Reachable() == metav1.ConditionTrue {
+			p.reached.Insert(a.Status.NodeName)
+		}
 		if a.HeldOn != nil && a.Pool.HeartbeatTimeout() > 0 {
 			p.watch(p.holderOf(a))
 		}
@@ -65,6 +74,7 @@ func (p *planner) watch(n *Node) {
 	var watched Watched
 	if _, hasLease := p.Heartbeats[n.Name]; hasLease {
 		watched = Watched{Instance: n.ID, PrivateIP: p.Instances[n.ID].PrivateIP}
+		watched.Reached = p.reached.Has(n.Name)
 		if _, probed := p.Probes[n.Name]; !probed {
 			p.observation(n.ID, time.Time{})
 		}
