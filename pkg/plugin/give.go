@@ -77,7 +77,7 @@ func (p *plugin) give(ctx context.Context, other *plugin, r *giveResult) error {
 	if err := other.checkTaker(ctx, r.Address, names); err != nil {
 		return fmt.Errorf("nothing was changed, because in %s %w", r.Context, err)
 	}
-	expected, err := other.bookPlace(ctx, r.Address)
+	expected, err := other.bookPlace(ctx, own)
 	if err != nil {
 		return fmt.Errorf("nothing was changed, because in %s %w", r.Context, err)
 	}
@@ -85,7 +85,7 @@ func (p *plugin) give(ctx context.Context, other *plugin, r *giveResult) error {
 		return errors.Join(err, other.stopExpecting(ctx, r.Address))
 	}
 	// The first notice may have run out while a pod was ending.
-	if _, err := other.expect(ctx, r.Address); err != nil {
+	if _, err := other.expect(ctx, own); err != nil {
 		p.progress.line(fmt.Sprintf("Warning: %s may notice only at its next listing: %v", r.Context, err))
 	}
 	ctx, cancel := context.WithCancel(ctx)

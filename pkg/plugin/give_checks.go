@@ -24,8 +24,9 @@ var errNobodyWaits = errors.New("no node or pod waits that would get the address
 
 // bookPlace has this cluster expect the address, if a node or a pod waits for it besides those that other gives have booked.
 // Each give books first and looks afterwards, so of two at the same time at least one sees the other.
-func (p *plugin) bookPlace(ctx context.Context, name string) (*v1alpha1.PublicAddress, error) {
-	record, err := p.expect(ctx, name)
+func (p *plugin) bookPlace(ctx context.Context, given *v1alpha1.PublicAddress) (*v1alpha1.PublicAddress, error) {
+	name := given.Name
+	record, err := p.expect(ctx, given)
 	if err != nil {
 		return nil, err
 	}
@@ -45,8 +46,13 @@ func (p *plugin) bookPlace(ctx context.Context, name string) (*v1alpha1.PublicAd
 	}
 }
 
-func (p *plugin) expect(ctx context.Context, name string) (*v1alpha1.PublicAddress, error) {
-	return p.editRecord(ctx, name, func(record *v1alpha1.PublicAddress) error {
+// expect takes the other cluster's record of the address.
+func (p *plugin) expect(ctx context.Context, given *v1alpha1.PublicAddress) (*v1alpha1.PublicAddress, error) {
+	return p.editRecord(ctx, given.Name, func(record *v1alpha1.PublicAddress) error {
+		// On GCP the PTR name is set along with the attachment.
+		if name := addressrecord.PTROf(given); name != "" {
+			metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.PTRNameAnnotation, name)
+		}
 		if record.Status.Target == nil {
 			metav1.SetMetaDataAnnotation(&record.ObjectMeta, v1alpha1.ExpectAnnotation, time.Now().UTC().Format(time.RFC3339))
 		}
@@ -116,6 +122,8 @@ func (p *plugin) checkTaker(ctx context.Context, name string, names addressNames
 type addressNames struct {
 	hostnames []string
 	reverse   bool
+	// problems are what the dns controller says of any names that it cannot publish.
+	problems []string
 	// cluster is the --cluster-name, if that is known.
 	cluster string
 }
@@ -125,11 +133,12 @@ func (p *plugin) namesOf(ctx context.Context, record *v1alpha1.PublicAddress) (n
 	if err != nil || pool.Spec.DNS == nil {
 		return names, err
 	}
-	if _, dnsIsOff, _ := p.unpublishedHostnames(ctx, p.namespace()); dnsIsOff {
-		return names, nil
+	problems, dnsIsOff, err := p.unpublishedHostnames(ctx, p.namespace())
+	if err != nil || dnsIsOff {
+		return names, err
 	}
 	i, _ := p.findInstallation(ctx, p.namespace(), defaultDeployment)
-	names = addressNames{reverse: addresspool.WantsReverse(pool), cluster: i.setting("cluster-name", "")}
+	names = addressNames{problems: problems, reverse: addresspool.WantsReverse(pool), cluster: i.setting("cluster-name", "")}
 	for _, hostname := range pool.Spec.DNS.Hostnames {
 		names.hostnames = append(names.hostnames, strings.ToLower(strings.TrimSuffix(hostname, ".")))
 	}
@@ -154,6 +163,12 @@ func (p *plugin) checkNames(ctx context.Context, record *v1alpha1.PublicAddress,
 	for _, hostname := range before.hostnames {
 		if !slices.Contains(after.hostnames, hostname) {
 			return fmt.Errorf("nothing would keep the name %s; "+remedy, hostname, record.Spec.Pool)
+		}
+		for _, problem := range after.problems {
+			// That the name is still this cluster's is no obstacle.
+			if strings.Contains(problem, hostname) && !strings.Contains(problem, " in the cluster ") {
+				return fmt.Errorf("the name %s could not be kept, so first correct this: %s", hostname, problem)
+			}
 		}
 	}
 	switch {

@@ -95,6 +95,30 @@ func TestNamesGoWithAnAddressThatIsGiven(t *testing.T) {
 	})
 }
 
+func TestASharedNameListsWhatServesInBothClusters(t *testing.T) {
+	withTwoClusters(t, &v1alpha1.PoolDNS{TTLSeconds: 60, Hostnames: []string{"mx.example.com"}}, func(t *testing.T, blue, green *virtual.Cluster, zone string) {
+		lists := func(want ...string) {
+			t.Helper()
+			if !slices.ContainsFunc(blue.Cloud.Records(zone), func(r simulator.Record) bool { return r.Type == "A" && slices.Equal(r.Values, want) }) {
+				t.Fatalf("the zone has %+v, and should list %v", blue.Cloud.Records(zone), want)
+			}
+		}
+		blue.Must(give(blue, green, "203.0.113.1"))
+		blue.SetReady("b", false)
+		blue.DeleteNode("a")
+		time.Sleep(15 * time.Minute)
+		blue.SetReady("b", true)
+		time.Sleep(time.Minute)
+		lists("203.0.113.1", "203.0.113.2")
+
+		green.Cloud.SetState(green.InstanceOf("z").ID, simulator.Terminated)
+		green.DeleteNode("z")
+		time.Sleep(10 * time.Minute)
+		lists("203.0.113.2")
+		run(blue, "status", "203.0.113.1 was given to another cluster, and is on no node")
+	})
+}
+
 func TestPlanSaysWhatItWouldBuyAndRefusesAMisspeltKind(t *testing.T) {
 	withHolder(t, func(c *virtual.Cluster, _ *virtual.Replica) {
 		c.JoinPool("c", "d")

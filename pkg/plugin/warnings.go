@@ -104,6 +104,9 @@ func (s *snapshot) poolWarnings(pool *addresspool.Pool, recorded sets.Set[v1alph
 		if record.Status.Phase != v1alpha1.PhaseForeign {
 			continue
 		}
+		if addressrecord.StatusOf(record).GivenAndUnused() {
+			messages = append(messages, fmt.Sprintf("%s was given to another cluster, and is on no node; to take it back: kubectl mooring move %[1]s NODE", record.Name))
+		}
 		if i := slices.IndexFunc(s.nodes, func(n *corev1.Node) bool { return kube.NodeShows(n, addressrecord.IP(record)) && !pool.Selects(n) }); i >= 0 {
 			messages = append(messages, fmt.Sprintf("%s is on node %s, which its nodeSelector does not match, and will not fail over", record.Name, s.nodes[i].Name))
 		}

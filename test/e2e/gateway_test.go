@@ -28,7 +28,7 @@ func TestTheChartNamesABadGatewayEntry(t *testing.T) {
 		{"listen: 2222", "listen: 3128", "gateways.bank.to[1]: listen"},
 		{"198.51.100.0/24", "198.51.100.7/24", "gateways.bank.to[2].cidr"},
 		{"{cidr:", "{host: a.example, cidr:", "gateways.bank.to[2] needs either"},
-		{"    failover:", "    taints: {untilAssigned: a/b}\n    failover:", "must have no pods and no taints"},
+		{"    addressSelector:", "    taints: {untilAssigned: a/b}\n    addressSelector:", "must have no pods and no taints"},
 	} {
 		file := writeFile(t, filepath.Join(t.TempDir(), "values.yaml"), strings.Replace(values, c.old, c.bad, 1))
 		if _, err := helm(t, plane, "template", "mooring", chart, "--values", file); !strings.Contains(fmt.Sprint(err), c.want) {

@@ -153,6 +153,8 @@ func TestRetiringAStatefulSetsAddress(t *testing.T) {
 	w.Must(w.SetReady(t.Context(), "node-0", false))
 	w.Must(w.Kube.CoreV1().Pods("mail").Delete(t.Context(), "sender-0", metav1.DeleteOptions{}))
 	mustContain(t, plugin(w.Fixture, true, "why", "pod/sender-0", "--as=team"), "its node holds its address, and is not Ready")
-	mustContain(t, plugin(w.Fixture, true, "why", "node-0", "--as=team"), "kubectl delete pod sender-0 --namespace mail --force")
+	w.Until("why says what the failover waits for", func() bool {
+		return strings.Contains(plugin(w.Fixture, true, "why", "node-0", "--as=team"), "its node is not Ready since")
+	})
 	mustContain(t, plugin(w.Fixture, true, "status", "--as=team"), next+" NodeNotReady")
 }

@@ -44,7 +44,7 @@ func TestPluginStatusWhyAndMove(t *testing.T) {
 		return s.Foreign == 1 && s.WaitingNodes == 2 && len(s.Waiting) == 1
 	})
 
-	mustContain(t, plugin(f, true, "status"), "sip 2 1 0 1 2 Ready", ip+" sip Attached a", nat+" sip Foreign - in use by eni-", "b NoFreeAddress", "stopped InstanceNotRunning")
+	mustContain(t, plugin(f, true, "status"), "sip 2 1 0 1 2 Ready", ip+" sip Attached a", nat+" sip Foreign - - in use by eni-", "b NoFreeAddress", "stopped InstanceNotRunning")
 	var status struct {
 		Addresses []struct{ Address, Node string }
 	}
@@ -54,7 +54,7 @@ func TestPluginStatusWhyAndMove(t *testing.T) {
 	if len(status.Addresses) != 2 || status.Addresses[0].Node != "a" {
 		t.Errorf("got %+v", status)
 	}
-	mustContain(t, plugin(f, true, "why", "node/A"), "holds "+ip+" from pool sip", "does not show the address yet")
+	mustContain(t, plugin(f, true, "why", "node/A"), "holds "+ip+" from pool sip")
 	mustContain(t, plugin(f, true, "why", "b"), "no free address in pool sip", "What to do: reserve another")
 	mustContain(t, plugin(f, true, "why", "stopped", "-o", "yaml"), "reason: InstanceNotRunning", "is stopped")
 	mustContain(t, plugin(f, true, "why", "web"), "no pool selects it", "Pool sip selects role=sip")

@@ -60,7 +60,7 @@ func TestTheMailExample(t *testing.T) {
 		_, err := w.Run("kubectl-mooring", "doctor")
 		return err
 	})
-	typo := writeFile(t, filepath.Join(t.TempDir(), "pool.yaml"), w.Manifests("      matchLabels: {app: sender}\n    binding", "      matchLabels: {app: sneder}\n    binding")[0])
+	typo := writeFile(t, filepath.Join(t.TempDir(), "pool.yaml"), strings.Replace(w.Manifests()[0], "app: sender", "app: sneder", 1))
 	mustContain(t, plugin(w.Fixture, true, "plan", "-f", typo), "No address would be", "pods.selector matches 0 pods")
 
 	file := writeFile(t, filepath.Join(t.TempDir(), "address"), w.Pods()[0].Annotations[v1alpha1.PodAddressAnnotation])
@@ -81,7 +81,7 @@ func TestADeploymentRollsWithAndWithoutASpareAddress(t *testing.T) {
 	w.AddAddresses(2)
 	w.AddNodes("node", 3)
 	deploy := func(version string, more ...string) {
-		w.Deploy(w.Manifests(append(append(harness.AsDeployment(2), "sip-proxy:v1", "sip-proxy:"+version, "PodFollowsAddress", "AddressFollowsPod",
+		w.Deploy(w.Manifests(append(append(harness.AsDeployment(2), "sip-proxy:v1", "sip-proxy:"+version,
 			"  taints: {untilAssigned: example.com/no-ip}\n", "", "  handover: WhenDrained\n", ""), more...)...))
 	}
 	awaitVersion := func(version string) {
@@ -115,7 +115,8 @@ func TestPodPermissionsAreGrantedOnlyWhereNeeded(t *testing.T) {
 	t.Parallel()
 	plane := harness.NewPlane(t)
 	harness.Must(t, plane.Apply(t.Context(), []byte(`{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "mail"}}`)))
-	installChart(t, plane, "pools: {a: {nodeSelector: {all: true}, addressSelector: {matchTags: {pool: a}}, pods: {namespace: mail, selector: {all: true}, binding: AddressFollowsPod}}}")
+	installChart(t, plane, "nodeLeases: false\n"+
+		"pools: {a: {nodeSelector: {all: true}, addressSelector: {matchTags: {pool: a}}, pods: {namespace: mail, selector: {all: true}}}}")
 	f := harness.On(t, plane, harness.NewCloud(t, simulator.AWS, simulator.Behaviour{}, 1), "mooring")
 	roles, err := f.Kube.RbacV1().Roles("").List(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=mooring-pods"})
 	if f.Must(err); len(roles.Items) != 1 || roles.Items[0].Namespace != "mail" {
@@ -132,11 +133,11 @@ func TestPodPermissionsAreGrantedOnlyWhereNeeded(t *testing.T) {
 	mustContain(t, plugin(f, false, "doctor"), "ok RBAC for the pods of pool a", "patch pods/status in default", "set podNamespaces", "set nodeLeases")
 
 	for spec, want := range map[string]string{
-		"pods: {namespace: a, selector: {all: true}}":                                                          "needs taints.untilAssigned",
+		"pods: {namespace: a, selector: {all: true}, binding: PodFollowsAddress}":                              "needs taints.untilAssigned",
 		"pods: {namespace: a, selector: {all: true}, binding: AddressFollowsPod}\n  taints: {untilDecided: a}": "takes no taints",
 		"pods: {namespace: a, selector: {all: true}, binding: AddressFollowsPod}\n  handover: WhenDrained":     "takes no handover",
 		"pods: {namespace: a, selector: {matchLabels: {}}, binding: AddressFollowsPod}":                        "matchLabels is empty",
-		"failover: {after: 1m, heartbeatTimeout: 11s}":                                                         "at least 12s",
+		"failover: {after: 1m, heartbeatTimeout: 2s}":                                                          "at least 3s",
 	} {
 		if err := f.Apply(t.Context(), harness.PoolYAML("bad", spec, "nodeSelector: {all: true}", "addressSelector: {matchTags: {a: b}}")); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", spec, err)

@@ -75,8 +75,9 @@ type dnsController struct {
 	zones    map[string]*zone
 
 	desired atomic.Pointer[desiredState]
-	// warned is used only by sourceJob.
-	warned warnings
+	// Only sourceJob uses the next two. unusedSince is when each given address was first seen on no node.
+	warned      warnings
+	unusedSince map[netip.Addr]time.Time
 
 	// Only reverseJob uses the next three.
 	reverseJob    *controller.Job
@@ -117,6 +118,7 @@ func New(env *controller.Env, config Config) controller.Interface {
 		registerEstafetteMetric()
 	}
 	c := &dnsController{Env: env, Config: config, zones: map[string]*zone{}, titles: map[string][]storedTitle{}, services: shareServices(env)}
+	c.unusedSince = map[netip.Addr]time.Time{}
 	shareOthers := func() {
 		c.nodes, c.ingresses = env.Nodes(), shareIngresses(env)
 		env.Caches.IfServed(func() {
@@ -218,7 +220,7 @@ func (c *dnsController) syncSources(context.Context) error {
 	c.noteProblems("", next.Problems)
 
 	last := c.desired.Swap(next)
-	if last == nil || !maps.Equal(last.ptrs, next.ptrs) || !maps.Equal(last.Frozen, next.Frozen) {
+	if last == nil || !maps.Equal(last.ptrs, next.ptrs) || !maps.Equal(last.Frozen, next.Frozen) || !last.holdings.Attached.Equal(next.holdings.Attached) {
 		c.reverseJob.Now()
 	}
 	for id, z := range c.zones {

@@ -44,6 +44,9 @@ func (c *dnsController) readPools(desired *desiredState) (sources []plan.Source,
 		}
 		slices.SortFunc(source.Given, netip.Addr.Compare)
 		given := sets.New(source.Given...)
+		if len(source.IPs) > 0 {
+			source.Given = slices.DeleteFunc(source.Given, c.isAbandoned)
+		}
 		if source.OwnTargets = nil; complete {
 			source.OwnTargets = ipsOf(own)
 		}
@@ -74,12 +77,33 @@ func (c *dnsController) readPools(desired *desiredState) (sources []plan.Source,
 	return sources, problems
 }
 
+// abandonedAfter is how long a given address may be on no node, and still be listed beside those that serve. The other cluster may be moving it.
+const abandonedAfter = 5 * time.Minute
+
+// isAbandoned is for an address that has been given away.
+func (c *dnsController) isAbandoned(ip netip.Addr) bool {
+	if record := c.addresses.Get(ip.String()); record == nil || !addressrecord.StatusOf(record).GivenAndUnused() {
+		delete(c.unusedSince, ip)
+		return false
+	}
+	if c.unusedSince[ip].IsZero() {
+		c.unusedSince[ip] = time.Now()
+	}
+	left := abandonedAfter - time.Since(c.unusedSince[ip])
+	if left > 0 {
+		c.sourceJob.After(left)
+	}
+	return left <= 0
+}
+
 // holdings covers the pools that have names.
 func (c *dnsController) holdings() plan.Holdings {
 	h := plan.Holdings{Attached: sets.New[netip.Addr](), Free: sets.New[netip.Addr]()}
 	for _, record := range c.addresses.List() {
 		switch {
-		case !hasDNS(c.pools.Get(record.Spec.Pool)) || !ours(record):
+		case !hasDNS(c.pools.Get(record.Spec.Pool)):
+		case !ours(record):
+			h.SomeForeign = h.SomeForeign || record.Status.Phase == v1alpha1.PhaseForeign
 		case record.Status.Phase == v1alpha1.PhaseAttached:
 			h.Attached.Insert(addressrecord.IP(record))
 		case record.Status.Phase == v1alpha1.PhaseFree:

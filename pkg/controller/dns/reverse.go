@@ -52,12 +52,16 @@ func heldForPTRs(desired *desiredState, pool *v1alpha1.AddressPool, records []*v
 
 // ptrCheck is the outcome of the last look at one address's PTR. Each address has its own pace, so that one that is stuck costs the others no calls.
 type ptrCheck struct {
-	// want and ours are what the check was made for.
-	want string
-	ours bool
+	ptrSubject
 	err  error
 	wait time.Duration
 	due  time.Time
+}
+
+// ptrSubject is what a check was made for. If any of it changes, the check no longer counts.
+type ptrSubject struct {
+	want, node string
+	ours       bool
 }
 
 // ptrProgress is how far a PTR is.
@@ -72,7 +76,7 @@ const (
 
 // after returns the check that follows a look with that outcome.
 func (last ptrCheck) after(progress ptrProgress, err error) ptrCheck {
-	next := ptrCheck{want: last.want, ours: last.ours, err: err, wait: ptrInterval}
+	next := ptrCheck{ptrSubject: last.ptrSubject, err: err, wait: ptrInterval}
 	switch {
 	case err != nil:
 		next.wait = ptrRetry
@@ -108,8 +112,8 @@ func (c *dnsController) syncPTRs(ctx context.Context) error {
 		}
 		ip := addressrecord.IP(record)
 		check := c.ptrChecks[ip]
-		if check.want != want || check.ours != ours(record) {
-			check = ptrCheck{want: want, ours: ours(record)}
+		if subject := (ptrSubject{want, record.Status.NodeName, ours(record)}); check.ptrSubject != subject {
+			check = ptrCheck{ptrSubject: subject}
 		}
 		if !time.Now().Before(check.due) {
 			check = check.after(c.syncPTR(ctx, record, want, listing))
@@ -155,6 +159,15 @@ func (c *dnsController) syncPTR(ctx context.Context, record *v1alpha1.PublicAddr
 			return ptrLacksRecord, err
 		}
 	}
+	if want == "" && ptr.Name != "" {
+		// A spare that two clusters share has its PTR from the cluster that owns its name.
+		switch theirs, err := c.isOtherClusters(ctx, ptr.Name); {
+		case err != nil:
+			return ptrChanging, err
+		case theirs:
+			return ptrSettled, c.noteReverseName(ctx, record, "")
+		}
+	}
 	if ptr.Name == want || ptr.NoPlace {
 		return ptrSettled, c.noteReverseName(ctx, record, want)
 	}
@@ -182,6 +195,19 @@ func (c *dnsController) pointsTo(ctx context.Context, name string, ip netip.Addr
 		}
 	}
 	return false, noZone
+}
+
+func (c *dnsController) isOtherClusters(ctx context.Context, name string) (bool, error) {
+	for _, zone := range c.zoneList {
+		if zone.Private || !strings.HasSuffix("."+name, "."+zone.Name) {
+			continue
+		}
+		sets, err := c.Provider.Lookup(ctx, zone, plan.OwnerPrefix+name)
+		if cluster := plan.OwnerCluster(sets); cluster != "" || err != nil {
+			return cluster != c.ClusterName && cluster != c.fallbackName, err
+		}
+	}
+	return false, nil
 }
 
 func (c *dnsController) noteReverseName(ctx context.Context, record *v1alpha1.PublicAddress, name string) error {

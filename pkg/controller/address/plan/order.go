@@ -165,7 +165,7 @@ func (o *Order) refresh(status *record.Status, staysGiven bool, now time.Time) {
 
 func foreignMessage(binding cloud.Binding) string {
 	if !binding.InUse() {
-		return "on no node"
+		return record.OnNoNode
 	}
 	return "in use by " + binding.User
 }

@@ -98,3 +98,12 @@ func StaysGiven(record *v1alpha1.PublicAddress) bool {
 	_, requested := RequestedNode(record)
 	return !expected && !requested
 }
+
+// OnNoNode is the message of an address that stays given, and that nothing uses.
+const OnNoNode = "on no node"
+
+// GivenAndUnused reports whether the other cluster has had the address, and has it on no node now.
+func (s *Status) GivenAndUnused() bool {
+	attached := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionAttached)
+	return s.Given() && s.Phase == v1alpha1.PhaseForeign && attached != nil && attached.Message == OnNoNode
+}

@@ -25,6 +25,8 @@ const (
 type Holdings struct {
 	// Attached are on the cluster's nodes, and Free are on nothing.
 	Attached, Free sets.Set[netip.Addr]
+	// SomeForeign is true if something outside the cluster uses one of the pools' addresses.
+	SomeForeign bool
 }
 
 // listedAt returns the IPs of the name's A record.
@@ -46,7 +48,17 @@ func (p *planner) inherits(name string, current ownership, claims []Claim) bool 
 	}
 	listed := p.listedAt(name)
 	usedElsewhere := func(ip netip.Addr) bool { return !p.Holdings.Attached.Has(ip) && !p.Holdings.Free.Has(ip) }
-	return slices.ContainsFunc(listed, p.Holdings.Attached.Has) && (current.given == allGiven || !slices.ContainsFunc(listed, usedElsewhere))
+	switch {
+	case !slices.ContainsFunc(listed, p.Holdings.Attached.Has):
+		return false
+	case current.given == allGiven:
+		return true
+	case current.given == someGiven:
+		// The owner may still have an address that is not listed, because it does not serve at the moment.
+		return !p.Holdings.SomeForeign
+	default:
+		return !slices.ContainsFunc(listed, usedElsewhere)
+	}
 }
 
 // isServedByOtherCluster reports whether another cluster's pool already lists all that the claim asks for.
@@ -54,6 +66,16 @@ func (p *planner) isServedByOtherCluster(claim Claim, current ownership) bool {
 	listed := p.listedAt(claim.Hostname)
 	isMissing := func(value string) bool { return !slices.Contains(listed, netip.MustParseAddr(value)) }
 	return claim.isPool() && current.owner.isPool() && (claim.onlyGiven || !slices.ContainsFunc(claim.Sets[0].Values, isMissing))
+}
+
+// OwnerCluster takes the sets at a name's ownership record, and returns the cluster that they name, or "".
+func OwnerCluster(sets []cloud.RecordSet) string {
+	for _, set := range sets {
+		if current, ok := parseOwnership(set); ok {
+			return current.cluster
+		}
+	}
+	return ""
 }
 
 // leaveForOtherCluster offers a name that its owner no longer asks for.
