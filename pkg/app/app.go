@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -223,7 +225,9 @@ func (m *manager) cloudConfig() cloud.Config {
 	return cloud.Config{Region: string(m.options.Cloud.Region), Flags: m.options.Cloud.Flags, Caller: m.caller}
 }
 
-func (o LoggingOptions) apply() error {
+func (o LoggingOptions) apply() error { return o.applyTo(os.Stderr) }
+
+func (o LoggingOptions) applyTo(out io.Writer) error {
 	config := logsapi.NewLoggingConfiguration()
 	config.Format = string(o.Format)
 	config.Verbosity = logsapi.VerbosityLevel(o.Verbosity)
@@ -232,7 +236,7 @@ func (o LoggingOptions) apply() error {
 		return fmt.Errorf("--vmodule: %w", err)
 	}
 	logs.InitLogs()
-	err := logsapi.ValidateAndApply(config, nil)
+	err := logsapi.ValidateAndApplyWithOptions(config, &logsapi.LoggingOptions{ErrorStream: out, InfoStream: out}, nil)
 	// Without its feature gate, component-base leaves this off, and loggers lose their names and values.
 	klog.EnableContextualLogging(true)
 	return err

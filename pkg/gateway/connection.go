@@ -1,182 +1,149 @@
 package gateway
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
+	"strings"
 	"time"
 
-	"k8s.io/klog/v2"
+	"mooring.dev/mooring/pkg/gateway/rules"
 )
 
 const (
-	// maxRequestSize and requestTimeout bound a CONNECT request.
-	maxRequestSize, requestTimeout = 8 << 10, 5 * time.Second
+	// greetingTimeout is how long a client has to say where it wants to go.
+	greetingTimeout = 5 * time.Second
 	// statusLag is how long a new pod's IP may take to show in its status.
 	statusLag = 5 * time.Second
-	// dialTimeout is for resolving a name and connecting, together.
-	dialTimeout = 10 * time.Second
-	// lingerTime is how long a refused client has to read why.
+	// lingerTime is how long a refused client has to name its destination, and again to read why it is refused.
 	lingerTime = time.Second
 )
 
-// refusal is why a client gets no connection. reason is a label of the metrics.
-type refusal struct {
-	status          int
-	reason, message string
-}
-
 // connection is one that a client has opened.
 type connection struct {
-	client *net.TCPConn
+	tcp    *net.TCPConn
 	source netip.Addr
-	// proxied is true if the client speaks HTTP, and false on a listen port.
-	proxied     bool
-	destination destination
-	// early is what the client sent right behind its request.
-	early []byte
-
-	// The rest is for the log.
-	pod     klog.ObjectRef
-	address netip.Addr
-	dialled netip.AddrPort
+	// client is the pod that had the source IP at that time. It is nil if no pod in the rules' namespaces did.
+	client *client
+	greeting
 }
 
-// keepAlive finds a dead peer, and keeps a NAT from forgetting an idle connection. The rest is left to the kernel, to save system calls.
-var keepAlive = net.KeepAliveConfig{Enable: true, Idle: time.Minute, Interval: -1, Count: -1}
+// serve refuses a connection, or starts to pass it on. listen is the port that it came to, or zero for the proxy's.
+func (g *Gateway) serve(ctx context.Context, tcp *net.TCPConn, listen uint16) {
 
-// handle refuses a connection, or starts to pass it on. listen is the port that it came to, or zero for the proxy's.
-func (g *Gateway) handle(ctx context.Context, client *net.TCPConn, listen uint16) {
-	remote, _ := client.RemoteAddr().(*net.TCPAddr)
-	c := &connection{client: client, source: remote.AddrPort().Addr().Unmap(), proxied: listen == 0, destination: g.config.Load().listen[listen]}
-	server, refused := (*net.TCPConn)(nil), g.identify(ctx, c)
-	switch {
-	case refused != nil:
-	case !g.slots.TryAcquire(1):
-		refused = &refusal{http.StatusServiceUnavailable, "TooManyConnections", fmt.Sprintf("this replica has its limit of %d connections", g.MaxConnections)}
-	default:
-		if server, refused = g.open(ctx, c); refused != nil {
-			g.slots.Release(1)
+	c := &connection{tcp: tcp, source: remoteIP(tcp)}
+	c.destination = g.config.Load().Listen[listen]
+	hasGreeting := listen == 0
+
+	if refused := g.admit(ctx, c); refused != nil {
+		if hasGreeting {
+			g.hearOut(c)
 		}
-	}
-	if c.report(klog.FromContext(ctx), refused); refused != nil {
-		g.refuse(c, refused)
+		g.turnAway(c, c.destination, refused)
 		return
 	}
-	if c.proxied {
-		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
+	passOn, refused := g.route(ctx, c, hasGreeting)
+	if refused != nil {
+		g.slots.release(c.source)
+		g.turnAway(c, c.destination, refused)
+		return
 	}
 	// This goroutine's stack has grown, and a connection may idle for hours.
-	early := c.early
 	g.active.Go(func() {
-		defer g.slots.Release(1)
-		relay(client, server, early)
+		defer g.slots.release(c.source)
+		defer tcp.Close()
+		passOn()
 	})
 }
 
-// identify comes first, so that those who are no clients take none of the clients' connections.
-func (g *Gateway) identify(ctx context.Context, c *connection) *refusal {
-	pod := g.pods.roster().client(c.source)
-	if pod == nil {
-		if g.countUnknown(c.source, 1) <= maxUnknown {
-			ctx, cancel := context.WithTimeout(ctx, statusLag)
-			pod = g.pods.awaitClient(ctx, c.source)
-			cancel()
-		}
-		g.countUnknown(c.source, -1)
+// admit identifies the client and takes a slot for it, in that order, so that a stranger takes none.
+func (g *Gateway) admit(ctx context.Context, c *connection) *refusal {
+	config := g.config.Load()
+	c.client = g.pods.clientAt(c.source)
+	if len(c.client.rules(config)) == 0 && g.unidentified.acquire(c.source) {
+		ctx, cancel := context.WithTimeout(ctx, statusLag)
+		c.client = g.pods.awaitClient(ctx, c.source, config)
+		cancel()
+		g.unidentified.release(c.source)
 	}
-	if problem := g.pods.roster().problem; pod == nil && problem != nil {
-		return &refusal{http.StatusServiceUnavailable, "ClientsUnknown", problem.Error()}
+	switch {
+	case len(c.client.rules(config)) == 0:
+		return g.whyNoClient(c, config)
+	case !g.slots.acquire(c.source):
+		return refuse(http.StatusServiceUnavailable, "TooManyConnections",
+			fmt.Sprintf("this replica has its limit of %d connections, or this pod has its share of them", g.MaxConnections))
+	default:
+		return nil
 	}
-	if pod == nil {
-		return &refusal{http.StatusForbidden, "ClientNotListed", fmt.Sprintf("no running pod in the gateway's from has the IP %s", c.source)}
-	}
-	c.pod = klog.KObj(pod)
-	return nil
 }
 
-func (g *Gateway) countUnknown(source netip.Addr, change int) int {
-	g.unknownMu.Lock()
-	defer g.unknownMu.Unlock()
-	count := g.unknown[source] + change
-	if g.unknown[source] = count; count == 0 {
-		delete(g.unknown, source)
+func (g *Gateway) whyNoClient(c *connection, config *rules.Config) *refusal {
+	if c.client != nil {
+		return refuse(http.StatusForbidden, "ClientNotListed", fmt.Sprintf("no rule of the gateway selects pod %s, which has the IP %s", c.client.name(), c.source))
 	}
-	return count
+	if problem := g.pods.health().problem; problem != nil {
+		return refuse(http.StatusServiceUnavailable, "ClientsUnknown", problem.Error())
+	}
+	if starting := g.pods.listedWithoutIP(config); len(starting) > 0 {
+		return refuse(http.StatusServiceUnavailable, "ClientHasNoIP", fmt.Sprintf(
+			"no listed pod has the IP %s, and %.300s has none in its status yet, as during a postStart hook", c.source, strings.Join(starting, ", ")))
+	}
+	return refuse(http.StatusForbidden, "ClientNotListed", fmt.Sprintf("no running pod in the gateway's from has the IP %s", c.source))
 }
 
-func (g *Gateway) open(ctx context.Context, c *connection) (*net.TCPConn, *refusal) {
-	if c.proxied {
-		if refused := c.readRequest(); refused != nil {
-			return nil, refused
+// route finds out where an admitted client wants to go, and returns the function that carries its traffic.
+func (g *Gateway) route(ctx context.Context, c *connection, hasGreeting bool) (passOn func(), refused *refusal) {
+	if hasGreeting {
+		if err := c.greet(greetingTimeout); err != nil {
+			return nil, badRequest(err)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	ips, refused := g.config.Load().resolve(ctx, g.lookUp, c.destination)
+	if c.protocol == byHTTPRequest {
+		return func() { g.serveHTTP(ctx, c) }, nil
+	}
+	server, refused := g.open(ctx, c, c.destination)
 	if refused != nil {
 		return nil, refused
 	}
-	var err error
-	for i, ip := range ips {
-		if c.address = g.pods.roster().address; !c.address.IsValid() {
-			return nil, &refusal{http.StatusServiceUnavailable, "NoAddress", "this replica's node is not known to hold its address"}
-		}
-		c.dialled = netip.AddrPortFrom(ip, c.destination.port)
-		// An IP that is down must leave time for the next.
-		dialer := net.Dialer{KeepAliveConfig: keepAlive, Timeout: dialTimeout / time.Duration(min(len(ips)-i, 3))}
-		// DialTCP would bind first, and so run out of ports that are in TIME_WAIT.
-		var dialled net.Conn
-		dialled, err = dialer.DialContext(ctx, "tcp4", c.dialled.String())
-		if server, connected := dialled.(*net.TCPConn); connected {
-			return server, nil
-		}
+	if c.protocol == byCONNECT {
+		_, _ = io.WriteString(c.tcp, "HTTP/1.1 200 OK\r\n\r\n")
 	}
-	return nil, &refusal{http.StatusBadGateway, "Unreachable", err.Error()}
+	return func() {
+		defer server.Close()
+		early := c.early
+		c.early = nil
+		relay(c.tcp, server, early)
+	}, nil
 }
 
-func (c *connection) readRequest() (refused *refusal) {
-	_ = c.client.SetReadDeadline(time.Now().Add(requestTimeout))
-	reader := bufio.NewReaderSize(io.LimitReader(c.client, maxRequestSize), 512)
-	request, err := http.ReadRequest(reader)
-	if err != nil {
-		return &refusal{http.StatusBadRequest, "BadRequest", fmt.Sprintf("a request must be HTTP, of at most 8 KiB, and arrive within %s: %.200q", requestTimeout, err.Error())}
-	}
-	if request.Method != http.MethodConnect {
-		return &refusal{http.StatusMethodNotAllowed, "BadRequest", "the gateway takes only CONNECT; use an https URL, curl's --proxytunnel, or a listen port"}
-	}
-	_ = c.client.SetReadDeadline(time.Time{})
-	c.early, _ = reader.Peek(reader.Buffered())
-	c.destination, refused = parseDestination(request.RequestURI)
-	return refused
+func (c *connection) greet(timeout time.Duration) (err error) {
+	_ = c.tcp.SetReadDeadline(time.Now().Add(timeout))
+	c.greeting, err = readGreeting(c.tcp)
+	_ = c.tcp.SetReadDeadline(time.Time{})
+	return err
 }
 
-func (g *Gateway) refuse(c *connection, r *refusal) {
-	defer c.client.Close()
-	text := "mooring gateway: " + r.reason + ": " + r.message + "\n"
-	if c.proxied {
-		// Many clients show only the status line.
-		text = fmt.Sprintf("HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", r.status, r.reason, len(text), text)
+// hearOut reads the greeting of a client that is refused anyway, for the log, and to refuse it in its own protocol.
+func (g *Gateway) hearOut(c *connection) {
+	c.protocol = byCONNECT
+	if g.lingering.acquire(c.source) {
+		defer g.lingering.release(c.source)
+		_ = c.greet(lingerTime)
 	}
-	_ = c.client.SetDeadline(time.Now().Add(lingerTime))
-	_, _ = io.WriteString(c.client, text)
+}
+
+func (g *Gateway) turnAway(c *connection, destination rules.Destination, r *refusal) {
+	defer c.tcp.Close()
+	g.audit.refused(c, destination, r)
+	_ = c.tcp.SetDeadline(time.Now().Add(lingerTime))
+	_, _ = io.WriteString(c.tcp, r.in(c.protocol))
+	_ = c.tcp.CloseWrite()
 	// To close with input unread is to send a reset, which may overtake the answer.
-	if _ = c.client.CloseWrite(); g.strangers.TryAcquire(1) {
-		defer g.strangers.Release(1)
-		_, _ = io.CopyN(io.Discard, c.client, 64*maxRequestSize)
+	if g.lingering.acquire(c.source) {
+		defer g.lingering.release(c.source)
+		_, _ = io.CopyN(io.Discard, c.tcp, 8*maxRequestSize)
 	}
-}
-
-func (c *connection) report(logger klog.Logger, refused *refusal) {
-	if refused == nil {
-		allowed.Inc()
-		logger.Info("Connection", "pod", c.pod, "source", c.source.String(), "destination", c.destination.String(), "ip", c.dialled.Addr().String(), "address", c.address.String(), "decision", "Allowed")
-		return
-	}
-	refusals.WithLabelValues(refused.reason).Inc()
-	logger.Info("Connection", "pod", c.pod, "source", c.source.String(), "destination", c.destination.String(), "decision", refused.reason, "why", refused.message)
 }

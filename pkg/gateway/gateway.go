@@ -7,43 +7,55 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
-	"net/netip"
+	"os"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
+
+	"mooring.dev/mooring/pkg/controller/address/pool"
+	"mooring.dev/mooring/pkg/gateway/rules"
 )
 
 // Options are the flags of mooring gateway.
 type Options struct {
 	Config         string        `long:"config" required:"yes" value-name:"FILE" description:"One entry of the chart's gateways, which is read again every second"`
 	Pod            string        `long:"pod" env:"POD_NAME" required:"yes" description:"The name of the gateway's own pod"`
-	ProxyAddress   string        `long:"proxy-address" default:":3128" description:"Where to take CONNECT requests. The listen ports are on the same host"`
-	MaxConnections int64         `long:"max-connections" default:"20000" description:"How many connections this replica passes on at once"`
+	ProxyAddress   string        `long:"proxy-address" default:":3128" description:"Where to take CONNECT, TLS and plain HTTP. The listen ports are on the same host"`
+	MaxConnections int           `long:"max-connections" default:"20000" description:"How many connections this replica passes on at once"`
 	ShutdownDelay  time.Duration `long:"shutdown-delay" default:"5s" description:"How long to go on accepting after SIGTERM, while the nodes take the pod out of the Service"`
 }
 
-// maxStrangers bounds the refused connections that are kept open, and maxUnknown those of one source that wait to be identified.
-const maxStrangers, maxUnknown = 1000, 256
+const (
+	// maxUnidentified bounds the connections that wait for their IP to show in a pod's status, and maxLingering the refused ones that are kept open.
+	maxUnidentified, maxLingering = 1000, 250
+	// maxConfigSize is that of a ConfigMap.
+	maxConfigSize = 1 << 20
+)
 
 // Gateway is one replica.
 type Gateway struct {
 	Options
-	pods             *pods
-	lookUp           lookUp
-	slots, strangers *semaphore.Weighted
-	// unknown counts, by source, the connections that wait for that IP to show in a pod's status.
-	unknownMu sync.Mutex
-	unknown   map[netip.Addr]int
+	pods      *pods
+	services  *serviceRanges
+	lookUp    lookUp
+	audit     audit
+	upstreams *upstreams
 
-	config           atomic.Pointer[config]
-	started, leaving atomic.Bool
+	slots, unidentified, lingering *slots
+
+	config  atomic.Pointer[rules.Config]
+	leaving atomic.Bool
+	// closing ends when the listeners have been closed.
+	closing context.Context
 	// active counts the listeners and the connections.
 	active sync.WaitGroup
 
@@ -51,33 +63,40 @@ type Gateway struct {
 	text      []byte
 	problem   string
 	listeners map[uint16]net.Listener
+	// recheckUntil is how long the open connections are compared with the config.
+	recheckUntil time.Time
 }
 
 // New returns a gateway whose own pod is in that namespace.
-func New(options Options, client corev1client.PodsGetter, namespace string) *Gateway {
+func New(logger klog.Logger, options Options, client kubernetes.Interface, namespace string) *Gateway {
 	registerMetrics()
-	return &Gateway{
-		Options: options, pods: newPods(client, namespace, options.Pod), lookUp: net.DefaultResolver.LookupNetIP,
-		slots: semaphore.NewWeighted(options.MaxConnections), strangers: semaphore.NewWeighted(maxStrangers), listeners: map[uint16]net.Listener{}, unknown: map[netip.Addr]int{},
+	g := &Gateway{
+		Options: options, services: newServiceRanges(client.NetworkingV1()), lookUp: net.DefaultResolver.LookupNetIP, audit: audit{logger},
+		slots: newSlots(options.MaxConnections), unidentified: newSlots(maxUnidentified), lingering: newSlots(maxLingering),
+		listeners: map[uint16]net.Listener{},
+	}
+	g.pods = newPods(client.CoreV1(), namespace, options.Pod, g.ownPodChanged)
+	g.upstreams = &upstreams{audit: g.audit, ownAddress: g.pods.ownAddress, open: sets.New[*upstream]()}
+	return g
+}
+
+// ownPodChanged cuts the connections when the address has gone. They would only hang, and their clients could not tell.
+func (g *Gateway) ownPodChanged(pod *corev1.Pod) {
+	if pod != nil && !pool.HasItsAddress(pod) {
+		g.upstreams.cutUnless(func(*upstream) bool { return false }, "the replica's node has lost its address")
 	}
 }
 
 // Ready says why the gateway should get no connections.
 func (g *Gateway) Ready() error {
-	if g.leaving.Load() {
+	switch clients := g.pods.health(); {
+	case g.leaving.Load():
 		return errors.New("it is shutting down")
-	}
-	// There are no watches to ask before the start.
-	known := &roster{}
-	if g.started.Load() {
-		known = g.pods.roster()
-	}
-	switch {
-	case !known.listed:
+	case !clients.listed:
 		return errors.New("it has yet to list the pods")
-	case known.blind:
-		return known.problem
-	case !known.address.IsValid():
+	case clients.blind:
+		return clients.problem
+	case !g.pods.ownAddress().IsValid():
 		return errors.New("its node is not known to hold its address")
 	default:
 		return nil
@@ -91,64 +110,110 @@ func (g *Gateway) Run(stop context.Context) error {
 	if g.MaxConnections < 1 {
 		return errors.New("--max-connections must be at least 1")
 	}
-	err := g.reload(ctx)
+	closing, closeIdle := context.WithCancel(ctx)
+	defer closeIdle()
+	g.closing = closing
+
+	err := g.start(ctx)
 	if err == nil {
-		err = g.listen(ctx, 0, g.ProxyAddress)
-	}
-	if err == nil {
-		g.started.Store(true)
-		wait.UntilWithContext(stop, func(context.Context) { g.report(ctx, g.reload(ctx)) }, time.Second)
+		wait.UntilWithContext(stop, func(context.Context) { g.report(ctx, g.sync(ctx)) }, time.Second)
 		g.leaving.Store(true)
 		time.Sleep(g.ShutdownDelay)
 	}
 	for _, listener := range g.listeners {
 		_ = listener.Close()
 	}
+	closeIdle()
 	g.active.Wait()
+	return err
+}
+
+// start fails unless some rule is in force. One team's bad rule must not keep a new replica from serving the others.
+func (g *Gateway) start(ctx context.Context) error {
+	if err := g.reload(ctx); err != nil {
+		return fmt.Errorf("%s: %w", g.Config, err)
+	}
+	if config := g.config.Load(); len(config.Rules) == 0 {
+		return fmt.Errorf("%s: %w", g.Config, config.Refused)
+	}
+	go wait.UntilWithContext(ctx, g.services.refresh, time.Minute)
+	return g.listen(ctx, 0, g.ProxyAddress)
+}
+
+// sync brings the watches and the listeners in line with the file, and returns what is wrong with that.
+func (g *Gateway) sync(ctx context.Context) error {
+	err := g.reload(ctx)
+	config := g.config.Load()
+	err = errors.Join(err, config.Refused, g.keepListeners(ctx, config))
+	g.pods.watch(ctx, config.Namespaces())
 	return err
 }
 
 // reload leaves the last good config in force if it fails.
 func (g *Gateway) reload(ctx context.Context) error {
+	previous := g.config.Load()
 	text, err := readConfig(g.Config)
-	if err == nil && (g.config.Load() == nil || !bytes.Equal(text, g.text)) {
-		var next *config
-		if next, err = parseConfig(text); err == nil {
-			g.text = text
-			g.config.Store(next)
-			klog.FromContext(ctx).Info("Loaded the configuration", "file", g.Config)
-		}
-	}
-	if current := g.config.Load(); current != nil {
-		g.pods.watch(ctx, current.from)
-		err = errors.Join(err, g.keepListeners(ctx, current))
-	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", g.Config, err)
+		return err
+	}
+	if previous == nil || !bytes.Equal(text, g.text) {
+		next, err := rules.Parse(text, previous)
+		if err != nil {
+			return err
+		}
+		g.text = text
+		g.config.Store(next)
+		g.recheckUntil = time.Now().Add(dialTimeout + time.Second)
+		klog.FromContext(ctx).Info("Loaded the configuration", "file", g.Config, "rules", len(next.Rules))
+	}
+	// A connection that was being dialled under the previous config may open after the change.
+	if time.Now().Before(g.recheckUntil) {
+		g.upstreams.cutUnless(g.isStillAllowed, "no rule allows it any more")
 	}
 	return nil
 }
 
+// isStillAllowed judges by the pod as it was when it connected.
+func (g *Gateway) isStillAllowed(u *upstream) bool {
+	listing := u.from.client.rules(g.config.Load()).Listing(u.destination)
+	return listing.Dialling(remoteIP(u.tcp), u.destination.Port, g.services.get()) != nil
+}
+
+func readConfig(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxConfigSize+1))
+	if len(text) > maxConfigSize {
+		return nil, errors.New("it is larger than 1 MiB")
+	}
+	return text, err
+}
+
 func (g *Gateway) report(ctx context.Context, err error) {
-	if configErrors.Set(0); err == nil {
+	if err == nil {
+		configErrors.Set(0)
 		g.problem = ""
 		return
 	}
-	if configErrors.Set(1); err.Error() != g.problem {
+	configErrors.Set(1)
+	if err.Error() != g.problem {
 		g.problem = err.Error()
-		klog.FromContext(ctx).Error(err, "The last good configuration stays in force")
+		klog.FromContext(ctx).Error(err, "The last good version stays in force", "file", g.Config)
 	}
 }
 
-func (g *Gateway) keepListeners(ctx context.Context, c *config) error {
+func (g *Gateway) keepListeners(ctx context.Context, c *rules.Config) error {
 	for port, listener := range g.listeners {
-		if _, wanted := c.listen[port]; !wanted && port != 0 {
+		if _, wanted := c.Listen[port]; !wanted && port != 0 {
 			_ = listener.Close()
 			delete(g.listeners, port)
 		}
 	}
 	host, _, err := net.SplitHostPort(g.ProxyAddress)
-	for port := range c.listen {
+	for port := range c.Listen {
 		if g.listeners[port] == nil {
 			err = errors.Join(err, g.listen(ctx, port, net.JoinHostPort(host, strconv.Itoa(int(port)))))
 		}
@@ -157,7 +222,7 @@ func (g *Gateway) keepListeners(ctx context.Context, c *config) error {
 }
 
 func (g *Gateway) listen(ctx context.Context, port uint16, address string) error {
-	config := net.ListenConfig{KeepAliveConfig: keepAlive}
+	config := net.ListenConfig{KeepAliveConfig: clientKeepAlive}
 	// Go's default would let a connection go on from other IPs than the one that identified its client.
 	config.SetMultipathTCP(false)
 	listener, err := config.Listen(ctx, "tcp", address)
@@ -175,7 +240,7 @@ func (g *Gateway) listen(ctx context.Context, port uint16, address string) error
 				klog.FromContext(ctx).Error(err, "Cannot accept a connection")
 				time.Sleep(100 * time.Millisecond)
 			default:
-				g.active.Go(func() { g.handle(ctx, client, port) })
+				g.active.Go(func() { g.serve(ctx, client, port) })
 			}
 		}
 	})

@@ -7,16 +7,21 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -27,7 +32,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
-	"mooring.dev/mooring/pkg/kube"
 	"mooring.dev/mooring/pkg/sandbox"
 	"mooring.dev/mooring/test/memapi"
 	"mooring.dev/mooring/test/memhttp"
@@ -41,6 +45,8 @@ type fixture struct {
 	bank, plain string
 	stop        context.CancelFunc
 	exited      chan error
+	// log has the audit log's lines as its keys.
+	log sync.Map
 }
 
 func TestMain(m *testing.M) {
@@ -66,7 +72,11 @@ func start(t *testing.T) *fixture {
 		}
 	}()
 	f.bank, f.plain = bank.Addr().String(), f.freeAddress()
-	f.Gateway = New(Options{Config: filepath.Join(t.TempDir(), "config"), Pod: "gateway", ProxyAddress: f.freeAddress(), MaxConnections: 3, ShutdownDelay: time.Second}, f.kube.CoreV1(), "own")
+	options := Options{Config: filepath.Join(t.TempDir(), "config"), Pod: "gateway", ProxyAddress: f.freeAddress(), MaxConnections: 3, ShutdownDelay: time.Second}
+	f.Gateway = New(funcr.New(func(_, line string) { f.log.Store(line, true) }, funcr.Options{}), options, f.kube, "own")
+	f.lookUp = func(context.Context, string, string) ([]netip.Addr, error) {
+		return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
+	}
 	f.configure("payouts")
 	f.setOwnPod(corev1.ConditionTrue)
 	f.setPod("known", "payouts", "127.0.0.2", nil)
@@ -121,7 +131,7 @@ func (f *fixture) setOwnPod(holds corev1.ConditionStatus) {
 func (f *fixture) setPod(name, app, ip string, edit func(*corev1.Pod)) {
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "pay", Name: name, Labels: map[string]string{"app": app}},
-		Spec:       corev1.PodSpec{NodeName: "a"}, Status: corev1.PodStatus{Phase: corev1.PodRunning, PodIP: ip},
+		Spec:       corev1.PodSpec{NodeName: "a", ServiceAccountName: app}, Status: corev1.PodStatus{Phase: corev1.PodRunning, PodIP: ip},
 	}
 	if edit != nil {
 		edit(pod)
@@ -203,7 +213,7 @@ func TestWhoIsAClient(t *testing.T) {
 
 	f.setPod("new", "payouts", "", nil)
 	f.eventually(func() error {
-		return map[bool]error{false: errors.New("the pod is not seen")}[f.pods.roster().starting]
+		return map[bool]error{false: errors.New("the pod is not seen")}[len(f.pods.listedWithoutIP(f.config.Load())) > 0]
 	})
 	time.AfterFunc(300*time.Millisecond, func() { f.setPod("new", "payouts", "127.0.0.6", nil) })
 	if got := f.ask("127.0.0.6", f.ProxyAddress, f.request()+"hello"); !strings.Contains(got, served) {
@@ -216,10 +226,12 @@ func TestBadRequestsHarmNoOtherConnection(t *testing.T) {
 	_, check := f.tunnel()
 	slow := f.dial("127.0.0.2", f.ProxyAddress, "CONNECT ")
 	for text, want := range map[string]string{
-		"GET http://bank.example/ HTTP/1.1\r\n\r\n": "405 BadRequest",
-		"\x16\x03\x01\r\n":                          "400 BadRequest",
-		"CONNECT 127.0.0.1:1 HTTP/1.1\r\n\r\n":      "403 DestinationNotListed",
-		"CONNECT " + f.bank + " HTTP/1.1\r\nX: " + strings.Repeat("x", 9000) + "\r\n\r\n": "at most 8 KiB",
+		"GET http://bank.example/ HTTP/1.1\r\nHost: a\r\n\r\n": "403 DestinationNotListed",
+		"GET https://bank.example/ HTTP/1.1\r\n\r\n":           "this client does not tunnel",
+		"SSH-2.0-OpenSSH\r\n":                                  "400 BadRequest",
+		"\x16\x03\x01\r\n":                                     accessDeniedAlert,
+		"CONNECT 127.0.0.1:1 HTTP/1.1\r\n\r\n":                 "403 DestinationNotListed",
+		"CONNECT " + f.bank + " HTTP/1.1\r\nX: " + strings.Repeat("x", 70_000) + "\r\n\r\n": "at most 64 KiB",
 	} {
 		f.eventually(func() error {
 			if got := f.ask("127.0.0.2", f.ProxyAddress, text); !strings.Contains(got, want) {
@@ -311,13 +323,13 @@ func TestWhatItKnewLastsTenMinutes(t *testing.T) {
 			defer cancel()
 			defer context.AfterFunc(up, cancel)()
 			api.ServeHTTP(w, r.WithContext(ctx))
-		})).CoreV1(), "own", "gateway")
+		})).CoreV1(), "own", "gateway", func(*corev1.Pod) {})
 		knowsAfter := func(duration time.Duration) bool {
 			for range int(duration.Seconds()) {
-				p.watch(t.Context(), sets.New(kube.Selection{Namespace: "pay"}))
+				p.watch(t.Context(), sets.New("pay"))
 				time.Sleep(time.Second)
 			}
-			return !p.roster().blind && p.roster().address.IsValid() && p.roster().client(netip.MustParseAddr("127.0.0.2")) != nil
+			return !p.health().blind && p.ownAddress().IsValid() && p.clientAt(netip.MustParseAddr("127.0.0.2")) != nil
 		}
 		before := knowsAfter(time.Minute)
 		away.Store(true)
@@ -326,4 +338,174 @@ func TestWhatItKnewLastsTenMinutes(t *testing.T) {
 			t.Errorf("it knew before: %t, during: %t, and after: %t", before, during, after)
 		}
 	})
+}
+
+func (f *fixture) awaitLog(parts ...string) {
+	f.Helper()
+	f.eventually(func() error {
+		var all []string
+		for key := range f.log.Range {
+			line, _ := key.(string)
+			if !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(line, part) }) {
+				return nil
+			}
+			all = append(all, line)
+		}
+		return fmt.Errorf("no line has %q: %q", parts, all)
+	})
+}
+
+func (f *fixture) awaitCut(c net.Conn) {
+	f.Helper()
+	_ = c.SetReadDeadline(time.Now().Add(20 * time.Second))
+	if _, err := c.Read(make([]byte, 1)); !errors.Is(err, syscall.ECONNRESET) {
+		f.Fatalf("the connection got %v", err)
+	}
+}
+
+func TestTheAuditLog(t *testing.T) {
+	f := start(t)
+	f.expect("127.0.0.2", served)
+	f.awaitLog(`"Connection"`, `"name"="known"`, `"serviceAccount"="payouts"`, `"rule"="default"`, `"address"="203.0.113.1"`, `"Allowed"`)
+	f.awaitLog(`"Connection closed"`, `"destination"="`+f.bank, `"sent"=5`, `"received"=5`, `"seconds"=`)
+	f.setPod("other", "web", "127.0.0.3", nil)
+	f.expect("127.0.0.3", "pay/other")
+	f.awaitLog(`"ClientNotListed"`, `"name"="other"`, `"destination"="`+f.bank)
+}
+
+func TestANewerPodThatHasTakenOverAnIPIsRefused(t *testing.T) {
+	f := start(t)
+	f.setPod("newer", "web", "127.0.0.2", nil)
+	f.expect("127.0.0.2", "selects pod pay/newer")
+}
+
+func TestAListedPodWithoutAnIPIsNamed(t *testing.T) {
+	f := start(t)
+	f.setPod("in-its-hook", "payouts", "", nil)
+	f.expect("127.0.0.7", "503 ClientHasNoIP")
+	f.awaitLog("pay/in-its-hook")
+}
+
+func TestAnOpenConnectionIsCutOnlyWhenItMayNotGoOn(t *testing.T) {
+	f := start(t)
+	c, check := f.tunnel()
+	f.must(f.kube.CoreV1().Pods("pay").Delete(f.Context(), "known", *metav1.NewDeleteOptions(0)))
+	text, err := os.ReadFile(f.Config)
+	f.must(err)
+	f.must(os.WriteFile(f.Config, append(text, "\nrules: {more: {from: [{namespace: x}], to: [{host: a.example, port: 1}]}}"...), 0o600))
+	f.eventually(func() error {
+		return map[bool]error{false: errors.New("it is not loaded")}[len(f.config.Load().Rules) == 2]
+	})
+	check()
+	f.configure("web")
+	f.awaitCut(c)
+
+	f.setPod("next", "web", "127.0.0.2", nil)
+	f.expect("127.0.0.2", served)
+	c, _ = f.tunnel()
+	f.setOwnPod(corev1.ConditionFalse)
+	f.awaitCut(c)
+	f.awaitLog("has lost its address")
+}
+
+func TestAClientThatHasGoneFreesItsSlotThoughTheServerNeverCloses(t *testing.T) {
+	f := start(t)
+	mute, err := net.Listen("tcp", "127.0.0.1:0")
+	f.must(err)
+	defer mute.Close()
+	f.bank = mute.Addr().String()
+	f.configure("payouts")
+	f.eventually(func() error {
+		return map[bool]error{false: errors.New("it is not loaded")}[slices.Contains(f.config.Load().Rules[0].Destinations(), f.bank)]
+	})
+	c := f.dial("127.0.0.2", f.plain, "")
+	// The client's kernel then forgets the socket after a second, and not after a minute.
+	raw, err := c.SyscallConn()
+	f.must(err)
+	f.must(raw.Control(func(fd uintptr) { f.must(syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_LINGER2, 1)) }))
+	f.awaitLog(`"Allowed"`)
+	f.must(c.Close())
+	f.awaitLog(`"Connection closed"`)
+}
+
+func TestPlainHTTPIsJudgedRequestByRequest(t *testing.T) {
+	f := start(t)
+	partner := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, "[%s %s %v]", r.Host, r.RequestURI, r.Header)
+	}))
+	defer partner.Close()
+	port := netip.MustParseAddrPort(partner.Listener.Addr().String()).Port()
+	f.must(os.WriteFile(f.Config, fmt.Appendf(nil, "from: [{namespace: pay}]\nto: [{cidr: 127.0.0.1/32, port: %[1]d}, {host: '*.bank.example', port: %[1]d}]", port), 0o600))
+	f.eventually(func() error {
+		return map[bool]error{false: errors.New("it is not loaded")}[len(f.config.Load().Listen) == 0]
+	})
+
+	requests := fmt.Sprintf("GET /a?x=1;y HTTP/1.1\r\nHost: a.bank.example:%[1]d\r\n\r\n"+
+		"GET http://b.bank.example:%[1]d/b HTTP/1.1\r\nHost: b\r\nProxy-Connection: keep-alive\r\n\r\n"+
+		"GET / HTTP/1.1\r\nHost: other.example:%[1]d\r\n\r\n", port)
+	answer, _ := io.ReadAll(f.dial("127.0.0.2", f.ProxyAddress, requests))
+	for _, want := range []string{fmt.Sprintf("[a.bank.example:%d /a?x=1;y map[]]", port), fmt.Sprintf("[b.bank.example:%d /b map[]]", port), "403 DestinationNotListed"} {
+		if !strings.Contains(string(answer), want) {
+			t.Errorf("%q is missing from %q", want, answer)
+		}
+	}
+	f.awaitLog(`"Connection closed"`, "b.bank.example")
+}
+
+func TestTLSIsJudgedByItsServerName(t *testing.T) {
+	f := start(t)
+	if got := f.ask("127.0.0.2", f.ProxyAddress, string(clientHello(t, "api.bank.example"))); got != accessDeniedAlert {
+		t.Errorf("got %q", got)
+	}
+	f.awaitLog(`"DestinationNotListed"`, `"destination"="api.bank.example:443"`)
+}
+
+func TestOnePodLeavesSlotsForOthers(t *testing.T) {
+	s, greedy := newSlots(80), netip.MustParseAddr("10.0.0.1")
+	for s.acquire(greedy) {
+	}
+	for i := range byte(5) {
+		if !s.acquire(netip.AddrFrom4([4]byte{10, 0, 1, i})) {
+			t.Fatalf("pod %d gets no slot, beside one that has %d", i, s.bySource[greedy])
+		}
+	}
+}
+
+func TestAnIPThatIsDownCostsAQuarterOfASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		down, up, began := netip.MustParseAddrPort("192.0.2.1:443"), netip.MustParseAddrPort("192.0.2.2:443"), time.Now()
+		_, err := dialFirst(t.Context(), []netip.AddrPort{down, up}, func(ctx context.Context, target netip.AddrPort) (*net.TCPConn, error) {
+			if target == down {
+				<-ctx.Done()
+			}
+			return &net.TCPConn{}, ctx.Err()
+		})
+		if err != nil || time.Since(began) != nextIPAfter {
+			t.Errorf("it took %s: %v", time.Since(began), err)
+		}
+	})
+}
+
+func TestTheLogLosesLinesOnlyWhileNobodyReadsIt(t *testing.T) {
+	const lines = 50_000
+	line := []byte(strings.Repeat("x", 99) + "\n")
+	reader, pipe := io.Pipe()
+	log := NewLogWriter(pipe)
+	write := func() (dropped float64) {
+		before, _ := testutil.GetCounterMetricValue(droppedLogLines)
+		for range lines {
+			_, _ = log.Write(line)
+		}
+		after, _ := testutil.GetCounterMetricValue(droppedLogLines)
+		return after - before
+	}
+	unread := write()
+	if _, err := io.CopyN(io.Discard, reader, int64(lines-unread)*int64(len(line))); unread == 0 || err != nil {
+		t.Errorf("%v lines were dropped: %v", unread, err)
+	}
+	go func() { _, _ = io.Copy(io.Discard, reader) }()
+	log.Flush()
+	if dropped := write(); dropped > 0 {
+		t.Errorf("%v lines were dropped while the log was read", dropped)
+	}
 }

@@ -1,10 +1,13 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,150 +17,250 @@ import (
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/controller/address/pool"
+	"mooring.dev/mooring/pkg/gateway/rules"
 	"mooring.dev/mooring/pkg/kube"
 )
 
 // maxStaleness is how long the gateway goes on with what it last knew, while a watch fails.
 const maxStaleness = 10 * time.Minute
 
-// pods knows the clients, and the gateway's own pod.
+// client is one version of a pod that may connect.
+type client struct {
+	pod *corev1.Pod
+	// matched saves going through the rules for each connection.
+	matched atomic.Pointer[matchedRules]
+}
+
+type matchedRules struct {
+	config *rules.Config
+	rules  rules.Set
+}
+
+// rules returns those that select the pod. c may be nil.
+func (c *client) rules(config *rules.Config) rules.Set {
+	if c == nil {
+		return nil
+	}
+	matched := c.matched.Load()
+	if matched == nil || matched.config != config {
+		matched = &matchedRules{config, config.For(c.pod)}
+		c.matched.Store(matched)
+	}
+	return matched.rules
+}
+
+func (c *client) name() string { return c.pod.Namespace + "/" + c.pod.Name }
+
+// pods knows the gateway's own pod, and every pod in the rules' namespaces. A pod that no rule selects matters too:
+// it may have taken over the IP that a listed pod's status still shows.
 type pods struct {
-	watches *kube.Watches[*corev1.Pod]
-	own     kube.Selection
+	clients, own *kube.Watches[*corev1.Pod]
+	ownSelection kube.Selection
 
-	mu           sync.Mutex
-	from         sets.Set[kube.Selection]
+	mu sync.Mutex
+	// byIP has the pods whose status shows each IP. Those that show none yet are under the zero value.
+	byIP map[netip.Addr][]*client
+	// namespaces are watched. failingSince has the watches that fail, the own pod's among them.
+	namespaces   sets.Set[string]
 	failingSince map[kube.Selection]time.Time
-	// current is nil after a change, until it is next needed.
-	current *roster
+	// changed is closed and replaced at each change.
+	changed chan struct{}
 }
 
-// roster is what is known at one moment.
-type roster struct {
-	clients map[netip.Addr]*corev1.Pod
-	// starting is true if some client's IP may be missing from it.
-	starting bool
-	// address is the one that the gateway was told, if its node holds that.
-	address netip.Addr
-	// listed is true once each watch has synced or failed.
-	listed bool
-	// problem is why some clients are not known, and blind is true if none is.
-	problem error
-	blind   bool
-	// outdated is closed at the next change.
-	outdated chan struct{}
-}
-
-func newPods(client corev1client.PodsGetter, namespace, name string) *pods {
-	p := &pods{own: kube.Selection{Namespace: namespace, Fields: fields.OneTermEqualSelector("metadata.name", name).String()}}
-	p.watches = kube.NewWatches(kube.PodSource(client), &corev1.Pod{}, trimPod, func(_, _ *corev1.Pod) { p.outdate() }, p.outdate)
+// newPods tells ownPodChanged of each change to the gateway's own pod.
+func newPods(api corev1client.PodsGetter, namespace, name string, ownPodChanged func(*corev1.Pod)) *pods {
+	p := &pods{byIP: map[netip.Addr][]*client{}, changed: make(chan struct{})}
+	p.ownSelection = kube.Selection{Namespace: namespace, Fields: fields.OneTermEqualSelector("metadata.name", name).String()}
+	p.own = kube.NewWatches(kube.PodSource(api), &corev1.Pod{}, trimPod, func(_, after *corev1.Pod) { ownPodChanged(after) }, func() {})
+	p.clients = kube.NewWatches(kube.PodSource(api), &corev1.Pod{}, trimPod, p.index, func() { p.index(nil, nil) })
 	return p
 }
 
 func trimPod(pod *corev1.Pod) {
 	trimmed := corev1.Pod{
-		ObjectMeta: kube.Identity(&pod.ObjectMeta), Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName, HostNetwork: pod.Spec.HostNetwork},
-		Status: corev1.PodStatus{Phase: pod.Status.Phase, PodIP: pod.Status.PodIP, PodIPs: pod.Status.PodIPs},
+		ObjectMeta: kube.Identity(&pod.ObjectMeta),
+		Spec:       corev1.PodSpec{NodeName: pod.Spec.NodeName, HostNetwork: pod.Spec.HostNetwork, ServiceAccountName: pod.Spec.ServiceAccountName},
+		Status:     corev1.PodStatus{Phase: pod.Status.Phase, PodIP: pod.Status.PodIP, PodIPs: pod.Status.PodIPs},
 	}
+	trimmed.Labels = pod.Labels
 	if gate := pool.PodCondition(pod, v1alpha1.PodAddressCondition); gate.Type != "" {
 		trimmed.Status.Conditions = []corev1.PodCondition{gate}
+	}
+	// A pod without a sandbox has no network, whatever IP its status still shows.
+	if pool.PodCondition(pod, corev1.PodReadyToStartContainers).Status == corev1.ConditionFalse {
+		trimmed.Status.PodIP, trimmed.Status.PodIPs = "", nil
 	}
 	*pod = trimmed
 }
 
-// watch has these pods be the clients from now on. It is called every second, and so also notices a watch that has failed for too long.
-func (p *pods) watch(ctx context.Context, from sets.Set[kube.Selection]) {
-	p.mu.Lock()
-	selections, failing := from.Clone().Insert(p.own), map[kube.Selection]time.Time{}
-	p.watches.Keep(ctx, selections)
-	for selection := range selections {
-		if since, known := p.failingSince[selection]; p.watches.Get(selection).Err() != nil {
-			if failing[selection] = since; !known {
-				failing[selection] = time.Now()
-			}
+// keysOf returns where byIP has the pod, which may be nil.
+func keysOf(pod *corev1.Pod) []netip.Addr {
+	if pod == nil || pod.Spec.HostNetwork || pod.Spec.NodeName == "" || pool.Ended(pod) {
+		return nil
+	}
+	primary, _ := netip.ParseAddr(pod.Status.PodIP)
+	keys := []netip.Addr{primary}
+	for _, other := range pod.Status.PodIPs {
+		if ip, err := netip.ParseAddr(other.IP); err == nil && ip != primary {
+			keys = append(keys, ip)
 		}
 	}
-	changed := !from.Equal(p.from) || len(failing)+len(p.failingSince) > 0
-	p.from, p.failingSince = from, failing
-	p.mu.Unlock()
-	if changed {
-		p.outdate()
-	}
+	return keys
 }
 
-func (p *pods) outdate() {
+func (p *pods) index(before, after *corev1.Pod) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.current != nil {
-		close(p.current.outdated)
-		p.current = nil
+	for _, ip := range keysOf(before) {
+		p.forget(ip, func(c *client) bool { return c.pod.UID == before.UID })
+	}
+	for _, ip := range keysOf(after) {
+		if p.namespaces.Has(after.Namespace) {
+			p.byIP[ip] = append(p.byIP[ip], &client{pod: after})
+		}
+	}
+	close(p.changed)
+	p.changed = make(chan struct{})
+}
+
+// forget needs p.mu.
+func (p *pods) forget(ip netip.Addr, gone func(*client) bool) {
+	p.byIP[ip] = slices.DeleteFunc(p.byIP[ip], gone)
+	if len(p.byIP[ip]) == 0 {
+		delete(p.byIP, ip)
 	}
 }
 
-func (p *pods) roster() *roster {
+// watch has these namespaces watched from now on. It is called every second, and so also notices a watch that has failed for too long.
+func (p *pods) watch(ctx context.Context, namespaces sets.Set[string]) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.current != nil {
-		return p.current
-	}
-	r := &roster{clients: map[netip.Addr]*corev1.Pod{}, listed: true, blind: true, outdated: make(chan struct{})}
-	list := func(selection kube.Selection) []*corev1.Pod {
-		watch := p.watches.Get(selection)
-		r.listed = r.listed && (watch.Synced() || watch.Err() != nil)
-		if since, failing := p.failingSince[selection]; failing && watch.Err() != nil && (!watch.Synced() || time.Since(since) > maxStaleness) {
-			r.problem = fmt.Errorf("the gateway cannot list the pods of the namespace %s: %w", selection.Namespace, watch.Err())
-			return nil
-		}
-		r.blind = r.blind && selection == p.own
-		return watch.List()
-	}
-	for _, own := range list(p.own) {
-		if pool.HasItsAddress(own) {
-			r.address = pool.Told(own)
+	if !namespaces.IsSuperset(p.namespaces) {
+		for ip := range p.byIP {
+			p.forget(ip, func(c *client) bool { return !namespaces.Has(c.pod.Namespace) })
 		}
 	}
-	for selection := range p.from {
-		for _, pod := range list(selection) {
-			r.add(pod)
+	p.namespaces = namespaces
+	selections := sets.New[kube.Selection]()
+	for namespace := range namespaces {
+		selections.Insert(kube.Selection{Namespace: namespace})
+	}
+	p.clients.Keep(ctx, selections)
+	p.own.Keep(ctx, sets.New(p.ownSelection))
+
+	failingSince := map[kube.Selection]time.Time{}
+	for selection := range selections.Insert(p.ownSelection) {
+		if p.watchOf(selection).Err() != nil {
+			failingSince[selection] = cmp.Or(p.failingSince[selection], time.Now())
 		}
 	}
-	r.starting = r.starting || !r.listed
-	p.current = r
-	return r
+	p.failingSince = failingSince
 }
 
-func (r *roster) add(pod *corev1.Pod) {
-	if pod.Spec.HostNetwork || pod.Spec.NodeName == "" || pool.Ended(pod) {
-		return
+func (p *pods) watchOf(selection kube.Selection) *kube.Watch[*corev1.Pod] {
+	if selection == p.ownSelection {
+		return p.own.Get(selection)
 	}
-	r.starting = r.starting || (pod.Status.PodIP == "" && pod.DeletionTimestamp == nil)
-	for _, text := range append([]corev1.PodIP{{IP: pod.Status.PodIP}}, pod.Status.PodIPs...) {
-		ip, err := netip.ParseAddr(text.IP)
-		if other := r.clients[ip]; err == nil && (other == nil || other.CreationTimestamp.Before(&pod.CreationTimestamp)) {
-			r.clients[ip] = pod
-		}
-	}
+	return p.clients.Get(selection)
 }
 
-// client returns the pod that has the IP, or nil. One on a dead node never ends, and its IP may pass to another once its grace period is over.
-func (r *roster) client(ip netip.Addr) *corev1.Pod {
-	if pod := r.clients[ip]; pod != nil && (pod.DeletionTimestamp == nil || time.Now().Before(pod.DeletionTimestamp.Time)) {
-		return pod
+// distrust returns why a watch's pods are not to be believed, or nil. It needs p.mu.
+func (p *pods) distrust(selection kube.Selection) error {
+	since, failing := p.failingSince[selection]
+	if !failing {
+		return nil
+	}
+	watch := p.watchOf(selection)
+	if err := watch.Err(); err != nil && (!watch.Synced() || time.Since(since) > maxStaleness) {
+		return fmt.Errorf("the gateway cannot list the pods of the namespace %s: %w", selection.Namespace, err)
 	}
 	return nil
 }
 
-// awaitClient allows for a pod that connects before its kubelet has reported its IP.
-func (p *pods) awaitClient(ctx context.Context, ip netip.Addr) *corev1.Pod {
+// health is how well the clients are known.
+type health struct {
+	// listed is true once each watch has synced or failed.
+	listed bool
+	// problem is why some clients are not known, and blind is true if none is.
+	problem error
+	blind   bool
+}
+
+func (p *pods) health() health {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	h := health{listed: p.namespaces != nil, blind: len(p.namespaces) > 0}
+	for namespace := range p.namespaces {
+		selection := kube.Selection{Namespace: namespace}
+		watch := p.watchOf(selection)
+		h.listed = h.listed && (watch.Synced() || watch.Err() != nil)
+		problem := p.distrust(selection)
+		h.problem = cmp.Or(h.problem, problem)
+		h.blind = h.blind && problem != nil
+	}
+	return h
+}
+
+// ownAddress returns the address that the gateway was told, if its node is known to hold that address.
+func (p *pods) ownAddress() netip.Addr {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	watch := p.watchOf(p.ownSelection)
+	if watch == nil || p.distrust(p.ownSelection) != nil {
+		return netip.Addr{}
+	}
+	for _, pod := range watch.List() {
+		if pool.HasItsAddress(pod) {
+			return pool.Told(pod)
+		}
+	}
+	return netip.Addr{}
+}
+
+// clientAt returns the newest pod whose status shows the IP, or nil.
+func (p *pods) clientAt(ip netip.Addr) (newest *client) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.byIP[ip] {
+		// A pod on a dead node never ends, and its IP may pass to another pod once its grace period is over.
+		overdue := c.pod.DeletionTimestamp != nil && time.Now().After(c.pod.DeletionTimestamp.Time)
+		if overdue || p.distrust(kube.Selection{Namespace: c.pod.Namespace}) != nil {
+			continue
+		}
+		if newest == nil || !c.pod.CreationTimestamp.Before(&newest.pod.CreationTimestamp) {
+			newest = c
+		}
+	}
+	return newest
+}
+
+// listedWithoutIP returns the names of the pods that some rule selects, and whose status shows no IP yet.
+func (p *pods) listedWithoutIP(config *rules.Config) (names []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.byIP[netip.Addr{}] {
+		if c.pod.DeletionTimestamp == nil && len(c.rules(config)) > 0 {
+			names = append(names, c.name())
+		}
+	}
+	return names
+}
+
+// awaitClient is clientAt, but allows for a pod that connects before its kubelet has reported its IP.
+func (p *pods) awaitClient(ctx context.Context, ip netip.Addr, config *rules.Config) *client {
 	for {
-		r := p.roster()
-		if pod := r.client(ip); pod != nil || !r.starting {
-			return pod
+		p.mu.Lock()
+		changed := p.changed
+		p.mu.Unlock()
+		mayYetShow := len(p.listedWithoutIP(config)) > 0 || !p.health().listed
+		c := p.clientAt(ip)
+		if len(c.rules(config)) > 0 || !mayYetShow {
+			return c
 		}
 		select {
-		case <-r.outdated:
+		case <-changed:
 		case <-ctx.Done():
-			return nil
+			return c
 		}
 	}
 }
