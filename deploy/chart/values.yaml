@@ -33,7 +33,7 @@ podNamespaces: []
 # Lets Mooring watch the nodes' Leases, without which a failover takes minutes instead of seconds.
 nodeLeases: true
 
-# Egress gateways: each name with its pool, replicas, from and to. See docs/gateway.md.
+# Egress gateways: each name with its pool, replicas and rules. See docs/gateway.md.
 gateways: {}
 
 # Label rules: each label's key with its selectors.

@@ -190,4 +190,34 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: A gateway runs on its last good configuration, and would not start again. Its log has the cause.
+              summary: A gateway runs on the last good version of its configuration or of a rule, which a new replica would lack. Its log has the cause.
+  - interval: 1m
+    input_series:
+      - {series: 'mooring_gateway_serving_replicas{gateway="bank"}', values: 2x20 1x20}
+      - {series: 'mooring_gateway_replicas{gateway="bank"}', values: 2x40}
+      - {series: 'mooring_gateway_refusals_total{rule="payouts", reason="Unreachable"}', values: 0x20 1+1x20}
+      - {series: 'mooring_gateway_refusals_total{rule="", reason="DestinationNotListed"}', values: 0+1x40}
+      - {series: mooring_gateway_dropped_log_lines_total, values: 0x20 1+1x20}
+    alert_rule_test:
+      - {alertname: MooringGatewayReplicaLost, eval_time: 20m}
+      - {alertname: MooringGatewayDestinationUnreachable, eval_time: 20m}
+      - {alertname: MooringGatewayLogLinesDropped, eval_time: 20m}
+      - alertname: MooringGatewayReplicaLost
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, gateway: bank}
+            exp_annotations:
+              summary: A replica of the gateway bank does not serve. Run kubectl mooring status.
+              runbook_url: docs/runbooks.md#an-address-is-dark
+      - alertname: MooringGatewayDestinationUnreachable
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, rule: payouts}
+            exp_annotations:
+              summary: A gateway cannot reach a destination of the rule payouts. Its log has the destination and the error.
+      - alertname: MooringGatewayLogLinesDropped
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A gateway's audit log has gaps, because nothing reads its output. Check the container runtime and the disk of its node.

@@ -68,12 +68,30 @@ spec:
           annotations:
             summary: No replica of the gateway {{ $labels.gateway }} serves. Run kubectl mooring status.
             runbook_url: docs/runbooks.md#an-address-is-dark
+        - alert: MooringGatewayReplicaLost
+          expr: 0 < max by (gateway) (mooring_gateway_serving_replicas) < max by (gateway) (mooring_gateway_replicas)
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: A replica of the gateway {{ $labels.gateway }} does not serve. Run kubectl mooring status.
+            runbook_url: docs/runbooks.md#an-address-is-dark
+        - alert: MooringGatewayDestinationUnreachable
+          expr: sum by (rule) (increase(mooring_gateway_refusals_total{reason=~"Unreachable|NotResolved"}[5m])) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: A gateway cannot reach a destination of the rule {{ $labels.rule }}. Its log has the destination and the error.
+        - alert: MooringGatewayLogLinesDropped
+          expr: sum(increase(mooring_gateway_dropped_log_lines_total[10m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: A gateway's audit log has gaps, because nothing reads its output. Check the container runtime and the disk of its node.
         - alert: MooringGatewayConfigRefused
           expr: max(mooring_gateway_config_error) > 0
           for: 5m
           labels: {severity: warning}
           annotations:
-            summary: A gateway runs on its last good configuration, and would not start again. Its log has the cause.
+            summary: A gateway runs on the last good version of its configuration or of a rule, which a new replica would lack. Its log has the cause.
         - alert: MooringRangeNearlyFull
           expr: max by (range) (mooring_podcidr_usage_ratio) > 0.9
           for: 15m

@@ -6,45 +6,32 @@
 {{- if or $pool.pods $pool.taints }}{{ fail (printf "%s: the pool %s must have no pods and no taints, since the gateway's replicas are its pods" $path $spec.pool) }}{{ end }}
 {{- if hasKey $pools $spec.pool }}{{ fail (printf "%s: the pool %s is already that of the gateway %s" $path $spec.pool (get $pools $spec.pool)) }}{{ end }}
 {{- $_ := set $pools $spec.pool $gateway }}
-{{- $ports := list }}
-{{- range $i, $to := $spec.to }}
-{{- if eq (hasKey $to "host") (hasKey $to "cidr") }}{{ fail (printf "%s.to[%d] needs either a host or a cidr" $path $i) }}{{ end }}
-{{- if regexMatch `^169\.254\.[0-9]+\.[0-9]+(/[0-9]+)?$` ($to.host | default $to.cidr) }}{{ fail (printf "%s.to[%d] is link-local, which is never allowed" $path $i) }}{{ end }}
-{{- if regexMatch `^(0|10|127|172\.(1[6-9]|2[0-9]|3[01])|192\.168|198\.1[89]|100\.(6[4-9]|[7-9][0-9]|1[01][0-9]|12[0-7]))(\.[0-9]+)+$` ($to.host | default "") }}
-{{- if not (has (dict "cidr" (print $to.host "/32") "port" $to.port) $spec.to) }}{{ fail (printf "%s.to[%d] is a private IP, so also list {cidr: %s/32, port: %v}" $path $i $to.host $to.port) }}{{ end }}
+{{- $namespaces := list $.Release.Namespace }}
+{{- $listen := dict }}
+{{- $rules := dict }}
+{{- range $name, $rule := $spec.rules }}{{ $_ := set $rules (print $path ".rules." $name) $rule }}{{ end }}
+{{- if or $spec.from $spec.to }}
+{{- if hasKey ($spec.rules | default dict) "default" }}{{ fail (printf "%s: its own from and to are the rule default, so rules cannot have that name too" $path) }}{{ end }}
+{{- $_ := set $rules $path $spec }}
 {{- end }}
-{{- with $to.cidr }}
-{{- $parts := regexSplit "[./]" . -1 }}
-{{- $number := 0 }}
-{{- range initial $parts }}{{ $number = add (mul $number 256) (atoi .) }}{{ end }}
-{{- range until (int (sub 32 (atoi (last $parts)))) }}
-{{- if mod $number 2 }}{{ fail (printf "%s.to[%d].cidr is %s, and must begin with the first address of its range" $path $i $to.cidr) }}{{ end }}
-{{- $number = div $number 2 }}
-{{- end }}
-{{- end }}
-{{- with $to.listen }}
-{{- if or $to.cidr (has (int .) (concat $ports (list 3128 8081))) }}{{ fail (printf "%s.to[%d]: listen needs a host, and a port of its own other than 3128 and 8081" $path $i) }}{{ end }}
-{{- $ports = append $ports (int .) }}
-{{- end }}
+{{- if not $rules }}{{ fail (printf "%s needs rules, or from and to" $path) }}{{ end }}
+{{- range $rulePath, $rule := $rules }}
+{{- include "mooring.checkGatewayRule" (list $rulePath $rule $listen) }}
+{{- range $rule.from }}{{ $namespaces = append $namespaces .namespace }}{{ end }}
 {{- end }}
 {{- $name := print "mooring-gateway-" $gateway }}
 {{- $selector := dict "mooring.dev/gateway" $gateway }}
 {{- $own := merge (dict "app.kubernetes.io/name" "mooring-gateway") $selector }}
 {{- $labels := include "mooring.overlay" (list $.Values.commonLabels $own) | fromYaml }}
 {{- $metadata := dict "name" $name "namespace" $.Release.Namespace "labels" $labels }}
-{{- $namespaces := list $.Release.Namespace }}
-{{- range $i, $from := $spec.from }}
-{{- $namespaces = append $namespaces .namespace }}
-{{- range (.selector).matchExpressions }}
-{{- if eq (hasSuffix "In" .operator) (empty .values) }}{{ fail (printf "%s.from[%d]: In and NotIn need values, and the other operators take none" $path $i) }}{{ end }}
-{{- end }}
-{{- end }}
+{{- /* Without these, Linkerd waits for a client to speak first. Istio takes a port for plain TCP by its name. */}}
+{{- $opaque := "config.linkerd.io/opaque-ports" }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata: {{ toJson $metadata }}
 data:
-  gateway.yaml: {{ pick $spec "from" "to" | toYaml | quote }}
+  gateway.yaml: {{ pick $spec "from" "to" "rules" | toYaml | quote }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -65,19 +52,57 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.Release.Namespace }}}
 {{- end }}
+{{- $clusterWide := dict "name" (print $name "-" $.Release.Namespace) "labels" $labels }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{ toJson $clusterWide }}
+rules:
+  # So that no ClusterIP counts as public.
+  - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {{ toJson $clusterWide }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $clusterWide.name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.Release.Namespace }}}
 {{- end }}
+{{- $listenPorts := keys $listen | sortAlpha }}
 ---
 apiVersion: v1
 kind: Service
-metadata: {{ toJson $metadata }}
+metadata: {{ merge (dict "annotations" (dict $opaque (concat (list "80" "443" "3128") $listenPorts | join ","))) $metadata | toJson }}
 spec:
   selector: {{ toJson $selector }}
   ports:
-    - {name: proxy, port: 3128}
+    - {name: tcp-proxy, port: 3128}
+    - {name: tcp-443, port: 443, targetPort: 3128}
+    - {name: tcp-80, port: 80, targetPort: 3128}
     - {name: http, port: 8081}
-    {{- range $ports }}
+    {{- range $listenPorts }}
     - {name: tcp-{{ . }}, port: {{ . }}}
     {{- end }}
+{{- /* A name has one IP, so the Service of a host with listen entries also carries its ports 443 and 80. */}}
+{{- $hosts := dict }}
+{{- range $port, $entry := $listen }}
+{{- $targets := get $hosts $entry.host | default (dict "443" "3128" "80" "3128") }}
+{{- $_ := set $hosts $entry.host (set $targets (toString $entry.port) $port) }}
+{{- end }}
+{{- range $host, $targets := $hosts }}
+{{- $serviceName := print (trunc 54 $name | trimSuffix "-") "-" (print $gateway "/" $host | sha256sum | trunc 8) }}
+{{- $annotations := dict "mooring.dev/host" $host $opaque (concat (keys $targets) (values $targets) | uniq | sortAlpha | join ",") }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{ merge (dict "name" $serviceName "annotations" $annotations) $metadata | toJson }}
+spec:
+  selector: {{ toJson $selector }}
+  ports:
+    {{- range $port, $target := $targets }}
+    - {name: tcp-{{ $port }}, port: {{ $port }}, targetPort: {{ $target }}}
+    {{- end }}
+{{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -90,7 +115,8 @@ spec:
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {{ toJson $metadata }}
+# Its pods are not Ready until the pool exists, so Argo CD must not wait for them in an earlier wave than the pool's.
+metadata: {{ merge (dict "annotations" (dict "argocd.argoproj.io/sync-wave" "2")) $metadata | toJson }}
 spec:
   replicas: {{ dig "replicas" 2 $spec | int }}
   # A further pod would need a further address.
@@ -100,11 +126,11 @@ spec:
     matchLabels: {{ toJson $selector }}
   template:
     metadata:
-      labels: {{ toJson $labels }}
-      {{- with $.Values.podAnnotations }}
-      annotations: {{ toJson . }}
-      {{- end }}
+      # Behind a sidecar, every client would have the same source IP.
+      labels: {{ merge (dict "sidecar.istio.io/inject" "false" "istio.io/dataplane-mode" "none") $labels | toJson }}
+      annotations: {{ merge (dict "linkerd.io/inject" "disabled") ($.Values.podAnnotations | default dict) | toJson }}
     spec:
+      dnsPolicy: {{ $spec.dnsPolicy | default "ClusterFirst" }}
       serviceAccountName: {{ $name }}
       {{- with $.Values.priorityClassName }}
       priorityClassName: {{ quote . }}
@@ -143,7 +169,7 @@ spec:
           {{- with $.Values.image.pullPolicy }}
           imagePullPolicy: {{ . }}
           {{- end }}
-          args: [gateway, --config, /config/gateway.yaml]
+          args: [gateway, --config, /config/gateway.yaml, --logging-format, json]
           env:
             - name: POD_NAME
               valueFrom:
@@ -156,7 +182,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 1
-          resources: {{ $spec.resources | default (dict "requests" (dict "cpu" "100m" "memory" "64Mi")) | toJson }}
+          resources: {{ $spec.resources | default (dict "requests" (dict "cpu" "100m" "memory" "320Mi")) | toJson }}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
           volumeMounts:
             - {name: config, mountPath: /config, readOnly: true}
