@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"mooring.dev/mooring/pkg/controller/address/snat"
+	"mooring.dev/mooring/pkg/kube/snat"
 )
 
 // checkSNAT reports the network plugin's settings under which the pods' traffic does not leave from their address.

@@ -3,7 +3,9 @@ package plugin
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,6 +13,7 @@ import (
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	addresspool "mooring.dev/mooring/pkg/controller/address/pool"
 	"mooring.dev/mooring/pkg/kube"
+	"mooring.dev/mooring/pkg/kube/snat"
 )
 
 type gatewayRow struct {
@@ -25,7 +28,7 @@ func (s *snapshot) gatewayRows() (rows []gatewayRow) {
 	for _, pool := range s.pools {
 		if name := addresspool.GatewayOf(pool); name != "" {
 			replicas := slices.DeleteFunc(slices.Clone(s.workloads[pool.Name].Pods), func(pod *corev1.Pod) bool { return !addresspool.Staying(pod) })
-			rows = append(rows, gatewayRow{name, pool.Name, pool.Status.Serving, len(replicas), fmt.Sprintf("http://mooring-gateway-%s.%s:3128", name, pool.Spec.Pods.Namespace)})
+			rows = append(rows, gatewayRow{name, pool.Name, pool.Status.Serving, len(replicas), "http://" + gatewayPrefix + name + "." + pool.Spec.Pods.Namespace + ":3128"})
 		}
 	}
 	return rows
@@ -49,6 +52,12 @@ func (p *plugin) checkGateway(ctx context.Context, d *diagnosis, pool *v1alpha1.
 	} else {
 		d.add(subject, fmt.Sprintf("serving replicas: %d", pool.Status.Serving), "")
 	}
+	if g, err := p.readGateway(ctx, pool.Spec.Pods.Namespace, name); err == nil && g.config.Refused != nil {
+		d.add(subject, strings.ReplaceAll(g.config.Refused.Error(), "\n", "; "), "correct that rule in the chart's values")
+	}
+	if err := p.checkMasquerade(ctx, d, subject, pool); err != nil {
+		return err
+	}
 	holders, err := p.kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.PoolLabel + "=" + pool.Name})
 	if err != nil {
 		return err
@@ -63,7 +72,24 @@ func (p *plugin) checkGateway(ctx context.Context, d *diagnosis, pool *v1alpha1.
 		})
 		if len(others) > 0 {
 			d.add(subject+", node "+node.Name, fmt.Sprintf("pod %s/%s%s runs there, and so leaves from the gateway's address", others[0].Namespace, others[0].Name, andMore(len(others)-1)),
-				"give the pool's nodes the taint "+v1alpha1.GatewayLabel+":NoSchedule, and evict the other pods")
+				"evict the other pods, and have the pool's nodes register with the taint "+v1alpha1.GatewayLabel+":NoSchedule")
+		}
+	}
+	return nil
+}
+
+// checkMasquerade checks that clients reach the gateway from their own IPs, by which it knows them.
+func (p *plugin) checkMasquerade(ctx context.Context, d *diagnosis, subject string, pool *v1alpha1.AddressPool) error {
+	replicas, err := p.readWorkload(ctx, addresspool.Compile(pool, nil))
+	if err != nil {
+		return err
+	}
+	settings := snat.Read(ctx, p.kube)
+	for _, pod := range replicas.Pods {
+		if ip, err := netip.ParseAddr(pod.Status.PodIP); err == nil && settings.Masquerades(ip) {
+			d.add(subject, "it refuses every client, because ip-masq-agent gives traffic to "+ip.String()+" the source IP of the client's node",
+				"add the cluster's pod range to nonMasqueradeCIDRs in the ConfigMap ip-masq-agent")
+			break
 		}
 	}
 	return nil

@@ -47,7 +47,7 @@ func NewCommand(config *genericclioptions.ConfigFlags) *cobra.Command {
 	flags.StringSliceVar(&p.leavingTaints, "leaving-taints", kube.DefaultLeavingTaints, "The controller's --leaving-taints")
 	for _, command := range []*cobra.Command{
 		p.statusCommand(), p.whyCommand(), p.planCommand(), p.moveCommand(), p.giveCommand(), p.releaseCommand(), p.historyCommand(), p.allowlistCommand(),
-		p.labelsCommand(), p.cycleCommand(), p.doctorCommand(), p.uninstallCommand(),
+		p.gatewayCommand(), p.labelsCommand(), p.cycleCommand(), p.doctorCommand(), p.uninstallCommand(),
 	} {
 		command.PreRunE = func(command *cobra.Command, _ []string) error {
 			p.out.Writer, p.progress.Writer = command.OutOrStdout(), command.ErrOrStderr()

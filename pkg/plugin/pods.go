@@ -140,6 +140,8 @@ var podAdvice = map[string]string{
 	string(addressplan.CauseExhausted):       "reserve another address that the pool selects, or run fewer pods.",
 }
 
+const notSelected = "NotSelected"
+
 type whyPodResult struct {
 	Pod     string `json:"pod"`
 	Address string `json:"address,omitempty"`
@@ -160,7 +162,14 @@ func (p *plugin) whyPod(ctx context.Context, s *snapshot, name string) (*whyPodR
 	}
 	for _, namespace := range namespaces {
 		if pod, err := p.kube.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
-			return s.explainPod(pod), nil
+			r := s.explainPod(pod)
+			if r.Reason == notSelected {
+				if e, concerned := p.explainClient(ctx, s, pod); concerned {
+					e.Reason = cmp.Or(e.Reason, notSelected)
+					r.explanation = e
+				}
+			}
+			return r, nil
 		} else if !kube.Gone(err) {
 			return nil, err
 		}
@@ -189,7 +198,7 @@ func (s *snapshot) explainPod(pod *corev1.Pod) *whyPodResult {
 		}
 	}
 	if r.Reason == "" {
-		r.Reason, r.Advice = "NotSelected", "have an administrator name it in a pool's spec.pods."
+		r.Reason, r.Advice = notSelected, "have an administrator name it in a pool's spec.pods."
 		r.say(fmt.Sprintf("Pod %s is among the pods of no pool.", r.Pod))
 		for _, pool := range pools {
 			r.say(fmt.Sprintf("Pool %s selects %q in the namespace %s.", pool.Name, pool.PodSelector, pool.Spec.Pods.Namespace))

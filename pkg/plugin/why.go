@@ -236,7 +236,7 @@ func (s *snapshot) explainWaiting(node *corev1.Node, verdict addressplan.Verdict
 }
 
 func explainUnselected(node *corev1.Node, pools []*addresspool.Pool) explanation {
-	e := explanation{Reason: "NotSelected", Advice: "label the node, or create a pool that selects it."}
+	e := explanation{Reason: notSelected, Advice: "label the node, or create a pool that selects it."}
 	e.say(fmt.Sprintf("Node %s has no pool address: no pool selects it.", node.Name))
 	for _, pool := range pools {
 		if selector, _ := pool.Spec.NodeSelector.AsSelector(); pool.Live() {

@@ -2,22 +2,29 @@ package bench
 
 import (
 	"bufio"
+	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/sandbox"
@@ -25,8 +32,8 @@ import (
 	"mooring.dev/mooring/test/internal/harness"
 )
 
-// proxy is a way to the server. target is empty for plain TCP.
-type proxy struct{ address, target string }
+// proxy is a way to the server. target is set for CONNECT, and hello for a client that is routed by its TLS name.
+type proxy struct{ address, target, hello string }
 
 func (p proxy) dial() (net.Conn, error) {
 	c, err := net.Dial("tcp", p.address)
@@ -47,14 +54,28 @@ const ping, bulk = "p", "b"
 func (p proxy) open(request string) (net.Conn, error) {
 	c, err := p.dial()
 	if err == nil {
-		_, _ = io.WriteString(c, request)
+		_, _ = io.WriteString(c, p.hello+request)
 		_, err = c.Read(make([]byte, 1))
 	}
 	return c, err
 }
 
-func startServer(b *testing.B) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+// clientHello returns a real one for localhost.
+func clientHello(b *testing.B) string {
+	client, server := net.Pipe()
+	defer server.Close()
+	go func() { _ = tls.Client(client, &tls.Config{ServerName: "localhost"}).HandshakeContext(b.Context()) }()
+	hello := make([]byte, 16<<10)
+	size, err := server.Read(hello)
+	harness.Must(b, err)
+	return string(hello[:size])
+}
+
+func startServer(b *testing.B) string { return startServerAt(b, "127.0.0.1:0", "") }
+
+// startServerAt starts a server that first reads the hello.
+func startServerAt(b *testing.B, address, hello string) string {
+	listener, err := net.Listen("tcp", address)
 	harness.Must(b, err)
 	b.Cleanup(func() { _ = listener.Close() })
 	block := make([]byte, 256<<10)
@@ -62,6 +83,7 @@ func startServer(b *testing.B) string {
 		for c, err := listener.Accept(); err == nil; c, err = listener.Accept() {
 			go func() {
 				defer c.Close()
+				_, _ = io.ReadFull(c, make([]byte, len(hello)))
 				for request := make([]byte, 1); ; {
 					_, err := c.Read(request)
 					for err == nil && string(request) == bulk {
@@ -122,6 +144,25 @@ func (p proxy) mebibytesPerSecond(b *testing.B) float64 {
 	}) / (1 << 20)
 }
 
+// requestsPerSecond sends plain HTTP through the proxy, on connections that are kept alive.
+func (p proxy) requestsPerSecond(b *testing.B) float64 {
+	transport := &http.Transport{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: p.address}), MaxIdleConnsPerHost: 16}
+	defer transport.CloseIdleConnections()
+	client := http.Client{Transport: transport}
+	return perSecond(b, 16, func(time.Time) (int64, error) {
+		response, err := client.Get("http://" + p.target + "/")
+		if err != nil {
+			return 0, err
+		}
+		defer response.Body.Close()
+		if response.StatusCode != http.StatusOK {
+			return 0, fmt.Errorf("the proxy says %s", response.Status)
+		}
+		_, err = io.Copy(io.Discard, response.Body)
+		return 1, err
+	})
+}
+
 func freeAddress(b *testing.B) string {
 	address, err := sandbox.FreeAddress()
 	harness.Must(b, err)
@@ -147,24 +188,50 @@ func startProxy(b *testing.B, p proxy, config string, env []string, program stri
 	return process
 }
 
-func startGateway(b *testing.B, server string) (process *sandbox.Process, connect, plain proxy) {
-	f := newFixture(b, simulator.AWS)
+// runPod creates a pod that has that IP, and has been told an address.
+func runPod(ctx context.Context, f *harness.Fixture, name, ip string) error {
 	pods := f.Kube.CoreV1().Pods(metav1.NamespaceDefault)
-	pod, err := pods.Create(b.Context(), &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: "both"}, Spec: corev1.PodSpec{NodeName: "a", Containers: []corev1.Container{{Name: "a", Image: "a"}}},
+	pod, err := pods.Create(ctx, &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": name}},
+		Spec:       corev1.PodSpec{NodeName: "a", Containers: []corev1.Container{{Name: "a", Image: "a"}}},
 	}, metav1.CreateOptions{})
-	f.Must(err)
-	pod.Status.PodIP, pod.Status.Conditions = "127.0.0.1", []corev1.PodCondition{{Type: v1alpha1.PodAddressCondition, Status: corev1.ConditionTrue, Message: "203.0.113.1"}}
-	_, err = pods.UpdateStatus(b.Context(), pod, metav1.UpdateOptions{})
-	f.Must(err)
-	connect, plain = proxy{freeAddress(b), server}, proxy{address: freeAddress(b)}
-	config := fmt.Sprintf("from: [{namespace: default}]\nto: [{cidr: 127.0.0.1/32, port: %[1]d}, {host: 127.0.0.1, port: %[1]d, listen: %d}]",
-		netip.MustParseAddrPort(server).Port(), netip.MustParseAddrPort(plain.address).Port())
-	return startProxy(b, connect, config, nil, harness.Program("mooring"),
-		"gateway", "--pod=both", "--kubeconfig="+f.Kubeconfig, "--proxy-address="+connect.address, "--health-probe-address="+freeAddress(b), "--config"), connect, plain
+	if err != nil {
+		return err
+	}
+	pod.Status.PodIP = ip
+	pod.Status.Conditions = []corev1.PodCondition{{Type: v1alpha1.PodAddressCondition, Status: corev1.ConditionTrue, Message: "203.0.113.1"}}
+	_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	return err
 }
 
-// BenchmarkGateway compares with Debian's Squid and HAProxy, in turns. Each writes a log line for each connection.
+// newGatewayFixture has one pod, which is both the gateway and its client.
+func newGatewayFixture(b *testing.B) *harness.Fixture {
+	f := newFixture(b, simulator.AWS)
+	f.Must(runPod(b.Context(), f, "both", "127.0.0.1"))
+	return f
+}
+
+// startGateway starts a gateway whose default rule allows the server, with more lines in its file.
+func startGateway(b *testing.B, f *harness.Fixture, server, more string) (*sandbox.Process, proxy) {
+	connect := proxy{address: freeAddress(b), target: server}
+	config := fmt.Sprintf("from: [{namespace: default}]\nto: [{cidr: 127.0.0.1/32, port: %d}]\n%s", netip.MustParseAddrPort(server).Port(), more)
+	return startProxy(b, connect, config, nil, harness.Program("mooring"), "gateway", "--pod=both", "--logging-format=json",
+		"--kubeconfig="+f.Kubeconfig, "--proxy-address="+connect.address, "--health-probe-address="+freeAddress(b), "--config"), connect
+}
+
+// compare measures both in turns, and reports the medians of five.
+func compare(b *testing.B, name string, measure func(proxy, *testing.B) float64, own, peer proxy) {
+	var rates, ratios []float64
+	for round := range 5 {
+		rates = append(rates, measure(own, b))
+		ratios = append(ratios, rates[round]/measure(peer, b))
+	}
+	b.ReportMetric(median(rates), name+"/s")
+	b.ReportMetric(median(ratios), name+"-x-peer")
+}
+
+// BenchmarkGateway compares with Debian's Squid and HAProxy, in turns. Each logs every connection.
+// It needs root, because a TLS name leads to port 443.
 func BenchmarkGateway(b *testing.B) {
 	if output, err := exec.Command("../../hack/build-testbed.sh", "--packages-only").CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, output)
@@ -174,8 +241,17 @@ func BenchmarkGateway(b *testing.B) {
 	libraries, err := filepath.Glob(usr + "/lib/*-linux-gnu")
 	harness.Must(b, err)
 	server, env := startServer(b), []string{"LD_LIBRARY_PATH=" + libraries[0]}
-	_, connect, plain := startGateway(b, server)
-	squid, haproxy := proxy{freeAddress(b), server}, proxy{address: freeAddress(b)}
+	hello := clientHello(b)
+	tlsServer := startServerAt(b, "127.0.0.1:443", hello)
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "rates") }))
+	defer web.Close()
+	webServer := web.Listener.Addr().String()
+	_, connect := startGateway(b, newGatewayFixture(b), server, fmt.Sprintf(
+		"rules: {more: {from: [{namespace: default}], to: [{host: localhost, port: 443}, {cidr: 127.0.0.1/32, port: 443}, {cidr: 127.0.0.1/32, port: %d}]}}",
+		netip.MustParseAddrPort(webServer).Port()))
+	byName := proxy{address: connect.address, hello: hello}
+	squid := proxy{address: freeAddress(b), target: server}
+	haproxy := proxy{address: freeAddress(b), hello: hello}
 	// Started as root, Squid becomes another user, who may not be able to read its files.
 	open, err := os.MkdirTemp("", "squid")
 	harness.Must(b, err)
@@ -183,19 +259,42 @@ func BenchmarkGateway(b *testing.B) {
 	harness.Must(b, os.Chmod(open, 0o777))
 	harness.Must(b, os.CopyFS(open+"/errors", os.DirFS(usr+"/share/squid-langpack/templates")))
 	startProxy(b, squid, fmt.Sprintf(squidConfig, squid.address, open), env, usr+"/sbin/squid", "-N", "-f")
-	startProxy(b, haproxy, fmt.Sprintf(haproxyConfig, haproxy.address, server), env, usr+"/sbin/haproxy", "-db", "-f")
+	startProxy(b, haproxy, fmt.Sprintf(haproxyConfig, haproxy.address, tlsServer), env, usr+"/sbin/haproxy", "-db", "-f")
 
-	for unit, measure := range map[string]func(proxy, *testing.B) float64{"connections": proxy.connectionsPerSecond, "MiB": proxy.mebibytesPerSecond} {
-		for peer, pair := range map[string][2]proxy{"squid": {connect, squid}, "haproxy": {plain, haproxy}} {
-			var own, ratios []float64
-			for round := range 5 {
-				own = append(own, measure(pair[0], b))
-				ratios = append(ratios, own[round]/measure(pair[1], b))
-			}
-			b.ReportMetric(median(own), unit+"/s-beside-"+peer)
-			b.ReportMetric(median(ratios), unit+"-x-"+peer)
-		}
+	compare(b, "CONNECT-MiB", proxy.mebibytesPerSecond, connect, haproxy)
+	compare(b, "TLS-MiB", proxy.mebibytesPerSecond, byName, haproxy)
+	compare(b, "TLS-connections", proxy.connectionsPerSecond, byName, haproxy)
+	compare(b, "CONNECT-connections", proxy.connectionsPerSecond, connect, squid)
+	compare(b, "HTTP-requests", proxy.requestsPerSecond, proxy{address: connect.address, target: webServer}, proxy{address: squid.address, target: webServer})
+}
+
+// BenchmarkGatewayManyRules compares a gateway with 1,000 rules to one with a single rule, while ten of 5,000 client pods are replaced each second.
+func BenchmarkGatewayManyRules(b *testing.B) {
+	const pods = 5000
+	f, server := newGatewayFixture(b), startServer(b)
+	add := func(ctx context.Context, i int) error {
+		return runPod(ctx, f, fmt.Sprint("client-", i), fmt.Sprintf("10.1.%d.%d", i/250%250, i%250))
 	}
+	var creations errgroup.Group
+	creations.SetLimit(16)
+	for i := range pods {
+		creations.Go(func() error { return add(b.Context(), i) })
+	}
+	f.Must(creations.Wait())
+	var rules strings.Builder
+	rules.WriteString("rules:\n")
+	for i := range 999 {
+		fmt.Fprintf(&rules, "  r%[1]d: {from: [{namespace: default, selector: {matchLabels: {app: client-%[1]d}}}], to: [{host: h%[1]d.example, port: 443}]}\n", i)
+	}
+	_, large := startGateway(b, f, server, rules.String())
+	_, small := startGateway(b, newGatewayFixture(b), server, "")
+	oldest := 0
+	go wait.UntilWithContext(b.Context(), func(ctx context.Context) {
+		_ = f.Kube.CoreV1().Pods(metav1.NamespaceDefault).Delete(ctx, fmt.Sprint("client-", oldest), *metav1.NewDeleteOptions(0))
+		_ = add(ctx, oldest+pods)
+		oldest++
+	}, 100*time.Millisecond)
+	compare(b, "connections", proxy.connectionsPerSecond, large, small)
 }
 
 const squidConfig = `http_port %s
@@ -227,6 +326,9 @@ listen plain
   timeout client 1m
   timeout server 1m
   bind %s
+  tcp-request inspect-delay 5s
+  tcp-request content accept if { req.ssl_sni -i localhost }
+  tcp-request content reject if WAIT_END
   server only %s
 `
 
@@ -234,7 +336,7 @@ listen plain
 func BenchmarkGatewayIdleConnections(b *testing.B) {
 	var files syscall.Rlimit
 	harness.Must(b, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files))
-	process, connect, _ := startGateway(b, startServer(b))
+	process, connect := startGateway(b, newGatewayFixture(b), startServer(b), "")
 	most, opened := min(10_000, int(files.Max/2)-100), 0
 	for _, count := range []int{most / 10, most} {
 		for ; opened < count; opened++ {

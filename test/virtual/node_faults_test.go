@@ -24,7 +24,8 @@ func (s *storm) joinAs(c *cluster, role string) string {
 	s.ledger.instances[instance.ID] = &instanceEntry{actor: c.Actor, node: name}
 	// Under the defaults, such a pod also keeps its node from failing over early.
 	canBeDrained := c.handover == v1alpha1.HandoverWhenDrained || c.handover == v1alpha1.HandoverWhenEvicted
-	if canBeDrained && !(s.defaults && s.heartbeats && s.serial%2 == 0) {
+	staysEmpty := s.defaults && s.heartbeats && s.serial%2 == 0
+	if canBeDrained && !staysEmpty {
 		c.hasJob[name] = true
 		c.StartPod(name, name, "Job")
 	}

@@ -30,6 +30,10 @@ var (
 		Name: "mooring_gateway_serving_replicas",
 		Help: "Replicas that are Ready and have their address, by egress gateway.",
 	}, []string{"gateway"})
+	wantedReplicas = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Name: "mooring_gateway_replicas",
+		Help: "Replicas that exist and are not terminating, by egress gateway.",
+	}, []string{"gateway"})
 	darkSeconds = metrics.NewCounterVec(&metrics.CounterOpts{
 		Name: "mooring_address_dark_seconds_total",
 		Help: "Seconds for which addresses that should have been serving were not, by pool.",
@@ -53,7 +57,7 @@ var (
 	}, []string{"pool"})
 
 	registerMetrics = sync.OnceFunc(func() {
-		legacyregistry.MustRegister(addresses, waitingNodes, servingAddresses, servingReplicas, darkSeconds, holderChanges, heldAddresses, degraded, assignmentSeconds)
+		legacyregistry.MustRegister(addresses, waitingNodes, servingAddresses, servingReplicas, wantedReplicas, darkSeconds, holderChanges, heldAddresses, degraded, assignmentSeconds)
 	})
 
 	phases = []v1alpha1.AddressPhase{v1alpha1.PhaseFree, v1alpha1.PhaseAttaching, v1alpha1.PhaseAttached, v1alpha1.PhaseDetaching, v1alpha1.PhaseForeign, plan.PhaseStaged}
@@ -68,6 +72,7 @@ func reportMetrics(previous, reports *report.Reports, dark map[string]time.Durat
 		}
 		if now := reports.Pools[pool]; now == nil || now.Gateway != report.Gateway {
 			servingReplicas.DeleteLabelValues(report.Gateway)
+			wantedReplicas.DeleteLabelValues(report.Gateway)
 		}
 		if reports.Pools[pool] != nil {
 			continue
@@ -87,6 +92,7 @@ func reportMetrics(previous, reports *report.Reports, dark map[string]time.Durat
 		servingAddresses.WithLabelValues(pool).Set(float64(report.Serving))
 		if report.Gateway != "" {
 			servingReplicas.WithLabelValues(report.Gateway).Set(float64(report.Serving))
+			wantedReplicas.WithLabelValues(report.Gateway).Set(float64(report.Pods))
 		}
 		darkSeconds.WithLabelValues(pool).Add(dark[pool].Seconds())
 		heldAddresses.WithLabelValues(pool).Set(float64(report.Held))

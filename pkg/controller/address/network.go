@@ -8,7 +8,7 @@ import (
 
 	"mooring.dev/mooring/pkg/controller"
 	"mooring.dev/mooring/pkg/controller/address/plan"
-	"mooring.dev/mooring/pkg/controller/address/snat"
+	"mooring.dev/mooring/pkg/kube/snat"
 )
 
 // network owns the network plugin's settings. It reads them only while some pool has a pod that they concern.

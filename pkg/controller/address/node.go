@@ -23,8 +23,10 @@ func (c *addressController) syncNode(ctx context.Context, name string) error {
 		c.history.noteRefusal(name, "")
 		return nil
 	}
+	last := c.plan.Load()
 	state := publish.NodeState{
-		Now: time.Now(), Node: node, Pools: c.pools.Load(), Verdict: c.plan.Load().Verdicts[name], Silent: c.plan.Load().Silent.Has(name),
+		Now: time.Now(), Node: node, Pools: c.pools.Load(), Verdict: last.Verdicts[name], Silent: last.Silent.Has(name),
+		Dedicated: last.Dedicated.Has(name), Planned: last.Dedicated != nil,
 		OnNode: publish.RecordOn(node, c.records.about(name)), Record: c.records.get, PublicDNSName: c.Cloud.PublicDNSName,
 	}
 	desired := state.Desired()

@@ -125,6 +125,9 @@ func (c *addressController) queueNodes(state *plan.State, previous, plan *plan.P
 	for name := range plan.Silent.SymmetricDifference(previous.Silent) {
 		c.nodeQueue.Add(name)
 	}
+	for name := range plan.Dedicated.SymmetricDifference(previous.Dedicated) {
+		c.nodeQueue.Add(name)
+	}
 	c.history.noteWaiting(plan.Verdicts)
 	for name := range previous.Verdicts {
 		if _, still := plan.Verdicts[name]; !still {

@@ -24,8 +24,8 @@ import (
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/controller/address/plan"
 	"mooring.dev/mooring/pkg/controller/address/pool"
-	"mooring.dev/mooring/pkg/controller/address/snat"
 	"mooring.dev/mooring/pkg/kube"
+	"mooring.dev/mooring/pkg/kube/snat"
 )
 
 // workloads owns what is known of the pools' pods. It watches only those that a pool selects.

@@ -150,7 +150,7 @@ func (v *View) earlyDeath(a *Address, instance cloud.Instance) *Death {
 		n.fallSilent(v.Probes[n.Name].Answered)
 		return &Death{Proof: ProofHalted, twoWitnesses: true, off: instance.Off()}
 	}
-	if !a.Pool.SetsHeartbeatTimeout() && !(n.quiet && v.leavesNoPodBehind(a)) {
+	if applies := a.Pool.SetsHeartbeatTimeout() || (n.quiet && v.leavesNoPodBehind(a)); !applies {
 		return nil
 	}
 	for _, s := range v.silences(n, a.Pool) {

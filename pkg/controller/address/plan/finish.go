@@ -6,6 +6,7 @@ func (p *planner) finish() {
 	p.watchHeartbeats()
 	p.shunSilentNodes()
 	p.routeAroundQuietGateways()
+	p.dedicateGatewayNodes()
 	p.refreshRecords()
 	p.findUnfinished()
 	p.decideYield()

@@ -188,7 +188,7 @@ func (p *planner) servePod(d demand, a *Address) {
 	inherits := a.boundToAnother(d.pod)
 	inactive := p.inactivePool(d, a)
 	switch {
-	case inherits && !(a.podYields() && p.mayTakeOver(a, d.node)):
+	case inherits && (!a.podYields() || !p.mayTakeOver(a, d.node)):
 		await(awaitingPredecessor)
 	case inactive != nil:
 		p.ledger.book(booking{purpose: awaitingAddress, node: d.node, pod: d.pod, because: whyInactive(inactive)})

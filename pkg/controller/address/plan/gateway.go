@@ -5,8 +5,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/controller/address/pool"
+	"mooring.dev/mooring/pkg/kube"
 )
 
 // ReasonNodeQuiet is the reason of a Ready condition that Mooring has set to false.
@@ -53,4 +56,39 @@ func (v *View) isHeardAgain(pod *corev1.Pod, n *Node) bool {
 	beat := v.Heartbeats[n.Name]
 	renewedSince := beat.Renewed && beat.Last.After(ready.LastTransitionTime.Time) && !n.quiet
 	return v.Probes[n.Name].Answers() || renewedSince
+}
+
+// dedicateGatewayNodes keeps other pods off the nodes where a gateway holds an address, since they would leave from that address.
+// One node always stays schedulable.
+func (p *planner) dedicateGatewayNodes() {
+	dedicated := sets.New[string]()
+	p.plan.Dedicated = dedicated
+	for _, a := range p.Addresses {
+		if at := a.Status.Holder(); at != nil && a.Pool.Live() && pool.GatewayOf(a.Pool.AddressPool) != "" {
+			dedicated.Insert(at.NodeName)
+		}
+	}
+	if len(dedicated) == 0 {
+		return
+	}
+	last := ""
+	for _, node := range p.Nodes {
+		switch {
+		case !takesAnyPod(node):
+		case !dedicated.Has(node.Name):
+			return
+		default:
+			last = max(last, node.Name)
+		}
+	}
+	dedicated.Delete(last)
+}
+
+// GatewayTaint is the taint that Mooring adds. Its value tells it from one that the user has added.
+var GatewayTaint = corev1.Taint{Key: v1alpha1.GatewayLabel, Value: "added-by-mooring", Effect: corev1.TaintEffectNoSchedule}
+
+// takesAnyPod does not count Mooring's own taint.
+func takesAnyPod(node *corev1.Node) bool {
+	repels := func(taint corev1.Taint) bool { return taint != GatewayTaint && kube.Repels(&taint) }
+	return kube.NodeReady(node) && !node.Spec.Unschedulable && !slices.ContainsFunc(node.Spec.Taints, repels)
 }

@@ -29,6 +29,8 @@ type Plan struct {
 	BlockedReleases map[string]string
 	// Verdicts has an entry for each selected node that holds no address.
 	Verdicts map[string]Verdict
+	// Dedicated has the nodes that are to have the GatewayTaint.
+	Dedicated sets.Set[string]
 	// Shortfall counts, by pool, the nodes that a new address would go to.
 	Shortfall map[string]int
 	// PodVerdicts has an entry for each pod that waits for an address to follow it.

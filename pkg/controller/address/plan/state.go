@@ -12,7 +12,7 @@ import (
 	"mooring.dev/mooring/pkg/apis/mooring/v1alpha1"
 	"mooring.dev/mooring/pkg/cloud"
 	"mooring.dev/mooring/pkg/controller/address/pool"
-	"mooring.dev/mooring/pkg/controller/address/snat"
+	"mooring.dev/mooring/pkg/kube/snat"
 )
 
 // Settings do not change while the controller runs.

@@ -38,7 +38,8 @@ const (
 	// LeaseAlone is after how long a late Lease counts without a probe. A healthy kubelet whose connection is dropped renews after up to 55 s.
 	LeaseAlone = 70 * time.Second
 	// ProbePeriod is how often a node is probed, and ProbeTimeout how long it has to answer.
-	ProbePeriod, ProbeTimeout = time.Second, 500 * time.Millisecond
+	ProbePeriod  = time.Second
+	ProbeTimeout = 500 * time.Millisecond
 	// MissedProbes in a row mean that it has stopped.
 	MissedProbes = 3
 	// minPodBackoff is the least time for which a successor that has come back to a dead node is left there.

@@ -29,6 +29,8 @@ type NodeState struct {
 	Verdict plan.Verdict
 	// Silent is true if that plan wants no pod scheduled there.
 	Silent bool
+	// Dedicated is true if that plan keeps the node for a gateway. Planned is false until there is a plan.
+	Dedicated, Planned bool
 	// Record finds any address's record, or nil.
 	Record func(netip.Addr) *v1alpha1.PublicAddress
 	// PublicDNSName is the cloud's.
@@ -49,11 +51,9 @@ func RecordOn(node *corev1.Node, records []*v1alpha1.PublicAddress) (held *v1alp
 // Desired returns a copy of the node as it should be.
 func (s NodeState) Desired() *corev1.Node {
 	node := s.Node.DeepCopy()
-	silent := corev1.Taint{Key: v1alpha1.SilentTaint, Effect: corev1.TaintEffectNoSchedule}
-	if i := slices.Index(node.Spec.Taints, silent); i < 0 && s.Silent {
-		node.Spec.Taints = append(node.Spec.Taints, silent)
-	} else if i >= 0 && !s.Silent {
-		node.Spec.Taints = slices.Delete(node.Spec.Taints, i, i+1)
+	keepTaint(node, corev1.Taint{Key: v1alpha1.SilentTaint, Effect: corev1.TaintEffectNoSchedule}, s.Silent)
+	if s.Planned {
+		keepTaint(node, plan.GatewayTaint, s.Dedicated)
 	}
 	var pool *pool.Pool
 	if s.OnNode != nil {
@@ -76,6 +76,16 @@ func (s NodeState) Desired() *corev1.Node {
 	}
 	s.taint(node, pool)
 	return node
+}
+
+// keepTaint adds or removes exactly that taint. It adds none beside a taint of the same key and effect.
+func keepTaint(node *corev1.Node, taint corev1.Taint, wanted bool) {
+	switch {
+	case !wanted:
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t == taint })
+	case !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) }):
+		node.Spec.Taints = append(node.Spec.Taints, taint)
+	}
 }
 
 // mayHoldUnrecorded is true while the labelled address may yet be adopted.
@@ -239,6 +249,10 @@ func WithoutTaints(node *corev1.Node, pools *pool.Pools) (*corev1.Node, []string
 		had.Insert(taint.Key)
 	}
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return ours.Has(t.Key) })
+	if slices.Contains(node.Spec.Taints, plan.GatewayTaint) {
+		keepTaint(node, plan.GatewayTaint, false)
+		ours.Insert(plan.GatewayTaint.Key)
+	}
 	return node, sets.List(had.Intersection(ours))
 }
 

@@ -46,6 +46,11 @@ func Make(plan *plan.Plan) *Reports {
 	m := &maker{plan.View, plan, &Reports{Pools: map[string]*Pool{}}}
 	for _, pl := range m.Pools.All {
 		m.out.Pools[pl.Name] = &Pool{Gateway: pool.GatewayOf(pl.AddressPool), Phases: map[v1alpha1.AddressPhase]int{}, FailoverPaused: plan.FailoverPaused.Has(pl.Name)}
+		for _, pod := range m.Workloads[pl.Name].Pods {
+			if pool.Staying(pod) {
+				m.out.Pools[pl.Name].Pods++
+			}
+		}
 	}
 	m.reportPools()
 	m.reportTraffic()
@@ -63,6 +68,8 @@ type Pool struct {
 	Gateway string
 	// Phases counts the pool's addresses.
 	Phases map[v1alpha1.AddressPhase]int
+	// Pods counts the pool's pods that are not terminating.
+	Pods int
 	// Serving counts those that reach their software.
 	Serving int
 	// Waiting counts the selected nodes that lack an address and are not leaving. Standby counts those of them that are meant to.

@@ -39,6 +39,9 @@ type Settings struct {
 	Strict bool
 	// Unknown says which settings could not be read.
 	Unknown error
+
+	// unmasqueraded is empty unless ip-masq-agent has a list of its own.
+	unmasqueraded []string
 }
 
 // Concerns reports whether the network plugin has a say in where the pod's traffic leaves from.
@@ -56,6 +59,14 @@ func (s Settings) FaultsFor(pods []*corev1.Pod) []Fault {
 	return s.Faults
 }
 
+// Masquerades reports whether ip-masq-agent is known to replace the source of a pod's traffic to that IP.
+func (s Settings) Masquerades(destination netip.Addr) bool {
+	return len(s.unmasqueraded) > 0 && !slices.ContainsFunc(s.unmasqueraded, func(text string) bool {
+		prefix, _ := netip.ParsePrefix(strings.TrimSpace(text))
+		return prefix.Contains(destination)
+	})
+}
+
 // Read reads the DaemonSet of Amazon's VPC CNI, and the ConfigMap of ip-masq-agent.
 func Read(ctx context.Context, client kubernetes.Interface) (s Settings) {
 	cni, err := client.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, "aws-node", metav1.GetOptions{})
@@ -70,6 +81,7 @@ func Read(ctx context.Context, client kubernetes.Interface) (s Settings) {
 		err = yaml.Unmarshal([]byte(agent.Data["config"]), &config)
 	}
 	s.noteUnknown("the ConfigMap ip-masq-agent", err)
+	s.unmasqueraded = config.NonMasqueradeCIDRs
 	s.checkRanges("nonMasqueradeCIDRs in the ConfigMap ip-masq-agent", config.NonMasqueradeCIDRs)
 	return s
 }
