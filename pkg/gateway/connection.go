@@ -73,8 +73,7 @@ func (g *Gateway) admit(ctx context.Context, c *connection) *refusal {
 	case len(c.client.rules(config)) == 0:
 		return g.whyNoClient(c, config)
 	case !g.slots.acquire(c.source):
-		return refuse(http.StatusServiceUnavailable, "TooManyConnections",
-			fmt.Sprintf("this replica has its limit of %d connections, or this pod has its share of them", g.MaxConnections))
+		return tooMany(g.MaxConnections, "connections")
 	default:
 		return nil
 	}
@@ -97,12 +96,24 @@ func (g *Gateway) whyNoClient(c *connection, config *rules.Config) *refusal {
 // route finds out where an admitted client wants to go, and returns the function that carries its traffic.
 func (g *Gateway) route(ctx context.Context, c *connection, hasGreeting bool) (passOn func(), refused *refusal) {
 	if hasGreeting {
-		if err := c.greet(greetingTimeout); err != nil {
+		if !g.greeting.acquire(c.source) {
+			c.protocol = byCONNECT
+			return nil, tooMany(maxGreeting, "connections that have yet to name a destination")
+		}
+		err := c.greet(greetingTimeout)
+		g.greeting.release(c.source)
+		if err != nil {
 			return nil, badRequest(err)
 		}
 	}
 	if c.protocol == byHTTPRequest {
-		return func() { g.serveHTTP(ctx, c) }, nil
+		if !g.plainHTTP.acquire(c.source) {
+			return nil, tooMany(maxPlainHTTP, "connections for plain HTTP")
+		}
+		return func() {
+			defer g.plainHTTP.release(c.source)
+			g.serveHTTP(ctx, c)
+		}, nil
 	}
 	server, refused := g.open(ctx, c, c.destination)
 	if refused != nil {

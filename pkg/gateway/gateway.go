@@ -37,6 +37,8 @@ type Options struct {
 const (
 	// maxUnidentified bounds the connections that wait for their IP to show in a pod's status, and maxLingering the refused ones that are kept open.
 	maxUnidentified, maxLingering = 1000, 250
+	// maxGreeting bounds the connections whose first bytes are being read, and maxPlainHTTP those of plain HTTP. Each takes several times a tunnel's memory.
+	maxGreeting, maxPlainHTTP = 1000, 1000
 	// maxConfigSize is that of a ConfigMap.
 	maxConfigSize = 1 << 20
 )
@@ -50,7 +52,7 @@ type Gateway struct {
 	audit     audit
 	upstreams *upstreams
 
-	slots, unidentified, lingering *slots
+	slots, unidentified, lingering, greeting, plainHTTP *slots
 
 	config  atomic.Pointer[rules.Config]
 	leaving atomic.Bool
@@ -73,7 +75,7 @@ func New(logger klog.Logger, options Options, client kubernetes.Interface, names
 	g := &Gateway{
 		Options: options, services: newServiceRanges(client.NetworkingV1()), lookUp: net.DefaultResolver.LookupNetIP, audit: audit{logger},
 		slots: newSlots(options.MaxConnections), unidentified: newSlots(maxUnidentified), lingering: newSlots(maxLingering),
-		listeners: map[uint16]net.Listener{},
+		greeting: newSlots(maxGreeting), plainHTTP: newSlots(maxPlainHTTP), listeners: map[uint16]net.Listener{},
 	}
 	g.pods = newPods(client.CoreV1(), namespace, options.Pod, g.ownPodChanged)
 	g.upstreams = &upstreams{audit: g.audit, ownAddress: g.pods.ownAddress, open: sets.New[*upstream]()}
@@ -83,7 +85,7 @@ func New(logger klog.Logger, options Options, client kubernetes.Interface, names
 // ownPodChanged cuts the connections when the address has gone. They would only hang, and their clients could not tell.
 func (g *Gateway) ownPodChanged(pod *corev1.Pod) {
 	if pod != nil && !pool.HasItsAddress(pod) {
-		g.upstreams.cutUnless(func(*upstream) bool { return false }, "the replica's node has lost its address")
+		g.upstreams.cutUnless(func(*upstream) bool { return false }, addressLost)
 	}
 }
 
@@ -92,8 +94,8 @@ func (g *Gateway) Ready() error {
 	switch clients := g.pods.health(); {
 	case g.leaving.Load():
 		return errors.New("it is shutting down")
-	case !clients.listed:
-		return errors.New("it has yet to list the pods")
+	case !clients.listed || !g.services.answered.Load():
+		return errors.New("it has yet to list the pods and the ServiceCIDRs")
 	case clients.blind:
 		return clients.problem
 	case !g.pods.ownAddress().IsValid():
@@ -136,7 +138,7 @@ func (g *Gateway) start(ctx context.Context) error {
 	if config := g.config.Load(); len(config.Rules) == 0 {
 		return fmt.Errorf("%s: %w", g.Config, config.Refused)
 	}
-	go wait.UntilWithContext(ctx, g.services.refresh, time.Minute)
+	go g.services.run(ctx)
 	return g.listen(ctx, 0, g.ProxyAddress)
 }
 

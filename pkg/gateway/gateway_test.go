@@ -231,7 +231,7 @@ func TestBadRequestsHarmNoOtherConnection(t *testing.T) {
 		"SSH-2.0-OpenSSH\r\n":                                  "400 BadRequest",
 		"\x16\x03\x01\r\n":                                     accessDeniedAlert,
 		"CONNECT 127.0.0.1:1 HTTP/1.1\r\n\r\n":                 "403 DestinationNotListed",
-		"CONNECT " + f.bank + " HTTP/1.1\r\nX: " + strings.Repeat("x", 70_000) + "\r\n\r\n": "at most 64 KiB",
+		"CONNECT " + f.bank + " HTTP/1.1\r\nX: " + strings.Repeat("x", 70_000) + "\r\n\r\n": "at most 32 KiB",
 	} {
 		f.eventually(func() error {
 			if got := f.ask("127.0.0.2", f.ProxyAddress, text); !strings.Contains(got, want) {
@@ -413,11 +413,7 @@ func TestAClientThatHasGoneFreesItsSlotThoughTheServerNeverCloses(t *testing.T) 
 	mute, err := net.Listen("tcp", "127.0.0.1:0")
 	f.must(err)
 	defer mute.Close()
-	f.bank = mute.Addr().String()
-	f.configure("payouts")
-	f.eventually(func() error {
-		return map[bool]error{false: errors.New("it is not loaded")}[slices.Contains(f.config.Load().Rules[0].Destinations(), f.bank)]
-	})
+	f.serveInstead(mute)
 	c := f.dial("127.0.0.2", f.plain, "")
 	// The client's kernel then forgets the socket after a second, and not after a minute.
 	raw, err := c.SyscallConn()
@@ -450,6 +446,58 @@ func TestPlainHTTPIsJudgedRequestByRequest(t *testing.T) {
 		}
 	}
 	f.awaitLog(`"Connection closed"`, "b.bank.example")
+}
+
+// serveInstead has the rules allow another server than the one that echoes.
+func (f *fixture) serveInstead(server net.Listener) {
+	f.bank = server.Addr().String()
+	f.configure("payouts")
+	f.eventually(func() error {
+		return map[bool]error{false: errors.New("it is not loaded")}[slices.Contains(f.config.Load().Rules[0].Destinations(), f.bank)]
+	})
+}
+
+func TestAServersLastWordsArriveBeforeItsReset(t *testing.T) {
+	f := start(t)
+	server, err := net.Listen("tcp", "127.0.0.1:0")
+	f.must(err)
+	defer server.Close()
+	go func() {
+		for c, err := server.Accept(); err == nil; c, err = server.Accept() {
+			_, _ = io.CopyN(io.Discard, c, 1000)
+			_, _ = io.WriteString(c, "413")
+			_ = c.Close()
+		}
+	}()
+	f.serveInstead(server)
+	for range 20 {
+		f.eventually(func() error {
+			answer, _ := io.ReadAll(f.dial("127.0.0.2", f.plain, strings.Repeat("x", 20<<20)))
+			if strings.Contains(string(answer), "TooManyConnections") {
+				return errors.New(string(answer))
+			}
+			if string(answer) != "413" {
+				t.Errorf("got %q", answer)
+			}
+			return nil
+		})
+	}
+}
+
+func TestPlainHTTPServesAnEarlyAnswerAndAClientThatHasFinishedSending(t *testing.T) {
+	f := start(t)
+	partner := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		_ = http.NewResponseController(w).Flush()
+		size, _ := io.Copy(io.Discard, r.Body)
+		fmt.Fprint(w, "got ", size)
+	}))
+	defer partner.Close()
+	f.serveInstead(partner.Listener)
+	request := "POST / HTTP/1.1\r\nHost: " + f.bank + "\r\nContent-Length: 1000000\r\n\r\n" + strings.Repeat("x", 1_000_000)
+	if answer := f.ask("127.0.0.2", f.ProxyAddress, request); !strings.Contains(answer, "got 1000000") {
+		t.Errorf("got %q", answer)
+	}
 }
 
 func TestTLSIsJudgedByItsServerName(t *testing.T) {

@@ -29,7 +29,7 @@ const (
 
 const (
 	// maxRequestSize bounds the head of a first request, and maxHelloSize a ClientHello with its records' headers.
-	maxRequestSize, maxHelloSize = 64 << 10, 64 << 10
+	maxRequestSize, maxHelloSize = 32 << 10, 32 << 10
 	// handshakeRecord is the first byte of TLS. No HTTP request begins with it.
 	handshakeRecord = 0x16
 	tlsPort         = 443
@@ -54,7 +54,7 @@ func readGreeting(client io.Reader) (greeting, error) {
 
 	request, err := http.ReadRequest(reader)
 	if err != nil {
-		return greeting{protocol: byHTTPRequest}, fmt.Errorf("a request must be HTTP or TLS, of at most 64 KiB, and arrive within %s: %.200q", greetingTimeout, err.Error())
+		return greeting{protocol: byHTTPRequest}, fmt.Errorf("a request must be HTTP or TLS, of at most 32 KiB, and arrive within %s: %.200q", greetingTimeout, err.Error())
 	}
 	if request.Method != http.MethodConnect {
 		destination, err := destinationOf(request)

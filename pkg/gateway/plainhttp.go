@@ -15,8 +15,12 @@ import (
 	"mooring.dev/mooring/pkg/gateway/rules"
 )
 
-// httpIdleTimeout is how long a connection may wait for its next request.
-const httpIdleTimeout = 90 * time.Second
+const (
+	// httpIdleTimeout is how long a connection may wait for its next request.
+	httpIdleTimeout = 90 * time.Second
+	// replyPatience is how long a request goes on after its client has finished sending, or has gone.
+	replyPatience = time.Minute
+)
 
 // noLog is for net/http's own messages. The audit log has what matters of them.
 var noLog = log.New(io.Discard, "", 0)
@@ -25,7 +29,7 @@ var noLog = log.New(io.Discard, "", 0)
 // upstream connections of its own, so that each of those belongs to one pod and one rule.
 func (g *Gateway) serveHTTP(ctx context.Context, c *connection) {
 	transport := &http.Transport{
-		DisableCompression: true, MaxIdleConns: 1, IdleConnTimeout: httpIdleTimeout, ExpectContinueTimeout: time.Second,
+		DisableCompression: true, MaxIdleConns: 1, IdleConnTimeout: httpIdleTimeout, ExpectContinueTimeout: time.Second, MaxResponseHeaderBytes: 4 * maxRequestSize,
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
 			destination, err := rules.ParseDestination(address)
 			if err != nil {
@@ -59,7 +63,23 @@ func (g *Gateway) serveHTTP(ctx context.Context, c *connection) {
 			}
 			// Otherwise net/http would add these to a response that lacks them.
 			w.Header()["Date"], w.Header()["Content-Type"] = nil, nil
-			proxy.ServeHTTP(w, request)
+			// A partner may answer before an upload has ended.
+			_ = http.NewResponseController(w).EnableFullDuplex()
+			// net/http cancels a request whose client has finished sending, though that client may await its reply.
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			stop := context.AfterFunc(request.Context(), func() { time.AfterFunc(replyPatience, cancel) })
+			defer stop()
+
+			// The proxy panics if a response breaks off. A reset then keeps the client from taking a part for the whole.
+			complete := false
+			defer func() {
+				if !complete {
+					_ = c.tcp.SetLinger(0)
+				}
+			}()
+			proxy.ServeHTTP(w, request.WithContext(ctx))
+			complete = true
 		}),
 	}
 	defer context.AfterFunc(g.closing, func() { server.SetKeepAlivesEnabled(false) })()
@@ -113,7 +133,10 @@ type singleListener struct {
 
 func newSingleListener(c *connection) *singleListener {
 	l := &singleListener{pending: make(chan net.Conn, 1), address: c.tcp.LocalAddr()}
-	l.pending <- &replayedConn{Conn: c.tcp, reader: io.MultiReader(bytes.NewReader(c.early), c.tcp), closed: sync.OnceFunc(func() { close(l.pending) })}
+	l.pending <- &replayedConn{
+		Conn: c.tcp, tcp: c.tcp, reader: io.MultiReader(bytes.NewReader(c.early), c.tcp),
+		closed: sync.OnceFunc(func() { close(l.pending) }),
+	}
 	c.early = nil
 	return l
 }
@@ -130,11 +153,15 @@ func (l *singleListener) Addr() net.Addr { return l.address }
 
 type replayedConn struct {
 	net.Conn
+	tcp    *net.TCPConn
 	reader io.Reader
 	closed func()
 }
 
 func (c *replayedConn) Read(buffer []byte) (int, error) { return c.reader.Read(buffer) }
+
+// CloseWrite passes a half-close on after an upgrade.
+func (c *replayedConn) CloseWrite() error { return c.tcp.CloseWrite() }
 
 func (c *replayedConn) Close() error {
 	defer c.closed()

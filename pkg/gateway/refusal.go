@@ -19,6 +19,10 @@ func refuse(status int, reason, message string) *refusal {
 
 func badRequest(err error) *refusal { return refuse(http.StatusBadRequest, "BadRequest", err.Error()) }
 
+func tooMany(limit int, what string) *refusal {
+	return refuse(http.StatusServiceUnavailable, "TooManyConnections", fmt.Sprintf("this replica has its limit of %d %s, or this pod has its share of them", limit, what))
+}
+
 func (r *refusal) Error() string { return "mooring gateway: " + r.reason + ": " + r.message }
 
 // accessDeniedAlert is a fatal TLS alert, which is all that a TLS client can be told.

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -8,32 +9,78 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
+// drainTime is how long the last words of a peer that has reset its connection may take to reach the other peer.
+const drainTime = 5 * time.Second
+
+// peer is one end of a tunnel.
+type peer struct {
+	*net.TCPConn
+	// count is told of the bytes that come from this peer.
+	count func(int)
+	// broken is true once a read from this peer, or a write to it, has failed.
+	broken atomic.Bool
+}
+
 // relay copies both ways until both have ended. early goes to the server first. The caller closes the connections.
-func relay(client *net.TCPConn, server *upstream, early []byte) {
+func relay(clientConn *net.TCPConn, upstream *upstream, early []byte) {
 	if len(early) > 0 {
-		_, _ = server.Write(early)
+		_, _ = upstream.Write(early)
 	}
-	var directions sync.WaitGroup
+	client := &peer{TCPConn: clientConn, count: upstream.countSent}
+	server := &peer{TCPConn: upstream.tcp, count: upstream.countReceived}
 	var open atomic.Int32
 	open.Store(2)
-	forward := func(to, from *net.TCPConn, count func(int)) {
-		err := copyUntilEOF(to, from, count)
-		if err != nil {
-			// A reset passes on as one, so that the other side does not take what it has for all.
-			_ = to.SetLinger(0)
-		} else {
-			_ = to.CloseWrite()
-		}
-		if isLast := open.Add(-1) == 0; err == nil && !isLast {
-			awaitDeath(from)
-		}
-		interrupt(to, from)
-	}
-	directions.Go(func() { forward(client, server.tcp, server.countReceived) })
-	forward(server.tcp, client, server.countSent)
+	var directions sync.WaitGroup
+	directions.Go(func() { forward(client, server, &open) })
+	forward(server, client, &open)
 	directions.Wait()
+}
+
+// forward is one direction of a tunnel. open counts the directions that are still copying.
+func forward(to, from *peer, open *atomic.Int32) {
+	err := copyUntilEOF(to.TCPConn, from.TCPConn, from.count)
+	isLast := open.Add(-1) == 0
+	switch {
+	case errors.Is(err, errSinkBroken):
+		// That peer may have said why before it closed, as with a 413 during an upload. The other direction delivers that.
+		to.broken.Store(true)
+		if isLast {
+			reset(from)
+			break
+		}
+		_ = to.SetReadDeadline(time.Now().Add(drainTime))
+		_ = from.SetWriteDeadline(time.Now().Add(drainTime))
+		return
+	case err != nil || from.broken.Load():
+		// A failed write uses up the socket's error, so a read then sees a clean end.
+		reset(to)
+	default:
+		_ = to.CloseWrite()
+		if !isLast {
+			awaitDeath(from.TCPConn)
+		}
+	}
+	interrupt(to.TCPConn, from.TCPConn)
+}
+
+// reset has the close of a connection be a reset, so that the peer does not take what it has got for all.
+// A reset discards what is unsent, so this first gives that a moment.
+func reset(p *peer) {
+	if raw, err := p.SyscallConn(); err == nil {
+		_ = wait.PollUntilContextTimeout(context.Background(), 10*time.Millisecond, lingerTime, true, func(context.Context) (done bool, _ error) {
+			err := raw.Control(func(fd uintptr) {
+				unsent, err := unix.IoctlGetInt(int(fd), unix.TIOCOUTQ)
+				done = err != nil || unsent == 0
+			})
+			return done, err
+		})
+	}
+	_ = p.SetLinger(0)
 }
 
 // interrupt ends every read and write of the connections. Close would wait for those.
@@ -88,6 +135,7 @@ func copyUntilEOF(to, from *net.TCPConn, count func(int)) error {
 
 var (
 	errSourceEmpty = errors.New("there is nothing to read")
+	errSinkBroken  = errors.New("the receiver has gone")
 	errSinkFull    = errors.New("there is no room to write")
 )
 
@@ -110,7 +158,7 @@ func moveBytes(sink, source int, count func(int)) error {
 		case errors.Is(err, syscall.EAGAIN):
 			return errSinkFull
 		case err != nil:
-			return err
+			return errSinkBroken
 		}
 		count(written)
 		// With MSG_TRUNC, Linux discards the bytes without copying them again.

@@ -54,6 +54,8 @@ func (u *upstream) Read(buffer []byte) (int, error) {
 	return size, err
 }
 
+func (u *upstream) CloseWrite() error { return u.tcp.CloseWrite() }
+
 func (u *upstream) Close() error {
 	u.owner.remove(u)
 	return u.tcp.Close()
@@ -62,9 +64,15 @@ func (u *upstream) Close() error {
 // cut ends the client's connection too, with a reset, so that the client does not take what it has for all.
 func (u *upstream) cut(because string) {
 	u.cutBecause.Store(&because)
-	_ = u.from.tcp.SetLinger(0)
-	interrupt(u.from.tcp, u.tcp)
+	interrupt(u.tcp)
+	// A client of plain HTTP may be talking to another destination by now. If it is not, its request fails.
+	if u.from.protocol != byHTTPRequest {
+		_ = u.from.tcp.SetLinger(0)
+		interrupt(u.from.tcp)
+	}
 }
+
+const addressLost = "the replica's node has lost its address"
 
 // upstreams has the connections that are open.
 type upstreams struct {
@@ -84,6 +92,10 @@ func (s *upstreams) add(from *connection, destination rules.Destination, rule st
 	s.open.Insert(u)
 	s.mu.Unlock()
 	s.audit.opened(u)
+	// The address may have gone during the dial.
+	if !s.ownAddress().IsValid() {
+		u.cut(addressLost)
+	}
 	return u
 }
 

@@ -52,15 +52,19 @@ func (p proxy) dial() (net.Conn, error) {
 const ping, bulk = "p", "b"
 
 func (p proxy) open(request string) (net.Conn, error) {
+	answer := make([]byte, 1)
 	c, err := p.dial()
 	if err == nil {
 		_, _ = io.WriteString(c, p.hello+request)
-		_, err = c.Read(make([]byte, 1))
+		_, err = c.Read(answer)
+	}
+	if err == nil && answer[0] != request[0] && answer[0] != 0 {
+		err = fmt.Errorf("the proxy has answered %q in place of the server", answer)
 	}
 	return c, err
 }
 
-// clientHello returns a real one for localhost.
+// clientHello returns a real one whose name is 127.0.0.1, so that no resolver is asked. crypto/tls would leave out such a name.
 func clientHello(b *testing.B) string {
 	client, server := net.Pipe()
 	defer server.Close()
@@ -68,7 +72,7 @@ func clientHello(b *testing.B) string {
 	hello := make([]byte, 16<<10)
 	size, err := server.Read(hello)
 	harness.Must(b, err)
-	return string(hello[:size])
+	return strings.Replace(string(hello[:size]), "localhost", "127.0.0.1", 1)
 }
 
 func startServer(b *testing.B) string { return startServerAt(b, "127.0.0.1:0", "") }
@@ -247,7 +251,7 @@ func BenchmarkGateway(b *testing.B) {
 	defer web.Close()
 	webServer := web.Listener.Addr().String()
 	_, connect := startGateway(b, newGatewayFixture(b), server, fmt.Sprintf(
-		"rules: {more: {from: [{namespace: default}], to: [{host: localhost, port: 443}, {cidr: 127.0.0.1/32, port: 443}, {cidr: 127.0.0.1/32, port: %d}]}}",
+		"rules: {more: {from: [{namespace: default}], to: [{cidr: 127.0.0.1/32, port: 443}, {cidr: 127.0.0.1/32, port: %d}]}}",
 		netip.MustParseAddrPort(webServer).Port()))
 	byName := proxy{address: connect.address, hello: hello}
 	squid := proxy{address: freeAddress(b), target: server}
@@ -327,7 +331,7 @@ listen plain
   timeout server 1m
   bind %s
   tcp-request inspect-delay 5s
-  tcp-request content accept if { req.ssl_sni -i localhost }
+  tcp-request content accept if { req.ssl_sni -i 127.0.0.1 }
   tcp-request content reject if WAIT_END
   server only %s
 `

@@ -182,7 +182,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 1
-          resources: {{ $spec.resources | default (dict "requests" (dict "cpu" "100m" "memory" "320Mi")) | toJson }}
+          resources: {{ $spec.resources | default (dict "requests" (dict "cpu" "100m" "memory" "448Mi")) | toJson }}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
           volumeMounts:
             - {name: config, mountPath: /config, readOnly: true}

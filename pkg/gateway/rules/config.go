@@ -56,7 +56,11 @@ func Parse(text []byte, previous *Config) (*Config, error) {
 			changed = append(changed, name)
 		}
 	}
-	for _, name := range changed {
+	// For the same reason, the rules that were there before go first.
+	isNew := func(name string) bool { return previous.rule(name) == nil }
+	known := slices.DeleteFunc(slices.Clone(changed), isNew)
+	added := slices.DeleteFunc(changed, func(name string) bool { return !isNew(name) })
+	for _, name := range slices.Concat(known, added) {
 		rule, err := parseRule(name, specs[name])
 		if err == nil {
 			err = c.checkListenPorts(rule)

@@ -30,6 +30,7 @@ func TestBadConfigs(t *testing.T) {
 		from + "to: [{host: acme_eu.bank.example, port: 443}]":                                            "<nil>",
 		from + "to: [{host: '*.com', port: 443}]":                                                         "public suffix",
 		from + "to: [{host: '*.co.uk', port: 443}]":                                                       "public suffix",
+		from + "to: [{host: '*.compute.amazonaws.com', port: 443}]":                                       "public suffix",
 		from + "to: [{host: 'a*.bank.example', port: 443}]":                                               "neither a name",
 		from + "to: [{host: '*.1.2.3.4', port: 443}]":                                                     "neither a name",
 		from + "to: [{host: '*.bank.example', port: 22, listen: 2222}]":                                   "takes no listen",

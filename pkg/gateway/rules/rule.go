@@ -127,13 +127,12 @@ func (r *Rule) addDestination(to entry) error {
 func (r *Rule) addHost(to entry) error {
 	destination := NewDestination(to.Host, to.Port)
 	name, isWildcard := strings.CutPrefix(destination.Host, wildcard)
-	suffix, _ := publicsuffix.PublicSuffix(name)
 	_, listenIsTaken := r.Listen[to.Listen]
 	switch {
 	case !isHostname(name) && !destination.IP().Is4():
 		return fmt.Errorf("%q is neither a name such as api.bank.example or *.bank.example, nor an IPv4 address", to.Host)
-	case isWildcard && suffix == name:
-		return fmt.Errorf("%q covers the public suffix %s, under which anyone can have a name", to.Host, name)
+	case isWildcard && (isPublicSuffix(name) || isPublicSuffix("any."+name)):
+		return fmt.Errorf("%q covers a public suffix, under which anyone can have a name", to.Host)
 	case isWildcard && to.Listen != 0:
 		return errors.New("a wildcard takes no listen, since a client on that port cannot name a host")
 	case to.Listen != 0 && (listenIsTaken || to.Listen < 1024):
@@ -144,6 +143,11 @@ func (r *Rule) addHost(to entry) error {
 		r.Listen[to.Listen] = destination
 	}
 	return nil
+}
+
+func isPublicSuffix(name string) bool {
+	suffix, _ := publicsuffix.PublicSuffix(name)
+	return suffix == name
 }
 
 func (r *Rule) namespaces() sets.Set[string] {
