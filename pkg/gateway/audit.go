@@ -40,7 +40,8 @@ func (c *connection) fields(rule string, destination rules.Destination) []any {
 		pod = klog.KObj(c.client.pod)
 		account = c.client.pod.Spec.ServiceAccountName
 	}
-	return append(make([]any, 0, mostFields), "pod", pod, "serviceAccount", account, "source", c.source.String(), "rule", rule, "destination", destination.String())
+	return append(make([]any, 0, mostFields),
+		"pod", pod, "serviceAccount", account, "source", c.source.String(), "rule", rule, "destination", destination.String())
 }
 
 func (u *upstream) fields() []any {

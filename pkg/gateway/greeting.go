@@ -54,7 +54,8 @@ func readGreeting(client io.Reader) (greeting, error) {
 
 	request, err := http.ReadRequest(reader)
 	if err != nil {
-		return greeting{protocol: byHTTPRequest}, fmt.Errorf("a request must be HTTP or TLS, of at most 32 KiB, and arrive within %s: %.200q", greetingTimeout, err.Error())
+		return greeting{protocol: byHTTPRequest},
+			fmt.Errorf("a request must be HTTP or TLS, of at most 32 KiB, and arrive within %s: %.200q", greetingTimeout, err.Error())
 	}
 	if request.Method != http.MethodConnect {
 		destination, err := destinationOf(request)

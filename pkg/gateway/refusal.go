@@ -20,7 +20,8 @@ func refuse(status int, reason, message string) *refusal {
 func badRequest(err error) *refusal { return refuse(http.StatusBadRequest, "BadRequest", err.Error()) }
 
 func tooMany(limit int, what string) *refusal {
-	return refuse(http.StatusServiceUnavailable, "TooManyConnections", fmt.Sprintf("this replica has its limit of %d %s, or this pod has its share of them", limit, what))
+	return refuse(http.StatusServiceUnavailable, "TooManyConnections",
+		fmt.Sprintf("this replica has its limit of %d %s, or this pod has its share of them", limit, what))
 }
 
 func (r *refusal) Error() string { return "mooring gateway: " + r.reason + ": " + r.message }

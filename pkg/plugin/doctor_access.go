@@ -101,7 +101,8 @@ func (p *plugin) checkRoles(ctx context.Context, i *installation, d *diagnosis, 
 		return nil
 	}
 	values := cmp.Or(map[string]string{"rbac-pods.yaml": "podNamespaces", "rbac-heartbeats.yaml": "nodeLeases"}[file], "the controllers and namespaces")
-	d.add("RBAC for "+purpose, i.account()+" may not "+strings.Join(denied, ", "), "set "+values+" through the chart's values, or apply "+file+" from deploy/manifests")
+	d.add("RBAC for "+purpose, i.account()+" may not "+strings.Join(denied, ", "),
+		"set "+values+" through the chart's values, or apply "+file+" from deploy/manifests")
 	return nil
 }
 

@@ -156,7 +156,8 @@ func (f forecaster) forecast(pool *addresspool.Pool, record *v1alpha1.PublicAddr
 	case !slices.ContainsFunc(spares, suits):
 		return staysDark("no spare node is Ready that could take over", "keep one more node than the pool needs; see \"Keep a spare\" in docs/upgrades.md")
 	case !pool.FollowsPods() && slices.ContainsFunc(f.podsByNode[record.Status.NodeName], func(pod *corev1.Pod) bool { return isStatefulPodOf(pool, pod) }):
-		return staysDark("under PodFollowsAddress a StatefulSet's pod has no successor until its node is deleted", "use the binding AddressFollowsPod, without taints")
+		return staysDark("under PodFollowsAddress a StatefulSet's pod has no successor until its node is deleted",
+			"use the binding AddressFollowsPod, without taints")
 	case pod != nil && ownerKind(pod) == "":
 		return staysDark("no controller would replace pod "+pod.Name, "run the pod from a Deployment or a StatefulSet")
 	case needsForce && force != nil && !*force:

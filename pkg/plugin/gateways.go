@@ -28,7 +28,8 @@ func (s *snapshot) gatewayRows() (rows []gatewayRow) {
 	for _, pool := range s.pools {
 		if name := addresspool.GatewayOf(pool); name != "" {
 			replicas := slices.DeleteFunc(slices.Clone(s.workloads[pool.Name].Pods), func(pod *corev1.Pod) bool { return !addresspool.Staying(pod) })
-			rows = append(rows, gatewayRow{name, pool.Name, pool.Status.Serving, len(replicas), "http://" + gatewayPrefix + name + "." + pool.Spec.Pods.Namespace + ":3128"})
+			proxy := "http://" + gatewayPrefix + name + "." + pool.Spec.Pods.Namespace + ":3128"
+			rows = append(rows, gatewayRow{name, pool.Name, pool.Status.Serving, len(replicas), proxy})
 		}
 	}
 	return rows

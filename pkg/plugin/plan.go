@@ -116,7 +116,8 @@ func (r *planResult) forecast(state *addressplan.State, published map[string]add
 			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: its waiting nodes would have the taint %s.", pool.Name, key))
 		}
 		if count := wouldReserve(pool, reports[pool.Name], state); count > 0 {
-			r.Notes = append(r.Notes, fmt.Sprintf("Pool %s: the reserve controller would reserve %d more addresses, and Mooring never gives one back.", pool.Name, count))
+			r.Notes = append(r.Notes,
+				fmt.Sprintf("Pool %s: the reserve controller would reserve %d more addresses, and Mooring never gives one back.", pool.Name, count))
 		}
 		if pool.HasPods() {
 			r.Notes = append(r.Notes, podNotes(pool, state, last)...)

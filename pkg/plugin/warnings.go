@@ -99,7 +99,8 @@ func (s *snapshot) poolWarnings(pool *addresspool.Pool, recorded sets.Set[v1alph
 			continue
 		}
 		if record.Status.NodeName != "" && goesWithHolder(record, pool.AddressPool) {
-			messages = append(messages, fmt.Sprintf("%s on node %s no longer matches its addressSelector, and will be retired when that node leaves", record.Name, record.Status.NodeName))
+			messages = append(messages,
+				fmt.Sprintf("%s on node %s no longer matches its addressSelector, and will be retired when that node leaves", record.Name, record.Status.NodeName))
 		}
 		if record.Status.Phase != v1alpha1.PhaseForeign {
 			continue

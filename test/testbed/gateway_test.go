@@ -44,6 +44,15 @@ spec:
       command: [app, client, "mooring-gateway-bank.mooring-system:3128"]
 `
 
+const directClientPod = `apiVersion: v1
+kind: Pod
+metadata: {name: direct, namespace: default, labels: {app: payouts}}
+spec:
+  restartPolicy: Never
+  containers:
+    - {name: curl, image: curlimages/curl, command: [curl, --silent, --show-error, "https://checkip.amazonaws.com"]}
+`
+
 var gatewayNodes = nodeSpec{role: "egress", taint: "mooring.dev/gateway"}
 
 // gatewayBed has two addresses, three gateway nodes, and a client in a private subnet that opens 50 connections a second.
@@ -202,5 +211,13 @@ func TestTheGatewayPage(t *testing.T) {
 			t.Errorf("the pool has %v, and the page printed:\n%s", ips, output)
 		}
 		t.Log(b.kubectl("mooring", "status"))
+
+		// The same client reaches the partner by its real name, with no proxy setting.
+		aliases := b.run("", "env", "KUBECONFIG="+b.Kubeconfig, "sh", "-c", "kubectl mooring gateway bank --print host-aliases 2>/dev/null | sed 's/^/  /'")
+		b.apply(directClientPod + aliases)
+		b.kubectl("wait", "pod/direct", "--for", "jsonpath={.status.phase}=Succeeded", "--timeout", patience.String())
+		if seen, _ := netip.ParseAddr(strings.TrimSpace(b.kubectl("logs", "direct"))); !slices.Contains(ips, seen) {
+			t.Errorf("the pool has %v, and the partner saw %s", ips, seen)
+		}
 	})
 }

@@ -57,7 +57,8 @@ var (
 	}, []string{"pool"})
 
 	registerMetrics = sync.OnceFunc(func() {
-		legacyregistry.MustRegister(addresses, waitingNodes, servingAddresses, servingReplicas, wantedReplicas, darkSeconds, holderChanges, heldAddresses, degraded, assignmentSeconds)
+		legacyregistry.MustRegister(addresses, waitingNodes, servingAddresses, servingReplicas, wantedReplicas,
+			darkSeconds, holderChanges, heldAddresses, degraded, assignmentSeconds)
 	})
 
 	phases = []v1alpha1.AddressPhase{v1alpha1.PhaseFree, v1alpha1.PhaseAttaching, v1alpha1.PhaseAttached, v1alpha1.PhaseDetaching, v1alpha1.PhaseForeign, plan.PhaseStaged}

@@ -111,6 +111,15 @@ func (d *desiredState) frozen(owner plan.Owner) bool {
 	return d.Frozen[owner] || !slices.Contains(d.knownKinds, owner.Kind)
 }
 
+// sameForZone reports whether a zone's plan would be the same under both.
+func (d *desiredState) sameForZone(other *desiredState, zoneID string) bool {
+	return slices.Equal(d.knownKinds, other.knownKinds) &&
+		maps.Equal(d.Frozen, other.Frozen) &&
+		reflect.DeepEqual(d.holdings, other.holdings) &&
+		reflect.DeepEqual(d.Targets, other.Targets) &&
+		reflect.DeepEqual(d.Claims[zoneID], other.Claims[zoneID])
+}
+
 // New returns the dns controller.
 func New(env *controller.Env, config Config) controller.Interface {
 	registerMetrics()
@@ -224,8 +233,7 @@ func (c *dnsController) syncSources(context.Context) error {
 		c.reverseJob.Now()
 	}
 	for id, z := range c.zones {
-		if last == nil || !reflect.DeepEqual(last.holdings, next.holdings) || !slices.Equal(last.knownKinds, next.knownKinds) || !reflect.DeepEqual(last.Frozen, next.Frozen) ||
-			!reflect.DeepEqual(last.Targets, next.Targets) || !reflect.DeepEqual(last.Claims[id], next.Claims[id]) || c.Estafette {
+		if last == nil || c.Estafette || !last.sameForZone(next, id) {
 			z.enqueue()
 		}
 	}

@@ -73,7 +73,8 @@ func (c *dnsController) watchSources() {
 		return hasDNS(c.pools.Get(record.Spec.Pool)) || addressrecord.ReverseNameOf(record) != ""
 	}, resync)
 	c.nodes.OnChange(func(before, after *corev1.Node) {
-		if before == nil || after == nil || kube.NodeFit(before) != kube.NodeFit(after) || kube.NodeLeaving(before, c.LeavingTaints) != kube.NodeLeaving(after, c.LeavingTaints) {
+		if before == nil || after == nil || kube.NodeFit(before) != kube.NodeFit(after) ||
+			kube.NodeLeaving(before, c.LeavingTaints) != kube.NodeLeaving(after, c.LeavingTaints) {
 			resync()
 		}
 	})
