@@ -19,7 +19,7 @@ const (
 func TestTaintsWaitForTheBindAndForTheNodesStatus(t *testing.T) {
 	harness.EachCloud(t, func(t *testing.T, f *fixture) {
 		ip := f.Reserve(1)[0]
-		f.Pool(bothTaints)
+		f.Pool(bothTaints, "nodeStatus: Wait")
 		f.Start()
 		lift := f.Cloud.Inject(simulator.Fault{Action: f.Actions().Look, Effect: simulator.Break})
 		f.JoinAs(sandbox.NodeSpec{Name: "a", Taints: []string{joining, theirs}})

@@ -99,7 +99,7 @@ func draining(t *testing.T, args ...string) (f *fixture, ip string) {
 	f.Start(args...)
 	ip = f.AwaitHolderCount(1)["sip-1"]
 	f.Pod("slow", "sip-1", func(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(3600)) })
-	f.Request("r", "sip")
+	f.Request("r", "sip", "cycleSettings: {method: Drain, moveAddress: BeforeDrain}")
 	f.AwaitRequest("r", v1.PhaseWaitingTermination, "waiting for pod default/slow to end")
 	f.AwaitHolders(holding{"sip-2": ip})
 	return f, ip
