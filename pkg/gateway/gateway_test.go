@@ -373,6 +373,18 @@ func TestTheAuditLog(t *testing.T) {
 	f.awaitLog(`"ClientNotListed"`, `"name"="other"`, `"destination"="`+f.bank)
 }
 
+func TestAnUnreachableDestinationIsCountedByItsRule(t *testing.T) {
+	f := start(t)
+	closed, err := net.Listen("tcp", f.freeAddress())
+	f.must(err)
+	f.serveInstead(closed)
+	f.must(closed.Close())
+	f.expect("127.0.0.2", "502 Unreachable")
+	if count, err := testutil.GetCounterMetricValue(refusals.WithLabelValues("default", "Unreachable")); count == 0 {
+		t.Errorf("it is not counted: %v", err)
+	}
+}
+
 func TestANewerPodThatHasTakenOverAnIPIsRefused(t *testing.T) {
 	f := start(t)
 	f.setPod("newer", "web", "127.0.0.2", nil)

@@ -58,7 +58,7 @@ func TestStatusAndDoctorKnowAGateway(t *testing.T) {
 	mustContain(t, plugin(f, false, "doctor"), "FAIL Gateway bank: no replica serves", "pod mooring-system/intruder runs there")
 	metrics, err := replica.Get(t.Context(), "/metrics")
 	f.Must(err)
-	mustContain(t, metrics, `mooring_gateway_serving_replicas{gateway="bank"} 0`)
+	mustContain(t, metrics, `mooring_gateway_serving_replicas{gateway="bank"} 0`, `mooring_gateway_replicas{gateway="bank"} 1`)
 }
 
 func TestThePluginPrintsWhatAGatewaysClientsNeed(t *testing.T) {

@@ -42,8 +42,10 @@ func monitoringQueries(t *testing.T) map[string]string {
 		// So that the test need not wait for minutes of dark time.
 		queries[rule.Alert] = strings.ReplaceAll(rule.Expr, "[3m]", "[12s]")
 	}
-	// Only a gateway serves that series, and its own tests read it.
-	delete(queries, "MooringGatewayConfigRefused")
+	// These need a running gateway. Its own tests read their series.
+	for _, alert := range []string{"ConfigRefused", "DestinationUnreachable", "LogLinesDropped", "ReplicaLost"} {
+		delete(queries, "MooringGateway"+alert)
+	}
 	for _, panel := range files.Panels {
 		for i, target := range panel.Targets {
 			queries[fmt.Sprint(panel.Title, i)] = target.Expr
