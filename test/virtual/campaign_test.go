@@ -26,12 +26,17 @@ var (
 // keptSeeds have each found a fault. Even seeds are on AWS, and odd ones on GCP.
 var keptSeeds = slices.Concat(keptWithOptions, []uint64{1244, 1516, 2164, 2427, 2931, 3942, 7595})
 
+// keptWithHeartbeats have each found a fault while the nodes renewed Leases. The other kept seeds run without Leases, as they did then.
+var keptWithHeartbeats = []uint64{2970}
+
 // keptWithOptions always run with options and without heartbeats, as they did then. Add none here.
 var keptWithOptions = []uint64{90, 145, 146, 201, 1112, 1405, 2109, 3079, 3173, 3231, 3258, 3478, 4343, 4411, 4711, 5045, 5081, 5540, 6503, 6521, 8448, 8542, 9613, 9760, 9895, 20963}
 
 func TestMain(m *testing.M) { virtual.Main(m) }
 
-func TestCampaign(t *testing.T) { runSeeds(t, keptSeeds, *seedCount, runSeed) }
+func TestCampaign(t *testing.T) {
+	runSeeds(t, slices.Concat(keptSeeds, keptWithHeartbeats), *seedCount, runSeed)
+}
 
 // runSeeds runs the kept seeds, and count more from -first-seed on, each in a bubble.
 func runSeeds(t *testing.T, kept []uint64, count uint64, run func(*testing.T, uint64)) {

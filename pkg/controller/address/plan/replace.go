@@ -64,6 +64,9 @@ func (p *planner) replacementRefusal(a *Address, n *Node, old *Address) string {
 		return ""
 	case n.Leaving:
 		return "the node is leaving, so it gets no new address"
+	case a.Status.Target != nil && p.risk.pools[a.Pool.Name].failingAt(p.Now):
+		// If the attachment failed too, both nodes would be left without an address.
+		return "the pool's last attachment has failed, so only a free address can replace another for now"
 	case p.failedLately(n):
 		return "a change to it has failed within the last five minutes: " + p.Failures[n.ID].Message
 	default:

@@ -43,6 +43,11 @@ func (o Outcomes) WorkingAt(now time.Time) bool {
 	return o.Working() && now.Sub(o.Worked) <= trustLasts
 }
 
+// failingAt reports whether the last word is that additions fail, unless that word is too old.
+func (o Outcomes) failingAt(now time.Time) bool {
+	return o.Failed.After(o.Worked) && now.Sub(o.Failed) <= trustLasts
+}
+
 // workedAfter reports whether an addition has shown that the fault which cut a node off is not the account's.
 func (o Outcomes) workedAfter(cutOff *metav1.Condition) bool {
 	worked := o.Worked
